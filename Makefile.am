@@ -1,0 +1,24 @@
+ACLOCAL_AMFLAGS = -I config/aux -I config
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+
+# Open MPI's installed headers include a few that are not installed; the shims stand in for those.
+PLUGIN_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden $(OMPI_CFLAGS) -idirafter $(srcdir)/config/shims
+# Without -Bsymbolic, our symbols bind to those of stock components with the same name.
+PLUGIN_LDFLAGS = -avoid-version -Wl,-z,defs -Wl,-Bsymbolic -Wl,-rpath,'$$ORIGIN'
+PLUGIN_LIBS = libmca_common_reprise.la $(OMPI_LIBS)
+
+bin_PROGRAMS =
+pkglib_LTLIBRARIES =
+noinst_LTLIBRARIES =
+check_PROGRAMS =
+TESTS =
+EXTRA_DIST = autogen.pl config/shims
+
+include ompi/mca/common/reprise/Makefile.include
+include ompi/mca/pml/custom/Makefile.include
+include ompi/mca/osc/pt2pt/Makefile.include
+include ompi/mca/vprotocol/pessimist/Makefile.include
+include tools/reprise/Makefile.include
+include test/Makefile.include

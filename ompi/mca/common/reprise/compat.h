@@ -1,0 +1,12 @@
+/* What differs between Open MPI 4.1 and 5.0. Only the compat files test the version. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include "ompi/mca/common/reprise/export.h"
+
+/* This process's rank in its job, or -1 before the runtime has named it. */
+REPRISE_EXPORT int reprise_world_rank(void);
+
+/* Ends the job unless the running Open MPI is of the series that `component` was built for. */
+REPRISE_EXPORT void reprise_require_host_series(const char *component);

@@ -1,0 +1,20 @@
+#include "ompi/mca/common/reprise/contract.h"
+
+reprise_parts_t reprise_parts;
+
+int reprise_agent_serve(void)
+{
+    const reprise_agent_t *agent = reprise_parts.agent;
+    if (NULL == agent) {
+        return 0;
+    }
+    if (NULL != reprise_parts.logger) {
+        return reprise_parts.logger->serve();
+    }
+
+    int taken = 0;
+    for (uint64_t step = 0; agent->next_step(&step); taken++) {
+        agent->take_step(step);
+    }
+    return taken;
+}

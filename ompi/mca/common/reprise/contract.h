@@ -1,0 +1,127 @@
+/* What the three components ask of each other beyond Open MPI's own interfaces. Each works without
+ * the other two, so every pointer in reprise_parts may be NULL. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "opal/runtime/opal_progress.h"
+
+#include "ompi/mca/common/reprise/export.h"
+
+struct ompi_communicator_t;
+struct ompi_proc_t;
+struct ompi_request_t;
+
+/* A whole message, apart from any request or live communicator. */
+typedef struct {
+    uint64_t context; /* the communicator's name on the wire; see reprise_logger_t.context_of */
+    int source;       /* the sender's rank in that communicator */
+    int tag;
+    bool synchronous;
+    size_t length;
+    const void *data; /* packed */
+} reprise_message_t;
+
+/* What one process holds of another's messages. Those are numbered from 0 in the order in which
+ * the sender's PML was given them, over all communicators. */
+typedef struct {
+    uint64_t arrived; /* the envelope of every lower number is here */
+    size_t unfinished_count;
+    uint64_t *unfinished; /* ascending: those that lack data, or owe the sender their match */
+} reprise_receipt_t;
+
+/* osc/pt2pt acts on messages from inside progress, at moments that the program cannot predict. It
+ * does so in steps, so that a logger can record and repeat them: its state, and all that it sends,
+ * follow from the program's calls and the steps taken, and from nothing else. */
+typedef struct {
+    /* Names a step that is ready, by a small number that means the same in a replay. Changes
+     * nothing, and calls neither progress nor the PML. Finds none while the calling thread is
+     * inside the agent's own code, unless that code is waiting. */
+    bool (*next_step)(uint64_t *step);
+    /* Takes the step. A replay may call this early; it then waits for the step to be ready. */
+    void (*take_step)(uint64_t step);
+} reprise_agent_t;
+
+/* vprotocol/pessimist. */
+typedef struct {
+    /* Ranks may be killed and restarted, so the PML must use only paths that it can reset. */
+    bool recoverable;
+
+    /* Replaces reprise_agent_serve's loop. Returns the number of steps taken. */
+    int (*serve)(void);
+    /* The agent calls this before and after each MPI call of its own and each wait inside one,
+     * always where a step is allowed. Steps are placed in time by these and the PML's calls. */
+    void (*agent_boundary)(void);
+
+    /* A watched receive was matched. Called before the request completes and before the sender
+     * can learn of it; must not call the PML. */
+    void (*matched)(uint64_t token, int source, int tag, size_t length);
+    /* Called in add_comm. The communicator's name on the wire in place of its context id: the same
+     * on all members, and never used again by any of them. May be NULL. */
+    uint64_t (*context_of)(struct ompi_communicator_t *comm);
+    /* Reads back message `number` to `peer`, for resending. The data stays in place until a
+     * receipt shows that the peer has it. Must not call the PML. */
+    void (*logged_message)(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
+} reprise_logger_t;
+
+/* pml/custom. */
+typedef struct {
+    /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
+    void (*wait_turn)(void);
+    /* Polls the shared-memory rings once, without serving the agent. */
+    int (*poll)(void);
+
+    /* Has the next receive that is posted or started reported to the logger's `matched`. The
+     * token is not 0. */
+    void (*watch_next_receive)(uint64_t token);
+    /* Delivers a message as if it had just arrived, even before its communicator exists. The data
+     * is not copied, and stays in place until a receive has taken it. */
+    void (*inject)(const reprise_message_t *message);
+
+    /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
+     * Requests stay pending, and new sends queue up. May be repeated. */
+    void (*detach)(struct ompi_proc_t *peer);
+    /* Valid at any time. The caller frees `unfinished`. */
+    void (*receipt)(struct ompi_proc_t *peer, reprise_receipt_t *receipt);
+    /* Resumes traffic, once both sides have detached and swapped the receipts taken after that.
+     * Both pass the same `epoch`, higher than any before. Whatever `theirs` lacks of the `logged`
+     * messages is sent again, and the next new message is number `logged`. */
+    void (*attach)(struct ompi_proc_t *peer, uint32_t epoch, const reprise_receipt_t *theirs,
+                   uint64_t logged);
+    /* A request that completes when message `number` to `peer`, which an earlier incarnation sent,
+     * needs nothing more from this process: for a synchronous send, when it is matched. */
+    struct ompi_request_t *(*await_sent)(struct ompi_proc_t *peer, uint64_t number,
+                                         struct ompi_communicator_t *comm);
+} reprise_pml_t;
+
+typedef struct {
+    const reprise_pml_t *pml;
+    const reprise_logger_t *logger;
+    const reprise_agent_t *agent; /* set only while a window exists */
+} reprise_parts_t;
+
+REPRISE_EXPORT extern reprise_parts_t reprise_parts;
+
+/* Lets the agent take the steps that are ready, and returns how many. The agent registers this
+ * with opal_progress, and pml/custom calls it in every wait and on leaving its entry points. */
+REPRISE_EXPORT int reprise_agent_serve(void);
+
+static inline void reprise_agent_boundary(void)
+{
+    if (NULL != reprise_parts.logger) {
+        reprise_parts.logger->agent_boundary();
+    }
+}
+
+/* One turn of a blocking wait, over any PML. It serves the agent too. */
+static inline void reprise_wait_turn(void)
+{
+    if (NULL != reprise_parts.pml) {
+        reprise_parts.pml->wait_turn();
+    } else {
+        opal_progress();
+    }
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ompi_config.h"
+#include "opal/mca/mca.h"
+
+#include "ompi/mca/common/reprise/export.h"
+
+typedef unsigned long long reprise_counter_t;
+
+/* Publishes `counter` as the MPI_T performance variable FRAMEWORK_COMPONENT_NAME. */
+REPRISE_EXPORT void reprise_counter_register(const mca_base_component_t *component,
+                                             const char *name, const char *help,
+                                             reprise_counter_t *counter);

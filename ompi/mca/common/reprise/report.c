@@ -1,0 +1,40 @@
+#include "ompi/mca/common/reprise/report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "ompi/mca/common/reprise/compat.h"
+
+static void report(const char *format, va_list arguments)
+{
+    char text[4096];
+    (void) vsnprintf(text, sizeof text, format, arguments);
+
+    const int rank = reprise_world_rank();
+    if (rank < 0) {
+        (void) fprintf(stderr, "reprise: %s\n", text);
+    } else {
+        (void) fprintf(stderr, "reprise: rank %d: %s\n", rank, text);
+    }
+}
+
+void reprise_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(format, arguments);
+    va_end(arguments);
+}
+
+void reprise_fatal(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(format, arguments);
+    va_end(arguments);
+
+    /* The launcher ends the other ranks when one exits without finalizing. */
+    (void) fflush(NULL);
+    _exit(1);
+}

@@ -1,0 +1,71 @@
+/* What every MPI test shares: checks, seeded random numbers, and proof that our components ran. */
+#pragma once
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CHECK(condition) check_that((condition), #condition, __FILE__, __LINE__)
+
+static inline void check_that(bool holds, const char *text, const char *file, int line)
+{
+    if (!holds) {
+        (void) fprintf(stderr, "%s:%d: check failed: %s\n", file, line, text);
+        MPI_Abort(MPI_COMM_WORLD, 1);
+        exit(1);
+    }
+}
+
+static inline int world_rank(void)
+{
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+}
+
+static inline int world_size(void)
+{
+    int size = 0;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    return size;
+}
+
+/* SplitMix64. */
+static inline uint64_t random_next(uint64_t *state)
+{
+    uint64_t mixed = *state += 0x9e3779b97f4a7c15U;
+    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9U;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111ebU;
+    return mixed ^ (mixed >> 31);
+}
+
+static inline int random_below(uint64_t *state, int limit)
+{
+    return (int) (random_next(state) % (uint64_t) limit);
+}
+
+/* An MPI_T counter of ours. The test fails if there is none of that name. MPI_T stays initialized,
+ * because finalizing it makes Open MPI register every component's variables anew the next time. */
+static inline unsigned long long counter(const char *name)
+{
+    static MPI_T_pvar_session session = MPI_T_PVAR_SESSION_NULL;
+    MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
+    unsigned long long value = 0;
+    int index = 0;
+    int ignored = 0;
+
+    if (MPI_T_PVAR_SESSION_NULL == session) {
+        MPI_Query_thread(&index);
+        CHECK(MPI_SUCCESS == MPI_T_init_thread(index, &ignored));
+        CHECK(MPI_SUCCESS == MPI_T_pvar_session_create(&session));
+    }
+    check_that(MPI_SUCCESS == MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_GENERIC, &index), name,
+               __FILE__, __LINE__);
+    CHECK(MPI_SUCCESS == MPI_T_pvar_handle_alloc(session, index, NULL, &handle, &ignored));
+    CHECK(MPI_SUCCESS == MPI_T_pvar_read(session, handle, &value));
+    MPI_T_pvar_handle_free(session, &handle);
+    return value;
+}
