@@ -1,0 +1,124 @@
+#include "tools/reprise/alone_server.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <limits.h>
+#include <pmix_server.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The rank exits by itself, and there is no other to stop. */
+static pmix_status_t on_abort(const pmix_proc_t *process, void *object, int status,
+                              const char message[], pmix_proc_t targets[], size_t target_count,
+                              pmix_op_cbfunc_t done, void *argument)
+{
+    (void) process, (void) object, (void) status, (void) message, (void) targets;
+    (void) target_count;
+    done(PMIX_SUCCESS, argument);
+    return PMIX_SUCCESS;
+}
+
+/* Open MPI 4.1 asks for its files to be removed at exit, and stops if it cannot ask. */
+static pmix_status_t on_job_control(const pmix_proc_t *process, const pmix_proc_t targets[],
+                                    size_t target_count, const pmix_info_t directives[],
+                                    size_t directive_count, pmix_info_cbfunc_t done, void *argument)
+{
+    (void) process, (void) targets, (void) target_count, (void) directives, (void) directive_count;
+    done(PMIX_SUCCESS, NULL, 0, argument, NULL, NULL);
+    return PMIX_SUCCESS;
+}
+
+static bool succeeded(pmix_status_t status, const char *step)
+{
+    if (PMIX_SUCCESS == status || PMIX_OPERATION_SUCCEEDED == status) {
+        return true;
+    }
+    (void) fprintf(stderr, "reprise: PMIx could not %s: %s.\n", step, PMIx_Error_string(status));
+    return false;
+}
+
+static bool start(const alone_job_t *job, const char *scratch)
+{
+    static pmix_server_module_t host = {.abort = on_abort, .job_control = on_job_control};
+    pmix_info_t options[3] = {0};
+
+    /* The other stores keep files that a restarted rank would find stale. */
+    setenv("PMIX_MCA_gds", "hash", 1);
+    PMIx_Info_load(&options[0], PMIX_SERVER_TMPDIR, scratch, PMIX_STRING);
+    PMIx_Info_load(&options[1], PMIX_SYSTEM_TMPDIR, scratch, PMIX_STRING);
+    PMIx_Info_load(&options[2], PMIX_HOSTNAME, alone_job_host(job, job->rank), PMIX_STRING);
+    return succeeded(PMIx_server_init(&host, options, sizeof options / sizeof *options),
+                     "start its server");
+}
+
+static bool register_job(const alone_job_t *job, const char *scratch)
+{
+    const pmix_proc_t process = alone_job_process(job);
+    pmix_data_array_t facts = alone_job_describe(job, scratch);
+    const pmix_status_t status =
+        PMIx_server_register_nspace(process.nspace, 1, facts.array, facts.size, NULL, NULL);
+
+    PMIX_DATA_ARRAY_DESTRUCT(&facts);
+    return succeeded(status, "register the job") &&
+           succeeded(PMIx_server_register_client(&process, geteuid(), getegid(), NULL, NULL, NULL),
+                     "register the rank");
+}
+
+static bool send_environment(const alone_job_t *job, int lifeline)
+{
+    const pmix_proc_t process = alone_job_process(job);
+    char **variables = NULL;
+
+    if (!succeeded(PMIx_server_setup_fork(&process, &variables), "prepare the rank")) {
+        return false;
+    }
+    for (char **variable = variables; NULL != *variable; variable++) {
+        dprintf(lifeline, "%s%c", *variable, '\0');
+        free(*variable);
+    }
+    free((void *) variables);
+    return 1 == write(lifeline, "", 1);
+}
+
+static void await_close(int lifeline)
+{
+    char ignored = 0;
+    ssize_t count = 0;
+    do {
+        count = read(lifeline, &ignored, 1);
+    } while (count > 0 || (count < 0 && EINTR == errno));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void) status, (void) type, (void) walk;
+    (void) remove(path);
+    return 0;
+}
+
+void alone_server_run(const alone_job_t *job, int lifeline)
+{
+    const char *parent = getenv("TMPDIR");
+    char scratch[PATH_MAX];
+
+    if (NULL == parent || '\0' == *parent) {
+        parent = "/tmp";
+    }
+    (void) snprintf(scratch, sizeof scratch, "%s/reprise.XXXXXX", parent);
+    if (NULL == mkdtemp(scratch)) {
+        (void) fprintf(stderr,
+                       "reprise: cannot make a directory in %s: %s. Set TMPDIR to one that you "
+                       "can write to.\n",
+                       parent, strerror(errno));
+        return;
+    }
+    if (start(job, scratch)) {
+        if (register_job(job, scratch) && send_environment(job, lifeline)) {
+            await_close(lifeline);
+        }
+        PMIx_server_finalize();
+    }
+    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
