@@ -12,8 +12,6 @@ PLUGIN_LIBS = libmca_common_reprise.la $(OMPI_LIBS)
 bin_PROGRAMS =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
-check_PROGRAMS =
-TESTS =
 EXTRA_DIST = autogen.pl config/shims
 
 include ompi/mca/common/reprise/Makefile.include
@@ -22,3 +20,4 @@ include ompi/mca/osc/pt2pt/Makefile.include
 include ompi/mca/vprotocol/pessimist/Makefile.include
 include tools/reprise/Makefile.include
 include test/Makefile.include
+include config/lint.include

@@ -15,5 +15,5 @@ PKG_CHECK_MODULES([XXHASH], [libxxhash])
 PKG_CHECK_MODULES([CMOCKA], [cmocka])
 REPRISE_FIND_OPEN_MPI
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile test/config.sh])
 AC_OUTPUT

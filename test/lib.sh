@@ -1,0 +1,139 @@
+# shellcheck shell=bash
+# What every suite shares. A suite is a bash script, test/NAME.sh, that sources this file and calls
+# test_case. From the build directory it also runs by itself: ONLY=REGEX ../test/NAME.sh
+#
+# The staged `reprise` is first on PATH. $BIN holds the test programs, $STAGE is the staged prefix
+# and $COMPONENTS its plugins, $SOURCE and $BUILD are the two trees, $OMPI_SERIES is 4.1 or 5.0.
+set -u -o pipefail
+
+# shellcheck source=test/config.sh.in
+. "${REPRISE_BUILD:-$PWD}/test/config.sh" || exit 1
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+
+readonly SKIPPED=77
+SUITE=$(basename "$0" .sh)
+# Seconds that one job may take. Set it for one call with TIME_LIMIT=300 launch ...
+: "${TIME_LIMIT:=120}"
+
+# test_case NAME COMMAND...: runs the command under `set -e`, in an empty directory of its own.
+# Its output is shown, and the directory kept, only if it fails.
+test_case() {
+    local name="$SUITE: $1" scratch status started=$SECONDS
+    shift
+    [[ $name =~ ${ONLY:-} ]] || return 0
+    scratch=$(mktemp -d "${TMPDIR:-/tmp}/reprise-test.XXXXXX")
+    mkdir "$scratch/work"
+    (
+        set -eE
+        trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: status $? from: $BASH_COMMAND" >&2' ERR
+        trap stop_background_jobs EXIT
+        cd "$scratch/work"
+        "$@"
+    ) >"$scratch/output" 2>&1 </dev/null
+    status=$?
+
+    case $status in
+    0) echo "PASS $name ($((SECONDS - started)) s)" ;;
+    "$SKIPPED") echo "SKIP $name: $(tail -n 1 "$scratch/output")" ;;
+    *)
+        echo "FAIL $name (its files are in $scratch)"
+        tail -n 60 "$scratch/output" | sed 's/^/    /'
+        return 0
+        ;;
+    esac
+    rm -rf "$scratch"
+}
+
+stop_background_jobs() {
+    local pid
+    for pid in $(jobs -pr); do
+        kill "$pid" 2>/dev/null || true
+    done
+}
+
+# on_both NAME COMMAND ARGUMENT...: a case for each transport, which becomes the first argument.
+on_both() {
+    local name=$1 command=$2 transport
+    shift 2
+    for transport in shm tcp; do
+        test_case "$name over $transport" "$command" "$transport" "$@"
+    done
+}
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# skip REASON: for what this machine cannot do, never for what is broken.
+skip() {
+    echo "$*"
+    exit "$SKIPPED"
+}
+
+# launcher TRANSPORT RANKS: sets the array LAUNCHER to the mpirun command for shm or tcp.
+launcher() {
+    LAUNCHER=(timeout -k 5 "$TIME_LIMIT" "$MPIRUN" --oversubscribe --bind-to none
+        --mca mpi_yield_when_idle 1 --mca btl_tcp_if_include lo -n "$2")
+    case $1 in
+    shm) ;;
+    tcp) LAUNCHER+=(--mca btl 'self,tcp') ;;
+    *) fail "no transport is called $1" ;;
+    esac
+}
+
+# launch TRANSPORT RANKS [MPIRUN OPTION...] COMMAND...
+launch() {
+    launcher "$1" "$2"
+    "${LAUNCHER[@]}" "${@:3}"
+}
+
+# The same in the background. A signal sent to $! reaches mpirun.
+launch_in_background() {
+    launcher "$1" "$2"
+    "${LAUNCHER[@]}" "${@:3}" &
+}
+
+# run_program TRANSPORT RANKS NAME [ARGUMENT...]: one of MPI_TESTS under `reprise run`.
+run_program() {
+    launch "$1" "$2" reprise run "$BIN/$3" "${@:4}"
+}
+
+# expect_match REGEX FILE: some line matches the extended regular expression.
+expect_match() {
+    grep -Eq -- "$1" "$2" || fail "$(tail -n 40 "$2")"$'\n'"no line of $2 matches: $1"
+}
+
+expect_no_match() {
+    [[ -r $2 ]] || fail "there is no file $2"
+    if grep -E -- "$1" "$2"; then
+        fail "no line of $2 should match: $1"
+    fi
+}
+
+# expect_equal EXPECTED ACTUAL
+expect_equal() {
+    [[ $1 == "$2" ]] || fail "expected: $1"$'\n'"but got:  $2"
+}
+
+# expect_failure REGEX COMMAND...: it fails before its time limit, and says something that matches.
+# What it said stays in the file `failure`.
+expect_failure() {
+    local pattern=$1 status=0
+    shift
+    "$@" >failure 2>&1 || status=$?
+    case $status in
+    0) fail "$(tail -n 40 failure)"$'\n'"this should have failed: $*" ;;
+    124) fail "$(tail -n 40 failure)"$'\n'"this ran out of time: $*" ;;
+    esac
+    expect_match "$pattern" failure
+}
+
+# wait_until COMMAND...: polls until the command succeeds.
+wait_until() {
+    local deadline=$((SECONDS + TIME_LIMIT))
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "this never came true: $*"
+        sleep 0.05
+    done
+}

@@ -1,0 +1,43 @@
+#include "tools/reprise/errors.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* One write, so that the lines of several ranks do not mix. */
+static void report(const char *format, va_list arguments)
+{
+    char text[4096];
+    (void) vsnprintf(text, sizeof text, format, arguments);
+    (void) fprintf(stderr, "reprise: %s\n", text);
+}
+
+void note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(format, arguments);
+    va_end(arguments);
+}
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(format, arguments);
+    va_end(arguments);
+    exit(EXIT_FAILURE);
+}
+
+char *format_text(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0) {
+        die("out of memory.");
+    }
+    return text;
+}

@@ -1,0 +1,118 @@
+#include "tools/reprise/launch.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/reprise/errors.h"
+#include "tools/reprise/parameters.h"
+
+enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
+
+char *installed_file(const char *name)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    if (NULL == self) {
+        die("cannot read /proc/self/exe: %s. Is /proc mounted?", strerror(errno));
+    }
+    char *expected = format_text("%s/%s/%s", dirname(self), REPRISE_COMPONENTS_FROM_BIN, name);
+    char *path = realpath(expected, NULL);
+    if (NULL == path) {
+        die("cannot find %s: %s. Run the reprise that `make install` installed, and move it only "
+            "together with its lib directory.",
+            expected, strerror(errno));
+    }
+    free(expected);
+    free(self);
+    return path;
+}
+
+bool list_has(const char *list, char separator, const char *item)
+{
+    const size_t length = strlen(item);
+    while ('\0' != *list) {
+        const char *end = strchrnul(list, separator);
+        if ((size_t) (end - list) == length && 0 == strncmp(list, item, length)) {
+            return true;
+        }
+        list = '\0' == *end ? end : end + 1;
+    }
+    return false;
+}
+
+const char *offer_components(void)
+{
+    char *ours = installed_file(".");
+    if (NULL != strchr(ours, ':')) {
+        die("Open MPI cannot load components from %s. Install Reprise under a path without a "
+            "colon.",
+            ours);
+    }
+    const char *others = parameter_component_path();
+    char *prefix = format_text("%s:", ours);
+    if (0 != strncmp(others, prefix, strlen(prefix))) {
+        char *path = format_text("%s%s", prefix, others);
+        parameter_set("mca_base_component_path", path);
+        free(path);
+    }
+    free(prefix);
+    free(ours);
+    return parameter_component_path();
+}
+
+void select_components(const char *framework, const char *wanted)
+{
+    const char *given = parameter_get(framework);
+    if (NULL != given && '^' != *given) {
+        parameter_set(framework, given);
+        return;
+    }
+
+    char *items = format_text("%s", wanted);
+    char *selected = format_text("%s", wanted);
+    char *end = selected;
+    for (char *rest = items; NULL != rest;) {
+        const char *item = strsep(&rest, ",");
+        if (NULL == rest || NULL == given || !list_has(given + 1, ',', item)) {
+            end = stpcpy(stpcpy(end, end == selected ? "" : ","), item);
+        }
+    }
+    parameter_set(framework, selected);
+    free(selected);
+    free(items);
+}
+
+void preload_library(const char *name)
+{
+    char *library = installed_file(name);
+    if (NULL != strpbrk(library, " :")) {
+        die("the dynamic linker cannot preload %s. Install Reprise under a path without spaces or "
+            "colons.",
+            library);
+    }
+    const char *others = getenv("LD_PRELOAD");
+    /* Ours goes last, since sanitizers and profilers insist on being first. */
+    char *list =
+        NULL == others ? format_text("%s", library) : format_text("%s:%s", others, library);
+    if (0 != setenv("LD_PRELOAD", list, 1)) {
+        die("out of memory.");
+    }
+    free(list);
+    free(library);
+}
+
+void exec_program(char **command)
+{
+    execvp(command[0], command);
+    /* mpirun also looks in the working directory, so users are used to leaving out the "./". */
+    if (ENOENT == errno && NULL == strchr(command[0], '/')) {
+        char *here = format_text("./%s", command[0]);
+        execvp(here, command);
+        free(here);
+    }
+    const int error = errno;
+    note("cannot run %s: %s.", command[0], strerror(error));
+    exit(ENOENT == error ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
+}

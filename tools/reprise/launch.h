@@ -1,0 +1,26 @@
+/* Starting a program on our components. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The absolute path of a file among our components, found from this executable. The caller frees
+ * it. Dies if the file is not there. */
+char *installed_file(const char *name);
+
+/* Puts our directory first on the component path, and returns that path. */
+const char *offer_components(void);
+
+/* Selects `wanted`, a list such as "sm,pt2pt" whose last item is ours, for the framework. A list
+ * that the user gave stays as it is. An exclusion ("^sm") removes items from `wanted`, but never
+ * ours, which Debian's configuration excludes under its stock namesake. */
+void select_components(const char *framework, const char *wanted);
+
+/* Whether `item` is one of the items of `list`, which `separator` divides. */
+bool list_has(const char *list, char separator, const char *item);
+
+/* Adds a library among our components to LD_PRELOAD. */
+void preload_library(const char *name);
+
+/* Becomes the program, found as a shell would. Failing that, says why and exits as a shell would.
+ */
+_Noreturn void exec_program(char **command);

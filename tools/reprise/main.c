@@ -1,0 +1,61 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/reprise/errors.h"
+#include "tools/reprise/verb.h"
+
+extern const verb_t run_verb;
+extern const verb_t env_verb;
+
+/* In the order of --help. */
+static const verb_t *const verbs[] = {
+    &run_verb,
+    &env_verb,
+    NULL,
+};
+
+static void print_help(FILE *stream)
+{
+    (void) fprintf(stream, "Usage: reprise COMMAND [OPTION...] [PROGRAM [ARGUMENT...]]\n\n"
+                           "Runs, records, replays and protects unmodified Open MPI programs.\n\n"
+                           "Commands:\n");
+    for (const verb_t *const *verb = verbs; NULL != *verb; verb++) {
+        (void) fprintf(stream, "  %-8s %s\n", (*verb)->name, (*verb)->summary);
+    }
+    (void) fprintf(stream, "\nExamples:\n"
+                           "  mpirun -n 4 reprise run ./app\n"
+                           "  mpirun -n 4 reprise record -d log ./app\n"
+                           "  reprise replay -d log --rank 2 gdb --args ./app\n"
+                           "  mpirun -n 4 reprise protect -d log ./app\n\n"
+                           "`reprise COMMAND --help` describes a command, and `reprise --version` "
+                           "this build.\n");
+}
+
+static bool asks_for_help(const char *word)
+{
+    return 0 == strcmp(word, "--help") || 0 == strcmp(word, "-h") || 0 == strcmp(word, "help");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return 2;
+    }
+    if (asks_for_help(argv[1])) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (0 == strcmp(argv[1], "--version")) {
+        printf("reprise %s\n", REPRISE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (const verb_t *const *verb = verbs; NULL != *verb; verb++) {
+        if (0 == strcmp(argv[1], (*verb)->name)) {
+            return verb_main(*verb, argc - 1, argv + 1);
+        }
+    }
+    note("there is no command \"%s\". `reprise --help` lists the commands.", argv[1]);
+    return 2;
+}

@@ -1,0 +1,19 @@
+/* MCA parameters, as the program that we are about to start will see them. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The value from the environment or any of Open MPI's parameter files, or NULL. */
+const char *parameter_get(const char *name);
+
+/* Whether a Boolean parameter is true, or `otherwise` if it is not set. */
+bool parameter_is_true(const char *name, bool otherwise);
+
+/* Sets the parameter in the environment, whatever the user gave. */
+void parameter_set(const char *name, const char *value);
+
+/* Sets it unless the user has. */
+void parameter_default(const char *name, const char *value);
+
+/* Where Open MPI would look for components: the user's choice, or else its own directories. */
+const char *parameter_component_path(void);

@@ -1,0 +1,165 @@
+#include "tools/reprise/verb.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/reprise/errors.h"
+#include "tools/reprise/parameters.h"
+
+enum { MAX_OPTIONS = 32, FIRST_LONG_ONLY = 256, USAGE_STATUS = 2 };
+
+static const verb_t *running;
+
+void usage_error(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void) vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    note("%s See `reprise %s --help`.", text, running->name);
+    exit(USAGE_STATUS);
+}
+
+long long option_integer(const char *option, const char *text, long long least, long long most)
+{
+    char *end = NULL;
+    errno = 0;
+    const long long value = strtoll(text, &end, 10);
+    if (end == text || '\0' != *end || 0 != errno || value < least || value > most) {
+        usage_error("%s takes a whole number from %lld to %lld, not \"%s\".", option, least, most,
+                    text);
+    }
+    return value;
+}
+
+static int option_count(const verb_t *verb)
+{
+    int count = 0;
+    while (NULL != verb->options && count < MAX_OPTIONS && NULL != verb->options[count].name) {
+        count++;
+    }
+    return count;
+}
+
+/* What getopt_long returns for the option. */
+static int option_code(const verb_t *verb, int index)
+{
+    return 0 != verb->options[index].letter ? verb->options[index].letter : FIRST_LONG_ONLY + index;
+}
+
+static void print_option(const option_t *option)
+{
+    printf("  ");
+    if (0 != option->letter) {
+        printf("-%c, ", option->letter);
+    }
+    printf("--%s", option->name);
+    if (NULL != option->argument) {
+        printf(" %s", option->argument);
+    }
+    printf("\n      %s\n", option->help);
+    if (NULL != option->parameter) {
+        printf("      MCA parameter: %s\n", option->parameter);
+    }
+}
+
+static void print_help(const verb_t *verb)
+{
+    const int count = option_count(verb);
+    printf("Usage: reprise %s%s%s%s\n\n%s", verb->name, count > 0 ? " [OPTION...]" : "",
+           NULL != verb->operands ? " " : "", NULL != verb->operands ? verb->operands : "",
+           verb->description);
+    if (count > 0) {
+        printf("\nOptions:\n");
+    }
+    for (int i = 0; i < count; i++) {
+        print_option(&verb->options[i]);
+    }
+    printf("\nExamples:\n%s", verb->examples);
+}
+
+static void apply_option(const option_t *option, const char *argument)
+{
+    if (NULL == option->argument) {
+        argument = NULL != option->flag_value ? option->flag_value : "1";
+    } else if ('\0' == *argument) {
+        usage_error("the %s of --%s is empty.", option->argument, option->name);
+    }
+    if (NULL != option->parameter) {
+        parameter_set(option->parameter, argument);
+    }
+    if (NULL != option->value) {
+        *option->value = argument;
+    }
+}
+
+static void describe_to_getopt(const verb_t *verb, struct option *longs, char *letters)
+{
+    letters = stpcpy(letters, verb->takes_program ? "+:h" : ":h");
+    *longs++ = (struct option){"help", no_argument, NULL, 'h'};
+    for (int i = 0; i < option_count(verb); i++) {
+        const option_t *option = &verb->options[i];
+        const int has_argument = NULL != option->argument ? required_argument : no_argument;
+        *longs++ = (struct option){option->name, has_argument, NULL, option_code(verb, i)};
+        if (0 != option->letter) {
+            *letters++ = option->letter;
+            letters = stpcpy(letters, NULL != option->argument ? ":" : "");
+        }
+    }
+}
+
+static void parse_options(const verb_t *verb, int argc, char **argv)
+{
+    struct option longs[MAX_OPTIONS + 2] = {0};
+    char letters[2 * MAX_OPTIONS + 4] = {0};
+    describe_to_getopt(verb, longs, letters);
+
+    int code = 0;
+    while (-1 != (code = getopt_long(argc, argv, letters, longs, NULL))) {
+        if ('h' == code) {
+            print_help(verb);
+            exit(EXIT_SUCCESS);
+        }
+        if (':' == code) {
+            usage_error("%s needs a value.", argv[optind - 1]);
+        }
+        if ('?' == code && 0 != optopt && 0 != strncmp(argv[optind - 1], "--", 2)) {
+            usage_error("%s has no option -%c.", verb->name, optopt);
+        }
+        if ('?' == code) {
+            usage_error("%s has no option %s.", verb->name, argv[optind - 1]);
+        }
+        for (int i = 0; i < option_count(verb); i++) {
+            if (option_code(verb, i) == code) {
+                apply_option(&verb->options[i], optarg);
+            }
+        }
+    }
+}
+
+int verb_main(const verb_t *verb, int argc, char **argv)
+{
+    running = verb;
+    parse_options(verb, argc, argv);
+    char **operands = &argv[optind];
+    if (verb->takes_program && NULL == operands[0]) {
+        usage_error("say which program to %s.", verb->name);
+    }
+    if (NULL == verb->operands && NULL != operands[0]) {
+        usage_error("%s takes no \"%s\".", verb->name, operands[0]);
+    }
+
+    for (int i = 0; i < option_count(verb); i++) {
+        const option_t *option = &verb->options[i];
+        if (NULL != option->parameter && NULL != option->value) {
+            const char *given = parameter_get(option->parameter);
+            *option->value = NULL != given ? given : *option->value;
+        }
+    }
+    return verb->run(operands);
+}
