@@ -1,0 +1,26 @@
+/* Restarting a killed rank in place: what the logger calls, and only when it protects the job. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include <stdint.h>
+
+#include "opal/mca/mca.h"
+
+/* Registers the parameters and counters of recovery. Called in every mode. */
+void recovery_register(const mca_base_component_t *component);
+
+/* Publishes this rank's address. Called from the component's init, before the modex is committed. */
+void recovery_publish(const mca_base_component_t *component);
+
+/* Splits the process into a keeper, which never returns, and the rank. Called once the log in
+ * `directory` is open and the PML has added MPI_COMM_WORLD. It is a safe point. */
+void recovery_start(const char *directory);
+
+/* A place where the rank may take a snapshot. A restarted rank returns from the same call a second
+ * time, replaying, so no caller up the stack may rely on having seen that it was recording. `event`
+ * is the replay clock. */
+void recovery_safe_point(uint64_t event);
+
+/* The log of messages to `peer`, a rank of MPI_COMM_WORLD, has taken more space. */
+void recovery_log_grew(int peer);
