@@ -8,6 +8,8 @@ set -u -o pipefail
 
 # shellcheck source=test/config.sh.in
 . "${REPRISE_BUILD:-$PWD}/test/config.sh" || exit 1
+# shellcheck source=test/lib_hosts.sh
+. "$SOURCE/test/lib_hosts.sh"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
 readonly SKIPPED=77
@@ -26,7 +28,7 @@ test_case() {
     (
         set -eE
         trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: status $? from: $BASH_COMMAND" >&2' ERR
-        trap stop_background_jobs EXIT
+        trap 'stop_background_jobs; remove_hosts' EXIT
         cd "$scratch/work"
         "$@"
     ) >"$scratch/output" 2>&1 </dev/null
@@ -71,13 +73,14 @@ skip() {
     exit "$SKIPPED"
 }
 
-# launcher TRANSPORT RANKS: sets the array LAUNCHER to the mpirun command for shm or tcp.
+# launcher TRANSPORT RANKS: sets the array LAUNCHER to the mpirun command for shm, tcp or hosts.
 launcher() {
     LAUNCHER=(timeout -k 5 "$TIME_LIMIT" "$MPIRUN" --oversubscribe --bind-to none
-        --mca mpi_yield_when_idle 1 --mca btl_tcp_if_include lo -n "$2")
+        --mca mpi_yield_when_idle 1 -n "$2")
     case $1 in
-    shm) ;;
-    tcp) LAUNCHER+=(--mca btl 'self,tcp') ;;
+    shm) LAUNCHER+=(--mca btl_tcp_if_include lo) ;;
+    tcp) LAUNCHER+=(--mca btl_tcp_if_include lo --mca btl 'self,tcp') ;;
+    hosts) spread_over_hosts "$2" ;;
     *) fail "no transport is called $1" ;;
     esac
 }
