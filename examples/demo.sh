@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Shows a race, replays it, and kills a rank of it. Needs `reprise` on PATH.
+set -euo pipefail
+
+readonly TASKS=600
+examples=$(realpath "$(dirname "$0")")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# Four ranks on one machine, however few its cores and whoever its user.
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+mpirun() {
+    timeout --foreground 300 "${MPIRUN:-mpirun}" --oversubscribe --bind-to none \
+        --mca btl_tcp_if_include lo "$@" </dev/null
+}
+
+# show FILE COMMAND...: prints the command, runs it, and keeps its output in the file.
+show() {
+    echo "\$ ${*:2}"
+    "${@:2}" | tee "$1" | sed -u 's/^/    /'
+}
+
+# same WORD FILE FILE: whether the two runs printed the same line that starts with the word.
+same() {
+    local first
+    first=$(grep "^$1" "$2") && [[ $first == "$(grep "^$1" "$3")" ]]
+}
+
+stop() {
+    echo "The demo failed: $*" >&2
+    exit 1
+}
+
+"${MPICC:-mpicc}" -O2 "$examples/task_farm.c" -o task_farm
+
+printf '\n1. A task farm gives each task to the worker that asks first, so its runs differ.\n\n'
+show first mpirun -n 4 reprise run ./task_farm $TASKS
+show second mpirun -n 4 reprise run ./task_farm $TASKS
+! same schedule first second || stop "two free runs had the same schedule."
+
+printf '\n2. A recorded run repeats exactly.\n\n'
+show recorded mpirun -n 4 reprise record -d log ./task_farm $TASKS
+show replayed mpirun -n 4 reprise replay -d log ./task_farm $TASKS
+same schedule recorded replayed || stop "the replay had another schedule."
+
+printf '\n3. So does one of its ranks alone, with no mpirun, as you would run it under gdb.\n\n'
+show alone reprise replay -d log --rank 0 ./task_farm $TASKS
+same schedule recorded alone || stop "the lone rank had another schedule."
+
+printf '\n4. A protected run survives kill -9 of a rank. Only that rank goes back.\n\n'
+show protected mpirun -n 4 reprise protect -d safe ./task_farm $TASKS &
+job=$!
+until grep -qs third protected; do
+    kill -0 $job 2>/dev/null || stop "the protected run ended early."
+    sleep 0.01
+done
+show killed reprise kill -d safe --rank 2
+wait $job || stop "the protected run did not survive."
+same answer first protected || stop "the answer changed."
+
+printf '\nThe replays had the recorded schedule, and the run that lost a rank had the same answer.\n'
