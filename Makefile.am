@@ -1,7 +1,9 @@
 ACLOCAL_AMFLAGS = -I config/aux -I config
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)
-AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+# CI sets WERROR=-Werror. A user's newer compiler should not stop the build.
+AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	$(WERROR)
 
 # Open MPI's installed headers include a few that are not installed; the shims stand in for those.
 PLUGIN_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden $(OMPI_CFLAGS) -idirafter $(srcdir)/config/shims
@@ -12,12 +14,16 @@ PLUGIN_LIBS = libmca_common_reprise.la $(OMPI_LIBS)
 bin_PROGRAMS =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
-EXTRA_DIST = autogen.pl config/shims
+CLEANFILES =
+EXTRA_DIST = LICENSE autogen.pl quickstart config/shims debian .ci .clang-format .clang-tidy \
+	.shellcheckrc
 
 include ompi/mca/common/reprise/Makefile.include
+include ompi/mca/hook/reprise/Makefile.include
 include ompi/mca/pml/custom/Makefile.include
 include ompi/mca/osc/pt2pt/Makefile.include
 include ompi/mca/vprotocol/pessimist/Makefile.include
 include tools/reprise/Makefile.include
+include docs/Makefile.include
 include test/Makefile.include
 include config/lint.include

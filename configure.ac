@@ -9,11 +9,18 @@ AC_PROG_CC
 AM_PROG_AR
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([PMIX], [pmix])
-PKG_CHECK_MODULES([HWLOC], [hwloc])
-PKG_CHECK_MODULES([XXHASH], [libxxhash])
-PKG_CHECK_MODULES([CMOCKA], [cmocka])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [REPRISE_MISSING([pkg-config], [pkg-config])])
 REPRISE_FIND_OPEN_MPI
+REPRISE_REQUIRE_LIBRARY([PMIX], [pmix], [PMIx], [libpmix-dev])
+REPRISE_REQUIRE_LIBRARY([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
+REPRISE_REQUIRE_LIBRARY([XXHASH], [libxxhash], [xxHash], [libxxhash-dev])
+REPRISE_STOP_IF_MISSING
+PKG_CHECK_VAR([PMIX_LIBDIR], [pmix], [libdir])
+REPRISE_FIND_OPEN_MPI_INTERNALS
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
+    [AC_MSG_WARN([cmocka is missing (Debian package libcmocka-dev). Only the tests need it.])])
 
 AC_CONFIG_FILES([Makefile test/config.sh])
 AC_OUTPUT

@@ -97,6 +97,16 @@ launch_in_background() {
     "${LAUNCHER[@]}" "${@:3}" &
 }
 
+# launch_counted TRANSPORT RANKS ...: launch, for a program that cannot itself prove that our PML
+# ran. Its stderr, with each rank's counters, is left in the file `counters`.
+launch_counted() {
+    launch "$1" "$2" --mca pml_custom_report 1 "${@:3}" 2>counters || fail "$(<counters)"
+    expect_match 'rank 0: pml_custom_messages_sent=' counters
+    if [[ $1 == tcp ]]; then
+        expect_no_match 'pml_custom_shm_peers=[1-9]' counters
+    fi
+}
+
 # run_program TRANSPORT RANKS NAME [ARGUMENT...]: one of MPI_TESTS under `reprise run`.
 run_program() {
     launch "$1" "$2" reprise run "$BIN/$3" "${@:4}"

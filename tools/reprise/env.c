@@ -1,5 +1,6 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tools/reprise/launch.h"
 #include "tools/reprise/verb.h"
@@ -21,6 +22,13 @@ static int env(char **operands)
 {
     (void) operands;
     print_export("OMPI_MCA_mca_base_component_path", offer_components());
+
+    /* Open MPI 5's mpirun gives PMIx the same path unless it has its own, and PMIx then complains
+     * of every file there. */
+    static const char pmix_path[] = "PMIX_MCA_mca_base_component_path";
+    if (NULL == getenv(pmix_path) && 0 == access(REPRISE_PMIX_COMPONENTS, R_OK)) {
+        print_export(pmix_path, REPRISE_PMIX_COMPONENTS);
+    }
     return EXIT_SUCCESS;
 }
 

@@ -48,7 +48,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     if (0 == strcmp(argv[1], "--version")) {
-        printf("reprise %s\n", REPRISE_VERSION);
+        printf("reprise %s for Open MPI %s\n", REPRISE_VERSION, REPRISE_OMPI_VERSION);
         return EXIT_SUCCESS;
     }
     for (const verb_t *const *verb = verbs; NULL != *verb; verb++) {
