@@ -1,0 +1,101 @@
+/* What the three event streams of a rank say. The numbers are part of the log format. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Fields that a kind does not mention are 0. `comm` is a context id, which the members share and a
+ * replay repeats. `peer` is a rank in MPI_COMM_WORLD, or -1 for any source. */
+typedef enum {
+    /* LOG_CALLS: each call of the program and of Open MPI's blocking collectives, in order. */
+    EVENT_POLL = 0, /* any test or nonblocking probe; it found nothing unless an outcome follows */
+
+    /* comm, peer, tag, value: bytes. Starting a persistent request counts as ISEND or IRECV.
+     * Receives are numbered from 1 in this order. */
+    EVENT_SEND = 1,
+    EVENT_ISEND = 2,
+    EVENT_RECV = 3,
+    EVENT_IRECV = 4,
+
+    /* comm, peer, tag. With any source, a CHOSEN follows. */
+    EVENT_PROBE = 5,
+    EVENT_MPROBE = 6,
+    EVENT_MRECV = 7,
+
+    /* value: for a receive, 1 plus the number of receives posted after it. */
+    EVENT_WAIT = 8,
+    EVENT_CANCEL = 9,
+
+    /* value: the number of requests. One CHOSEN follows WAIT_ANY, and one or more WAIT_SOME. */
+    EVENT_WAIT_ALL = 10,
+    EVENT_WAIT_ANY = 11,
+    EVENT_WAIT_SOME = 12,
+    EVENT_CHOSEN = 13, /* peer: a source, or a request's index, or -1 if none was active */
+
+    /* The outcomes of a POLL that found something. */
+    EVENT_IPROBE = 14,     /* comm, peer: the source found, tag: as asked */
+    EVENT_IMPROBE = 15,    /* likewise */
+    EVENT_TEST = 16,       /* as WAIT */
+    EVENT_GET_STATUS = 17, /* as WAIT */
+    EVENT_TEST_ALL = 18,   /* as WAIT_ALL */
+    EVENT_TEST_ANY = 19,   /* as WAIT_ALL, and peer as in CHOSEN */
+    EVENT_TEST_SOME = 20,  /* likewise, once for each request */
+
+    EVENT_BOUNDARY = 21, /* a one-sided call, or a wait inside one, began or ended */
+    EVENT_STEP = 22,     /* one-sided work was done. peer: the step, tag: how many calls deep */
+    EVENT_ADDRESS = 23,  /* value: an address that other ranks were told */
+
+    EVENT_COMM_FREE = 24,    /* comm */
+    EVENT_COMM_RELEASE = 25, /* comm: freed earlier, and from now on its id may be used again */
+    EVENT_FINALIZE = 26,
+    EVENT_MARK = 27, /* tag, value: for checkpoints */
+
+    /* LOG_MATCHES. value: the receive's number, less that of the event before. */
+    EVENT_MATCH = 32, /* peer: the source that a receive from any source got */
+    EVENT_CANCELLED = 33,
+
+    /* LOG_CLOCK. tag: the low bits of the number of calls before it; comm: 1 before MPI_Init. */
+    EVENT_WTIME = 40,         /* value: the bits of a double */
+    EVENT_TIME = 41,          /* value: nanoseconds */
+    EVENT_GETTIMEOFDAY = 42,  /* value: nanoseconds */
+    EVENT_CLOCK_GETTIME = 43, /* value: nanoseconds, peer: the clock */
+    EVENT_GETRANDOM = 44,     /* value: up to 8 bytes, peer: how many */
+
+    EVENT_KIND_LIMIT = 64
+} event_kind_t;
+
+typedef struct {
+    uint32_t kind;
+    uint32_t comm;
+    int32_t peer;
+    int32_t tag;
+    uint64_t value;
+} event_t;
+
+static inline bool event_equals(const event_t *left, const event_t *right)
+{
+    return left->kind == right->kind && left->comm == right->comm && left->peer == right->peer &&
+           left->tag == right->tag && left->value == right->value;
+}
+
+static inline bool event_is_receive(const event_t *event)
+{
+    return EVENT_RECV == event->kind || EVENT_IRECV == event->kind;
+}
+
+/* What an event adds to its stream's base; see event_writer_t. */
+static inline uint64_t event_base_step(const event_t *event)
+{
+    if (EVENT_MATCH == event->kind || EVENT_CANCELLED == event->kind) {
+        return event->value;
+    }
+    return event_is_receive(event);
+}
+
+typedef struct {
+    char text[160];
+} event_text_t;
+
+/* A phrase for the user, such as "a send of 8 bytes to rank 1 with tag 7". */
+event_text_t event_describe(const event_t *event);

@@ -1,0 +1,135 @@
+#include "ompi/mca/vprotocol/pessimist/core/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int open_for_writing(const char *path, int flags)
+{
+    const int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
+    if (file < 0) {
+        log_write_failed(path, errno);
+    }
+    return file;
+}
+
+static void write_all(int file, const char *path, const uint8_t *bytes, size_t size, size_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = pwrite(file, bytes + done, size - done, (off_t) (offset + done));
+        if (written >= 0) {
+            done += (size_t) written;
+        } else if (EINTR != errno) {
+            log_write_failed(path, errno);
+        }
+    }
+}
+
+/* Passing the limit would kill the process with SIGXFSZ, and no word of why. */
+static bool exceeds_file_size_limit(size_t size)
+{
+    struct rlimit limit;
+    return 0 == getrlimit(RLIMIT_FSIZE, &limit) && size > limit.rlim_cur;
+}
+
+log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size)
+{
+    if (exceeds_file_size_limit(size)) {
+        log_write_failed(path, EFBIG);
+    }
+    const int file = open_for_writing(path, O_CREAT | O_TRUNC);
+    write_all(file, path, head, head_size, 0);
+
+    int cause = 0;
+    do {
+        cause = posix_fallocate(file, 0, (off_t) size);
+    } while (EINTR == cause);
+    if (0 != cause) {
+        (void) !ftruncate(file, (off_t) head_size);
+        log_write_failed(path, cause);
+    }
+
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (MAP_FAILED == bytes) {
+        log_write_failed(path, errno);
+    }
+    close(file);
+    (void) madvise(bytes, size, MADV_HUGEPAGE);
+    return (log_mapping_t){bytes, size};
+}
+
+void log_file_finish(const char *path, log_mapping_t *mapping, size_t used)
+{
+    const size_t spare = mapping->size - used;
+    log_file_unmap(mapping);
+    if (spare > 0) {
+        (void) !truncate(path, (off_t) used);
+    }
+}
+
+void log_file_write(const char *path, const void *bytes, size_t size, size_t offset)
+{
+    const int file = open_for_writing(path, 0);
+    write_all(file, path, bytes, size, offset);
+    close(file);
+}
+
+static bool map_open_file(int file, const char *path, log_mapping_t *mapping, log_error_t *error)
+{
+    struct stat status;
+    if (0 != fstat(file, &status)) {
+        return log_refuse_unreadable(error, path);
+    }
+    if (!S_ISREG(status.st_mode)) {
+        return log_refuse_damaged(error, path, "is not a regular file");
+    }
+    if (status.st_size > 0) {
+        void *bytes = mmap(NULL, (size_t) status.st_size, PROT_READ, MAP_SHARED, file, 0);
+        if (MAP_FAILED == bytes) {
+            return log_refuse_unreadable(error, path);
+        }
+        *mapping = (log_mapping_t){bytes, (size_t) status.st_size};
+    }
+    return true;
+}
+
+bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error)
+{
+    *mapping = (log_mapping_t){0};
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) {
+        return log_refuse_unreadable(error, path);
+    }
+    const bool mapped = map_open_file(file, path, mapping, error);
+    close(file);
+    return mapped;
+}
+
+void log_file_unmap(log_mapping_t *mapping)
+{
+    if (NULL != mapping->bytes) {
+        munmap(mapping->bytes, mapping->size);
+    }
+    *mapping = (log_mapping_t){0};
+}
+
+void log_directory_create(const char *path)
+{
+    if (0 == mkdir(path, 0700) || EEXIST == errno) {
+        return;
+    }
+    char *partial = log_format("%s/", path);
+    for (char *slash = strchr(partial + 1, '/'); NULL != slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (0 != mkdir(partial, 0700) && EEXIST != errno) {
+            log_write_failed(partial, errno);
+        }
+        *slash = '/';
+    }
+    free(partial);
+}

@@ -1,0 +1,109 @@
+/* The messages that one rank sent to another, in the order in which its PML was given them. */
+#pragma once
+
+#include <string.h>
+
+#include "ompi/mca/vprotocol/pessimist/core/segment.h"
+
+typedef struct {
+    uint64_t context; /* names the communicator for good */
+    int32_t source;   /* the sender's rank in it */
+    int32_t tag;
+    bool synchronous;
+    uint64_t length;
+    const void *data;
+} log_message_t;
+
+/* A record starts with this. Then come a message_origin_t if MESSAGE_HAS_ORIGIN, and either the
+ * payload or, if MESSAGE_IS_LONG, a message_reference_t. */
+typedef struct {
+    uint16_t flags;
+    uint16_t length; /* of a payload that is in the record */
+    int32_t tag;
+} message_head_t;
+
+enum {
+    MESSAGE_PRESENT = 1, /* so that zeros are no record */
+    MESSAGE_SYNCHRONOUS = 2,
+    MESSAGE_HAS_ORIGIN = 4, /* otherwise it is that of the record before */
+    MESSAGE_IS_LONG = 8,
+};
+
+enum { MESSAGE_LONGEST_INLINE = 4096 };
+
+typedef struct __attribute__((packed)) {
+    uint64_t context;
+    int32_t source;
+} message_origin_t;
+
+/* Where a long payload is in the segment's companion file. */
+typedef struct {
+    uint64_t offset;
+    uint64_t length;
+    uint64_t check;
+} message_reference_t;
+
+typedef struct {
+    uint64_t count; /* the number of the next message */
+    uint64_t context;
+    segment_writer_t segments;
+    log_mapping_t data;
+    size_t data_used;
+    size_t data_last_used;
+} message_writer_t;
+
+/* Touches no file before the first message. */
+void message_writer_init(message_writer_t *writer, const log_place_t *place, int receiver);
+
+/* Ends the open segment. Appending again starts another. */
+void message_writer_finish(message_writer_t *writer);
+
+/* Goes on from message `count`, leaving the files as another process left them. */
+void message_writer_move(message_writer_t *writer, uint64_t count);
+
+/* The message outlives the process once this returns. True if it started a segment. */
+bool message_writer_append(message_writer_t *writer, const log_message_t *message);
+
+/* The same for the commonest message, unless it returns false: standard mode, up to two words. */
+__attribute__((always_inline)) static inline bool
+message_writer_append_tiny(message_writer_t *writer, uint64_t context, int32_t tag,
+                           const void *data, size_t length)
+{
+    enum { WORD = 8, LONGEST = 2 * WORD };
+    if (length > LONGEST || context != writer->context ||
+        segment_writer_room(&writer->segments) < sizeof(message_head_t) + LONGEST) {
+        return false;
+    }
+    const message_head_t head = {MESSAGE_PRESENT, (uint16_t) length, tag};
+    uint8_t *payload = mempcpy(writer->segments.at, &head, sizeof head);
+    if (WORD == length) {
+        memcpy(payload, data, WORD);
+        segment_writer_commit(&writer->segments, sizeof head + WORD);
+    } else {
+        for (size_t i = 0; i < length; i++) {
+            payload[i] = ((const uint8_t *) data)[i];
+        }
+        segment_writer_commit(&writer->segments, sizeof head + length);
+    }
+    writer->count++;
+    return true;
+}
+
+typedef struct {
+    uint64_t number; /* of the next message */
+    segment_reader_t segments;
+    bool trusts_long_payloads; /* spares their checksums, for a caller that only compares them */
+    message_origin_t origin;
+} message_reader_t;
+
+/* Starts at message `number`, or the nearest there is: see `reader->number`. A stream that was
+ * never written is empty. Errors, here and later, end it and show in `reader->segments.error`. */
+void message_reader_open(message_reader_t *reader, const log_place_t *sender, int receiver,
+                         uint64_t number);
+
+/* Moves to message `number`, or to the nearest that the stream has by now. */
+void message_reader_seek(message_reader_t *reader, uint64_t number);
+
+/* The data stays in place until segment_reader_release passes it, or the reader is closed. */
+bool message_reader_next(message_reader_t *reader, log_message_t *message);
+void message_reader_close(message_reader_t *reader);
