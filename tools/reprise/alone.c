@@ -100,7 +100,8 @@ bool alone_present_job(int rank, int size, const placement_blob_t placements[])
     }
     close(lifeline[1]);
     if (!receive_environment(lifeline[0])) {
-        (void) fprintf(stderr, "reprise: rank %d cannot run alone without its PMIx server.\n", rank);
+        (void) fprintf(stderr, "reprise: rank %d cannot run alone without its PMIx server.\n",
+                       rank);
         return false;
     }
     steer_open_mpi(&job);

@@ -30,6 +30,25 @@ static pmix_status_t on_job_control(const pmix_proc_t *process, const pmix_proc_
     return PMIX_SUCCESS;
 }
 
+/* MPI_Comm_create_from_group wants a context id that the job has not used. */
+static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
+                              const pmix_proc_t members[], size_t member_count,
+                              const pmix_info_t directives[], size_t directive_count,
+                              pmix_info_cbfunc_t done, void *argument)
+{
+    static size_t next_context = UINT32_MAX;
+    pmix_info_t *context = calloc(1, sizeof *context);
+
+    (void) name, (void) members, (void) member_count, (void) directives, (void) directive_count;
+    if (NULL == context) {
+        return PMIX_ERR_NOMEM;
+    }
+    PMIx_Info_load(context, PMIX_GROUP_CONTEXT_ID, &next_context, PMIX_SIZE);
+    next_context--;
+    done(PMIX_SUCCESS, context, PMIX_GROUP_CONSTRUCT == operation ? 1 : 0, argument, free, context);
+    return PMIX_SUCCESS;
+}
+
 static bool succeeded(pmix_status_t status, const char *step)
 {
     if (PMIX_SUCCESS == status || PMIX_OPERATION_SUCCEEDED == status) {
@@ -41,14 +60,19 @@ static bool succeeded(pmix_status_t status, const char *step)
 
 static bool start(const alone_job_t *job, const char *scratch)
 {
-    static pmix_server_module_t host = {.abort = on_abort, .job_control = on_job_control};
-    pmix_info_t options[3] = {0};
+    static pmix_server_module_t host = {
+        .abort = on_abort, .job_control = on_job_control, .group = on_group};
+    pmix_info_t options[5] = {0};
+    const bool yes = true;
 
     /* The other stores keep files that a restarted rank would find stale. */
     setenv("PMIX_MCA_gds", "hash", 1);
     PMIx_Info_load(&options[0], PMIX_SERVER_TMPDIR, scratch, PMIX_STRING);
     PMIx_Info_load(&options[1], PMIX_SYSTEM_TMPDIR, scratch, PMIX_STRING);
     PMIx_Info_load(&options[2], PMIX_HOSTNAME, alone_job_host(job, job->rank), PMIX_STRING);
+    /* Open MPI 5 leaves the printing of its error messages to the server. */
+    PMIx_Info_load(&options[3], PMIX_SERVER_GATEWAY, &yes, PMIX_BOOL);
+    PMIx_Info_load(&options[4], PMIX_IOF_LOCAL_OUTPUT, &yes, PMIX_BOOL);
     return succeeded(PMIx_server_init(&host, options, sizeof options / sizeof *options),
                      "start its server");
 }
