@@ -18,6 +18,7 @@ REPRISE_REQUIRE_LIBRARY([XXHASH], [libxxhash], [xxHash], [libxxhash-dev])
 REPRISE_STOP_IF_MISSING
 PKG_CHECK_VAR([PMIX_LIBDIR], [pmix], [libdir])
 REPRISE_FIND_OPEN_MPI_INTERNALS
+AM_CONDITIONAL([HAVE_MPI4], [test "$OMPI_SERIES" != 4.1])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
     [AC_MSG_WARN([cmocka is missing (Debian package libcmocka-dev). Only the tests need it.])])

@@ -48,8 +48,51 @@ explains_bad_usage() {
     expect_failure 'cannot run \./absent' reprise run ./absent
 }
 
+commands() {
+    reprise --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'
+}
+
+describes_every_command() {
+    local command
+    for command in $(commands); do
+        reprise "$command" --help >help
+        expect_match "^  .*reprise $command" help
+        expect_match "^\.SS \"reprise $command" "$STAGE/share/man/man1/reprise.1"
+    done
+    [[ -s help ]]
+}
+
+# completions WORD...: what bash offers for the last word.
+completions() {
+    local COMP_WORDS=(reprise "$@") COMP_CWORD=$# COMPREPLY
+    _reprise reprise
+    echo "${COMPREPLY[*]}"
+}
+
+completes() {
+    # shellcheck source=tools/completion/reprise
+    . "$STAGE/share/bash-completion/completions/reprise"
+    expect_equal doctor "$(completions doc)"
+    expect_equal --help "$(completions run --h)"
+}
+
+env_can_be_repeated() {
+    eval "$(reprise env)"
+    local first=${OMPI_MCA_mca_base_component_path:?}
+    eval "$(reprise env)"
+    expect_equal "$first" "$OMPI_MCA_mca_base_component_path"
+    launch shm 1 true 2>noise
+    expect_equal '' "$(<noise)"
+}
+
 test_case "run selects our components" selects_ours
 test_case "run keeps choices from the command line" keeps_the_command_line
 test_case "run keeps choices from parameter files" keeps_parameter_files
 test_case "run passes arguments and the exit status" passes_arguments_and_status
 test_case "bad usage is explained" explains_bad_usage
+test_case "every command has help with an example, and is in the man page" describes_every_command
+test_case "bash completes commands and options" completes
+test_case "env can be repeated, and makes mpirun no noisier" env_can_be_repeated
+test_case "another series of Open MPI is refused" \
+    expect_failure "built for Open MPI v$OMPI_SERIES.x, but this is Open MPI v3.1.6" \
+    run_program shm 2 other_series

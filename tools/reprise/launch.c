@@ -11,12 +11,18 @@
 
 enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
 
-char *installed_file(const char *name)
+char *own_executable(void)
 {
     char *self = realpath("/proc/self/exe", NULL);
     if (NULL == self) {
         die("cannot read /proc/self/exe: %s. Is /proc mounted?", strerror(errno));
     }
+    return self;
+}
+
+char *installed_file(const char *name)
+{
+    char *self = own_executable();
     char *expected = format_text("%s/%s/%s", dirname(self), REPRISE_COMPONENTS_FROM_BIN, name);
     char *path = realpath(expected, NULL);
     if (NULL == path) {

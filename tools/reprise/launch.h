@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+/* The absolute path of this command. The caller frees it. */
+char *own_executable(void);
+
 /* The absolute path of a file among our components, found from this executable. The caller frees
  * it. Dies if the file is not there. */
 char *installed_file(const char *name);

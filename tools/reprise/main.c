@@ -7,13 +7,17 @@
 
 extern const verb_t run_verb;
 extern const verb_t env_verb;
+extern const verb_t doctor_verb;
 
 /* In the order of --help. */
+/* clang-format off */
 static const verb_t *const verbs[] = {
     &run_verb,
     &env_verb,
+    &doctor_verb,
     NULL,
 };
+/* clang-format on */
 
 static void print_help(FILE *stream)
 {
