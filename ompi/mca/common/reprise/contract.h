@@ -41,6 +41,8 @@ typedef struct {
      * nothing, and calls neither progress nor the PML. Finds none while the calling thread is
      * inside the agent's own code, unless that code is waiting. */
     bool (*next_step)(uint64_t *step);
+    /* Whether take_step would not wait. False wherever next_step finds none by that rule. */
+    bool (*is_ready)(uint64_t step);
     /* Takes the step. A replay may call this early; it then waits for the step to be ready. */
     void (*take_step)(uint64_t step);
 } reprise_agent_t;
@@ -55,6 +57,9 @@ typedef struct {
     /* The agent calls this before and after each MPI call of its own and each wait inside one,
      * always where a step is allowed. Steps are placed in time by these and the PML's calls. */
     void (*agent_boundary)(void);
+    /* Called once in MPI_Win_attach. The address by which the peers' messages name the region at
+     * `live`: the same, except in a rank that is replayed alone. May be NULL. */
+    uint64_t (*pin)(uint64_t live);
 
     /* A watched receive was matched. Called before the request completes and before the sender
      * can learn of it; must not call the PML. */

@@ -1,0 +1,13 @@
+/* How info subscribers differ between Open MPI 4.1 and 5.0. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include "opal/util/info_subscriber.h"
+
+/* A character of the keys and values that their callbacks take and return. */
+#if OMPI_MAJOR_VERSION >= 5
+typedef const char reprise_info_text_t;
+#else
+typedef char reprise_info_text_t;
+#endif

@@ -1,0 +1,172 @@
+#include "ompi/mca/osc/pt2pt/apply.h"
+
+#include <stdlib.h>
+
+#include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/osc/pt2pt/channel.h"
+#include "ompi/mca/osc/pt2pt/reduce.h"
+#include "ompi/mca/osc/pt2pt/target.h"
+
+static void define_layout(pt2pt_target_t *target, const pt2pt_record_t *record,
+                          const pt2pt_part_t *part, const char *nodes)
+{
+    if (0 == part->position) {
+        target->arriving = reprise_must_have(pt2pt_layout_new(part->total / sizeof(pt2pt_node_t)));
+    }
+    memcpy((char *) target->arriving->nodes + part->position, nodes, record->length);
+    if (part->position + record->length == part->total) {
+        pt2pt_layout_seal(target->arriving);
+        pt2pt_catalog_add(&target->catalog, target->arriving);
+        pt2pt_layout_release(target->arriving);
+        target->arriving = NULL;
+    }
+}
+
+/* Only the target knows what a dynamic window holds. It judges a whole operation by its first
+ * part, so that none of a bad one is applied. */
+static bool is_attached(pt2pt_peer_t *peer, pt2pt_view_t *view, size_t position, size_t total)
+{
+    pt2pt_target_t *target = &peer->target;
+    if (0 == position) {
+        const pt2pt_finding_t finding = pt2pt_regions_find(&peer->window->regions, *view, total);
+        if (PT2PT_TORN_APART == finding.verdict) {
+            reprise_fatal("one access spans attached regions that lie differently than in the "
+                          "recorded run. Replay the whole job instead of this rank alone.");
+        }
+        target->shift = finding.shift;
+        target->news &= ~PT2PT_REJECTED_LAST;
+        if (PT2PT_NOT_ATTACHED == finding.verdict) {
+            target->news |= PT2PT_REJECTED | PT2PT_REJECTED_LAST;
+        }
+    }
+    view->base += target->shift;
+    return 0 == (target->news & PT2PT_REJECTED_LAST);
+}
+
+static char *extend_reply(pt2pt_target_t *target, size_t length)
+{
+    if (NULL == target->reply) {
+        target->reply = pt2pt_message_new();
+    }
+    target->reply->length += length;
+    return target->reply->body + target->reply->length - length;
+}
+
+static void on_transfer_finished(const pt2pt_transfer_t *transfer, size_t received)
+{
+    (void) received;
+    pt2pt_target_transfer_finished(transfer->peer);
+}
+
+static void on_discarded(const pt2pt_transfer_t *transfer, size_t received)
+{
+    free(transfer->data);
+    on_transfer_finished(transfer, received);
+}
+
+static void begin_transfer(unsigned action, pt2pt_transfer_t transfer)
+{
+    transfer.peer->target.transfers++;
+    if (0 != (action & PT2PT_READS)) {
+        transfer.tag = PT2PT_TAG_GET_DATA;
+        pt2pt_transfer_send(&transfer);
+    } else {
+        transfer.tag = PT2PT_TAG_PUT_DATA;
+        pt2pt_transfer_receive(&transfer);
+    }
+}
+
+/* The origin's receive or send must still be met. */
+static void reject(pt2pt_peer_t *peer, const pt2pt_record_t *record)
+{
+    const bool reads = 0 != (record->action & PT2PT_READS);
+    if (0 != (record->action & PT2PT_DIRECT)) {
+        void *sink = reads ? NULL : reprise_must_have(malloc(record->length));
+        begin_transfer(record->action, (pt2pt_transfer_t){.peer = peer,
+                                                          .data = sink,
+                                                          .length = reads ? 0 : record->length,
+                                                          .finished = on_discarded});
+    } else if (reads) {
+        memset(extend_reply(&peer->target, record->length), 0, record->length);
+    }
+}
+
+static inline void access_memory(pt2pt_peer_t *peer, const pt2pt_record_t *record,
+                                 const char *payload, pt2pt_view_t view, size_t position)
+{
+    const size_t length = record->length;
+    char *contiguous = (char *) (view.base + position);
+
+    if (0 != (record->action & PT2PT_READS)) {
+        char *fetched = extend_reply(&peer->target, length);
+        if (NULL == view.layout) {
+            pt2pt_copy(fetched, contiguous, length);
+        } else {
+            pt2pt_view_pack(view, position, length, fetched);
+        }
+        if (0 == (record->action & PT2PT_WRITES) ||
+            (0 != (record->action & PT2PT_COMPARES) &&
+             0 != memcmp(fetched, payload + length, length))) {
+            return;
+        }
+    }
+
+    if (PT2PT_REPLACE != record->op) {
+        pt2pt_reduce(record, payload, view, position);
+    } else if (NULL == view.layout) {
+        pt2pt_copy(contiguous, payload, length);
+    } else {
+        pt2pt_view_unpack(view, position, length, payload);
+    }
+}
+
+static void apply_part(pt2pt_peer_t *peer, const pt2pt_record_t *record)
+{
+    const pt2pt_part_t *part = (const pt2pt_part_t *) (record + 1);
+    const char *payload = (const char *) (part + 1);
+    if (0 != (record->action & PT2PT_DEFINES)) {
+        define_layout(&peer->target, record, part, payload);
+        return;
+    }
+
+    pt2pt_view_t view = {
+        peer->window->base + record->offset,
+        PT2PT_CONTIGUOUS == part->slot ? NULL : peer->target.catalog.slots[part->slot],
+    };
+    if (peer->window->dynamic && !is_attached(peer, &view, part->position, part->total)) {
+        reject(peer, record);
+    } else if (0 != (record->action & PT2PT_DIRECT)) {
+        begin_transfer(record->action,
+                       (pt2pt_transfer_t){.peer = peer,
+                                          .data = (void *) (view.base + part->position),
+                                          .length = record->length,
+                                          .finished = on_transfer_finished});
+    } else {
+        access_memory(peer, record, payload, view, part->position);
+    }
+}
+
+static inline void apply_whole(pt2pt_peer_t *peer, const pt2pt_record_t *record)
+{
+    pt2pt_view_t view = {peer->window->base + record->offset, NULL};
+    if (peer->window->dynamic && !is_attached(peer, &view, 0, record->length)) {
+        reject(peer, record);
+    } else {
+        access_memory(peer, record, (const char *) (record + 1), view, 0);
+    }
+}
+
+void pt2pt_apply(pt2pt_peer_t *peer, const char *records, size_t length)
+{
+    for (const char *end = records + length; records < end;) {
+        const pt2pt_record_t *record = (const pt2pt_record_t *) records;
+        records += sizeof *record;
+        records += pt2pt_padded(pt2pt_payload_length(record->action, record->length));
+        if (0 != (record->action & PT2PT_PART)) {
+            records += sizeof(pt2pt_part_t);
+            apply_part(peer, record);
+        } else {
+            apply_whole(peer, record);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+#include "ompi/mca/osc/pt2pt/channel.h"
+
+#include <stdlib.h>
+
+#include "ompi/mca/pml/pml.h"
+
+#include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/osc/pt2pt/component.h"
+#include "ompi/mca/osc/pt2pt/origin.h"
+#include "ompi/mca/osc/pt2pt/target.h"
+
+enum { MOST_SPARES = 32 };
+
+static pt2pt_message_t *spares;
+static size_t spare_count;
+
+/* A lost message would leave a window half updated, with no call to report that to. */
+static void require(int status)
+{
+    if (OMPI_SUCCESS != status) {
+        reprise_fatal("the PML failed to carry a one-sided message (error %d). Check that every "
+                      "process of the window is alive and reachable with the chosen BTLs.",
+                      status);
+    }
+}
+
+pt2pt_message_t *pt2pt_message_new(void)
+{
+    pt2pt_message_t *message = spares;
+    if (NULL != message) {
+        spares = message->next_spare;
+        spare_count--;
+    } else {
+        message = reprise_must_have(malloc(sizeof *message));
+    }
+    message->length = 0;
+    return message;
+}
+
+static void recycle(pt2pt_message_t *message)
+{
+    if (MOST_SPARES == spare_count) {
+        free(message);
+    } else {
+        message->next_spare = spares;
+        spares = message;
+        spare_count++;
+    }
+}
+
+void pt2pt_channel_finalize(void)
+{
+    while (0 != spare_count) {
+        free(pt2pt_message_new());
+    }
+}
+
+static void retire(pt2pt_watch_t *watch)
+{
+    require(watch->request->req_status.MPI_ERROR);
+    pt2pt_watch_end(watch);
+    ompi_request_free(&watch->request);
+}
+
+static void on_message_sent(pt2pt_watch_t *watch)
+{
+    pt2pt_message_t *message = REPRISE_CONTAINER_OF(watch, pt2pt_message_t, watch);
+    retire(watch);
+    message->window->sending--;
+    recycle(message);
+}
+
+void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
+{
+    pt2pt_window_t *window = peer->window;
+    pt2pt_watch_t *watch = &message->watch;
+
+    require(MCA_PML_CALL(isend(&message->header, sizeof message->header + message->length, MPI_BYTE,
+                               peer->rank, PT2PT_TAG_BATCH, MCA_PML_BASE_SEND_STANDARD,
+                               window->comm, &watch->request)));
+    pt2pt_counters.messages++;
+
+    /* Whether a send finishes at once is chance, which a logger must see as a step. */
+    if (&ompi_request_empty == watch->request && NULL == reprise_parts.logger) {
+        recycle(message);
+        return;
+    }
+    message->window = window;
+    window->sending++;
+    watch->finished = on_message_sent;
+    pt2pt_watch_begin(watch);
+}
+
+bool pt2pt_channel_is_idle(const void *window)
+{
+    return 0 == ((const pt2pt_window_t *) window)->sending;
+}
+
+typedef struct {
+    pt2pt_watch_t watch;
+    pt2pt_transfer_t transfer;
+} watched_transfer_t;
+
+static void on_transfer_finished(pt2pt_watch_t *watch)
+{
+    watched_transfer_t *watched = REPRISE_CONTAINER_OF(watch, watched_transfer_t, watch);
+    const size_t received = watch->request->req_status._ucount;
+    retire(watch);
+    watched->transfer.finished(&watched->transfer, received);
+    free(watched);
+}
+
+/* Returns the place for the transfer's request. */
+static ompi_request_t **watch_transfer(const pt2pt_transfer_t *transfer)
+{
+    watched_transfer_t *watched = reprise_must_have(malloc(sizeof *watched));
+    *watched = (watched_transfer_t){{.finished = on_transfer_finished}, *transfer};
+    pt2pt_watch_begin(&watched->watch);
+    return &watched->watch.request;
+}
+
+void pt2pt_transfer_send(const pt2pt_transfer_t *transfer)
+{
+    require(MCA_PML_CALL(isend(transfer->data, transfer->length, MPI_BYTE, transfer->peer->rank,
+                               transfer->tag, MCA_PML_BASE_SEND_STANDARD,
+                               transfer->peer->window->comm, watch_transfer(transfer))));
+}
+
+void pt2pt_transfer_receive(const pt2pt_transfer_t *transfer)
+{
+    require(
+        MCA_PML_CALL(irecv(transfer->data, transfer->length, MPI_BYTE, transfer->peer->rank,
+                           transfer->tag, transfer->peer->window->comm, watch_transfer(transfer))));
+}
+
+static void listen_for_messages(pt2pt_watch_t *watch)
+{
+    watch->request->req_state = OMPI_REQUEST_INACTIVE;
+    require(watch->request->req_start(1, &watch->request));
+}
+
+static void on_message_arrived(pt2pt_watch_t *watch)
+{
+    pt2pt_window_t *window = REPRISE_CONTAINER_OF(watch, pt2pt_window_t, inbox_watch);
+    const ompi_status_public_t *status = &watch->request->req_status;
+    require(status->MPI_ERROR);
+
+    pt2pt_peer_t *peer = pt2pt_peer(window, status->MPI_SOURCE);
+    const size_t length = status->_ucount - sizeof(pt2pt_header_t);
+    if (0 != (window->inbox->flags & PT2PT_REPLY)) {
+        pt2pt_origin_take_reply(peer, window->inbox, length);
+    } else {
+        pt2pt_target_take_batch(peer, window->inbox, length);
+    }
+    listen_for_messages(watch);
+}
+
+void pt2pt_channel_open(pt2pt_window_t *window)
+{
+    pt2pt_watch_t *watch = &window->inbox_watch;
+    window->inbox = reprise_must_have(malloc(PT2PT_BATCH_SIZE));
+    require(MCA_PML_CALL(irecv_init(window->inbox, PT2PT_BATCH_SIZE, MPI_BYTE, MPI_ANY_SOURCE,
+                                    PT2PT_TAG_BATCH, window->comm, &watch->request)));
+    listen_for_messages(watch);
+    watch->finished = on_message_arrived;
+    pt2pt_watch_begin(watch);
+}
+
+void pt2pt_channel_close(pt2pt_window_t *window)
+{
+    pt2pt_watch_t *watch = &window->inbox_watch;
+    pt2pt_watch_end(watch);
+    ompi_request_cancel(watch->request);
+    ompi_request_free(&watch->request);
+    free(window->inbox);
+}

@@ -1,0 +1,105 @@
+#include "ompi/mca/osc/pt2pt/component.h"
+
+#include "ompi/mca/osc/osc.h"
+
+#include "ompi/mca/common/reprise/transports.h"
+#include "ompi/mca/osc/pt2pt/channel.h"
+#include "ompi/mca/osc/pt2pt/datatype.h"
+#include "ompi/mca/osc/pt2pt/hints.h"
+#include "ompi/mca/osc/pt2pt/thread.h"
+#include "ompi/mca/osc/pt2pt/window.h"
+
+/* osc/sm bids 100 for the windows that it can make. */
+enum { DECLINE = -1, BELOW_SM = 90, ABOVE_ALL = 200 };
+
+pt2pt_counters_t pt2pt_counters;
+
+REPRISE_EXPORT extern ompi_osc_base_component_t mca_osc_pt2pt_component;
+
+static int register_component(void)
+{
+    const mca_base_component_t *self = &mca_osc_pt2pt_component.osc_version;
+
+    pt2pt_thread_wanted = false;
+    (void) mca_base_component_var_register(
+        self, "progress_thread",
+        "Serve one-sided operations from a thread while the program computes. It turns on Open "
+        "MPI's locks, and cannot be used with logging",
+        MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY,
+        &pt2pt_thread_wanted);
+
+    reprise_counter_register(self, "windows", "Windows made", &pt2pt_counters.windows);
+    reprise_counter_register(self, "operations", "Puts, gets and accumulates of every kind issued",
+                             &pt2pt_counters.operations);
+    reprise_counter_register(self, "messages", "Batches and replies sent",
+                             &pt2pt_counters.messages);
+    reprise_counter_register(self, "direct_transfers",
+                             "Puts and gets issued that moved with no staging copy",
+                             &pt2pt_counters.direct_transfers);
+    reprise_counter_register(self, "layouts_sent", "Descriptions of target datatypes sent",
+                             &pt2pt_counters.layouts_sent);
+    reprise_counter_register(self, "batches_served", "Batches run as a target",
+                             &pt2pt_counters.batches_served);
+    return OMPI_SUCCESS;
+}
+
+static int open_component(void)
+{
+    pt2pt_thread_prepare();
+    return OMPI_SUCCESS;
+}
+
+static int init_component(bool progress_threads, bool mpi_threads)
+{
+    (void) progress_threads, (void) mpi_threads;
+    return OMPI_SUCCESS;
+}
+
+static int finalize_component(void)
+{
+    pt2pt_channel_finalize();
+    pt2pt_datatype_finalize();
+    return OMPI_SUCCESS;
+}
+
+static int bid(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *comm,
+               opal_info_t *info, int flavor)
+{
+    (void) base, (void) size, (void) unit, (void) comm, (void) info;
+
+    /* Done here so that the windows that are left to osc/sm keep their hints too. */
+    pt2pt_hints_subscribe(win);
+
+    if (MPI_WIN_FLAVOR_SHARED == flavor) {
+        return DECLINE;
+    }
+    const bool sm_may = MPI_WIN_FLAVOR_ALLOCATE == flavor && NULL == reprise_parts.logger &&
+                        reprise_shared_memory_allowed() &&
+                        !ompi_group_have_remote_peers(win->w_group);
+    return sm_may ? BELOW_SM : ABOVE_ALL;
+}
+
+static int make_window(ompi_win_t *win, void **base, size_t size, int unit,
+                       ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
+{
+    (void) info;
+    pt2pt_thread_check();
+    *model = MPI_WIN_UNIFIED;
+    return pt2pt_window_create(win, base, size, unit, comm, flavor);
+}
+
+ompi_osc_base_component_t mca_osc_pt2pt_component = {
+    .osc_version =
+        {
+            OMPI_OSC_BASE_VERSION_3_0_0,
+            .mca_component_name = "pt2pt",
+            MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                                  OMPI_RELEASE_VERSION),
+            .mca_open_component = open_component,
+            .mca_register_component_params = register_component,
+        },
+    .osc_init = init_component,
+    .osc_query = bid,
+    .osc_select = make_window,
+    .osc_finalize = finalize_component,
+};

@@ -1,0 +1,91 @@
+#include "ompi/mca/osc/pt2pt/thread.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+
+#include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/osc/pt2pt/agent.h"
+#include "ompi/mca/osc/pt2pt/component.h"
+#include "ompi/runtime/mpiruntime.h"
+
+enum { POLLS_BEFORE_NAP = 16, SHORTEST_NAP_NS = 20 * 1000, LONGEST_NAP_NS = 500 * 1000 };
+
+bool pt2pt_thread_wanted;
+
+static pthread_t thread;
+static atomic_bool stopping;
+
+void pt2pt_thread_prepare(void)
+{
+    if (pt2pt_thread_wanted) {
+        opal_set_using_threads(true);
+        ompi_mpi_thread_multiple = true;
+    }
+}
+
+void pt2pt_thread_check(void)
+{
+    if (pt2pt_thread_wanted && NULL != reprise_parts.logger) {
+        reprise_fatal("the RMA progress thread cannot be logged, because it changes a window at "
+                      "any moment. Set osc_pt2pt_progress_thread to 0.");
+    }
+}
+
+static reprise_counter_t activity(void)
+{
+    pt2pt_agent_lock();
+    const reprise_counter_t count = pt2pt_counters.batches_served + pt2pt_counters.messages;
+    pt2pt_agent_unlock();
+    return count;
+}
+
+/* It shares a core with the program, so it naps, and for longer while nothing comes. */
+static void *serve(void *unused)
+{
+    struct timespec nap = {.tv_nsec = SHORTEST_NAP_NS};
+    while (!atomic_load(&stopping)) {
+        const reprise_counter_t before = activity();
+        for (int i = 0; i < POLLS_BEFORE_NAP; i++) {
+            opal_progress();
+        }
+        if (activity() != before) {
+            nap.tv_nsec = SHORTEST_NAP_NS;
+        } else {
+            nanosleep(&nap, NULL);
+            nap.tv_nsec = 2 * nap.tv_nsec < LONGEST_NAP_NS ? 2 * nap.tv_nsec : LONGEST_NAP_NS;
+        }
+    }
+    return unused;
+}
+
+void pt2pt_thread_start(void)
+{
+    if (!pt2pt_thread_wanted) {
+        return;
+    }
+
+    /* The program's signals belong to its own threads. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    atomic_store(&stopping, false);
+    const int error = pthread_create(&thread, NULL, serve, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (0 != error) {
+        reprise_fatal("cannot start the RMA progress thread: %s. Raise `ulimit -u`, or set "
+                      "osc_pt2pt_progress_thread to 0.",
+                      strerror(error));
+    }
+    pthread_setname_np(thread, "reprise-rma");
+}
+
+void pt2pt_thread_stop(void)
+{
+    if (pt2pt_thread_wanted) {
+        atomic_store(&stopping, true);
+        pthread_join(thread, NULL);
+    }
+}

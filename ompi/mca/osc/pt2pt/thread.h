@@ -1,0 +1,16 @@
+/* The optional thread that serves origins while this process computes. */
+#pragma once
+
+#include <stdbool.h>
+
+extern bool pt2pt_thread_wanted;
+
+/* Turns on Open MPI's locks. Must come before the PML is chosen. */
+void pt2pt_thread_prepare(void);
+
+/* Ends the job if the thread is wanted and cannot be had. */
+void pt2pt_thread_check(void);
+
+/* These do nothing unless the thread is wanted. */
+void pt2pt_thread_start(void);
+void pt2pt_thread_stop(void);
