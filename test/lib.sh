@@ -10,6 +10,8 @@ set -u -o pipefail
 . "${REPRISE_BUILD:-$PWD}/test/config.sh" || exit 1
 # shellcheck source=test/lib_hosts.sh
 . "$SOURCE/test/lib_hosts.sh"
+# shellcheck source=test/lib_docs.sh
+. "$SOURCE/test/lib_docs.sh"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
 readonly SKIPPED=77
@@ -73,10 +75,10 @@ skip() {
     exit "$SKIPPED"
 }
 
-# launcher TRANSPORT RANKS: sets the array LAUNCHER to the mpirun command for shm, tcp or hosts.
+# launcher TRANSPORT [RANKS]: sets the array LAUNCHER to the mpirun command for shm, tcp or hosts.
 launcher() {
     LAUNCHER=(timeout -k 5 "$TIME_LIMIT" "$MPIRUN" --oversubscribe --bind-to none
-        --mca mpi_yield_when_idle 1 -n "$2")
+        --mca mpi_yield_when_idle 1 ${2:+-n "$2"})
     case $1 in
     shm) LAUNCHER+=(--mca btl_tcp_if_include lo) ;;
     tcp) LAUNCHER+=(--mca btl_tcp_if_include lo --mca btl 'self,tcp') ;;

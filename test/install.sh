@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# What an installation does, wherever it lies and whoever uses it.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+doctor_reports() {
+    OMPI_MCA_btl_tcp_if_include=lo TMPDIR=$PWD reprise doctor | tee report
+    expect_equal 3 "$(grep -Ec '^(pml/custom|osc/pt2pt|vprotocol/pessimist) +ran$' report)"
+    expect_match '^shared memory +usable' report
+    expect_match '^single copy ' report
+    expect_equal '' "$(find . -name 'reprise-doctor*')"
+}
+
+doctor_sees_settings() {
+    export OMPI_MCA_btl_tcp_if_include=lo
+    OMPI_MCA_btl=self,tcp reprise doctor >report
+    expect_match '^shared memory +not used' report
+    expect_match '^single copy +not used' report
+    OMPI_MCA_pml=ob1 expect_failure '^pml/custom +DID NOT RUN' reprise doctor
+}
+
+# selects_by_name TRANSPORT MPIRUN-OPTION...
+selects_by_name() {
+    eval "$(reprise env)"
+    "$MPICC" "$SOURCE/examples/hash_table.c" -o app
+    launch_counted "$1" 2 --mca pml custom "${@:2}" ./app >output
+    expect_match '^500 keys, counted 1000 times$' output
+    expect_no_match '^[^r]' counters
+}
+
+writes_only_under_its_prefix() {
+    expect_equal '' "$(find "$BUILD/stage" ! -type d ! -path "$STAGE/*")"
+}
+
+leaves_other_jobs_alone() {
+    "$MPICC" "$SOURCE/examples/halo.c" -o app
+    eval "$(reprise env)"
+    launch shm 2 --mca pml_custom_report 1 ./app >output 2>&1
+    expect_match '^total heat 1000' output
+    expect_no_match 'pml_custom_messages_sent' output
+}
+
+can_be_moved() {
+    local tool
+    tool=$(command -v reprise)
+    cp -a "$STAGE" "Résumé's prefix"
+    PATH="$PWD/Résumé's prefix/$(dirname "${tool#"$STAGE"}"):$PATH"
+    eval "$(reprise env)"
+    [[ ${OMPI_MCA_mca_base_component_path:?} == "$(pwd -P)/Résumé's prefix/"* ]]
+    doctor_reports
+}
+
+explains_missing_components() {
+    cp "$(command -v reprise)" .
+    expect_failure 'cannot find .*make install' ./reprise run true
+}
+
+test_case "doctor finds all three components" doctor_reports
+test_case "doctor reports what settings turn off" doctor_sees_settings
+on_both "--mca pml custom, after env," selects_by_name
+on_both "--mca pml custom --mca osc pt2pt, after env," selects_by_name --mca osc pt2pt
+test_case "make install writes only under the prefix" writes_only_under_its_prefix
+test_case "jobs that do not ask for us do not get us" leaves_other_jobs_alone
+test_case "it can be moved, to a path with a space and a quote" can_be_moved
+test_case "the command alone says what it lacks" explains_missing_components
