@@ -6,6 +6,7 @@
 #include "tools/reprise/verb.h"
 
 extern const verb_t run_verb;
+extern const verb_t inspect_verb;
 extern const verb_t env_verb;
 extern const verb_t doctor_verb;
 
@@ -13,6 +14,7 @@ extern const verb_t doctor_verb;
 /* clang-format off */
 static const verb_t *const verbs[] = {
     &run_verb,
+    &inspect_verb,
     &env_verb,
     &doctor_verb,
     NULL,

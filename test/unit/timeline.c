@@ -1,0 +1,241 @@
+/* Seeded random runs are written as logs. Inspect must find their totals and pair their messages.
+ */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
+#include "tools/reprise/inspect/stretch.h"
+#include "tools/reprise/inspect/words.h"
+
+enum { RANKS = 5, MESSAGES = 600, SEEDS = 20, ANY = -1 };
+
+/* A message's length is its index, which tells it from the others in the timeline. */
+typedef struct {
+    int sender, receiver;
+    event_t send;
+    bool is_taken, is_wildcard, is_seen;
+} message_t;
+
+static char directory[] = "/tmp/reprise-timeline.XXXXXX";
+static event_writer_t calls[RANKS], matches[RANKS];
+static message_t messages[MESSAGES];
+static unsigned short random_state[3];
+
+static int below(int limit)
+{
+    return (int) (nrand48(random_state) % limit);
+}
+
+static void start_run(unsigned short seed)
+{
+    random_state[0] = random_state[1] = random_state[2] = seed;
+    for (int rank = 0; rank < RANKS; rank++) {
+        const log_place_t place = {directory, seed, rank};
+        log_info_write(&(log_info_t){.place = place, .size = RANKS});
+        event_writer_init(&calls[rank], &place, LOG_CALLS);
+        event_writer_init(&matches[rank], &place, LOG_MATCHES);
+    }
+}
+
+static void end_run(survey_t *survey)
+{
+    survey_free(survey);
+    for (int rank = 0; rank < RANKS; rank++) {
+        event_writer_finish(&calls[rank]);
+        event_writer_finish(&matches[rank]);
+        free(calls[rank].segments.stream.directory);
+        free(matches[rank].segments.stream.directory);
+        assert_true(log_delete_rank(directory, rank));
+    }
+}
+
+static void add_call(int rank, event_t event)
+{
+    event_writer_append(&calls[rank], event);
+}
+
+static void add_outcome(int rank, event_kind_t kind, int source)
+{
+    const uint64_t distance = calls[rank].base - matches[rank].base;
+    event_writer_append(&matches[rank], (event_t){kind, .peer = source, .value = distance});
+}
+
+static void send_message(int index)
+{
+    message_t *message = &messages[index];
+    *message = (message_t){.sender = below(RANKS), .receiver = below(RANKS)};
+    message->send = (event_t){below(2) ? EVENT_SEND : EVENT_ISEND, (uint32_t) below(2),
+                              message->receiver, below(3), (uint64_t) index};
+    add_call(message->sender, message->send);
+}
+
+/* MPI gives a receive the oldest message that fits it. */
+static message_t *oldest_like(const message_t *wanted, int tag)
+{
+    message_t *message = messages;
+    while (message->is_taken || message->sender != wanted->sender ||
+           message->receiver != wanted->receiver || message->send.comm != wanted->send.comm ||
+           (ANY != tag && message->send.tag != tag)) {
+        message++;
+    }
+    return message;
+}
+
+static void receive_like(const message_t *wanted)
+{
+    static const event_kind_t ways[] = {EVENT_RECV, EVENT_MPROBE, EVENT_WAIT, EVENT_WAIT_ALL};
+    const event_kind_t way = ways[below(4)];
+    const int rank = wanted->receiver;
+    const int tag = below(2) ? ANY : wanted->send.tag;
+    message_t *message = oldest_like(wanted, tag);
+    event_t receive = {EVENT_IRECV, wanted->send.comm, wanted->sender, tag, MESSAGES};
+
+    if (0 == below(8)) {
+        add_call(rank, receive);
+        add_outcome(rank, EVENT_CANCELLED, 0);
+    }
+    message->is_taken = true;
+    message->is_wildcard = below(2);
+    receive.peer = message->is_wildcard ? ANY : wanted->sender;
+    receive.kind = EVENT_RECV == way || EVENT_MPROBE == way ? way : EVENT_IRECV;
+    add_call(rank, receive);
+    if (message->is_wildcard && EVENT_MPROBE == way) {
+        add_call(rank, (event_t){EVENT_CHOSEN, .peer = wanted->sender});
+    } else if (message->is_wildcard) {
+        add_outcome(rank, EVENT_MATCH, wanted->sender);
+    }
+    if (EVENT_IRECV == receive.kind) {
+        add_call(rank, (event_t){.kind = EVENT_POLL});
+        add_call(rank, (event_t){way, .value = 1});
+    }
+}
+
+static void run_randomly(void)
+{
+    for (int sent = 0, taken = 0; taken < MESSAGES;) {
+        if (sent < MESSAGES && (sent == taken || below(2))) {
+            send_message(sent++);
+            continue;
+        }
+        int index = below(sent);
+        while (messages[index].is_taken) {
+            index = (index + 1) % sent;
+        }
+        receive_like(&messages[index]);
+        taken++;
+    }
+}
+
+static void check_mark(const mark_t *mark, void *context)
+{
+    uint64_t *next_steps = context;
+    assert_true(mark->at.step >= next_steps[mark->at.rank]);
+    next_steps[mark->at.rank] = mark->at.step + 1;
+    if (MARK_RECEIVE == mark->kind) {
+        message_t *message = &messages[mark->call.value];
+        assert_false(message->is_seen);
+        message->is_seen = true;
+        assert_int_equal(message->sender, mark->sent.rank);
+        assert_int_equal(message->receiver, mark->at.rank);
+        assert_int_equal(message->is_wildcard, mark->is_wildcard);
+        assert_true(mark->sent.step < mark->at.step);
+    }
+}
+
+static void pairs_every_message(void **state)
+{
+    (void) state;
+    for (int seed = 1; seed <= SEEDS; seed++) {
+        uint64_t next_steps[RANKS] = {0};
+        uint64_t bytes_in[RANKS] = {0};
+
+        start_run(seed);
+        run_randomly();
+        survey_t survey = survey_take(directory, 2);
+        timeline_walk(&survey, check_mark, next_steps);
+        for (int i = 0; i < MESSAGES; i++) {
+            assert_true(messages[i].is_seen);
+            bytes_in[messages[i].receiver] += i;
+        }
+        for (int rank = 0; rank < RANKS; rank++) {
+            assert_int_equal(bytes_in[rank], survey.ranks[rank].bytes_in);
+            assert_int_equal(calls[rank].count, survey.ranks[rank].events);
+            assert_int_equal(calls[rank].count - 1, survey.ranks[rank].last_calls[1].number);
+        }
+        end_run(&survey);
+    }
+}
+
+static void centres_the_stretch(void **state)
+{
+    (void) state;
+    start_run(1);
+    for (int i = 0; i < 100; i++) {
+        add_call(1, (event_t){.kind = EVENT_SEND});
+    }
+    survey_t survey = survey_take(directory, 0);
+    const uint64_t cases[][2] = {{0, 0}, {50, 45}, {99, 91}, {UINT64_MAX, 91}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const stretch_t stretch = stretch_around(&survey, 1, cases[i][0], 10);
+        assert_int_equal(cases[i][1], stretch.first);
+        free(stretch.marks);
+    }
+    end_run(&survey);
+}
+
+/* Taken one at a time, these would outlast any time limit. */
+static void skips_runs_of_polls(void **state)
+{
+    const uint64_t polls = UINT64_C(1) << 46;
+    (void) state;
+    start_run(1);
+    add_call(0, (event_t){.kind = EVENT_POLL});
+    segment_writer_header(&calls[0].segments)->tally = polls * EVENT_TALLY_UNIT;
+
+    survey_t survey = survey_take(directory, 5);
+    assert_int_equal(polls, survey.ranks[0].polls);
+    assert_int_equal(1, survey.ranks[0].last_call_count);
+    assert_int_equal(polls, survey.ranks[0].last_calls[0].repeats);
+    end_run(&survey);
+}
+
+static void expect_quoted(const char *expected, const char *text, quoting_t quoting)
+{
+    char printed[64] = "";
+    FILE *out = fmemopen(printed, sizeof printed, "w");
+    print_quoted(out, text, quoting);
+    assert_int_equal(0, fclose(out));
+    assert_string_equal(expected, printed);
+}
+
+static void quotes_any_bytes(void **state)
+{
+    (void) state;
+    expect_quoted("é\\u0022\\u005c\\u000a€😀", "é\"\\\n€😀", QUOTE_FOR_JSON);
+    expect_quoted("&#60;é&#38;", "<é&", QUOTE_FOR_XML);
+    expect_quoted("\ufffd[0m", "\033[0m", QUOTE_FOR_TERMINAL);
+    expect_quoted("\ufffd \ufffd\ufffd \ufffd\ufffd\ufffd", "\xe9 \xc0\xaf \xed\xa0\x80",
+                  QUOTE_FOR_JSON);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(pairs_every_message),
+        cmocka_unit_test(centres_the_stretch),
+        cmocka_unit_test(skips_runs_of_polls),
+        cmocka_unit_test(quotes_any_bytes),
+    };
+    if (NULL == mkdtemp(directory)) {
+        return EXIT_FAILURE;
+    }
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return 0 == rmdir(directory) ? failures : EXIT_FAILURE;
+}

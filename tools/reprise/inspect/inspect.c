@@ -1,0 +1,139 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/reprise/errors.h"
+#include "tools/reprise/inspect/diagram.h"
+#include "tools/reprise/inspect/report.h"
+#include "tools/reprise/verb.h"
+
+enum { MOST_LAST_CALLS = 1000000, MOST_STEPS = 100000 };
+
+static const char *json;
+static const char *svg;
+static const char *last;
+static const char *rank;
+static const char *event;
+static const char *steps;
+
+static long long integer_or(const char *option, const char *text, long long otherwise,
+                            long long least, long long most)
+{
+    return NULL == text ? otherwise : option_integer(option, text, least, most);
+}
+
+static uint64_t chosen_event(const rank_survey_t *chosen)
+{
+    if (NULL != event && 0 == strcmp(event, "end")) {
+        return UINT64_MAX;
+    }
+    const long long most = chosen->events < LLONG_MAX ? (long long) chosen->events : LLONG_MAX;
+    return (uint64_t) integer_or("--event", event, 0, 0, most);
+}
+
+static void write_diagram(const survey_t *survey)
+{
+    const int centre = (int) integer_or("--rank", rank, 0, 0, survey->size - 1);
+    const uint64_t width = (uint64_t) integer_or("--steps", steps, 40, 1, MOST_STEPS);
+
+    for (int number = 0; number < survey->size; number++) {
+        if (survey->ranks[number].is_trimmed) {
+            die("snapshots have trimmed the log of rank %d, so its messages cannot be paired. For "
+                "a "
+                "diagram, use `reprise record`.",
+                number);
+        }
+        if (LOG_OK != survey->ranks[number].error.status) {
+            note("%s", survey->ranks[number].error.text);
+        }
+    }
+
+    stretch_t stretch = stretch_around(survey, centre, chosen_event(&survey->ranks[centre]), width);
+    FILE *out = fopen(svg, "we");
+    if (NULL != out) {
+        diagram_draw(out, survey, &stretch);
+    }
+    if (NULL == out || 0 != fflush(out) || 0 != ferror(out) || 0 != fclose(out)) {
+        die("cannot write %s: %s.", svg, strerror(errno));
+    }
+    free(stretch.marks);
+}
+
+static void check_usage(char **operands)
+{
+    if (NULL == operands[0]) {
+        usage_error("say which directory to inspect.");
+    }
+    if (NULL != operands[1]) {
+        usage_error("inspect takes one directory, and \"%s\" is a second.", operands[1]);
+    }
+    if (NULL != json && NULL != svg) {
+        usage_error("give --json or --svg, not both.");
+    }
+    if (NULL == svg && (NULL != rank || NULL != event || NULL != steps)) {
+        usage_error("--rank, --event and --steps choose what --svg draws.");
+    }
+}
+
+static int inspect(char **operands)
+{
+    check_usage(operands);
+    survey_t survey =
+        survey_take(operands[0], (size_t) integer_or("--last", last, 5, 0, MOST_LAST_CALLS));
+
+    if (NULL != svg) {
+        write_diagram(&survey);
+    } else if (NULL != json) {
+        report_as_json(&survey);
+    } else {
+        report_as_text(&survey);
+    }
+    if (0 != fflush(stdout) || 0 != ferror(stdout)) {
+        die("cannot write the report: %s.", strerror(errno));
+    }
+
+    const bool is_intact = survey_is_intact(&survey);
+    survey_free(&survey);
+    return is_intact ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static const option_t options[] = {
+    {.name = "json", .help = "print the report as JSON", .value = &json},
+    {.name = "last",
+     .argument = "N",
+     .help = "show this many of each rank's last calls (default 5)",
+     .value = &last},
+    {.name = "svg",
+     .argument = "FILE",
+     .help = "draw a space-time diagram instead of the report",
+     .value = &svg},
+    {.name = "rank",
+     .argument = "R",
+     .help = "the rank whose event the diagram is centred on (default 0)",
+     .value = &rank},
+    {.name = "event",
+     .argument = "N",
+     .help = "that event's number, or \"end\" (default 0)",
+     .value = &event},
+    {.name = "steps",
+     .argument = "N",
+     .help = "how many steps of logical time to draw (default 40)",
+     .value = &steps},
+    {0},
+};
+
+const verb_t inspect_verb = {
+    .name = "inspect",
+    .operands = "DIR",
+    .summary = "report on a recording, check it, or draw it",
+    .description = "Reads the whole recording in DIR, and reports how the run ended, each rank's\n"
+                   "events, bytes and last calls, and the traffic between ranks. The exit status\n"
+                   "is 1 if any part of the recording is damaged or missing.\n",
+    .examples = "  reprise inspect log\n"
+                "  reprise inspect log --json\n"
+                "  reprise inspect log --svg crash.svg --rank 2 --event end\n",
+    .options = options,
+    .run = inspect,
+};

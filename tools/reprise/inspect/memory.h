@@ -1,0 +1,27 @@
+/* Allocation that dies when it fails. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "tools/reprise/errors.h"
+
+static inline void *must_have(void *memory)
+{
+    if (NULL == memory) {
+        die("out of memory. Inspect this recording on a machine that has more.");
+    }
+    return memory;
+}
+
+static inline void *allocate_zeroed(size_t count, size_t size)
+{
+    return must_have(calloc(count + 1, size));
+}
+
+/* Makes room for one more item, in an array that has only ever grown by this function. */
+static inline void *grow_by_one(void *items, size_t count, size_t size)
+{
+    const bool is_full = 0 == (count & (count - 1));
+    return is_full ? must_have(reallocarray(items, 2 * count + 1, size)) : items;
+}

@@ -1,0 +1,31 @@
+/* Finds which send each receive got. Once a receive's source is known, MPI leaves no choice. */
+#pragma once
+
+#include "ompi/mca/common/reprise/list.h"
+#include "tools/reprise/inspect/timeline.h"
+
+typedef struct {
+    reprise_list_t in_channel; /* until it has both ends */
+    int tag;
+
+    bool is_sent;
+    moment_t sent;
+    event_t send;
+
+    /* The rest is the receiver's. */
+    reprise_list_t in_rank;
+    uint64_t number;
+    bool is_wildcard;
+} transfer_t;
+
+typedef struct {
+    void *channels;
+} pairing_t;
+
+/* Returns the receive that was waiting for this send, if any. */
+transfer_t *pairing_send(pairing_t *pairing, moment_t sent, const event_t *send);
+
+/* The caller frees the transfer, once it is sent or the pairing has ended. */
+transfer_t *pairing_receive(pairing_t *pairing, int receiver, int source, const event_t *receive);
+
+void pairing_end(pairing_t *pairing);

@@ -1,0 +1,150 @@
+#include "tools/reprise/inspect/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "tools/reprise/inspect/words.h"
+
+enum { WIDEST_MATRIX = 12, HEAVIEST_PAIRS = 16 };
+
+static void print_text(const char *text)
+{
+    print_quoted(stdout, text, QUOTE_FOR_TERMINAL);
+}
+
+static void print_heading(const survey_t *survey)
+{
+    const log_info_t *job = survey->job;
+    const log_text_t arguments = job->texts[LOG_TEXT_ARGUMENTS];
+
+    printf("Program    ");
+    print_text(job->texts[LOG_TEXT_PROGRAM].bytes);
+    for (size_t at = strlen(arguments.bytes) + 1; at < arguments.length;) {
+        printf(" ");
+        print_text(&arguments.bytes[at]);
+        at += strlen(&arguments.bytes[at]) + 1;
+    }
+    printf("\nRecorded   %s, %d rank%s, Open MPI ", phrase_start(job).text, survey->size,
+           1 == survey->size ? "" : "s");
+    print_text(job->texts[LOG_TEXT_OPEN_MPI].bytes);
+    printf(", pml/");
+    print_text(job->texts[LOG_TEXT_PML].bytes);
+    printf(", %s payloads\n", 0 != (job->flags & LOG_HAS_PAYLOADS) ? "with" : "without");
+    printf("Ending     %s\n", phrase_outcome(survey).text);
+}
+
+static void print_integrity(const survey_t *survey)
+{
+    bool is_trimmed = false;
+
+    printf("Integrity  %s\n", survey_is_intact(survey) ? "intact" : "NOT INTACT");
+    for (int number = 0; number < survey->size; number++) {
+        const rank_survey_t *rank = &survey->ranks[number];
+        if (LOG_OK != rank->error.status) {
+            printf("  rank %d: ", number);
+            print_text(rank->error.text);
+            printf("\n");
+        } else if (rank->is_cut) {
+            printf("  rank %d: a file was cut short, and reads up to its last whole record.\n",
+                   number);
+        }
+        is_trimmed |= rank->is_trimmed;
+    }
+    if (is_trimmed) {
+        printf("  Snapshots have trimmed the log. Only the events count from the run's start.\n");
+    }
+}
+
+static void print_ranks(const survey_t *survey)
+{
+    printf("\n%4s %10s %10s %9s %8s %9s %9s %9s %9s  %s\n", "rank", "events", "polls", "wildcards",
+           "clocks", "messages", "sent", "sent to", "log", "ending");
+    for (int number = 0; number < survey->size; number++) {
+        const rank_survey_t *rank = &survey->ranks[number];
+        printf("%4d %10" PRIu64 " %10" PRIu64 " %9" PRIu64 " %8" PRIu64 " %9" PRIu64
+               " %9s %9s %9s  %s\n",
+               number, rank->events, rank->polls, rank->wildcard_matches, rank->clock_readings,
+               rank->messages_out, phrase_bytes(rank->bytes_out).text,
+               phrase_bytes(rank->bytes_in).text, phrase_bytes(rank->disk_bytes).text,
+               phrase_ending(rank).text);
+    }
+}
+
+static void print_matrix(const survey_t *survey)
+{
+    printf("\nTraffic, from each row's rank to each column's\n%4s", "");
+    for (int receiver = 0; receiver < survey->size; receiver++) {
+        printf(" %9d", receiver);
+    }
+    for (int sender = 0; sender < survey->size; sender++) {
+        const rank_survey_t *rank = &survey->ranks[sender];
+        size_t next = 0;
+        printf("\n%4d", sender);
+        for (int receiver = 0; receiver < survey->size; receiver++) {
+            const bool sent =
+                next < rank->traffic_count && rank->traffic[next].receiver == receiver;
+            printf(" %9s", sent ? phrase_bytes(rank->traffic[next++].bytes).text : "-");
+        }
+    }
+    printf("\n");
+}
+
+static void print_heaviest_pairs(const survey_t *survey)
+{
+    struct {
+        int sender;
+        const traffic_t *traffic;
+    } heaviest[HEAVIEST_PAIRS + 1];
+    size_t count = 0;
+    size_t pairs = 0;
+
+    for (int sender = 0; sender < survey->size; sender++) {
+        const rank_survey_t *rank = &survey->ranks[sender];
+        for (size_t i = 0; i < rank->traffic_count; i++, pairs++) {
+            size_t place = count;
+            for (; place > 0 && heaviest[place - 1].traffic->bytes < rank->traffic[i].bytes;
+                 place--) {
+                heaviest[place] = heaviest[place - 1];
+            }
+            heaviest[place].sender = sender;
+            heaviest[place].traffic = &rank->traffic[i];
+            count += count < HEAVIEST_PAIRS;
+        }
+    }
+    printf("\nTraffic of the heaviest %zu pairs of %zu; --json lists all\n%6s %6s %10s %9s\n",
+           count, pairs, "from", "to", "messages", "bytes");
+    for (size_t i = 0; i < count; i++) {
+        const traffic_t *traffic = heaviest[i].traffic;
+        printf("%6d %6d %10" PRIu64 " %9s\n", heaviest[i].sender, traffic->receiver,
+               traffic->messages, phrase_bytes(traffic->bytes).text);
+    }
+}
+
+static void print_last_calls(const survey_t *survey)
+{
+    for (int number = 0; number < survey->size; number++) {
+        const rank_survey_t *rank = &survey->ranks[number];
+        if (rank->last_call_count > 0) {
+            printf("\nLast calls of rank %d, on ", number);
+            print_text(rank->info.texts[LOG_TEXT_HOST].bytes);
+            printf("\n");
+        }
+        for (size_t i = 0; i < rank->last_call_count; i++) {
+            const call_t *call = &rank->last_calls[i];
+            printf("%12" PRIu64 "  %s\n", call->number, phrase_call(call).text);
+        }
+    }
+}
+
+void report_as_text(const survey_t *survey)
+{
+    print_heading(survey);
+    print_integrity(survey);
+    print_ranks(survey);
+    if (survey->size <= WIDEST_MATRIX) {
+        print_matrix(survey);
+    } else {
+        print_heaviest_pairs(survey);
+    }
+    print_last_calls(survey);
+}

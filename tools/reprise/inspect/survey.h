@@ -1,0 +1,52 @@
+/* What a recording holds, found by reading all of it once. That is also its check of integrity. */
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/core/event.h"
+#include "ompi/mca/vprotocol/pessimist/core/info.h"
+
+typedef struct {
+    int receiver;
+    uint64_t messages;
+    uint64_t bytes;
+} traffic_t;
+
+typedef struct {
+    event_t event;
+    uint64_t number;
+    uint64_t repeats; /* more than 1 for a run of polls */
+} call_t;
+
+typedef struct {
+    log_info_t info;
+    bool has_info;
+    log_error_t error; /* the first that was met */
+    bool is_cut;       /* a file has lost its end */
+    bool is_trimmed;   /* a snapshot has dropped the beginning, which the totals then lack */
+
+    uint64_t events; /* the number after that of the last call */
+    uint64_t polls;
+    uint64_t receives;
+    uint64_t wildcard_matches;
+    uint64_t clock_readings;
+    uint64_t disk_bytes;
+    uint64_t messages_out, bytes_out;
+    uint64_t messages_in, bytes_in;
+
+    traffic_t *traffic; /* by ascending receiver, with none that got nothing */
+    size_t traffic_count;
+    call_t *last_calls; /* oldest first */
+    size_t last_call_count;
+} rank_survey_t;
+
+typedef struct {
+    const char *directory;
+    const log_info_t *job; /* that of the first rank that has one */
+    int size;
+    rank_survey_t *ranks;
+} survey_t;
+
+/* Dies if no rank's log can be read. Lesser faults show in each rank's `error`. */
+survey_t survey_take(const char *directory, size_t last_calls);
+void survey_free(survey_t *survey);
+
+bool survey_is_intact(const survey_t *survey);
