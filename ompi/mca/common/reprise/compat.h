@@ -7,6 +7,3 @@
 
 /* This process's rank in its job, or -1 before the runtime has named it. */
 REPRISE_EXPORT int reprise_world_rank(void);
-
-/* Ends the job unless the running Open MPI is of the series that `component` was built for. */
-REPRISE_EXPORT void reprise_require_host_series(const char *component);

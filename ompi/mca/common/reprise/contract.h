@@ -86,9 +86,13 @@ typedef struct {
      * is not copied, and stays in place until a receive has taken it. */
     void (*inject)(const reprise_message_t *message);
 
+    /* Narrows a receive that is still posted to one source, keeping its place in the order. With
+     * MPI_PROC_NULL it matches nothing, but can be cancelled. It holds for this start only. */
+    void (*redirect)(struct ompi_request_t *receive, int source);
+
     /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
-     * Requests stay pending, and new sends queue up. May be repeated. */
-    void (*detach)(struct ompi_proc_t *peer);
+     * Requests stay pending, and new sends queue up, numbered from `logged`. May be repeated. */
+    void (*detach)(struct ompi_proc_t *peer, uint64_t logged);
     /* Valid at any time. The caller frees `unfinished`. */
     void (*receipt)(struct ompi_proc_t *peer, reprise_receipt_t *receipt);
     /* Resumes traffic, once both sides have detached and swapped the receipts taken after that.

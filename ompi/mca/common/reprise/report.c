@@ -11,11 +11,12 @@ static void report(const char *format, va_list arguments)
     char text[4096];
     (void) vsnprintf(text, sizeof text, format, arguments);
 
+    /* One write, so that ranks do not interleave; fprintf to stderr may make several. */
     const int rank = reprise_world_rank();
     if (rank < 0) {
-        (void) fprintf(stderr, "reprise: %s\n", text);
+        (void) dprintf(STDERR_FILENO, "reprise: %s\n", text);
     } else {
-        (void) fprintf(stderr, "reprise: rank %d: %s\n", rank, text);
+        (void) dprintf(STDERR_FILENO, "reprise: rank %d: %s\n", rank, text);
     }
 }
 

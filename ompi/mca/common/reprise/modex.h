@@ -1,0 +1,16 @@
+/* Small records that each process publishes through PMIx at start-up, for others to look up. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "ompi/mca/common/reprise/export.h"
+
+struct ompi_proc_t;
+
+/* Works until Open MPI commits, which it does right after selecting the PML. */
+REPRISE_EXPORT bool reprise_modex_publish(const char *key, const void *record, size_t size);
+
+/* False unless `proc` published a record of this size. */
+REPRISE_EXPORT bool reprise_modex_fetch(struct ompi_proc_t *proc, const char *key, void *record,
+                                        size_t size);

@@ -1,0 +1,326 @@
+#include "ompi/mca/pml/custom/btl.h"
+
+#include "ompi/mca/bml/base/base.h"
+
+#include "ompi/mca/common/reprise/compat_pml.h"
+#include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/outbound.h"
+
+/* Beyond this, sends wait in the backlog, where they take no BTL memory and can be batched. */
+enum { MOST_IN_FLIGHT = 8 };
+
+/* Packets follow, each padded to a multiple of 8 bytes. */
+typedef struct {
+    uint64_t sender;
+    uint64_t number;
+    uint64_t epoch;
+} fragment_header_t;
+
+typedef struct {
+    reprise_list_t link;
+    size_t size;
+    fragment_header_t header;
+    char packets[];
+} early_fragment_t;
+
+custom_btl_traffic_t custom_btl_traffic;
+
+static size_t packet_size(size_t payload)
+{
+    return sizeof(custom_packet_t) + custom_round_up(payload, sizeof(uint64_t));
+}
+
+static size_t payload_room(size_t space)
+{
+    const size_t aligned = space - space % sizeof(uint64_t);
+    return aligned < sizeof(custom_packet_t) ? 0 : aligned - sizeof(custom_packet_t);
+}
+
+static mca_bml_base_btl_t *best_btl(ompi_proc_t *proc)
+{
+    mca_bml_base_endpoint_t *endpoint = mca_bml_base_get_endpoint(proc);
+    return NULL == endpoint ? NULL : mca_bml_base_btl_array_get_index(&endpoint->btl_eager, 0);
+}
+
+bool custom_btl_connect(custom_peer_t *peer)
+{
+    peer->btl.btl = best_btl(peer->proc);
+    if (NULL == peer->btl.btl) {
+        return false;
+    }
+    const mca_btl_base_module_t *btl = peer->btl.btl->btl;
+    const size_t least = sizeof(fragment_header_t) + packet_size(CUSTOM_SMALLEST_PIECE);
+    if (btl->btl_eager_limit < least) {
+        reprise_fatal("btl_%s_eager_limit is %zu. Raise it to at least %zu.",
+                      btl->btl_component->btl_version.mca_component_name, btl->btl_eager_limit,
+                      least);
+    }
+    peer->piece = payload_room(btl->btl_eager_limit - sizeof(fragment_header_t));
+    custom_btl_traffic.in_use = true;
+    custom.counters.btl_peers++;
+    return true;
+}
+
+static void drop_open_fragment(custom_btl_link_t *link)
+{
+    if (NULL != link->open) {
+        mca_bml_base_free(link->btl, link->open);
+        link->open = NULL;
+    }
+}
+
+void custom_btl_reset(custom_peer_t *peer)
+{
+    custom_btl_link_t *link = &peer->btl;
+
+    drop_open_fragment(link);
+    if (CUSTOM_ROUTE_BTL == peer->route) {
+        /* The BML drops a reference here that bml_add_proc does not always take. */
+        OBJ_RETAIN(peer->proc);
+        custom_btl_traffic.inside_call = true;
+        mca_bml.bml_del_procs(1, &peer->proc);
+        custom_btl_traffic.inside_call = false;
+        link->btl = reprise_must_have(best_btl(peer->proc));
+    }
+    link->fragments_sent = link->fragments_gone = link->fragments_read = 0;
+}
+
+void custom_btl_forget(custom_peer_t *peer)
+{
+    REPRISE_LIST_FOREACH(link, &peer->btl.early)
+    {
+        free(REPRISE_CONTAINER_OF(link, early_fragment_t, link));
+    }
+    reprise_list_init(&peer->btl.early);
+}
+
+void custom_btl_report_loss(const opal_proc_t *proc, const char *detail)
+{
+    reprise_fatal("lost the connection to process %s (%s). If it is still running, check the "
+                  "network and the interfaces that the BTL was given.",
+                  NULL == proc ? "unknown" : OPAL_NAME_PRINT(proc->proc_name), detail);
+}
+
+static void note_gone(custom_peer_t *peer, int status)
+{
+    if (OMPI_SUCCESS == status) {
+        peer->btl.fragments_gone++;
+        custom_btl_traffic.moved++;
+    } else if (!custom_is_recoverable() && custom_has_pending_sends(peer)) {
+        custom_btl_report_loss(&peer->proc->super, opal_strerror(status));
+    }
+}
+
+static void on_fragment_gone(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
+                             mca_btl_base_descriptor_t *fragment, int status)
+{
+    custom_peer_t *peer = fragment->des_cbdata;
+    (void) btl, (void) endpoint;
+
+    custom_lock();
+    if (!peer->detached) {
+        note_gone(peer, status);
+        custom_finish_departed(peer);
+    }
+    custom_unlock();
+}
+
+bool custom_btl_flush(custom_peer_t *peer)
+{
+    custom_btl_link_t *link = &peer->btl;
+    if (NULL == link->open) {
+        return true;
+    }
+
+    link->open->des_segments[0].seg_len = link->used;
+    custom_btl_traffic.inside_call = true;
+    const int status = mca_bml_base_send(link->btl, link->open, MCA_BTL_TAG_PML);
+    custom_btl_traffic.inside_call = false;
+    if (OMPI_ERR_OUT_OF_RESOURCE == status || OMPI_ERR_TEMP_OUT_OF_RESOURCE == status) {
+        return false;
+    }
+    link->open = NULL;
+    link->fragments_sent++;
+    if (status < 0) {
+        note_gone(peer, status);
+    }
+    return true;
+}
+
+static bool open_fragment(custom_peer_t *peer, size_t payload)
+{
+    custom_btl_link_t *link = &peer->btl;
+    const mca_btl_base_module_t *btl = link->btl->btl;
+    const fragment_header_t header = {custom_name_of(ompi_proc_local()), link->fragments_sent,
+                                      peer->epoch};
+    /* With the priority flag btl/tcp writes at once, but can spin forever if the peer has died. */
+    const uint32_t flags = MCA_BTL_DES_FLAGS_BTL_OWNERSHIP | MCA_BTL_DES_SEND_ALWAYS_CALLBACK |
+                           (custom_is_recoverable() ? 0 : MCA_BTL_DES_FLAGS_PRIORITY);
+
+    if (link->fragments_sent - link->fragments_gone >= MOST_IN_FLIGHT) {
+        return false;
+    }
+    link->capacity = payload > peer->piece && btl->btl_max_send_size > btl->btl_eager_limit
+                         ? btl->btl_max_send_size
+                         : btl->btl_eager_limit;
+    custom_btl_traffic.inside_call = true;
+    mca_bml_base_alloc(link->btl, &link->open, MCA_BTL_NO_ORDER, link->capacity, flags);
+    custom_btl_traffic.inside_call = false;
+    if (NULL == link->open) {
+        return false;
+    }
+    link->open->des_cbfunc = on_fragment_gone;
+    link->open->des_cbdata = peer;
+    memcpy(link->open->des_segments[0].seg_addr.pval, &header, sizeof header);
+    link->used = sizeof header;
+    return true;
+}
+
+static char *next_packet(const custom_btl_link_t *link)
+{
+    return (char *) link->open->des_segments[0].seg_addr.pval + link->used;
+}
+
+void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size)
+{
+    custom_btl_link_t *link = &peer->btl;
+
+    if (NULL != link->open && link->used + packet_size(least) > link->capacity &&
+        !custom_btl_flush(peer)) {
+        return NULL;
+    }
+    if (NULL == link->open && !open_fragment(peer, *size)) {
+        return NULL;
+    }
+    *size = custom_min(*size, payload_room(link->capacity - link->used));
+    return next_packet(link) + sizeof(custom_packet_t);
+}
+
+void custom_btl_commit(custom_peer_t *peer, const custom_packet_t *packet)
+{
+    char *start = next_packet(&peer->btl);
+    const size_t filled = sizeof *packet + packet->size;
+
+    memcpy(start, packet, sizeof *packet);
+    memset(start + filled, 0, packet_size(packet->size) - filled);
+    peer->btl.used += packet_size(packet->size);
+}
+
+static void read_fragment(custom_peer_t *peer, const char *packets, size_t size)
+{
+    peer->btl.fragments_read++;
+    for (size_t offset = 0; offset < size;) {
+        custom_packet_t packet;
+        memcpy(&packet, packets + offset, sizeof packet);
+        custom_receive_packet(peer, &packet, packets + offset + sizeof packet);
+        offset += packet_size(packet.size);
+    }
+}
+
+static early_fragment_t *early_at(reprise_list_t *link)
+{
+    return REPRISE_CONTAINER_OF(link, early_fragment_t, link);
+}
+
+static bool comes_after(const fragment_header_t *a, const fragment_header_t *b)
+{
+    return a->epoch != b->epoch ? a->epoch > b->epoch : a->number > b->number;
+}
+
+static void keep_for_later(custom_peer_t *peer, const mca_btl_base_segment_t *segments,
+                           size_t count)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        size += segments[i].seg_len;
+    }
+    early_fragment_t *fragment = reprise_must_have(malloc(sizeof *fragment + size));
+    char *end = (char *) fragment + offsetof(early_fragment_t, header);
+    for (size_t i = 0; i < count; i++) {
+        end = mempcpy(end, segments[i].seg_addr.pval, segments[i].seg_len);
+    }
+    fragment->size = size - sizeof fragment->header;
+
+    reprise_list_t *before = &peer->btl.early;
+    while (before->prev != &peer->btl.early &&
+           comes_after(&early_at(before->prev)->header, &fragment->header)) {
+        before = before->prev;
+    }
+    reprise_list_append(before, &fragment->link);
+}
+
+static bool is_due(const custom_peer_t *peer, const fragment_header_t *header)
+{
+    return !peer->detached && header->epoch == peer->epoch &&
+           header->number == peer->btl.fragments_read;
+}
+
+void custom_btl_catch_up(custom_peer_t *peer)
+{
+    while (!reprise_list_is_empty(&peer->btl.early)) {
+        early_fragment_t *fragment = early_at(peer->btl.early.next);
+        const bool due = is_due(peer, &fragment->header);
+        if (!due && fragment->header.epoch >= peer->epoch) {
+            return;
+        }
+        reprise_list_remove(&fragment->link);
+        if (due) {
+            read_fragment(peer, fragment->packets, fragment->size);
+        }
+        free(fragment);
+    }
+}
+
+static void receive_fragment(const mca_btl_base_segment_t *segments, size_t count)
+{
+    const char *bytes = segments[0].seg_addr.pval;
+    fragment_header_t header;
+    memcpy(&header, bytes, sizeof header);
+
+    custom_lock();
+    custom_peer_t *peer = custom_peer_named(header.sender);
+    custom_btl_traffic.in_use = true;
+    custom_btl_traffic.moved++;
+    if (1 == count && !custom_btl_traffic.inside_call && is_due(peer, &header)) {
+        read_fragment(peer, bytes + sizeof header, segments[0].seg_len - sizeof header);
+    } else {
+        keep_for_later(peer, segments, count);
+    }
+    if (custom_btl_traffic.inside_call) {
+        custom_btl_traffic.left_undone = true;
+    } else {
+        custom_btl_catch_up(peer);
+    }
+    custom_unlock();
+}
+
+REPRISE_BTL_CALLBACK(on_fragment, receive_fragment)
+
+static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *proc, char *detail)
+{
+    (void) btl;
+    if (0 != (flags & MCA_BTL_ERROR_FLAGS_FATAL) && !custom_is_recoverable()) {
+        custom_btl_report_loss(proc, NULL == detail ? "the BTL gave no reason" : detail);
+    }
+}
+
+int custom_btl_listen(void)
+{
+    const int status = mca_bml.bml_register(MCA_BTL_TAG_PML, on_fragment, NULL);
+    return OMPI_SUCCESS == status ? mca_bml.bml_register_error(on_error) : status;
+}
+
+int custom_btl_poll(void)
+{
+    if (OPAL_UNLIKELY(custom_btl_traffic.left_undone)) {
+        custom_btl_traffic.left_undone = false;
+        REPRISE_LIST_FOREACH(link, custom_peers())
+        {
+            custom_btl_catch_up(REPRISE_CONTAINER_OF(link, custom_peer_t, all));
+        }
+    }
+    const int moved = custom_btl_traffic.moved;
+    custom_btl_traffic.moved = 0;
+    return moved;
+}

@@ -1,0 +1,90 @@
+/* A user's buffer as a sequence of packed bytes, read or written once from start to end. */
+#pragma once
+
+#include "ompi/mca/pml/custom/custom.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+
+#include "ompi/mca/pml/custom/core/wire.h"
+
+typedef struct {
+    char *bytes; /* where the data lies, if there is no convertor */
+    size_t length;
+    opal_convertor_t *convertor; /* only for scattered layouts; it holds the datatype */
+} custom_buffer_t;
+
+typedef enum { CUSTOM_FOR_SEND, CUSTOM_FOR_RECEIVE } custom_direction_t;
+
+/* The slow halves of the inline functions below. */
+void custom_buffer_convert(custom_buffer_t *buffer, const void *address, size_t count,
+                           ompi_datatype_t *datatype, custom_direction_t direction);
+void custom_buffer_drop_convertor(custom_buffer_t *buffer);
+size_t custom_buffer_pack(custom_buffer_t *buffer, void *to, size_t size);
+void custom_buffer_unpack(custom_buffer_t *buffer, const void *from, size_t size);
+void custom_buffer_refuse_device(const void *address);
+
+/* Sets `bytes` and `length`, and returns whether they are all there is to know. */
+static inline bool custom_buffer_describe(custom_buffer_t *buffer, const void *address,
+                                          size_t count, const ompi_datatype_t *datatype)
+{
+    const opal_datatype_t *type = &datatype->super;
+
+    buffer->bytes = (char *) ((uintptr_t) address + (uintptr_t) type->true_lb);
+    buffer->length = count * type->size;
+    buffer->convertor = NULL;
+    if (OPAL_UNLIKELY(custom.device_buffers_possible) && 0 != buffer->length) {
+        custom_buffer_refuse_device(buffer->bytes);
+    }
+    return OPAL_LIKELY(0 != (type->flags & OPAL_DATATYPE_FLAG_NO_GAPS)) || 0 == buffer->length ||
+           (1 == count && 0 != (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS));
+}
+
+static inline void custom_buffer_open(custom_buffer_t *buffer, const void *address, size_t count,
+                                      ompi_datatype_t *datatype, custom_direction_t direction)
+{
+    if (!custom_buffer_describe(buffer, address, count, datatype)) {
+        custom_buffer_convert(buffer, address, count, datatype, direction);
+    }
+}
+
+static inline void custom_buffer_close(custom_buffer_t *buffer)
+{
+    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
+        custom_buffer_drop_convertor(buffer);
+    }
+}
+
+static inline void custom_buffer_rewind(custom_buffer_t *buffer)
+{
+    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
+        size_t start = 0;
+        opal_convertor_set_position(buffer->convertor, &start);
+    }
+}
+
+/* Copies out up to `size` bytes, of which `offset` were read before, and returns how many. It may
+ * stop short rather than split an element. */
+static inline size_t custom_buffer_read(custom_buffer_t *buffer, size_t offset, void *to,
+                                        size_t size)
+{
+    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
+        return custom_buffer_pack(buffer, to, size);
+    }
+    custom_copy(to, buffer->bytes + offset, size);
+    return size;
+}
+
+/* Copies in the bytes that follow the first `offset`, and drops those that do not fit. */
+static inline void custom_buffer_write(custom_buffer_t *buffer, size_t offset, const void *from,
+                                       size_t size)
+{
+    if (offset >= buffer->length) {
+        return;
+    }
+    size = custom_min(size, buffer->length - offset);
+    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
+        custom_buffer_unpack(buffer, from, size);
+    } else {
+        custom_copy(buffer->bytes + offset, from, size);
+    }
+}

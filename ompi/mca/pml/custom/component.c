@@ -1,0 +1,139 @@
+/* pml/custom: the component and module tables, start-up and shut-down. */
+#include "ompi/mca/pml/custom/custom.h"
+
+#include "ompi/mca/common/reprise/compat_pml.h"
+#include "ompi/mca/pml/custom/bml.h"
+#include "ompi/mca/pml/custom/dump.h"
+#include "ompi/mca/pml/custom/parameters.h"
+#include "ompi/mca/pml/custom/probe.h"
+#include "ompi/mca/pml/custom/progress.h"
+#include "ompi/mca/pml/custom/recovery.h"
+#include "ompi/mca/pml/custom/recv.h"
+#include "ompi/mca/pml/custom/selection.h"
+#include "ompi/mca/pml/custom/send.h"
+#include "ompi/mca/pml/custom/shm.h"
+#include "ompi/mca/pml/custom/start.h"
+
+custom_state_t custom = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+
+REPRISE_EXPORT extern mca_pml_base_component_t mca_pml_custom_component;
+
+static int enable(bool on)
+{
+    (void) on;
+    return OMPI_SUCCESS;
+}
+
+static mca_pml_base_module_t module = {
+    .pml_add_procs = custom_add_procs,
+    .pml_del_procs = custom_del_procs,
+    .pml_enable = enable,
+    .pml_progress = custom_progress,
+    .pml_add_comm = custom_add_comm,
+    .pml_del_comm = custom_del_comm,
+    .pml_irecv_init = custom_irecv_init,
+    .pml_irecv = custom_irecv,
+    .pml_recv = custom_recv,
+    .pml_isend_init = custom_isend_init,
+    .pml_isend = custom_isend,
+    .pml_send = custom_send,
+    .pml_iprobe = custom_iprobe,
+    .pml_probe = custom_probe,
+    .pml_start = custom_start,
+    .pml_improbe = custom_improbe,
+    .pml_mprobe = custom_mprobe,
+    .pml_imrecv = custom_imrecv,
+    .pml_mrecv = custom_mrecv,
+    .pml_dump = custom_dump,
+    .pml_max_contextid = INT_MAX,
+    .pml_max_tag = INT_MAX,
+    .pml_flags = REPRISE_PML_FLAGS,
+};
+
+static void watch_next_receive(uint64_t token)
+{
+    custom.watch_token = token;
+}
+
+static const reprise_pml_t contract = {
+    .wait_turn = custom_wait_turn,
+    .poll = custom_poll,
+    .watch_next_receive = watch_next_receive,
+    .inject = custom_inject,
+    .redirect = custom_redirect,
+    .detach = custom_detach,
+    .receipt = custom_receipt,
+    .attach = custom_attach,
+    .await_sent = custom_await_sent,
+};
+
+static int component_register(void)
+{
+    custom_selection_hide_stock_logger();
+    custom_parameters_register(&mca_pml_custom_component.pmlm_version);
+    return OMPI_SUCCESS;
+}
+
+static mca_pml_base_module_t *component_init(int *priority, bool progress_threads, bool mpi_threads)
+{
+    custom_parameters_check();
+    custom_selection_read();
+    if (reprise_ulfm_is_on()) {
+        reprise_fatal("pml/custom does not support ULFM. Leave out --with-ft, and use `reprise "
+                      "protect` to survive failures; or use --mca pml ob1.");
+    }
+
+    const bool rings =
+        custom_shm_init(custom.parameters.shared_memory && custom_bml_allows_shared_memory());
+    if (OMPI_SUCCESS != custom_bml_init(rings, progress_threads, mpi_threads)) {
+        custom_shm_finalize();
+        return NULL;
+    }
+    if (custom_bml_has_flag(MCA_BTL_FLAGS_SINGLE_ADD_PROCS)) {
+        module.pml_flags |= MCA_PML_BASE_FLAG_REQUIRE_WORLD;
+    }
+    if (custom_bml_has_flag(MCA_BTL_FLAGS_BTL_PROGRESS_THREAD_ENABLED)) {
+        opal_set_using_threads(true);
+    }
+
+    custom.device_buffers_possible = reprise_accelerator_is_on();
+    reprise_list_init(&custom.busy_peers);
+    reprise_list_init(&custom.deferred);
+    custom_peers_init();
+    custom_contexts_init();
+    custom_progress_init();
+    reprise_parts.pml = &contract;
+    *priority = custom.parameters.priority;
+    return &module;
+}
+
+static int component_finalize(void)
+{
+    if (custom.parameters.report) {
+        custom_counters_print();
+    }
+    reprise_parts.pml = NULL;
+    custom_progress_finalize();
+    custom_peers_silence();
+    custom_contexts_finalize();
+
+    const int status = custom_bml_finalize();
+    custom_peers_finalize();
+    custom_shm_finalize();
+    custom_pool_destroy(&custom_request_pool);
+    custom_pool_destroy(&custom_message_pool);
+    return status;
+}
+
+mca_pml_base_component_t mca_pml_custom_component = {
+    .pmlm_version =
+        {
+            REPRISE_PML_VERSION,
+            .mca_component_name = "custom",
+            MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                                  OMPI_RELEASE_VERSION),
+            .mca_register_component_params = component_register,
+        },
+    .pmlm_init = component_init,
+    .pmlm_finalize = component_finalize,
+};

@@ -1,0 +1,119 @@
+/* The packets that two processes exchange, in order, over a ring or a BTL.
+ *
+ *   small message    EAGER, or one entry of a BATCH
+ *   medium message   BEGIN, DATA...                        <- TAKEN, if synchronous
+ *   large message    BEGIN(rendezvous), then on its match  <- TAKEN, after a single copy
+ *                                                       or <- CLEAR; DATA..., or a put and PUT_DONE
+ *
+ * Small and medium messages spend credit, which CREDIT returns once they are received. A sender
+ * without credit uses a rendezvous, which makes the receiver hold only the envelope.
+ *
+ * A token is the address of a record in the process that issued it. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef enum {
+    CUSTOM_EAGER,    /* payload: the message */
+    CUSTOM_BATCH,    /* payload: custom_batch_entry_t and data, for each message */
+    CUSTOM_BEGIN,    /* payload: custom_begin_t */
+    CUSTOM_DATA,     /* token: the receiver's, or 0 for the last BEGIN; payload: the next piece */
+    CUSTOM_CLEAR,    /* token: the sender's; payload: custom_clear_t and the BTL's memory key */
+    CUSTOM_TAKEN,    /* token: the sender's */
+    CUSTOM_PUT_DONE, /* token: the receiver's */
+    CUSTOM_CREDIT,   /* token: the bytes returned */
+} custom_packet_kind_t;
+
+typedef struct {
+    uint64_t context;
+    int32_t source;
+    int32_t tag;
+} custom_envelope_t;
+
+typedef struct {
+    union {
+        custom_envelope_t envelope;
+        uint64_t token;
+    };
+    uint32_t size; /* of the payload */
+    uint16_t kind;
+    uint8_t spilled; /* the ring's: the payload did not fit in the slot */
+    uint8_t lap;     /* the ring's: the ready mark */
+} custom_packet_t;
+
+typedef struct {
+    int32_t tag;
+    uint32_t length;
+} custom_batch_entry_t;
+
+enum {
+    CUSTOM_SYNCHRONOUS = 1 << 0,
+    CUSTOM_RENDEZVOUS = 1 << 1,
+    CUSTOM_CONTIGUOUS = 1 << 2, /* the sender could put it */
+    CUSTOM_REPEAT = 1 << 3,     /* the receiver has the envelope from before a reset */
+};
+
+typedef struct {
+    uint64_t length;
+    uint64_t token;
+    uint64_t address; /* where a single copy may read it, or 0 */
+    uint64_t number;
+    uint64_t flags;
+} custom_begin_t;
+
+typedef struct {
+    uint64_t token;
+    uint64_t length;  /* less than the message's if the receive truncates it */
+    uint64_t address; /* where a put may write it, or 0 */
+} custom_clear_t;
+
+enum {
+    /* About what the receiver's record of an unexpected message takes. */
+    CUSTOM_MESSAGE_CHARGE = 320,
+    /* Credit goes back in lumps of at least this size. */
+    CUSTOM_CREDIT_LUMP = 128 << 10,
+};
+
+static inline size_t custom_charge(size_t length)
+{
+    return length + CUSTOM_MESSAGE_CHARGE;
+}
+
+static inline size_t custom_round_up(size_t size, size_t power_of_two)
+{
+    return (size + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+static inline size_t custom_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t custom_batch_entry_size(size_t length)
+{
+    return sizeof(custom_batch_entry_t) + custom_round_up(length, sizeof(uint64_t));
+}
+
+static inline uint64_t custom_token_of(const void *record)
+{
+    return (uintptr_t) record;
+}
+
+static inline void *custom_token_record(uint64_t token)
+{
+    return (void *) (uintptr_t) token;
+}
+
+/* memcpy that saves the call for a word or two, and accepts NULL with a length of 0. */
+static inline void custom_copy(void *to, const void *from, size_t length)
+{
+    const size_t word = sizeof(uint64_t);
+    if (length - word <= word) {
+        memcpy(to, from, word);
+        memcpy((char *) to + length - word, (const char *) from + length - word, word);
+    } else if (0 != length) {
+        memcpy(to, from, length);
+    }
+}

@@ -1,0 +1,78 @@
+/* The state that all of pml/custom shares, and the lock over it. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include <pthread.h>
+
+#include "ompi/mca/pml/pml.h"
+
+#include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/common/reprise/counter.h"
+#include "ompi/mca/common/reprise/list.h"
+
+/* Hidden declarations let the compiler reach our globals without the GOT. */
+#define CUSTOM_HIDDEN __attribute__((visibility("hidden")))
+
+typedef struct {
+    int priority;
+    bool shared_memory;
+    bool single_copy;
+    bool report;
+    unsigned dump_after;
+    size_t eager_limit;
+    size_t unexpected_limit;
+    size_t ring_size;
+    size_t single_copy_min;
+} custom_parameters_t;
+
+typedef struct {
+    reprise_counter_t messages_sent;
+    reprise_counter_t messages_received;
+    reprise_counter_t unexpected_messages;
+    reprise_counter_t rendezvous_sends;
+    reprise_counter_t batched_sends;
+    reprise_counter_t credit_stalls;
+    reprise_counter_t single_copies;
+    reprise_counter_t puts;
+    reprise_counter_t shm_peers;
+    reprise_counter_t btl_peers;
+    reprise_counter_t sleeps;
+} custom_counters_t;
+
+typedef struct {
+    bool device_buffers_possible;
+    uint64_t watch_token;      /* for the next receive; see reprise_pml_t.watch_next_receive */
+    reprise_list_t busy_peers; /* those with packets that found no room */
+    reprise_list_t deferred;   /* requests whose end must run outside the lock */
+    custom_counters_t counters;
+    custom_parameters_t parameters;
+    /* Recursive, because a BTL may call back from inside its send. */
+    pthread_mutex_t lock;
+} custom_state_t;
+
+CUSTOM_HIDDEN extern custom_state_t custom;
+
+static inline void custom_lock(void)
+{
+    if (OPAL_UNLIKELY(opal_using_threads())) {
+        pthread_mutex_lock(&custom.lock);
+    }
+}
+
+static inline bool custom_try_lock(void)
+{
+    return OPAL_LIKELY(!opal_using_threads()) || 0 == pthread_mutex_trylock(&custom.lock);
+}
+
+static inline void custom_unlock(void)
+{
+    if (OPAL_UNLIKELY(opal_using_threads())) {
+        pthread_mutex_unlock(&custom.lock);
+    }
+}
+
+static inline bool custom_is_recoverable(void)
+{
+    return NULL != reprise_parts.logger && reprise_parts.logger->recoverable;
+}

@@ -1,0 +1,412 @@
+#include "ompi/mca/pml/custom/inbound.h"
+
+#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/outbound.h"
+
+custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
+
+static inline void return_credit(custom_peer_t *peer, size_t charge)
+{
+    peer->credit_owed += charge;
+    if (OPAL_UNLIKELY(peer->credit_owed >= CUSTOM_CREDIT_LUMP)) {
+        custom_reply(peer, CUSTOM_CREDIT, peer->credit_owed, NULL, 0);
+        peer->credit_owed = 0;
+    }
+}
+
+/* Everything about a match but its data. The logger hears of it before anyone else can. */
+static inline void note_match(custom_request_t *request, int source, int tag, size_t length)
+{
+    ompi_status_public_t *status = &request->super.req_status;
+
+    request->receive.is_posted = false;
+    status->MPI_SOURCE = source;
+    status->MPI_TAG = tag;
+    status->_ucount = length;
+    if (OPAL_UNLIKELY(length > request->buffer.length)) {
+        status->_ucount = request->buffer.length;
+        status->MPI_ERROR = MPI_ERR_TRUNCATE;
+    }
+    custom.counters.messages_received++;
+    if (OPAL_UNLIKELY(0 != request->receive.watch_token)) {
+        reprise_parts.logger->matched(request->receive.watch_token, source, tag, length);
+    }
+}
+
+static inline custom_request_t *take_posted(custom_context_t *context, int source, int tag)
+{
+    custom_posted_t *posted = custom_match_take(&context->matcher, source, tag);
+    return NULL == posted ? NULL : REPRISE_CONTAINER_OF(posted, custom_request_t, receive.posted);
+}
+
+static inline custom_message_t *new_message(custom_peer_t *peer, size_t length, size_t charge)
+{
+    custom_message_t *message = reprise_must_have(custom_pool_take(&custom_message_pool));
+    message->peer = peer;
+    message->length = length;
+    message->received = 0;
+    message->charge = charge;
+    message->data = NULL;
+    message->owns_data = false;
+    message->has_begin = false;
+    return message;
+}
+
+static inline void make_room(custom_message_t *message)
+{
+    message->owns_data = message->length > sizeof message->bytes;
+    message->data =
+        message->owns_data ? reprise_must_have(malloc(message->length)) : message->bytes;
+}
+
+static inline void drop_data(custom_message_t *message)
+{
+    if (message->owns_data) {
+        free(message->data);
+        message->owns_data = false;
+    }
+    message->data = NULL;
+    if (0 != message->charge) {
+        message->peer->credit_owed += message->charge;
+        message->charge = 0;
+    }
+}
+
+static inline void add_unexpected(custom_context_t *context, custom_message_t *message, int source,
+                                  int tag)
+{
+    custom_match_add(&context->matcher, &message->match, source, tag);
+    custom.counters.unexpected_messages++;
+}
+
+static void keep_whole(custom_peer_t *peer, custom_context_t *context, int source, int tag,
+                       const void *data, size_t length)
+{
+    custom_message_t *message = new_message(peer, length, custom_charge(length));
+    make_room(message);
+    custom_copy(message->data, data, length);
+    message->received = length;
+    add_unexpected(context, message, source, tag);
+}
+
+__attribute__((always_inline)) static inline void receive_whole(custom_peer_t *peer,
+                                                                custom_context_t *context,
+                                                                int source, int tag,
+                                                                const void *data, size_t length)
+{
+    custom_request_t *request = take_posted(context, source, tag);
+
+    peer->arrived++;
+    if (NULL == request) {
+        keep_whole(peer, context, source, tag, data, length);
+        return;
+    }
+    note_match(request, source, tag, length);
+    custom_buffer_write(&request->buffer, 0, data, length);
+    custom_request_finish(request);
+    return_credit(peer, custom_charge(length));
+}
+
+static void receive_batch(custom_peer_t *peer, const custom_packet_t *packet, const char *payload)
+{
+    custom_context_t *context = custom_context_named(packet->envelope.context);
+    const int source = packet->envelope.source;
+
+    for (const char *end = payload + packet->size; payload < end;) {
+        custom_batch_entry_t entry;
+        memcpy(&entry, payload, sizeof entry);
+        receive_whole(peer, context, source, entry.tag, payload + sizeof entry, entry.length);
+        payload += custom_batch_entry_size(entry.length);
+    }
+}
+
+static void leave_unfinished(custom_message_t *message)
+{
+    reprise_list_remove(&message->link);
+    reprise_list_init(&message->link);
+}
+
+static bool waits_for_match(const custom_message_t *message)
+{
+    return 0 != (message->begin.flags & (CUSTOM_SYNCHRONOUS | CUSTOM_RENDEZVOUS));
+}
+
+/* Called whenever a message that came as BEGIN may have all that it will get. */
+static void settle(custom_message_t *message)
+{
+    if (message->received < message->end) {
+        return;
+    }
+    if (NULL != message->request || message->abandoned) {
+        leave_unfinished(message);
+        custom_put_withdraw(message->peer, message->registration);
+        if (NULL != message->request) {
+            custom_request_finish(message->request);
+        }
+        custom_pool_give(&custom_message_pool, message);
+    } else if (!waits_for_match(message)) {
+        leave_unfinished(message);
+    }
+}
+
+static bool copy_once(custom_message_t *message, const custom_buffer_t *buffer)
+{
+    if (0 == message->begin.address || NULL != buffer->convertor ||
+        !custom_shm_read(message->peer, buffer->bytes, message->begin.address, message->end)) {
+        return false;
+    }
+    custom.counters.single_copies += message->peer->proc != ompi_proc_local();
+    return true;
+}
+
+static void send_clear(custom_message_t *message, const custom_buffer_t *buffer)
+{
+    struct {
+        custom_clear_t clear;
+        char key[CUSTOM_LONGEST_KEY];
+    } reply;
+    size_t key_size = 0;
+
+    reply.clear = (custom_clear_t){.token = custom_token_of(message), .length = message->end};
+    if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS) && NULL == buffer->convertor &&
+        custom_put_expose(message->peer, buffer->bytes, message->end, &message->registration,
+                          &key_size)) {
+        reply.clear.address = custom_token_of(buffer->bytes);
+        custom_copy(reply.key, message->registration, key_size);
+    }
+    custom_reply(message->peer, CUSTOM_CLEAR, message->begin.token, &reply,
+                 sizeof reply.clear + key_size);
+}
+
+/* Asks for as much of a rendezvous as the receive can take. */
+static void fetch(custom_message_t *message)
+{
+    custom_peer_t *peer = message->peer;
+    const custom_buffer_t *buffer = &message->request->buffer;
+
+    if (CUSTOM_ROUTE_NONE == peer->route) {
+        custom_peer_connect(peer);
+    }
+    /* A convertor does not stop inside an element, so a scattered sender is asked for it all. */
+    if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS)) {
+        message->end = custom_min(message->length, buffer->length);
+    }
+    if (0 == message->end || copy_once(message, buffer)) {
+        message->received = message->end;
+        custom_reply(peer, CUSTOM_TAKEN, message->begin.token, NULL, 0);
+    } else {
+        send_clear(message, buffer);
+    }
+}
+
+/* Tells the sender of a matched message what it is waiting to hear. */
+static void answer(custom_message_t *message)
+{
+    if (0 == message->begin.token) {
+        return;
+    }
+    if (0 != (message->begin.flags & CUSTOM_RENDEZVOUS)) {
+        fetch(message);
+    } else if (0 != (message->begin.flags & CUSTOM_SYNCHRONOUS)) {
+        custom_reply(message->peer, CUSTOM_TAKEN, message->begin.token, NULL, 0);
+    }
+    settle(message);
+}
+
+static inline void deliver(custom_message_t *message, custom_request_t *request, int source,
+                           int tag)
+{
+    note_match(request, source, tag, message->length);
+    custom_buffer_write(&request->buffer, 0, message->data, message->received);
+    drop_data(message);
+    if (OPAL_LIKELY(NULL != message->peer)) {
+        return_credit(message->peer, 0);
+    }
+    if (OPAL_LIKELY(!message->has_begin)) {
+        custom_request_finish(request);
+        custom_pool_give(&custom_message_pool, message);
+    } else {
+        message->request = request;
+        answer(message);
+    }
+}
+
+void custom_message_deliver(custom_message_t *message, custom_request_t *request)
+{
+    deliver(message, request, custom_message_source(message), custom_message_tag(message));
+}
+
+static void match_or_keep(custom_message_t *message, const custom_envelope_t *envelope,
+                          bool needs_room)
+{
+    custom_context_t *context = custom_context_named(envelope->context);
+    custom_request_t *request = take_posted(context, envelope->source, envelope->tag);
+
+    if (NULL != request) {
+        deliver(message, request, envelope->source, envelope->tag);
+        return;
+    }
+    if (needs_room) {
+        make_room(message);
+    }
+    add_unexpected(context, message, envelope->source, envelope->tag);
+}
+
+static void receive_repeat(custom_peer_t *peer, const custom_begin_t *begin)
+{
+    REPRISE_LIST_FOREACH(link, &peer->unfinished)
+    {
+        custom_message_t *message = REPRISE_CONTAINER_OF(link, custom_message_t, link);
+        if (message->begin.number == begin->number) {
+            message->begin = *begin;
+            if (NULL != message->request) {
+                answer(message);
+            }
+            return;
+        }
+    }
+}
+
+static void receive_begin(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
+{
+    custom_begin_t begin;
+    memcpy(&begin, payload, sizeof begin);
+    if (OPAL_UNLIKELY(0 != (begin.flags & CUSTOM_REPEAT))) {
+        receive_repeat(peer, &begin);
+        return;
+    }
+
+    const bool eager = 0 == (begin.flags & CUSTOM_RENDEZVOUS);
+    custom_message_t *message =
+        new_message(peer, begin.length, eager ? custom_charge(begin.length) : 0);
+    message->has_begin = true;
+    message->begin = begin;
+    message->end = begin.length;
+    message->abandoned = false;
+    message->request = NULL;
+    message->registration = NULL;
+    reprise_list_append(&peer->unfinished, &message->link);
+    peer->arrived++;
+    peer->arriving = message;
+    match_or_keep(message, &packet->envelope, eager);
+}
+
+static void receive_data(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
+{
+    custom_message_t *message =
+        0 == packet->token ? peer->arriving : custom_token_record(packet->token);
+
+    if (NULL != message->request) {
+        custom_buffer_write(&message->request->buffer, message->received, payload, packet->size);
+    } else if (!message->abandoned) {
+        memcpy(message->data + message->received, payload, packet->size);
+    }
+    message->received += packet->size;
+    settle(message);
+}
+
+static void receive_put_done(const custom_packet_t *packet)
+{
+    custom_message_t *message = custom_token_record(packet->token);
+    message->received = message->end;
+    settle(message);
+}
+
+static inline void receive_eager(custom_peer_t *peer, const custom_packet_t *packet,
+                                 const void *payload)
+{
+    receive_whole(peer, custom_context_named(packet->envelope.context), packet->envelope.source,
+                  packet->envelope.tag, payload, packet->size);
+}
+
+void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
+{
+    switch ((custom_packet_kind_t) packet->kind) {
+    case CUSTOM_EAGER:
+        receive_eager(peer, packet, payload);
+        break;
+    case CUSTOM_BATCH:
+        receive_batch(peer, packet, payload);
+        break;
+    case CUSTOM_BEGIN:
+        receive_begin(peer, packet, payload);
+        break;
+    case CUSTOM_DATA:
+        receive_data(peer, packet, payload);
+        break;
+    case CUSTOM_CLEAR:
+        custom_on_clear(packet, payload);
+        break;
+    case CUSTOM_TAKEN:
+        custom_on_taken(packet);
+        break;
+    case CUSTOM_PUT_DONE:
+        receive_put_done(packet);
+        break;
+    case CUSTOM_CREDIT:
+        custom_on_credit(peer, packet);
+        break;
+    }
+}
+
+int custom_read_rings(int budget)
+{
+    int handled = 0;
+
+    if (OPAL_UNLIKELY(custom_bell_is_rung())) {
+        custom_inboxes_answer_door();
+    }
+    for (size_t place = 0; place < custom_watch.watched_count; place++) {
+        custom_inbox_t *inbox = custom_watch.watched[place];
+        const custom_slot_t *slot = NULL;
+        for (int left = budget; left > 0 && NULL != (slot = custom_ring_peek(&inbox->reader));
+             left--, handled++) {
+            const void *payload = custom_ring_payload(&inbox->reader, slot);
+            if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
+                receive_eager(inbox->peer, &slot->packet, payload);
+            } else {
+                custom_receive_packet(inbox->peer, &slot->packet, payload);
+            }
+            custom_ring_consume(&inbox->reader, slot);
+        }
+    }
+    return handled;
+}
+
+void custom_message_abandon(custom_message_t *message)
+{
+    drop_data(message);
+    if (!message->has_begin) {
+        custom_pool_give(&custom_message_pool, message);
+        return;
+    }
+    message->abandoned = true;
+    if (0 != (message->begin.flags & CUSTOM_RENDEZVOUS)) {
+        message->end = 0;
+    }
+    settle(message);
+}
+
+void custom_message_cut_off(custom_message_t *message)
+{
+    drop_data(message);
+    message->received = 0;
+    message->end = message->length;
+    message->begin.token = 0;
+    message->begin.flags |= CUSTOM_RENDEZVOUS;
+    if (NULL != message->request) {
+        custom_buffer_rewind(&message->request->buffer);
+    }
+}
+
+void custom_inject(const reprise_message_t *whole)
+{
+    const custom_envelope_t envelope = {whole->context, whole->source, whole->tag};
+
+    custom_lock();
+    custom_message_t *message = new_message(NULL, whole->length, 0);
+    message->data = (char *) whole->data;
+    message->received = whole->length;
+    match_or_keep(message, &envelope, false);
+    custom_unlock();
+}

@@ -1,0 +1,61 @@
+/* The receiver's half of the protocol in core/wire.h. */
+#pragma once
+
+#include "ompi/mca/pml/custom/put.h"
+#include "ompi/mca/pml/custom/request.h"
+
+enum { CUSTOM_MESSAGE_INLINE = 40 };
+
+/* A message that is unexpected, or that takes more than one packet. */
+typedef struct custom_message {
+    custom_peer_t *peer; /* NULL if it was injected */
+    size_t length;
+    size_t received;
+    size_t charge; /* the credit that it holds */
+    char *data;    /* until it is matched: `bytes`, malloc's, an injector's, or NULL */
+    bool owns_data;
+    bool has_begin; /* it came as BEGIN, and what follows `match` is set */
+    char bytes[CUSTOM_MESSAGE_INLINE];
+    custom_unexpected_t match;
+
+    custom_begin_t begin; /* its token is 0 if a reset has cut it off from its sender */
+    size_t end;           /* of the data that is to come */
+    bool abandoned;
+    custom_request_t *request; /* once matched */
+    custom_registration_t *registration;
+    reprise_list_t link; /* in its peer's `unfinished`, or empty */
+} custom_message_t;
+
+CUSTOM_HIDDEN extern custom_pool_t custom_message_pool;
+
+void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload);
+
+/* A budget that empties a ring soon, and still gives the others their turn. */
+enum { CUSTOM_READ_MANY = 64 };
+
+/* Handles up to `budget` packets from each watched ring, and returns how many. */
+int custom_read_rings(int budget);
+
+/* Gives a message that is out of the matcher to an active receive, in whatever state it is. */
+void custom_message_deliver(custom_message_t *message, custom_request_t *request);
+/* Disposes of a message that nobody can receive any more. */
+void custom_message_abandon(custom_message_t *message);
+/* Drops what has come of an unfinished message, which the sender will repeat. */
+void custom_message_cut_off(custom_message_t *message);
+
+void custom_inject(const reprise_message_t *whole);
+
+static inline custom_message_t *custom_message_at(custom_unexpected_t *match)
+{
+    return REPRISE_CONTAINER_OF(match, custom_message_t, match);
+}
+
+static inline int custom_message_source(const custom_message_t *message)
+{
+    return custom_key_source(message->match.by_pattern[0].key);
+}
+
+static inline int custom_message_tag(const custom_message_t *message)
+{
+    return custom_key_tag(message->match.by_pattern[0].key);
+}

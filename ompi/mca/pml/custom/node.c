@@ -1,0 +1,50 @@
+#include "ompi/mca/pml/custom/node.h"
+
+#include "ompi_config.h"
+
+#include "opal/mca/hwloc/base/base.h"
+#include "opal/util/proc.h"
+
+enum { COMMON_CORE_CACHE = 512 << 10 };
+
+/* The launcher's copy, which saves each rank its own discovery. NULL if there is none. */
+static hwloc_topology_t topology(void)
+{
+    return OPAL_SUCCESS == opal_hwloc_base_get_topology() ? opal_hwloc_topology : NULL;
+}
+
+size_t custom_node_ranks(void)
+{
+    return (size_t) opal_process_info.num_local_peers + 1;
+}
+
+bool custom_node_is_oversubscribed(void)
+{
+    hwloc_topology_t node = topology();
+    return NULL != node &&
+           custom_node_ranks() > (size_t) hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_PU);
+}
+
+size_t custom_node_core_cache(void)
+{
+    hwloc_topology_t node = topology();
+    hwloc_obj_t cache = NULL == node ? NULL : hwloc_get_obj_by_type(node, HWLOC_OBJ_L2CACHE, 0);
+    if (NULL == cache || 0 == cache->attr->cache.size) {
+        return COMMON_CORE_CACHE;
+    }
+    return cache->attr->cache.size;
+}
+
+void custom_node_keep_near(void *area, size_t size)
+{
+    hwloc_topology_t node = topology();
+    if (NULL == node || hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_NUMANODE) < 2) {
+        return;
+    }
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    if (NULL != cpus && 0 == hwloc_get_cpubind(node, cpus, HWLOC_CPUBIND_PROCESS)) {
+        /* Without HWLOC_MEMBIND_STRICT this is a preference, so a full NUMA node does no harm. */
+        (void) hwloc_set_area_membind(node, area, size, cpus, HWLOC_MEMBIND_BIND, 0);
+    }
+    hwloc_bitmap_free(cpus);
+}

@@ -1,0 +1,387 @@
+#include "ompi/mca/pml/custom/outbound.h"
+
+#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/put.h"
+#include "ompi/mca/pml/custom/recovery.h"
+
+enum {
+    /* Longer messages gain nothing from sharing a packet. */
+    LONGEST_BATCHED = 248,
+    LONGEST_BATCH = 1024,
+};
+
+typedef struct {
+    reprise_list_t link;
+    custom_packet_t packet;
+    char payload[];
+} custom_reply_t;
+
+/* Room for one packet's payload, on either route. */
+typedef struct {
+    char *bytes;
+    size_t size;
+} room_t;
+
+static int packets_written;
+
+static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most)
+{
+    room_t room = {.size = most};
+    if (CUSTOM_ROUTE_RING == peer->route) {
+        room.size = custom_min(most, peer->piece);
+        room.bytes = custom_ring_reserve(&peer->shm.writer, room.size);
+    } else {
+        room.bytes = custom_btl_reserve(peer, least, &room.size);
+    }
+    return room;
+}
+
+static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, room_t room)
+{
+    if (CUSTOM_ROUTE_RING == peer->route) {
+        custom_shm_publish(&peer->shm, packet, room.size);
+    } else {
+        custom_btl_commit(peer, packet);
+    }
+    packets_written++;
+}
+
+static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
+{
+    const room_t room = reserve(peer, packet->size, packet->size);
+    if (NULL == room.bytes) {
+        return false;
+    }
+    custom_copy(room.bytes, payload, packet->size);
+    commit(peer, packet, room);
+    return true;
+}
+
+static inline void finish(custom_request_t *request)
+{
+    reprise_list_remove(&request->link);
+    if (OPAL_UNLIKELY(!reprise_list_is_empty(&request->send.peer->awaiters))) {
+        custom_recovery_note_sent(request);
+    }
+    custom_request_finish(request);
+}
+
+/* The transport has all of the send's data. A BTL may still hold it, and would keep holding it if
+ * the program went on to compute, so the send lasts until it is gone. */
+static inline void all_written(custom_request_t *request)
+{
+    custom_peer_t *peer = request->send.peer;
+
+    if (request->send.unmatched) {
+        custom_move_send(request, &peer->waiting);
+    } else if (CUSTOM_ROUTE_BTL == peer->route) {
+        request->send.last_fragment = peer->btl.fragments_sent;
+        custom_move_send(request, &peer->departing);
+    } else {
+        finish(request);
+    }
+}
+
+void custom_finish_departed(custom_peer_t *peer)
+{
+    while (!reprise_list_is_empty(&peer->departing) &&
+           custom_request_at(peer->departing.next)->send.last_fragment < peer->btl.fragments_gone) {
+        finish(custom_request_at(peer->departing.next));
+    }
+}
+
+bool custom_has_pending_sends(const custom_peer_t *peer)
+{
+    return !reprise_list_is_empty(&peer->backlog) || !reprise_list_is_empty(&peer->streams) ||
+           !reprise_list_is_empty(&peer->waiting) || !reprise_list_is_empty(&peer->departing);
+}
+
+static bool write_data(custom_peer_t *peer, custom_request_t *request)
+{
+    custom_send_t *send = &request->send;
+
+    while (send->offset < send->end) {
+        const size_t left = send->end - send->offset;
+        const room_t room = reserve(peer, custom_min(left, CUSTOM_SMALLEST_PIECE), left);
+        if (NULL == room.bytes) {
+            return false;
+        }
+        const size_t size =
+            custom_buffer_read(&request->buffer, send->offset, room.bytes, room.size);
+        const custom_packet_t packet = {
+            .token = send->receiver_token, .size = (uint32_t) size, .kind = CUSTOM_DATA};
+        commit(peer, &packet, room);
+        send->offset += size;
+    }
+    all_written(request);
+    return true;
+}
+
+static bool write_by_put(custom_peer_t *peer, custom_request_t *request)
+{
+    if (request->send.offset < request->send.end) {
+        return custom_put_continue(request);
+    }
+    const custom_packet_t done = {.token = request->send.receiver_token, .kind = CUSTOM_PUT_DONE};
+    if (!write_packet(peer, &done, NULL)) {
+        return false;
+    }
+    custom_put_release(request);
+    all_written(request);
+    return true;
+}
+
+/* Whether one packet can carry the send whole, now. */
+static inline bool is_small(const custom_peer_t *peer, const custom_request_t *request)
+{
+    const size_t length = request->buffer.length;
+    return 0 == request->send.flags && length <= peer->eager_limit &&
+           custom_charge(length) <= peer->credit;
+}
+
+static inline void write_whole(custom_peer_t *peer, custom_request_t *request, char *to)
+{
+    custom_buffer_read(&request->buffer, 0, to, request->buffer.length);
+    peer->credit -= custom_charge(request->buffer.length);
+    request->send.unmatched = false;
+}
+
+static bool write_small(custom_peer_t *peer, custom_request_t *request)
+{
+    const size_t length = request->buffer.length;
+    const custom_packet_t packet = {
+        .envelope = request->send.envelope, .size = (uint32_t) length, .kind = CUSTOM_EAGER};
+    const room_t room = reserve(peer, length, length);
+    if (NULL == room.bytes) {
+        return false;
+    }
+    write_whole(peer, request, room.bytes);
+    commit(peer, &packet, room);
+    all_written(request);
+    return true;
+}
+
+/* The send at `link` of the backlog, if it can be in a batch for this context; otherwise NULL. */
+static inline custom_request_t *batchable(custom_peer_t *peer, reprise_list_t *link,
+                                          uint64_t context)
+{
+    if (link == &peer->backlog) {
+        return NULL;
+    }
+    custom_request_t *request = custom_request_at(link);
+    return request->buffer.length <= LONGEST_BATCHED && request->send.envelope.context == context &&
+                   is_small(peer, request)
+               ? request
+               : NULL;
+}
+
+static bool write_batch(custom_peer_t *peer, custom_request_t *request)
+{
+    custom_packet_t packet = {.envelope = request->send.envelope, .kind = CUSTOM_BATCH};
+    const room_t room = reserve(peer, custom_batch_entry_size(LONGEST_BATCHED), LONGEST_BATCH);
+    if (NULL == room.bytes) {
+        return false;
+    }
+
+    size_t used = 0;
+    do {
+        const custom_batch_entry_t entry = {request->send.envelope.tag,
+                                            (uint32_t) request->buffer.length};
+        memcpy(room.bytes + used, &entry, sizeof entry);
+        write_whole(peer, request, room.bytes + used + sizeof entry);
+        used += custom_batch_entry_size(entry.length);
+        all_written(request);
+        custom.counters.batched_sends++;
+        request = batchable(peer, peer->backlog.next, packet.envelope.context);
+    } while (NULL != request &&
+             used + custom_batch_entry_size(request->buffer.length) <= room.size);
+
+    packet.size = (uint32_t) used;
+    commit(peer, &packet, room);
+    return true;
+}
+
+static bool offers_single_copy(const custom_peer_t *peer, const custom_request_t *request)
+{
+    if (NULL != request->buffer.convertor || CUSTOM_ROUTE_RING != peer->route) {
+        return false;
+    }
+    return peer->proc == ompi_proc_local() ||
+           (0 != peer->shm.pid && request->buffer.length >= custom.parameters.single_copy_min &&
+            !custom_is_recoverable());
+}
+
+static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
+{
+    custom_send_t *send = &request->send;
+    const size_t length = request->buffer.length;
+    const bool wants_eager =
+        length <= custom.parameters.eager_limit && 0 == (send->flags & CUSTOM_REPEAT);
+    const bool eager = wants_eager && custom_charge(length) <= peer->credit;
+    const custom_begin_t begin = {
+        .length = length,
+        .token = custom_token_of(request),
+        .address = offers_single_copy(peer, request) ? custom_token_of(request->buffer.bytes) : 0,
+        .number = send->number,
+        .flags = send->flags | (eager ? 0 : CUSTOM_RENDEZVOUS) |
+                 (NULL == request->buffer.convertor ? CUSTOM_CONTIGUOUS : 0),
+    };
+    const custom_packet_t packet = {
+        .envelope = send->envelope, .size = sizeof begin, .kind = CUSTOM_BEGIN};
+
+    if (!write_packet(peer, &packet, &begin)) {
+        return false;
+    }
+    send->begun = true;
+    send->unmatched = 0 != (begin.flags & (CUSTOM_SYNCHRONOUS | CUSTOM_RENDEZVOUS));
+    send->offset = 0;
+    send->end = eager ? length : 0;
+    send->receiver_token = 0;
+    send->put = NULL;
+    if (eager) {
+        peer->credit -= custom_charge(length);
+    } else {
+        custom.counters.rendezvous_sends++;
+        custom.counters.credit_stalls += wants_eager;
+    }
+    return true;
+}
+
+/* Moves at least the first send out of the backlog, or returns false for lack of room. */
+static inline bool write_first(custom_peer_t *peer)
+{
+    custom_request_t *request = custom_request_at(peer->backlog.next);
+
+    if (!request->send.begun && is_small(peer, request)) {
+        const uint64_t context = request->send.envelope.context;
+        return NULL != batchable(peer, request->link.next, context) &&
+                       NULL != batchable(peer, &request->link, context)
+                   ? write_batch(peer, request)
+                   : write_small(peer, request);
+    }
+    return (request->send.begun || write_envelope(peer, request)) && write_data(peer, request);
+}
+
+static bool write_replies(custom_peer_t *peer)
+{
+    REPRISE_LIST_FOREACH(link, &peer->replies)
+    {
+        custom_reply_t *reply = REPRISE_CONTAINER_OF(link, custom_reply_t, link);
+        if (!write_packet(peer, &reply->packet, reply->payload)) {
+            return false;
+        }
+        reprise_list_remove(link);
+        free(reply);
+    }
+    return true;
+}
+
+static bool write_backlog(custom_peer_t *peer)
+{
+    for (;;) {
+        if (OPAL_UNLIKELY(peer->resend_next < peer->resend_end)) {
+            custom_recovery_refill(peer);
+        }
+        if (reprise_list_is_empty(&peer->backlog)) {
+            return true;
+        }
+        if (!write_first(peer)) {
+            return false;
+        }
+    }
+}
+
+static bool write_streams(custom_peer_t *peer)
+{
+    while (!reprise_list_is_empty(&peer->streams)) {
+        custom_request_t *request = custom_request_at(peer->streams.next);
+        if (!(NULL == request->send.put ? write_data(peer, request)
+                                        : write_by_put(peer, request))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int custom_pump(custom_peer_t *peer)
+{
+    bool done = true;
+
+    packets_written = 0;
+    if (OPAL_LIKELY(!peer->detached)) {
+        if (OPAL_UNLIKELY(CUSTOM_ROUTE_NONE == peer->route)) {
+            custom_peer_connect(peer);
+        }
+        const bool caught_up = write_replies(peer) && write_backlog(peer);
+        done = caught_up && write_streams(peer);
+        if (CUSTOM_ROUTE_RING == peer->route) {
+            peer->shortcut_limit = caught_up ? peer->eager_limit + 1 : 0;
+        } else {
+            done = custom_btl_flush(peer) && done;
+        }
+    }
+    if (done) {
+        reprise_list_remove(&peer->busy);
+        reprise_list_init(&peer->busy);
+    } else {
+        custom_mark_busy(peer);
+    }
+    return packets_written;
+}
+
+void custom_reply(custom_peer_t *peer, custom_packet_kind_t kind, uint64_t token,
+                  const void *payload, size_t size)
+{
+    const custom_packet_t packet = {.token = token, .size = (uint32_t) size, .kind = kind};
+    if (peer->detached || (0 != peer->shortcut_limit && write_packet(peer, &packet, payload))) {
+        return;
+    }
+    custom_reply_t *reply = reprise_must_have(malloc(sizeof *reply + size));
+    reply->packet = packet;
+    custom_copy(reply->payload, payload, size);
+    reprise_list_append(&peer->replies, &reply->link);
+    custom_pump(peer);
+}
+
+void custom_drop_replies(custom_peer_t *peer)
+{
+    REPRISE_LIST_FOREACH(link, &peer->replies)
+    {
+        free(REPRISE_CONTAINER_OF(link, custom_reply_t, link));
+    }
+    reprise_list_init(&peer->replies);
+}
+
+void custom_on_clear(const custom_packet_t *packet, const void *payload)
+{
+    custom_request_t *request = custom_token_record(packet->token);
+    custom_send_t *send = &request->send;
+    custom_clear_t clear;
+
+    memcpy(&clear, payload, sizeof clear);
+    send->unmatched = false;
+    send->end = clear.length;
+    send->receiver_token = clear.token;
+    if (0 != clear.address) {
+        custom_put_prepare(request, clear.address, (const char *) payload + sizeof clear,
+                           packet->size - sizeof clear);
+    }
+    custom_move_send(request, &send->peer->streams);
+    custom_pump(send->peer);
+}
+
+void custom_on_taken(const custom_packet_t *packet)
+{
+    custom_request_t *request = custom_token_record(packet->token);
+
+    request->send.unmatched = false;
+    if (request->send.offset == request->send.end) {
+        finish(request);
+    }
+}
+
+void custom_on_credit(custom_peer_t *peer, const custom_packet_t *packet)
+{
+    /* After a reset, messages from before it still bring credit back. */
+    peer->credit = custom_min(peer->credit + packet->token, custom_full_credit());
+}

@@ -1,0 +1,114 @@
+#include "ompi/mca/pml/custom/peer.h"
+
+#include "opal/class/opal_hash_table.h"
+
+#include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/outbound.h"
+
+enum { EXPECTED_PEERS = 64 };
+
+static opal_hash_table_t by_name;
+static reprise_list_t peers;
+
+void custom_peers_init(void)
+{
+    OBJ_CONSTRUCT(&by_name, opal_hash_table_t);
+    opal_hash_table_init(&by_name, EXPECTED_PEERS);
+    reprise_list_init(&peers);
+}
+
+void custom_peers_silence(void)
+{
+    REPRISE_LIST_FOREACH(link, &peers)
+    {
+        custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
+        peer->detached = true;
+        custom_drop_replies(peer);
+    }
+}
+
+void custom_peers_finalize(void)
+{
+    REPRISE_LIST_FOREACH(link, &peers)
+    {
+        custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
+        custom_shm_disconnect(peer);
+        custom_btl_forget(peer);
+        OBJ_RELEASE(peer->proc);
+        free(peer);
+    }
+    OBJ_DESTRUCT(&by_name);
+}
+
+reprise_list_t *custom_peers(void)
+{
+    return &peers;
+}
+
+size_t custom_full_credit(void)
+{
+    const size_t least = 2 * (size_t) CUSTOM_CREDIT_LUMP;
+    const size_t share = custom.parameters.unexpected_limit / (size_t) ompi_proc_world_size();
+    return share < least ? least : share;
+}
+
+uint64_t custom_name_of(const ompi_proc_t *proc)
+{
+    return (uint64_t) proc->super.proc_name.jobid << 32 | proc->super.proc_name.vpid;
+}
+
+static custom_peer_t *find(uint64_t name)
+{
+    void *peer = NULL;
+    return OPAL_SUCCESS == opal_hash_table_get_value_uint64(&by_name, name, &peer) ? peer : NULL;
+}
+
+custom_peer_t *custom_peer_of(ompi_proc_t *proc)
+{
+    custom_peer_t *peer = find(custom_name_of(proc));
+    if (NULL != peer) {
+        return peer;
+    }
+
+    peer = reprise_must_have(calloc(1, sizeof *peer));
+    reprise_list_t *const lists[] = {&peer->unfinished, &peer->replies,   &peer->backlog,
+                                     &peer->streams,    &peer->busy,      &peer->waiting,
+                                     &peer->departing,  &peer->btl.early, &peer->awaiters};
+    for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
+        reprise_list_init(lists[i]);
+    }
+    peer->credit = custom_full_credit();
+    peer->proc = proc;
+    OBJ_RETAIN(proc);
+    reprise_list_append(&peers, &peer->all);
+    if (OPAL_SUCCESS != opal_hash_table_set_value_uint64(&by_name, custom_name_of(proc), peer)) {
+        reprise_must_have(NULL);
+    }
+    return peer;
+}
+
+custom_peer_t *custom_peer_named(uint64_t name)
+{
+    custom_peer_t *peer = find(name);
+    if (NULL != peer) {
+        return peer;
+    }
+    const opal_process_name_t parts = {.jobid = (uint32_t) (name >> 32), .vpid = (uint32_t) name};
+    return custom_peer_of(reprise_must_have(ompi_proc_for_name(parts)));
+}
+
+void custom_peer_connect(custom_peer_t *peer)
+{
+    if (custom_shm_connect(peer)) {
+        peer->route = CUSTOM_ROUTE_RING;
+    } else if (custom_btl_connect(peer)) {
+        peer->route = CUSTOM_ROUTE_BTL;
+    } else {
+        reprise_fatal("neither shared memory nor a BTL reaches process %s. Add one that does, as "
+                      "with --mca btl self,tcp; within a node TCP may also need --mca "
+                      "btl_tcp_if_include lo.",
+                      OPAL_NAME_PRINT(peer->proc->super.proc_name));
+    }
+    peer->eager_limit = custom_min(peer->piece, custom.parameters.eager_limit);
+}

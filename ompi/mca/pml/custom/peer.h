@@ -1,0 +1,87 @@
+/* Everything that this process keeps about another, made on first contact. */
+#pragma once
+
+#include "ompi/mca/pml/custom/custom.h"
+
+#include "ompi/proc/proc.h"
+
+#include "ompi/mca/pml/custom/core/ring.h"
+
+typedef enum {
+    CUSTOM_ROUTE_NONE, /* nothing has been sent yet */
+    CUSTOM_ROUTE_RING,
+    CUSTOM_ROUTE_BTL,
+} custom_route_t;
+
+/* The ring that we write, in the peer's segment. */
+typedef struct {
+    custom_ring_writer_t writer;
+    struct custom_lane *lane;
+    struct custom_door *door;
+    size_t knocker; /* our place at that door */
+    pid_t pid;      /* 0 unless we may read its memory */
+} custom_shm_link_t;
+
+typedef struct {
+    struct mca_bml_base_btl_t *btl;
+    struct mca_btl_base_descriptor_t *open; /* the fragment that is being filled */
+    size_t used, capacity;
+    uint64_t fragments_sent, fragments_gone, fragments_read;
+    reprise_list_t early; /* fragments that came before their turn, in order */
+} custom_btl_link_t;
+
+typedef struct custom_peer {
+    /* A message shorter than this may go straight into the ring. 0 while anything is queued. */
+    size_t shortcut_limit;
+    size_t credit;
+    uint64_t next_number; /* of our messages to it */
+    custom_shm_link_t shm;
+
+    uint64_t arrived;                /* the number of its next message */
+    size_t credit_owed;              /* for its messages that were received */
+    struct custom_message *arriving; /* where DATA without a token belongs */
+    reprise_list_t unfinished;       /* its messages that lack data or owe it their match */
+    struct custom_inbox *inbox;      /* the ring that it writes, once it has */
+
+    custom_route_t route;
+    size_t piece;       /* the most payload worth putting in one packet */
+    size_t eager_limit; /* the longest message for one packet */
+
+    /* What waits for room, most urgent first. */
+    reprise_list_t replies; /* of custom_reply_t */
+    reprise_list_t backlog; /* sends, in order, until their envelope and any eager data are out */
+    reprise_list_t streams; /* rendezvous sends that are cleared */
+    reprise_list_t busy;    /* in custom.busy_peers, or empty */
+    /* Sends that wait for something else. */
+    reprise_list_t waiting;   /* for the receiver, or for a put */
+    reprise_list_t departing; /* for the BTL to let go of their last fragment */
+
+    custom_btl_link_t btl;
+
+    /* Only recovery changes these. */
+    bool detached;
+    uint32_t epoch;
+    uint64_t resend_next, resend_end;
+    reprise_list_t awaiters; /* requests that stand for a logged message */
+
+    ompi_proc_t *proc;
+    reprise_list_t all;
+} custom_peer_t;
+
+void custom_peers_init(void);
+/* Stops all sending, once the peers may be gone. */
+void custom_peers_silence(void);
+void custom_peers_finalize(void);
+
+/* A process name as one word. */
+uint64_t custom_name_of(const ompi_proc_t *proc);
+custom_peer_t *custom_peer_of(ompi_proc_t *proc);
+custom_peer_t *custom_peer_named(uint64_t name);
+/* Linked through `all`. */
+reprise_list_t *custom_peers(void);
+
+/* Chooses the route, or ends the job if there is none. */
+void custom_peer_connect(custom_peer_t *peer);
+
+/* What each peer may send us unasked. */
+size_t custom_full_credit(void);

@@ -1,0 +1,248 @@
+#include "ompi/mca/pml/custom/progress.h"
+
+#include <sched.h>
+#include <time.h>
+
+#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/dump.h"
+#include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/node.h"
+#include "ompi/mca/pml/custom/outbound.h"
+
+enum {
+    /* A wait polls the rings itself, and gives the rest of Open MPI one turn in this many. */
+    TURNS_PER_HOST_TURN = 64,
+    TURNS_PER_BTL_TURN = 4,
+    POLLS_PER_PATROL = 64,
+    /* Calls that complete at once look at the BTLs this seldom, because that is a system call. */
+    CALLS_PER_BTL_TURN = 16,
+
+    /* Idle turns before a wait yields. Even a rank with its own core does, in case it is wrong. */
+    PATIENCE = 4096,
+    PATIENCE_WITH_THREADS = 128,
+    /* A program that polls may be computing in between, so it yields seldom and never sleeps. */
+    IDLE_POLLS_PER_YIELD = 256,
+    YIELDS_BEFORE_SLEEP = 256,
+    /* Only rings can wake a sleeper, so this bounds the delay for everything else. */
+    SLEEP_STEP_NS = 10000,
+    LONGEST_SLEEP_NS = 1000000,
+};
+
+/* Threads share these without the lock. A lost update only shifts a yield. */
+static struct {
+    unsigned turns, polls, calls;
+    unsigned idle; /* polls since anything happened */
+    unsigned host_waits;
+    unsigned patience;
+    bool oversubscribed;
+    time_t idle_since;
+} pace;
+
+static ompi_request_fns_t host;
+
+static inline unsigned bump(unsigned *counter)
+{
+    const unsigned value = __atomic_load_n(counter, __ATOMIC_RELAXED) + 1;
+    __atomic_store_n(counter, value, __ATOMIC_RELAXED);
+    return value;
+}
+
+static inline unsigned patience(void)
+{
+    return opal_progress_yield_when_idle ? 0 : pace.patience;
+}
+
+static inline int poll_transports(int budget)
+{
+    if (!custom_try_lock()) {
+        return 0;
+    }
+    int events = custom_read_rings(budget);
+    if (OPAL_UNLIKELY(0 == ++pace.polls % POLLS_PER_PATROL)) {
+        custom_inboxes_patrol();
+    }
+    if (custom_btl_traffic.in_use) {
+        events += custom_btl_poll();
+    }
+    events += custom_pump_busy_peers();
+
+    const bool deferred = !reprise_list_is_empty(&custom.deferred);
+    custom_unlock();
+    return OPAL_UNLIKELY(deferred) ? events + custom_requests_end_deferred() : events;
+}
+
+int custom_poll(void)
+{
+    return poll_transports(CUSTOM_READ_MANY);
+}
+
+static void dump_if_stuck(unsigned idle)
+{
+    if (idle == patience() + 1) {
+        pace.idle_since = time(NULL);
+    } else if (0 != pace.idle_since &&
+               time(NULL) - pace.idle_since > custom.parameters.dump_after) {
+        pace.idle_since = 0;
+        custom_dump(NULL, 0);
+    }
+}
+
+static void sleep_briefly(unsigned sleeps)
+{
+    custom_lock();
+    /* A reader does not wake the writer that waits for room. */
+    const bool blocked = !reprise_list_is_empty(&custom.busy_peers);
+    const bool quiet = custom_inboxes_prepare_to_sleep();
+    custom.counters.sleeps += quiet;
+    custom_unlock();
+
+    if (quiet) {
+        const size_t longest = blocked ? LONGEST_SLEEP_NS / 8 : LONGEST_SLEEP_NS;
+        custom_inboxes_sleep((long) custom_min((size_t) sleeps * SLEEP_STEP_NS, longest));
+        custom_lock();
+        custom_inboxes_resume_watching();
+        custom_unlock();
+    }
+}
+
+/* Returns the number of idle polls in a row. */
+static inline unsigned note_events(int events)
+{
+    if (0 == events) {
+        return bump(&pace.idle);
+    }
+    __atomic_store_n(&pace.idle, 0, __ATOMIC_RELAXED);
+    return 0;
+}
+
+static void rest(unsigned idle, bool may_sleep)
+{
+    const unsigned yields = idle - patience();
+    if (may_sleep && pace.oversubscribed && yields > YIELDS_BEFORE_SLEEP) {
+        sleep_briefly(yields - YIELDS_BEFORE_SLEEP);
+    } else if (!opal_progress_yield_when_idle) {
+        sched_yield();
+    }
+}
+
+int custom_progress(void)
+{
+    const int events = poll_transports(CUSTOM_READ_MANY);
+    const unsigned idle = note_events(events);
+
+    if (idle > patience()) {
+        const bool blocked = 0 != __atomic_load_n(&pace.host_waits, __ATOMIC_RELAXED);
+        if (0 != custom.parameters.dump_after) {
+            dump_if_stuck(idle);
+        }
+        if (blocked || 0 == idle % IDLE_POLLS_PER_YIELD) {
+            rest(idle, blocked && !opal_using_threads());
+        }
+    }
+    return events;
+}
+
+static inline void turn(int budget)
+{
+    const unsigned period = !custom_btl_traffic.in_use        ? TURNS_PER_HOST_TURN
+                            : 0 != custom_watch.watched_count ? TURNS_PER_BTL_TURN
+                                                              : 1;
+    int events = poll_transports(budget);
+    if (OPAL_UNLIKELY(NULL != reprise_parts.agent)) {
+        events += reprise_agent_serve();
+    }
+
+    const unsigned idle = note_events(events);
+    if (OPAL_UNLIKELY(idle > patience())) {
+        rest(idle, true);
+        opal_progress();
+    } else if (0 == (bump(&pace.turns) & (period - 1))) {
+        opal_progress();
+    }
+}
+
+void custom_wait_turn(void)
+{
+    turn(1);
+}
+
+/* It reads one packet at a time, so that a stream of messages stays in the ring for the receives
+ * that follow, and is not copied aside as unexpected. */
+void custom_wait_until_complete(const ompi_request_t *request)
+{
+    do {
+        turn(1);
+    } while (!custom_is_complete(request));
+}
+
+void custom_poll_for_agent(void)
+{
+    if (custom_btl_traffic.in_use && 0 == bump(&pace.calls) % CALLS_PER_BTL_TURN) {
+        opal_progress();
+    }
+    if (custom_try_lock()) {
+        custom_read_rings(CUSTOM_READ_MANY);
+        custom_unlock();
+    }
+    reprise_agent_serve();
+}
+
+static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+{
+    custom_wait_for(*request);
+    custom_serve_agent();
+    return host.req_wait(request, status);
+}
+
+static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
+{
+    for (size_t i = 0; i < count; i++) {
+        while (!custom_is_complete(requests[i]) &&
+               OMPI_REQUEST_INACTIVE != requests[i]->req_state) {
+            turn(CUSTOM_READ_MANY);
+        }
+    }
+    custom_serve_agent();
+    return host.req_wait_all(count, requests, statuses);
+}
+
+/* Open MPI's own waits for any or some do not rescan the array, so they stay; custom_progress
+ * rests on their behalf. */
+static int wait_any(size_t count, ompi_request_t **requests, int *index,
+                    ompi_status_public_t *status)
+{
+    __atomic_add_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
+    const int result = host.req_wait_any(count, requests, index, status);
+    __atomic_sub_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
+    custom_serve_agent();
+    return result;
+}
+
+static int wait_some(size_t count, ompi_request_t **requests, int *done, int *indices,
+                     ompi_status_public_t *statuses)
+{
+    __atomic_add_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
+    const int result = host.req_wait_some(count, requests, done, indices, statuses);
+    __atomic_sub_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
+    custom_serve_agent();
+    return result;
+}
+
+void custom_progress_init(void)
+{
+    pace.oversubscribed = custom_node_is_oversubscribed();
+    pace.patience = pace.oversubscribed    ? 0
+                    : opal_using_threads() ? PATIENCE_WITH_THREADS
+                                           : PATIENCE;
+    host = ompi_request_functions;
+    ompi_request_functions.req_wait = wait_one;
+    ompi_request_functions.req_wait_all = wait_all;
+    ompi_request_functions.req_wait_any = wait_any;
+    ompi_request_functions.req_wait_some = wait_some;
+}
+
+void custom_progress_finalize(void)
+{
+    ompi_request_functions = host;
+}

@@ -1,0 +1,33 @@
+/* Polling, and waiting without wasting a processor that others need. Called without the lock. */
+#pragma once
+
+#include "ompi/mca/pml/custom/request.h"
+
+/* Also puts faster waits in ompi_request_functions, until custom_progress_finalize. */
+void custom_progress_init(void);
+void custom_progress_finalize(void);
+
+/* The callback for opal_progress. */
+int custom_progress(void);
+/* As in reprise_pml_t. */
+int custom_poll(void);
+void custom_wait_turn(void);
+
+/* The slow halves of the inline functions below. */
+void custom_wait_until_complete(const ompi_request_t *request);
+void custom_poll_for_agent(void);
+
+static inline void custom_wait_for(const ompi_request_t *request)
+{
+    if (!custom_is_complete(request)) {
+        custom_wait_until_complete(request);
+    }
+}
+
+/* Ends each MPI call, so that one-sided requests are served even if no call ever waits. */
+static inline void custom_serve_agent(void)
+{
+    if (OPAL_UNLIKELY(NULL != reprise_parts.agent)) {
+        custom_poll_for_agent();
+    }
+}

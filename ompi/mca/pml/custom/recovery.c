@@ -1,0 +1,194 @@
+/* After a reset, every message that the peer lacks is sent from the log by a request of our own.
+ * The sends that were pending only stand for their messages: a synchronous one ends with that
+ * request, and any other at once. */
+#include "ompi/mca/pml/custom/recovery.h"
+
+#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/outbound.h"
+
+void custom_redirect(ompi_request_t *handle, int source)
+{
+    custom_request_t *request = (custom_request_t *) handle;
+    custom_receive_t *receive = &request->receive;
+
+    custom_lock();
+    if (CUSTOM_FOR_RECEIVE == request->direction && receive->is_posted) {
+        custom_match_narrow(&receive->context->matcher, &receive->posted, source,
+                            custom_key_tag(receive->key));
+    }
+    custom_unlock();
+}
+
+static void set_sends_aside(custom_peer_t *peer)
+{
+    reprise_list_t *const lists[] = {&peer->departing, &peer->waiting, &peer->streams,
+                                     &peer->backlog};
+    for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
+        REPRISE_LIST_FOREACH(link, lists[i])
+        {
+            custom_request_t *request = custom_request_at(link);
+            reprise_list_remove(link);
+            if (0 != (request->send.flags & CUSTOM_SYNCHRONOUS) &&
+                CUSTOM_ABANDONED != request->stage) {
+                reprise_list_append(&peer->awaiters, link);
+            } else {
+                custom_request_finish(request);
+            }
+        }
+    }
+}
+
+void custom_detach(ompi_proc_t *proc, uint64_t logged)
+{
+    custom_lock();
+    custom_peer_t *peer = custom_peer_of(proc);
+    peer->detached = true;
+    peer->shortcut_limit = 0;
+    peer->next_number = logged;
+    peer->resend_next = peer->resend_end = 0;
+
+    custom_drop_replies(peer);
+    set_sends_aside(peer);
+    REPRISE_LIST_FOREACH(link, &peer->unfinished)
+    {
+        custom_message_cut_off(REPRISE_CONTAINER_OF(link, custom_message_t, link));
+    }
+
+    if (CUSTOM_ROUTE_RING == peer->route) {
+        custom_ring_reset_writer(&peer->shm.writer);
+    }
+    custom_inbox_reset(peer);
+    custom_btl_reset(peer);
+    custom_unlock();
+}
+
+void custom_receipt(ompi_proc_t *proc, reprise_receipt_t *receipt)
+{
+    size_t count = 0;
+
+    custom_lock();
+    custom_peer_t *peer = custom_peer_of(proc);
+    REPRISE_LIST_FOREACH(link, &peer->unfinished)
+    {
+        count++;
+    }
+    *receipt = (reprise_receipt_t){
+        .arrived = peer->arrived,
+        .unfinished = reprise_must_have(calloc(count + 1, sizeof *receipt->unfinished)),
+    };
+    REPRISE_LIST_FOREACH(link, &peer->unfinished)
+    {
+        receipt->unfinished[receipt->unfinished_count++] =
+            REPRISE_CONTAINER_OF(link, custom_message_t, link)->begin.number;
+    }
+    custom_unlock();
+}
+
+static custom_request_t *new_resend(custom_peer_t *peer, uint64_t number)
+{
+    custom_request_t *request = custom_request_new(NULL, CUSTOM_FOR_SEND, false);
+    reprise_message_t message;
+
+    reprise_parts.logger->logged_message(peer->proc, number, &message);
+    request->buffer = (custom_buffer_t){.bytes = (char *) message.data, .length = message.length};
+    custom_send_prepare(request, peer,
+                        (custom_envelope_t){message.context, message.source, message.tag},
+                        message.synchronous);
+    request->send.number = number;
+    request->send.begun = false;
+    request->stage = CUSTOM_ABANDONED;
+    return request;
+}
+
+void custom_recovery_refill(custom_peer_t *peer)
+{
+    reprise_list_t *first = peer->backlog.next;
+    if (first == &peer->backlog || custom_request_at(first)->send.number >= peer->resend_end) {
+        reprise_list_append(first, &new_resend(peer, peer->resend_next++)->link);
+    }
+}
+
+static bool holds_number(reprise_list_t *sends, uint64_t number)
+{
+    REPRISE_LIST_FOREACH(link, sends)
+    {
+        if (custom_request_at(link)->send.number == number) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_still_owed(custom_peer_t *peer, uint64_t number)
+{
+    return peer->detached || (number >= peer->resend_next && number < peer->resend_end) ||
+           holds_number(&peer->backlog, number) || holds_number(&peer->waiting, number) ||
+           holds_number(&peer->streams, number) || holds_number(&peer->departing, number);
+}
+
+static void finish_awaiter(reprise_list_t *link)
+{
+    reprise_list_remove(link);
+    custom_request_finish(custom_request_at(link));
+}
+
+void custom_recovery_note_sent(const custom_request_t *sent)
+{
+    REPRISE_LIST_FOREACH(link, &sent->send.peer->awaiters)
+    {
+        if (custom_request_at(link)->send.number == sent->send.number) {
+            finish_awaiter(link);
+        }
+    }
+}
+
+void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receipt_t *theirs,
+                   uint64_t logged)
+{
+    custom_lock();
+    custom_peer_t *peer = custom_peer_of(proc);
+    set_sends_aside(peer);
+    peer->detached = false;
+    peer->epoch = epoch;
+    peer->credit = custom_full_credit();
+    peer->credit_owed = 0;
+    peer->next_number = peer->resend_end = logged;
+    peer->resend_next = theirs->arrived;
+
+    for (size_t i = 0; i < theirs->unfinished_count; i++) {
+        custom_request_t *request = new_resend(peer, theirs->unfinished[i]);
+        request->send.flags |= CUSTOM_REPEAT;
+        reprise_list_append(&peer->backlog, &request->link);
+    }
+    REPRISE_LIST_FOREACH(link, &peer->awaiters)
+    {
+        if (!is_still_owed(peer, custom_request_at(link)->send.number)) {
+            finish_awaiter(link);
+        }
+    }
+
+    custom_inbox_resume(peer);
+    custom_pump(peer);
+    custom_btl_catch_up(peer);
+    custom_unlock();
+}
+
+ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_communicator_t *comm)
+{
+    custom_lock();
+    custom_peer_t *peer = custom_peer_of(proc);
+    custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_SEND, false);
+    request->buffer = (custom_buffer_t){0};
+    custom_send_prepare(request, peer, custom_envelope(comm, 0), true);
+    request->send.number = number;
+    custom_request_activate(request);
+    if (is_still_owed(peer, number)) {
+        reprise_list_append(&peer->awaiters, &request->link);
+    } else {
+        custom_request_finish(request);
+    }
+    custom_unlock();
+    return &request->super;
+}

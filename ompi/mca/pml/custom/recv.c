@@ -1,0 +1,108 @@
+#include "ompi/mca/pml/custom/recv.h"
+
+#include "ompi/mca/pml/custom/probe.h"
+#include "ompi/mca/pml/custom/progress.h"
+#include "ompi/mca/pml/custom/start.h"
+
+_Static_assert(CUSTOM_ANY == MPI_ANY_SOURCE, "the matcher takes MPI's wildcards as they are");
+_Static_assert(CUSTOM_ANY == MPI_ANY_TAG, "the matcher takes MPI's wildcards as they are");
+
+static inline void prepare(custom_request_t *request, void *address, size_t count,
+                           ompi_datatype_t *datatype, int source, int tag,
+                           const ompi_communicator_t *comm)
+{
+    custom_buffer_open(&request->buffer, address, count, datatype, CUSTOM_FOR_RECEIVE);
+    request->receive.context = comm->c_pml_comm;
+    request->receive.key = custom_match_prepare(&comm->c_pml_comm->matcher, source, tag);
+}
+
+static inline int finish_blocking(custom_request_t *request, ompi_status_public_t *status)
+{
+    custom_wait_for(&request->super);
+    custom_buffer_close(&request->buffer);
+    if (MPI_STATUS_IGNORE != status) {
+        OMPI_COPY_STATUS(status, request->super.req_status, false)
+    }
+    custom_serve_agent();
+    return request->super.req_status.MPI_ERROR;
+}
+
+int custom_recv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    custom_request_t request;
+
+    custom_lock();
+    prepare(&request, address, count, datatype, source, tag, comm);
+    custom_request_activate_blocking(&request, CUSTOM_FOR_RECEIVE);
+    custom_receive_post(&request);
+    custom_unlock();
+    return finish_blocking(&request, status);
+}
+
+int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                 ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    custom_lock();
+    custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_RECEIVE, false);
+    *handle = &request->super;
+    prepare(request, address, count, datatype, source, tag, comm);
+    custom_request_activate(request);
+    custom_receive_post(request);
+    custom_unlock();
+    custom_serve_agent();
+    return OMPI_SUCCESS;
+}
+
+int custom_irecv_init(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                      ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    custom_lock();
+    custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_RECEIVE, true);
+    prepare(request, address, count, datatype, source, tag, comm);
+    request->receive.is_posted = false;
+    request->super.req_start = custom_start;
+    request->super.req_status = ompi_status_empty;
+    custom_unlock();
+    *handle = &request->super;
+    return OMPI_SUCCESS;
+}
+
+/* Called with the lock, and drops it. */
+static void receive_probed(custom_request_t *request, void *address, size_t count,
+                           ompi_datatype_t *datatype, ompi_message_t **handle)
+{
+    ompi_message_t *message = *handle;
+
+    custom_buffer_open(&request->buffer, address, count, datatype, CUSTOM_FOR_RECEIVE);
+    request->receive.context = message->comm->c_pml_comm;
+    request->receive.watch_token = 0;
+    custom_message_deliver(message->req_ptr, request);
+    custom_unlock();
+
+    *handle = MPI_MESSAGE_NULL;
+    custom_probe_release(message);
+}
+
+int custom_mrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
+                 ompi_status_public_t *status)
+{
+    custom_request_t request;
+
+    custom_lock();
+    custom_request_activate_blocking(&request, CUSTOM_FOR_RECEIVE);
+    receive_probed(&request, address, count, datatype, message);
+    return finish_blocking(&request, status);
+}
+
+int custom_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
+                  ompi_request_t **handle)
+{
+    custom_lock();
+    custom_request_t *request = custom_request_new((*message)->comm, CUSTOM_FOR_RECEIVE, false);
+    *handle = &request->super;
+    custom_request_activate(request);
+    receive_probed(request, address, count, datatype, message);
+    custom_serve_agent();
+    return OMPI_SUCCESS;
+}

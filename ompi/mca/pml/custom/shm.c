@@ -1,0 +1,256 @@
+#include "ompi/mca/pml/custom/shm.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "ompi/mca/common/reprise/modex.h"
+#include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/node.h"
+
+#define ADDRESS_KEY "reprise.pml.segment"
+
+enum {
+    /* With many ranks on a node, rings shrink so that one rank's spill areas take about this. */
+    SPILL_BUDGET = 4 << 20,
+    /* Short enough for the receiver's copy to overlap the sender's. */
+    LONGEST_PIECE = 8 << 10,
+};
+
+/* What a peer needs to open a segment. */
+typedef struct {
+    uint64_t device, inode;
+    uint64_t lanes; /* 0 if it is not shared */
+    uint64_t spill_size;
+    int32_t pid, descriptor;
+} address_t;
+
+static address_t own;
+static char *segment;
+static size_t segment_size;
+
+static size_t whole_pages(size_t size)
+{
+    return custom_round_up(size, (size_t) sysconf(_SC_PAGESIZE));
+}
+
+static size_t door_size(size_t lanes)
+{
+    return whole_pages(sizeof(custom_door_t) + lanes);
+}
+
+static size_t lane_size(size_t spill_size)
+{
+    return whole_pages(sizeof(custom_lane_t) + sizeof(custom_ring_t) + spill_size);
+}
+
+static size_t choose_spill_size(void)
+{
+    if (0 != custom.parameters.ring_size) {
+        return custom.parameters.ring_size;
+    }
+    const size_t most =
+        custom_min(custom_node_core_cache() / 2, SPILL_BUDGET / custom_node_ranks());
+    size_t size = CUSTOM_SMALLEST_SPILL;
+    while (2 * size <= most) {
+        size *= 2;
+    }
+    return size;
+}
+
+/* In another pid namespace the path may lead to some other file, which must not even be opened. */
+static int open_segment(const address_t *address)
+{
+    char path[64];
+    struct stat file;
+
+    (void) snprintf(path, sizeof path, "/proc/%d/fd/%d", address->pid, address->descriptor);
+    if (0 != stat(path, &file) || file.st_dev != address->device || file.st_ino != address->inode) {
+        return -1;
+    }
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+/* Allocates the pages first, so that a lack of memory is an error here and not SIGBUS later. */
+static void *map_allocated(int descriptor, size_t offset, size_t size)
+{
+    if (0 != posix_fallocate(descriptor, (off_t) offset, (off_t) size)) {
+        return NULL;
+    }
+    void *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t) offset);
+    return MAP_FAILED == area ? NULL : area;
+}
+
+static bool is_reachable_by_peers(int descriptor)
+{
+    struct stat file;
+    if (0 != fchmod(descriptor, S_IRUSR | S_IWUSR) || 0 != fstat(descriptor, &file)) {
+        return false;
+    }
+    own.device = file.st_dev;
+    own.inode = file.st_ino;
+    own.pid = getpid();
+    own.descriptor = descriptor;
+
+    const int again = open_segment(&own);
+    return again >= 0 && 0 == close(again) && 1 == prctl(PR_GET_DUMPABLE);
+}
+
+static bool make_shared_segment(size_t lanes)
+{
+    const size_t size = door_size(lanes) + lanes * lane_size(own.spill_size);
+    struct rlimit limit;
+
+    /* Growing a file past this limit raises SIGXFSZ. */
+    if (0 != getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < size) {
+        return false;
+    }
+    const int descriptor = memfd_create("reprise", MFD_CLOEXEC);
+    if (descriptor < 0) {
+        return false;
+    }
+    void *area = MAP_FAILED;
+    if (is_reachable_by_peers(descriptor) && 0 == ftruncate(descriptor, (off_t) size) &&
+        0 == posix_fallocate(descriptor, 0, (off_t) door_size(lanes))) {
+        area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    }
+    if (MAP_FAILED == area) {
+        close(descriptor);
+        return false;
+    }
+    custom_node_keep_near(area, size);
+    segment = area;
+    segment_size = size;
+    own.lanes = lanes;
+    return true;
+}
+
+bool custom_shm_init(bool wanted)
+{
+    own = (address_t){.spill_size = choose_spill_size()};
+    if (wanted && make_shared_segment(custom_node_ranks())) {
+        custom_inboxes_init((custom_door_t *) segment, segment + door_size(own.lanes), own.lanes,
+                            lane_size(own.spill_size), own.spill_size);
+        /* Where Yama is on, this lets in the launcher's other children, and nobody else. */
+        if (custom.parameters.single_copy) {
+            (void) prctl(PR_SET_PTRACER, getppid());
+        }
+    } else {
+        custom_inboxes_init(NULL, NULL, 0, 0, own.spill_size);
+    }
+    if (!reprise_modex_publish(ADDRESS_KEY, &own, sizeof own)) {
+        reprise_fatal(
+            "PMIx refused this rank's address. Check that the launcher matches Open MPI.");
+    }
+    return 0 != own.lanes;
+}
+
+void custom_shm_finalize(void)
+{
+    custom_inboxes_finalize();
+    if (0 != own.lanes) {
+        munmap(segment, segment_size);
+        close(own.descriptor);
+    }
+}
+
+bool custom_shm_covers(const ompi_proc_t *proc)
+{
+    return proc == ompi_proc_local() ||
+           (0 != own.lanes && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags) &&
+            proc->super.proc_name.jobid == OPAL_PROC_MY_NAME.jobid);
+}
+
+static bool map_lane(custom_shm_link_t *link, const address_t *address)
+{
+    const size_t size = lane_size(address->spill_size);
+    const int descriptor = open_segment(address);
+    if (descriptor < 0) {
+        return false;
+    }
+    link->lane = map_allocated(descriptor, door_size(address->lanes) + link->knocker * size, size);
+    link->door = map_allocated(descriptor, 0, door_size(address->lanes));
+    link->writer.spill_size = address->spill_size;
+    close(descriptor);
+    return NULL != link->lane && NULL != link->door;
+}
+
+bool custom_shm_connect(custom_peer_t *peer)
+{
+    custom_shm_link_t *link = &peer->shm;
+    address_t address = own;
+
+    if (peer->proc == ompi_proc_local()) {
+        link->lane = custom_inbox_open_self(peer);
+    } else {
+        link->knocker = (size_t) opal_process_info.my_local_rank;
+        if (!custom_shm_covers(peer->proc) ||
+            !reprise_modex_fetch(peer->proc, ADDRESS_KEY, &address, sizeof address) ||
+            address.lanes != own.lanes || link->knocker >= own.lanes || !map_lane(link, &address)) {
+            custom_shm_disconnect(peer);
+            return false;
+        }
+        link->lane->writer_name = custom_name_of(ompi_proc_local());
+        link->pid = custom.parameters.single_copy ? address.pid : 0;
+        custom.counters.shm_peers++;
+    }
+    link->writer = custom_ring_writer(custom_lane_ring(link->lane), address.spill_size);
+    peer->piece = custom_min(address.spill_size / CUSTOM_RING_PARTS, LONGEST_PIECE);
+    return true;
+}
+
+void custom_shm_disconnect(custom_peer_t *peer)
+{
+    if (peer->proc != ompi_proc_local()) {
+        if (NULL != peer->shm.lane) {
+            munmap(peer->shm.lane, lane_size(peer->shm.writer.spill_size));
+        }
+        if (NULL != peer->shm.door) {
+            munmap(peer->shm.door, door_size(own.lanes));
+        }
+    }
+    peer->shm = (custom_shm_link_t){0};
+}
+
+void custom_shm_knock(const custom_shm_link_t *link)
+{
+    custom_door_t *door = link->door;
+    if (NULL == door) {
+        custom_inbox_watch_self();
+        return;
+    }
+    /* Both pair with the exchanges that answer the door: whoever sees the knock sees the packet. */
+    __atomic_store_n(&door->knocks[link->knocker], CUSTOM_KNOCKED, __ATOMIC_RELEASE);
+    if (CUSTOM_BELL_ASLEEP ==
+        __atomic_exchange_n(&door->bell, CUSTOM_BELL_RUNG, __ATOMIC_SEQ_CST)) {
+        syscall(SYS_futex, &door->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    }
+}
+
+bool custom_shm_read(custom_peer_t *peer, void *to, uint64_t from, size_t length)
+{
+    if (peer->proc == ompi_proc_local()) {
+        memcpy(to, custom_token_record(from), length);
+        return true;
+    }
+    /* One call moves under 2 GiB. */
+    for (size_t done = 0; done < length;) {
+        const struct iovec here = {(char *) to + done, length - done};
+        const struct iovec there = {custom_token_record(from + done), length - done};
+        const ssize_t moved =
+            0 == peer->shm.pid ? -1 : process_vm_readv(peer->shm.pid, &here, 1, &there, 1, 0);
+        if (moved <= 0) {
+            peer->shm.pid = 0;
+            return false;
+        }
+        done += (size_t) moved;
+    }
+    return true;
+}
