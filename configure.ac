@@ -4,6 +4,10 @@ AC_CONFIG_MACRO_DIRS([config/aux config])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+AS_CASE([`pwd`$prefix], [*" "*],
+    [AC_MSG_ERROR([libtool cannot build or install under a path with a space.
+Run configure from another directory, with another --prefix; the installation can be moved later.])])
+
 : "${CFLAGS=-O2 -g}"
 AC_PROG_CC
 AM_PROG_AR

@@ -28,6 +28,9 @@ keeps_the_command_line() {
 keeps_parameter_files() {
     user_file 'osc = pt2pt'
     expect_equal pt2pt "$(setting osc)"
+    user_file 'pml = ob1'
+    reprise run true 2>notes
+    expect_equal 1 "$(grep -c 'keeping pml = ob1 from an MCA parameter file' notes)"
     user_file "mca_base_component_path = $PWD"
     expect_equal "$(realpath "$COMPONENTS"):$PWD" \
         "$(reprise run printenv OMPI_MCA_mca_base_component_path)"

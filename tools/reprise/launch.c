@@ -68,10 +68,24 @@ const char *offer_components(void)
     return parameter_component_path();
 }
 
+/* A site's parameter file may name a stock component without the user knowing. */
+static void mention_if_passed_over(const char *framework, const char *given, const char *wanted)
+{
+    const char *last_comma = strrchr(wanted, ',');
+    const char *ours = NULL != last_comma ? last_comma + 1 : wanted;
+    const char *rank = getenv("PMIX_RANK");
+    if (parameter_is_from_file(framework) && !list_has(given, ',', ours) &&
+        (NULL == rank || 0 == strcmp(rank, "0"))) {
+        note("keeping %s = %s from an MCA parameter file. To use ours, give --mca %s %s.",
+             framework, given, framework, wanted);
+    }
+}
+
 void select_components(const char *framework, const char *wanted)
 {
     const char *given = parameter_get(framework);
     if (NULL != given && '^' != *given) {
+        mention_if_passed_over(framework, given, wanted);
         parameter_set(framework, given);
         return;
     }

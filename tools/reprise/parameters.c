@@ -44,15 +44,26 @@ static const char *registered_value(const char *name)
     return *value;
 }
 
-const char *parameter_get(const char *name)
+static const char *environment_value(const char *name)
 {
     char *variable = format_text("OMPI_MCA_%s", name);
     const char *value = getenv(variable);
     free(variable);
+    return value;
+}
+
+const char *parameter_get(const char *name)
+{
+    const char *value = environment_value(name);
     if (NULL == value) {
         value = registered_value(name);
     }
     return NULL == value || '\0' == *value ? NULL : value;
+}
+
+bool parameter_is_from_file(const char *name)
+{
+    return NULL == environment_value(name) && NULL != parameter_get(name);
 }
 
 bool parameter_is_true(const char *name, bool otherwise)

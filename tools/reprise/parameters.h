@@ -6,6 +6,8 @@
 /* The value from the environment or any of Open MPI's parameter files, or NULL. */
 const char *parameter_get(const char *name);
 
+bool parameter_is_from_file(const char *name);
+
 /* Whether a Boolean parameter is true, or `otherwise` if it is not set. */
 bool parameter_is_true(const char *name, bool otherwise);
 
