@@ -137,11 +137,11 @@ static void survey_calls(rank_survey_t *rank, tally_t *tally, size_t last_calls)
         } else if (NULL != tally && call_is_send(&call)) {
             tally_add(tally, call.event.peer, call.event.value);
         }
+        rank->receives += event_is_receive(&call.event);
         remember_call(rank, &call, last_calls);
     }
     keep_last_calls(rank, last_calls);
     rank->events = reader.number;
-    rank->receives = reader.base;
     close_events(&reader, rank);
 }
 
