@@ -50,11 +50,15 @@ bool custom_btl_connect(custom_peer_t *peer)
         return false;
     }
     const mca_btl_base_module_t *btl = peer->btl.btl->btl;
+    const char *name = btl->btl_component->btl_version.mca_component_name;
     const size_t least = sizeof(fragment_header_t) + packet_size(CUSTOM_SMALLEST_PIECE);
+    if (custom_is_recoverable() && 0 != strcmp(name, "tcp")) {
+        reprise_fatal("btl/%s cannot reconnect to a restarted rank. Give --mca btl self,tcp.",
+                      name);
+    }
     if (btl->btl_eager_limit < least) {
-        reprise_fatal("btl_%s_eager_limit is %zu. Raise it to at least %zu.",
-                      btl->btl_component->btl_version.mca_component_name, btl->btl_eager_limit,
-                      least);
+        reprise_fatal("btl_%s_eager_limit is %zu. Raise it to at least %zu.", name,
+                      btl->btl_eager_limit, least);
     }
     peer->piece = payload_room(btl->btl_eager_limit - sizeof(fragment_header_t));
     custom_btl_traffic.in_use = true;
