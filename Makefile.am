@@ -23,6 +23,7 @@ include ompi/mca/hook/reprise/Makefile.include
 include ompi/mca/pml/custom/Makefile.include
 include ompi/mca/osc/pt2pt/Makefile.include
 include ompi/mca/vprotocol/pessimist/Makefile.include
+include ompi/mca/vprotocol/pessimist/checkpoint/Makefile.include
 include tools/reprise/Makefile.include
 include docs/Makefile.include
 include test/Makefile.include

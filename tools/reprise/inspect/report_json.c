@@ -129,6 +129,18 @@ static void put_last_calls(json_t *json, const rank_survey_t *rank)
     close_bracket(json, ']');
 }
 
+static void put_checkpoints(json_t *json, const rank_survey_t *rank)
+{
+    open_bracket(json, "checkpoints", '[');
+    for (size_t i = 0; i < rank->checkpoint_count; i++) {
+        open_bracket(json, NULL, '{');
+        put_integer(json, "number", rank->checkpoints[i].number);
+        put_count(json, "bytes", rank->checkpoints[i].bytes);
+        close_bracket(json, '}');
+    }
+    close_bracket(json, ']');
+}
+
 static void put_job(json_t *json, const survey_t *survey)
 {
     const log_info_t *job = survey->job;
@@ -169,6 +181,7 @@ void report_as_json(const survey_t *survey)
         put_totals(&json, rank);
         put_traffic(&json, rank);
         put_last_calls(&json, rank);
+        put_checkpoints(&json, rank);
         close_bracket(&json, '}');
     }
     close_bracket(&json, ']');

@@ -120,6 +120,25 @@ static void print_heaviest_pairs(const survey_t *survey)
     }
 }
 
+/* Those that rank 0 lacks are of no use, and are left out. */
+static void print_checkpoints(const survey_t *survey)
+{
+    for (size_t i = 0; i < survey->ranks[0].checkpoint_count; i++) {
+        const int number = survey->ranks[0].checkpoints[i].number;
+        uint64_t bytes = 0;
+        int holders = 0;
+        for (const rank_survey_t *rank = survey->ranks; rank < survey->ranks + survey->size;
+             rank++) {
+            for (size_t own = 0; own < rank->checkpoint_count; own++) {
+                holders += rank->checkpoints[own].number == number;
+                bytes += rank->checkpoints[own].number == number ? rank->checkpoints[own].bytes : 0;
+            }
+        }
+        printf("%sCheckpoint %d: %s, whole on %d of %d ranks\n", 0 == i ? "\n" : "", number,
+               phrase_bytes(bytes).text, holders, survey->size);
+    }
+}
+
 static void print_last_calls(const survey_t *survey)
 {
     for (int number = 0; number < survey->size; number++) {
@@ -146,5 +165,6 @@ void report_as_text(const survey_t *survey)
     } else {
         print_heaviest_pairs(survey);
     }
+    print_checkpoints(survey);
     print_last_calls(survey);
 }

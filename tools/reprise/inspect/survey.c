@@ -3,11 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fts.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "ompi/mca/vprotocol/pessimist/checkpoint/core/store.h"
 #include "ompi/mca/vprotocol/pessimist/core/message_log.h"
+#include "ompi/mca/vprotocol/pessimist/core/names.h"
 #include "tools/reprise/inspect/calls.h"
 #include "tools/reprise/inspect/memory.h"
 
@@ -51,18 +52,6 @@ static void tally_hand_over(tally_t *tally, rank_survey_t *sender, rank_survey_t
         *traffic = (traffic_t){0};
     }
     tally->receiver_count = 0;
-}
-
-/* N if the name is `prefix` followed by the number N, or else -1. */
-static int number_after(const char *prefix, const char *name)
-{
-    const size_t length = strlen(prefix);
-    if (0 != strncmp(name, prefix, length) || name[length] < '0' || name[length] > '9') {
-        return -1;
-    }
-    char *end = NULL;
-    const long number = strtol(name + length, &end, 10);
-    return '\0' == *end && number < INT_MAX ? (int) number : -1;
 }
 
 static void note_faults(rank_survey_t *rank, const segment_reader_t *stream)
@@ -170,7 +159,7 @@ static void survey_files(rank_survey_t *rank, tally_t *tally)
     FTS *walk = must_have(fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
 
     for (const FTSENT *entry = fts_read(walk); NULL != entry; entry = fts_read(walk)) {
-        const int receiver = 1 == entry->fts_level ? number_after("to-", entry->fts_name) : -1;
+        const int receiver = 1 == entry->fts_level ? log_number_after("to-", entry->fts_name) : -1;
         if (FTS_F == entry->fts_info) {
             rank->disk_bytes += (uint64_t) entry->fts_statp->st_size;
         } else if (receiver >= 0 && FTS_DP != entry->fts_info) {
@@ -179,6 +168,26 @@ static void survey_files(rank_survey_t *rank, tally_t *tally)
     }
     fts_close(walk);
     free(roots[0]);
+}
+
+static void survey_checkpoints(rank_survey_t *rank)
+{
+    const log_place_t *place = &rank->info.place;
+    int number = INT_MAX;
+
+    while (0 != (number = checkpoint_before(place->directory, place->rank, number))) {
+        checkpoint_t checkpoint;
+        log_error_t error;
+        if (checkpoint_read(&checkpoint, place->directory, place->rank, number, &error)) {
+            rank->checkpoints =
+                grow_by_one(rank->checkpoints, rank->checkpoint_count, sizeof *rank->checkpoints);
+            rank->checkpoints[rank->checkpoint_count++] =
+                (checkpoint_survey_t){number, checkpoint.file.size};
+            checkpoint_close(&checkpoint);
+        } else if (LOG_MISSING != error.status && LOG_OK == rank->error.status) {
+            rank->error = error;
+        }
+    }
 }
 
 static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
@@ -190,6 +199,7 @@ static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
     rank->wildcard_matches = count_events(rank, LOG_MATCHES);
     rank->clock_readings = count_events(rank, LOG_CLOCK);
     survey_files(rank, has_payloads ? tally : NULL);
+    survey_checkpoints(rank);
 }
 
 /* The lowest rank's that can be read. Ranks on other hosts may have left their logs there. */
@@ -206,7 +216,7 @@ static log_info_t find_any_info(const char *directory)
             strerror(errno));
     }
     for (int i = 0; i < count; i++) {
-        const int rank = number_after("rank-", entries[i]->d_name);
+        const int rank = log_number_after("rank-", entries[i]->d_name);
         is_found = is_found || (rank >= 0 && log_info_read(&info, directory, rank, &error));
         free(entries[i]);
     }
@@ -273,6 +283,7 @@ void survey_free(survey_t *survey)
         log_info_close(&survey->ranks[rank].info);
         free(survey->ranks[rank].traffic);
         free(survey->ranks[rank].last_calls);
+        free(survey->ranks[rank].checkpoints);
     }
     free(survey->ranks);
 }

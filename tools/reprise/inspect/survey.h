@@ -17,6 +17,11 @@ typedef struct {
 } call_t;
 
 typedef struct {
+    int number;
+    uint64_t bytes;
+} checkpoint_survey_t;
+
+typedef struct {
     log_info_t info;
     bool has_info;
     log_error_t error; /* the first that was met */
@@ -36,6 +41,8 @@ typedef struct {
     size_t traffic_count;
     call_t *last_calls; /* oldest first */
     size_t last_call_count;
+    checkpoint_survey_t *checkpoints; /* the sound ones, newest first */
+    size_t checkpoint_count;
 } rank_survey_t;
 
 typedef struct {

@@ -13,7 +13,14 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "logs are little-endia
 
 enum { LOG_MAGIC = 0x53525052, LOG_VERSION = 1 }; /* "RPRS" */
 
-typedef enum { LOG_INFO, LOG_CALLS, LOG_MATCHES, LOG_CLOCK, LOG_SENT } log_content_t;
+typedef enum {
+    LOG_INFO,
+    LOG_CALLS,
+    LOG_MATCHES,
+    LOG_CLOCK,
+    LOG_SENT,
+    LOG_CHECKPOINT
+} log_content_t;
 
 /* How each file starts, in this version and in all to come. */
 typedef struct {
