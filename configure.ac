@@ -19,6 +19,7 @@ REPRISE_FIND_OPEN_MPI
 REPRISE_REQUIRE_LIBRARY([PMIX], [pmix], [PMIx], [libpmix-dev])
 REPRISE_REQUIRE_LIBRARY([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
 REPRISE_REQUIRE_LIBRARY([XXHASH], [libxxhash], [xxHash], [libxxhash-dev])
+REPRISE_REQUIRE_LIBRARY([LIBEVENT], [libevent_core], [libevent], [libevent-dev])
 REPRISE_STOP_IF_MISSING
 PKG_CHECK_VAR([PMIX_LIBDIR], [pmix], [libdir])
 REPRISE_FIND_OPEN_MPI_INTERNALS

@@ -10,8 +10,8 @@
 /* Registers the parameters and counters of recovery. Called in every mode. */
 void recovery_register(const mca_base_component_t *component);
 
-/* Publishes this rank's address. Called from the component's init, before the modex is committed. */
-void recovery_publish(const mca_base_component_t *component);
+/* Publishes this rank's address. Called from the component's open: its init is too late. */
+void recovery_publish(void);
 
 /* Splits the process into a keeper, which never returns, and the rank. Called once the log in
  * `directory` is open and the PML has added MPI_COMM_WORLD. It is a safe point. */
@@ -24,3 +24,7 @@ void recovery_safe_point(uint64_t event);
 
 /* The log of messages to `peer`, a rank of MPI_COMM_WORLD, has taken more space. */
 void recovery_log_grew(int peer);
+
+/* Serves the log until every rank is here. Called at the start of MPI_Finalize, after the program's
+ * last call, with the replay clock. It is a safe point. */
+void recovery_finish(uint64_t event);

@@ -1,0 +1,14 @@
+/* The last barrier: every rank serves its log until all have reached MPI_Finalize. Keepers run it,
+ * over a binary tree, so it does not matter who dies meanwhile. */
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/family.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
+
+void barrier_open(const family_t *family);
+
+/* A rank that rolls back to before MPI_Finalize is no longer finished. */
+void barrier_set_finished(bool finished);
+
+/* Takes LETTER_SUBTREE_STATE and LETTER_RELEASE. */
+void barrier_receive(const letter_t *letter);

@@ -1,0 +1,108 @@
+#include "ompi/mca/vprotocol/pessimist/recovery/core/history.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/process.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
+
+static struct {
+    const family_t *family;
+    const char *directory;
+    uint64_t started;
+    uint64_t snapshot_event;
+    failure_t *failures; /* the one at index I ended incarnation I */
+    size_t count;
+} history;
+
+static void save(void)
+{
+    static bool warned;
+    if (!failures_write(history.directory, history.family->rank, history.failures, history.count) &&
+        !warned) {
+        warned = true;
+        reprise_warn("cannot record the failure in %s: %s. `reprise inspect` will not show it.",
+                     history.directory, strerror(errno));
+    }
+}
+
+void history_open(const family_t *family, const char *directory)
+{
+    history.family = family;
+    history.directory = directory;
+    history.started = process_now();
+
+    char *stale = system_format(FAILURES_PATH, directory, family->rank);
+    (void) unlink(stale);
+    free(stale);
+}
+
+void history_note_snapshot(void)
+{
+    history.family->page->snapshots++;
+    history.snapshot_event = history.family->page->event;
+}
+
+uint64_t history_snapshot_event(void)
+{
+    return history.snapshot_event;
+}
+
+void history_note_failure(int signal)
+{
+    family_page_t *page = history.family->page;
+    const uint64_t killed_at = atomic_exchange(&page->killed_at, 0);
+    const uint64_t now = process_now();
+
+    if (history.count > 0) {
+        failure_t *last = &history.failures[history.count - 1];
+        if (FAILURE_UNKNOWN == last->recover_us) {
+            last->events_replayed = page->event - last->snapshot_event;
+            page->events_replayed += last->events_replayed;
+        }
+    }
+    history.failures = reprise_must_have(
+        reallocarray(history.failures, history.count + 1, sizeof *history.failures));
+    history.failures[history.count++] = (failure_t){
+        .time_us = now - history.started,
+        .signal = signal,
+        .event = page->event,
+        .snapshot_event = history.snapshot_event,
+        .snapshots = page->snapshots,
+        .detect_us = 0 == killed_at ? FAILURE_UNKNOWN : now - killed_at,
+        .restart_us = FAILURE_UNKNOWN,
+        .recover_us = FAILURE_UNKNOWN,
+    };
+    save();
+}
+
+void history_receive(const letter_t *letter)
+{
+    if (0 == letter->to_incarnation || letter->to_incarnation > history.count) {
+        return;
+    }
+    failure_t *failure = &history.failures[letter->to_incarnation - 1];
+    const uint64_t elapsed = process_now() - history.started - failure->time_us;
+
+    if (LETTER_RUNNING == letter->kind) {
+        failure->restart_us = elapsed;
+    } else if (LETTER_CAUGHT_UP == letter->kind) {
+        failure->recover_us = elapsed;
+        failure->events_replayed = letter->value - failure->snapshot_event;
+    } else {
+        failure->bytes_resent += letter->value;
+    }
+    save();
+}
+
+bool history_repeats_itself(void)
+{
+    const failure_t *last = &history.failures[history.count - 1];
+    for (const failure_t *earlier = history.failures; earlier < last; earlier++) {
+        if (earlier->signal == last->signal && earlier->event == last->event) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,19 @@
+/* The keeper's account of its rank's failures, which it keeps up to date on disk. */
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/family.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
+
+void history_open(const family_t *family, const char *directory);
+
+void history_note_snapshot(void);
+void history_note_failure(int signal);
+
+/* Takes LETTER_RUNNING, LETTER_CAUGHT_UP and LETTER_RESENT. */
+void history_receive(const letter_t *letter);
+
+/* Whether an earlier incarnation died of the same signal at the same event as the last. */
+bool history_repeats_itself(void);
+
+/* The event at which the snapshot was taken. */
+uint64_t history_snapshot_event(void);

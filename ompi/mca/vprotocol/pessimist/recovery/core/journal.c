@@ -1,0 +1,147 @@
+#include "ompi/mca/vprotocol/pessimist/recovery/core/journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef enum { WAS_ABSENT, WAS_DIRECTORY, HAD_SIZE, HAD_CONTENT } state_t;
+
+typedef struct {
+    state_t state;
+    mode_t mode;
+    off_t size;
+    char path[PATH_MAX];
+} entry_t;
+
+typedef struct {
+    char text[PATH_MAX];
+} name_t;
+
+enum { COPY_STEP = 1 << 30, OPEN_DIRECTORIES = 8 };
+
+static name_t name_of(const journal_t *journal, uint64_t index, const char *suffix)
+{
+    name_t name;
+    (void) snprintf(name.text, sizeof name.text, "%s/%" PRIu64 "%s", journal->directory, index,
+                    suffix);
+    return name;
+}
+
+static bool finish(int fd, bool succeeded)
+{
+    const int error = errno;
+    (void) close(fd);
+    errno = error;
+    return succeeded;
+}
+
+static bool copy_bytes(int source, int target)
+{
+    ssize_t copied = 0;
+    /* The first shares blocks where the file system can, and the second works everywhere. */
+    while ((copied = copy_file_range(source, NULL, target, NULL, COPY_STEP, 0)) > 0) {
+    }
+    while (0 != copied && (copied = sendfile(target, source, NULL, COPY_STEP)) > 0) {
+    }
+    return 0 == copied;
+}
+
+static bool copy_file(const char *from, const char *to, mode_t mode)
+{
+    const int source = open(from, O_RDONLY | O_CLOEXEC);
+    if (source < 0) {
+        return false;
+    }
+    const int target = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
+    return finish(source, target >= 0 && finish(target, copy_bytes(source, target)));
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void) status, (void) type, (void) place;
+    (void) remove(path);
+    return 0;
+}
+
+void journal_remove_tree(const char *directory)
+{
+    (void) nftw(directory, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
+}
+
+bool journal_reset(journal_t *journal)
+{
+    journal_remove_tree(journal->directory);
+    journal->count = 0;
+    return 0 == mkdir(journal->directory, 0700);
+}
+
+bool journal_add(journal_t *journal, const char *path, bool whole)
+{
+    entry_t entry = {.state = WAS_ABSENT};
+    struct stat status;
+
+    if (0 == stat(path, &status)) {
+        const state_t of_file = whole ? HAD_CONTENT : HAD_SIZE;
+        entry.state = S_ISDIR(status.st_mode) ? WAS_DIRECTORY : of_file;
+        entry.mode = status.st_mode & ALLPERMS;
+        entry.size = status.st_size;
+    }
+    (void) snprintf(entry.path, sizeof entry.path, "%s", path);
+
+    const name_t copy = name_of(journal, journal->count, ".copy");
+    const name_t draft = name_of(journal, journal->count, ".new");
+    const name_t name = name_of(journal, journal->count++, "");
+    if (HAD_CONTENT == entry.state && !copy_file(path, copy.text, 0600)) {
+        return false;
+    }
+    const int fd = open(draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    return fd >= 0 && finish(fd, write(fd, &entry, sizeof entry) == sizeof entry) &&
+           0 == rename(draft.text, name.text);
+}
+
+static bool undo(const entry_t *entry, const char *copy)
+{
+    switch (entry->state) {
+    case WAS_ABSENT:
+        /* A directory may hold files of others by now, and then it stays. */
+        (void) remove(entry->path);
+        return true;
+    case WAS_DIRECTORY:
+        return 0 == mkdir(entry->path, entry->mode) || EEXIST == errno;
+    case HAD_SIZE:
+        return 0 == truncate(entry->path, entry->size);
+    default:
+        return copy_file(copy, entry->path, entry->mode);
+    }
+}
+
+bool journal_roll_back(const journal_t *journal, bool (*spare)(const char *path))
+{
+    uint64_t index = 0;
+    for (name_t name = name_of(journal, 0, ""); 0 == access(name.text, F_OK);) {
+        name = name_of(journal, ++index, "");
+    }
+
+    while (index-- > 0) {
+        const name_t name = name_of(journal, index, "");
+        const name_t copy = name_of(journal, index, ".copy");
+        const int fd = open(name.text, O_RDONLY | O_CLOEXEC);
+        entry_t entry;
+
+        if (fd < 0 || !finish(fd, read(fd, &entry, sizeof entry) == sizeof entry) ||
+            (!spare(entry.path) && !undo(&entry, copy.text))) {
+            return false;
+        }
+        if (index >= journal->count) {
+            (void) unlink(name.text);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,18 @@
+/* The worker's side of its family. */
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/family.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
+
+extern family_t worker_family;
+
+/* Signs the letter and hands it to the keeper. */
+void worker_send(letter_t *letter);
+
+/* The same for a letter that holds only a value, and is about this incarnation. */
+void worker_tell(int rank, letter_kind_t kind, uint64_t value);
+
+bool worker_receive(letter_t *letter);
+
+/* Injects a fault. */
+_Noreturn void worker_die(void);

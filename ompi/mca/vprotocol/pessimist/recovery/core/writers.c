@@ -1,0 +1,59 @@
+#include "ompi/mca/vprotocol/pessimist/recovery/core/writers.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
+
+/* A note is a symbolic link, which is made with its content in one step, on NFS too. */
+static struct {
+    char *directory;
+    char rank[16];
+    uint64_t job;
+} writers;
+
+static char *note_about(const char *path, const char *topic)
+{
+    return system_format("%s/%016" PRIx64 ".%s", writers.directory,
+                         (uint64_t) XXH64(path, strlen(path), writers.job), topic);
+}
+
+void writers_open(const char *directory, int rank, uint64_t job)
+{
+    writers.directory = system_format("%s", directory);
+    (void) snprintf(writers.rank, sizeof writers.rank, "%d", rank);
+    writers.job = job;
+}
+
+void writers_add_self(const char *path)
+{
+    char first[sizeof writers.rank] = "";
+    char *note = note_about(path, "first");
+
+    if (0 != symlink(writers.rank, note) && readlink(note, first, sizeof first - 1) > 0 &&
+        0 != strcmp(first, writers.rank)) {
+        writers_add_all(path);
+    }
+    free(note);
+}
+
+void writers_add_all(const char *path)
+{
+    char *note = note_about(path, "several");
+    if (0 != symlink(writers.rank, note) && EEXIST != errno) {
+        reprise_fatal("cannot write %s: %s. Make room there, or choose another directory with -d.",
+                      note, strerror(errno));
+    }
+    free(note);
+}
+
+bool writers_are_several(const char *path)
+{
+    struct stat status;
+    char *note = note_about(path, "several");
+    const bool noted = 0 == lstat(note, &status);
+    free(note);
+    return noted;
+}

@@ -1,0 +1,26 @@
+/* The MCA parameters and MPI_T counters of recovery. */
+#pragma once
+
+#include <stddef.h>
+
+#include "ompi/mca/common/reprise/counter.h"
+
+typedef struct {
+    double every;
+    size_t log_limit;
+    int max_restarts;
+    char *kill_at;
+    unsigned long long kill_every;
+    double mtbf;
+    unsigned long long seed;
+} recovery_settings_t;
+
+typedef struct {
+    reprise_counter_t restarts, snapshots, events_replayed;
+} recovery_counters_t;
+
+extern recovery_settings_t recovery_settings;
+extern recovery_counters_t recovery_counters;
+
+/* Ends the job if a setting makes no sense for a job of `size` ranks. */
+void recovery_check_settings(int size);

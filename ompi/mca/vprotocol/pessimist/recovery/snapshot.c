@@ -1,0 +1,129 @@
+#include "ompi/mca/vprotocol/pessimist/recovery/snapshot.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/descriptors.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/process.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/undo.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/worker.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/host.h"
+
+/* The program's thread that last stood in the way, or 0. */
+static pid_t obstacle;
+
+static void explain_once(const char *why)
+{
+    if (!atomic_exchange(&worker_family.page->explained, true)) {
+        reprise_warn("takes no snapshots while %s. Until then a failure restarts it from its last "
+                     "snapshot, or from MPI_Init, and the logs are not trimmed.",
+                     why);
+    }
+}
+
+static bool can_fork(bool needed)
+{
+    const char *why = NULL;
+
+    obstacle = process_shed_threads();
+    if (0 != obstacle) {
+        why = "the program has threads of its own, such as OpenMP's, which a fork would lose";
+    } else if (descriptors_lead_to_child()) {
+        why = "the program has a pipe open to another process";
+    }
+    if (NULL != why && needed) {
+        explain_once(why);
+    }
+    return NULL == why;
+}
+
+static void await_order(family_order_t order)
+{
+    siginfo_t info;
+    sigset_t orders;
+
+    (void) sigemptyset(&orders);
+    (void) sigaddset(&orders, FAMILY_SIGNAL);
+    while (sigwaitinfo(&orders, &info) < 0 || info.si_pid != worker_family.keeper ||
+           info.si_value.sival_int != (int) order) {
+    }
+}
+
+/* The life of a snapshot. Returns in each worker that it forks. */
+static void lie_dormant(int to_worker)
+{
+    process_disguise("reprise-dormant");
+    descriptors_drop_connections();
+    worker_tell(worker_family.rank, LETTER_SNAPSHOT_READY, getpid());
+    await_order(FAMILY_COMMITTED);
+    /* This fails only if the worker has died meanwhile. */
+    (void) !write(to_worker, "", 1);
+    (void) close(to_worker);
+
+    process_side_t side = PROCESS_PARENT;
+    while (PROCESS_PARENT == side) {
+        await_order(FAMILY_RESTART);
+        side = process_fork_for(worker_family.keeper, &worker_family.page->worker);
+    }
+    if (PROCESS_FAILED == side) {
+        _exit(1);
+    }
+    worker_family.incarnation = worker_family.page->incarnation;
+    obstacle = 0;
+    process_unmask();
+    undo_roll_back();
+    descriptors_restore_files();
+}
+
+/* The worker stands still until the keeper has committed the snapshot, so whichever of the two
+ * snapshots a death leaves in force, the output and the journal agree with it. */
+static snapshot_result_t fork_snapshot(bool then_die)
+{
+    int ends[2];
+    char committed = 0;
+
+    system_must(pipe2(ends, O_CLOEXEC), "make a pipe");
+    const process_side_t side = process_fork_for(worker_family.keeper, NULL);
+    if (PROCESS_CHILD == side) {
+        (void) close(ends[0]);
+        lie_dormant(ends[1]);
+        return SNAPSHOT_RESTARTED;
+    }
+    if (then_die) {
+        worker_die();
+    }
+    if (PROCESS_FAILED == side) {
+        explain_once("the system refuses to fork it, for lack of memory or of processes");
+    }
+    (void) close(ends[1]);
+    const bool taken = 1 == read(ends[0], &committed, 1);
+    (void) close(ends[0]);
+    return taken ? SNAPSHOT_TAKEN : SNAPSHOT_NOT_TAKEN;
+}
+
+snapshot_result_t snapshot_take(bool needed, bool then_die)
+{
+    snapshot_result_t result = SNAPSHOT_NOT_TAKEN;
+    const int error = errno;
+    sigset_t program_mask;
+    sigset_t all;
+
+    if (0 != obstacle && process_has_thread(obstacle)) {
+        return SNAPSHOT_NOT_TAKEN;
+    }
+    (void) sigfillset(&all);
+    (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
+    host_pause();
+    if (can_fork(needed)) {
+        undo_begin_snapshot();
+        descriptors_save_files();
+        result = fork_snapshot(then_die);
+        undo_end_snapshot(SNAPSHOT_NOT_TAKEN != result);
+    }
+    host_resume(SNAPSHOT_RESTARTED == result);
+    (void) pthread_sigmask(SIG_SETMASK, &program_mask, NULL);
+    errno = error;
+    return result;
+}

@@ -1,0 +1,121 @@
+/* victim HOW STEPS: passes a token round a ring, and misbehaves on rank 1 as HOW says. With 0 steps
+ * it goes on until the file `stop` exists. */
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "test/mpi/check.h"
+
+enum { TROUBLE_STEP = 20, TOKEN_WORDS = 8192 };
+
+static const char *how;
+static volatile sig_atomic_t signals_caught;
+
+/* A thread that waits for work, as OpenMP's and OpenBLAS's do. */
+static struct {
+    pthread_t thread;
+    sem_t asked, answered;
+    bool running, stopping;
+} pool;
+
+static bool is(const char *name)
+{
+    return 0 == strcmp(how, name);
+}
+
+static void *serve(void *unused)
+{
+    while (0 == sem_wait(&pool.asked) && !pool.stopping) {
+        CHECK(0 == sem_post(&pool.answered));
+    }
+    return unused;
+}
+
+static void use_pool(void)
+{
+    if (!pool.running) {
+        CHECK(0 == sem_init(&pool.asked, 0, 0) && 0 == sem_init(&pool.answered, 0, 0));
+        CHECK(0 == pthread_create(&pool.thread, NULL, serve, NULL));
+        pool.running = true;
+    }
+    CHECK(0 == sem_post(&pool.asked) && 0 == sem_wait(&pool.answered));
+}
+
+static void stop_pool(void)
+{
+    if (pool.running) {
+        pool.stopping = true;
+        CHECK(0 == sem_post(&pool.asked) && 0 == pthread_join(pool.thread, NULL));
+        pool.running = pool.stopping = false;
+    }
+}
+
+static void count_signal(int signal)
+{
+    (void) signal;
+    signals_caught++;
+}
+
+static void make_trouble(void)
+{
+    if (is("crash")) {
+        (void) raise(SIGSEGV);
+    } else if (is("abort")) {
+        MPI_Abort(MPI_COMM_WORLD, 7);
+    } else if (is("exit")) {
+        exit(9);
+    }
+}
+
+static void pass_token(int step)
+{
+    static int token[TOKEN_WORDS];
+    const int rank = world_rank();
+    const int size = world_size();
+    /* The pid is one thing that a restart changes. */
+    const int tag = is("wayward") && 1 == rank ? getpid() : 0;
+
+    token[0] = step;
+    token[1] = is("fickle") && 1 == rank ? getpid() : 0;
+    MPI_Sendrecv_replace(token, TOKEN_WORDS, MPI_INT, (rank + 1) % size, tag,
+                         (rank + size - 1) % size, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(step == token[0]);
+}
+
+static bool is_told_to_stop(void)
+{
+    int stop = 0 == world_rank() && 0 == access("stop", F_OK);
+    (void) usleep(1000);
+    MPI_Bcast(&stop, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    return stop;
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(3 == argc && SIG_ERR != signal(SIGUSR1, count_signal));
+    how = argv[1];
+    if (is("blas")) {
+        CHECK(0 == pthread_atfork(stop_pool, NULL, NULL));
+    }
+    if (is("blas") || is("early-threads")) {
+        use_pool();
+    }
+    MPI_Init(&argc, &argv);
+
+    const long steps = strtol(argv[2], NULL, 10);
+    for (int step = 0; 0 == steps ? !is_told_to_stop() : step < steps; step++) {
+        if (is("blas") || is("threads")) {
+            use_pool();
+        }
+        if (TROUBLE_STEP == step && 1 == world_rank()) {
+            make_trouble();
+        }
+        pass_token(step);
+    }
+    (void) printf("rank %d: %llu restarts, %llu snapshots, %d signals\n", world_rank(),
+                  counter("vprotocol_pessimist_restarts"), counter("vprotocol_pessimist_snapshots"),
+                  (int) signals_caught);
+    MPI_Finalize();
+    return is("status") ? 5 : 0;
+}

@@ -1,0 +1,174 @@
+/* The parts of recovery that need no job: the tally of output, the journal, faults and records. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/faults.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/journal.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/tally.h"
+
+static size_t random_below(uint64_t *draws, size_t limit)
+{
+    return (size_t) (faults_draw(1, 0, (*draws)++) * 1e6) % limit;
+}
+
+static void output_is_shown_once_whatever_the_restarts(void **unused)
+{
+    enum { LENGTH = 2000 };
+    uint64_t draws = 0;
+
+    (void) unused;
+    for (int trial = 0; trial < 200; trial++) {
+        char text[LENGTH];
+        char shown[2 * LENGTH];
+        char *shown_end = shown;
+        size_t snapshot = 0;
+        tally_t tally = {0};
+
+        for (size_t i = 0; i < LENGTH; i++) {
+            text[i] = "\nabcdef"[random_below(&draws, 7)];
+        }
+        for (size_t at = 0; at < LENGTH;) {
+            const size_t length = 1 + random_below(&draws, LENGTH - at) % 40;
+            const size_t repeated = tally_count_repeated(&tally, text + at, length);
+            shown_end = mempcpy(shown_end, text + at + repeated, length - repeated);
+            assert_true(shown_end <= shown + LENGTH);
+            at += length;
+
+            const size_t turn = random_below(&draws, 6);
+            if (0 == turn) {
+                tally.snapshot = tally.worker;
+                snapshot = at;
+            } else if (1 == turn) {
+                tally.worker = tally.snapshot;
+                at = snapshot;
+            }
+        }
+        assert_int_equal(LENGTH, shown_end - shown);
+        assert_memory_equal(text, shown, LENGTH);
+    }
+}
+
+static void a_line_of_another_length_shifts_nothing(void **unused)
+{
+    tally_t tally = {0};
+
+    (void) unused;
+    assert_int_equal(0, tally_count_repeated(&tally, "took 9 s\nhal", 12));
+    tally.worker = tally.snapshot;
+    assert_int_equal(13, tally_count_repeated(&tally, "took 10 s\nhalf\n", 15));
+}
+
+static void put(const char *path, const char *mode, const char *text)
+{
+    FILE *file = fopen(path, mode);
+    assert_true(NULL != file && fputs(text, file) >= 0 && 0 == fclose(file));
+}
+
+static void expect_content(const char *path, const char *expected)
+{
+    char text[64] = "";
+    FILE *file = fopen(path, "r");
+    assert_true(NULL != file && NULL != fgets(text, sizeof text, file) && 0 == fclose(file));
+    assert_string_equal(expected, text);
+}
+
+static bool is_spared(const char *path)
+{
+    return 0 == strcmp(path, "spared");
+}
+
+static void the_journal_rolls_back_again_and_again(void **unused)
+{
+    journal_t journal = {.directory = "journal"};
+
+    (void) unused;
+    put("grown", "w", "old");
+    put("spared", "w", "old");
+    assert_true(journal_reset(&journal) && journal_add(&journal, "grown", false));
+    for (int incarnation = 0; incarnation < 3; incarnation++) {
+        journal_t later = journal;
+        put("grown", "a", " and new");
+        assert_true(journal_add(&later, "grown", true) && 0 == unlink("grown"));
+        assert_true(journal_add(&later, "made", true) && 0 == mkdir("made", 0700));
+        assert_true(journal_add(&later, "made/file", true) && journal_add(&later, "spared", true));
+        put("made/file", "w", "new");
+        put("spared", "w", "new");
+
+        assert_true(journal_roll_back(&journal, is_spared));
+        expect_content("grown", "old");
+        expect_content("spared", "new");
+        assert_int_not_equal(0, access("made", F_OK));
+    }
+}
+
+static void faults_follow_the_list_and_then_the_seed(void **unused)
+{
+    static const char *const bad[] = {"4:1", "1", "1:", "-1:5", "1:5x", "1:5,,2:1", "1:exits"};
+    const faults_t faults = {"1:50,0:7,1:finalize", 100, 3};
+    uint64_t event = 0;
+
+    (void) unused;
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
+        assert_false(faults_list_is_valid(bad[i], 4));
+    }
+    assert_true(faults_list_is_valid(faults.list, 2));
+    assert_int_equal(50, faults_next(&faults, 1, 0, 0));
+    assert_int_equal(FAULT_IN_FINALIZE, faults_next(&faults, 1, 1, 50));
+    assert_int_equal(FAULT_NEVER, faults_next(&(faults_t){faults.list, 0, 0}, 0, 1, 7));
+    for (uint64_t passed = 0; passed < 10000; passed++) {
+        event = faults_next(&faults, 2, passed, event);
+    }
+    assert_in_range(event, 950000, 1050000);
+}
+
+static void records_of_failures_are_read_back(void **unused)
+{
+    const failure_t written = {.signal = 9, .event = 12, .detect_us = FAILURE_UNKNOWN};
+    failure_t *failures = NULL;
+    size_t count = 0;
+
+    (void) unused;
+    assert_true(failures_read(".", 0, &failures, &count) && 0 == count);
+    assert_true(failures_write(".", 0, &written, 1) && failures_read(".", 0, &failures, &count));
+    assert_int_equal(1, count);
+    assert_memory_equal(&written, failures, sizeof written);
+    free(failures);
+
+    put("rank-1.failures", "w", "future\tevent\nx\t5\n");
+    assert_true(failures_read(".", 1, &failures, &count) && 5 == failures[0].event);
+    free(failures);
+    put("rank-1.failures", "a", "x\n");
+    assert_false(failures_read(".", 1, &failures, &count));
+    free(failures);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(output_is_shown_once_whatever_the_restarts),
+        cmocka_unit_test(a_line_of_another_length_shifts_nothing),
+        cmocka_unit_test(the_journal_rolls_back_again_and_again),
+        cmocka_unit_test(faults_follow_the_list_and_then_the_seed),
+        cmocka_unit_test(records_of_failures_are_read_back),
+    };
+    char scratch[] = "recovery.XXXXXX";
+
+    if (NULL == mkdtemp(scratch) || 0 != chdir(scratch)) {
+        return 1;
+    }
+    const int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    if (0 == chdir("..")) {
+        journal_remove_tree(scratch);
+    }
+    return failed;
+}
