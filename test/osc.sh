@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# One-sided communication. The longer cases are in osc_long.sh.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# Each of these takes TRANSPORT RANKS NAME [ARGUMENT...], as run_program does.
+over_ob1() {
+    launch "$1" "$2" --mca pml ob1 reprise run "$BIN/$3" "${@:4}"
+}
+
+with_thread() {
+    OMPI_MCA_osc_pt2pt_progress_thread=1 run_program "$@"
+}
+
+# takes TRANSPORT FLAVOURS: the kinds of window that are ours.
+takes() {
+    expect_equal "$2" "$(run_program "$1" 2 rma_limits selection | xargs)"
+}
+
+on_both "random programs agree with a model" run_program 4 rma_model 1 60
+test_case "random programs on 1 rank" run_program shm 1 rma_model 2 20
+test_case "random programs on 7 ranks" run_program shm 7 rma_model 3 10
+on_both "random programs with ob1" over_ob1 3 rma_model 4 30
+test_case "random programs with the progress thread" with_thread shm 3 rma_model 5 30
+on_both "data and hints" run_program 2 rma_data
+on_both "bad calls" run_program 2 rma_errors
+on_both "synchronization" run_program 4 rma_sync
+on_both "threads" run_program 2 rma_threads
+test_case "threads with ob1" over_ob1 shm 2 rma_threads
+on_both "ten million operations take bounded memory" run_program 2 rma_limits flood
+on_both "calls that complete at once serve origins" run_program 2 rma_limits quick_calls
+on_both "the progress thread serves origins" with_thread 2 rma_limits no_calls
+test_case "allocated windows go to osc/sm on one node" takes shm "create dynamic"
+test_case "allocated windows are ours without shared memory" takes tcp "create dynamic allocate"
