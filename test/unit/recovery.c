@@ -138,16 +138,17 @@ static void records_of_failures_are_read_back(void **unused)
     size_t count = 0;
 
     (void) unused;
+    assert_true(0 == mkdir("rank-0", 0700) && 0 == mkdir("rank-1", 0700));
     assert_true(failures_read(".", 0, &failures, &count) && 0 == count);
     assert_true(failures_write(".", 0, &written, 1) && failures_read(".", 0, &failures, &count));
     assert_int_equal(1, count);
     assert_memory_equal(&written, failures, sizeof written);
     free(failures);
 
-    put("rank-1.failures", "w", "future\tevent\nx\t5\n");
+    put("rank-1/failures", "w", "future\tevent\nx\t5\n");
     assert_true(failures_read(".", 1, &failures, &count) && 5 == failures[0].event);
     free(failures);
-    put("rank-1.failures", "a", "x\n");
+    put("rank-1/failures", "a", "x\n");
     assert_false(failures_read(".", 1, &failures, &count));
     free(failures);
 }

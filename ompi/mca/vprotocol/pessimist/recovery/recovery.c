@@ -223,6 +223,7 @@ static void split_off_keeper(const char *directory, card_t *cards)
         reprise_fatal("cannot protect a program that has started threads of its own by the time "
                       "of MPI_Init. Call MPI_Init first, or for OpenMP set OMP_NUM_THREADS=1.");
     }
+    rollback_abandon();
     keeper_split(&worker_family, &settings);
     rollback_adopt();
     host_resume(true);

@@ -1,4 +1,4 @@
-/* The record of a rank's failures, DIRECTORY/rank-N.failures. It is tab-separated text whose first
+/* The record of a rank's failures, DIRECTORY/rank-N/failures. It is tab-separated text whose first
  * line names the columns; "-" stands for an unknown value, and readers skip unknown columns. */
 #pragma once
 

@@ -1,7 +1,6 @@
 #include "ompi/mca/vprotocol/pessimist/recovery/core/history.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/process.h"
@@ -32,10 +31,6 @@ void history_open(const family_t *family, const char *directory)
     history.family = family;
     history.directory = directory;
     history.started = process_now();
-
-    char *stale = system_format(FAILURES_PATH, directory, family->rank);
-    (void) unlink(stale);
-    free(stale);
 }
 
 void history_note_snapshot(void)

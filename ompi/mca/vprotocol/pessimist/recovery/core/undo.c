@@ -232,8 +232,8 @@ void undo_open(const char *directory, int rank, uint64_t job)
 {
     static const file_hooks_t hooks = {before_change, mute};
     const file_hooks_t **slot = dlsym(RTLD_DEFAULT, FILE_HOOKS_SYMBOL);
-    char *shared = system_format("%s/undo", directory);
-    char *own = system_format("%s/rank-%d", shared, rank);
+    char *shared = system_format("%s/writers", directory);
+    char *own = system_format("%s/rank-%d/undo", directory, rank);
 
     if (NULL == slot) {
         reprise_fatal("files cannot be rolled back, as " FILE_HOOKS_LIBRARY " is not preloaded. "
@@ -254,13 +254,13 @@ void undo_open(const char *directory, int rank, uint64_t job)
 
 void undo_remove_journals(const char *directory, int rank)
 {
-    char *own = system_format("undo/rank-%d", rank);
+    char *own = system_format("rank-%d/undo", rank);
     glob_t others;
 
     if (0 == chdir(directory)) {
         journal_remove_tree(own);
-        if (GLOB_NOMATCH == glob("undo/rank-*", GLOB_NOSORT, NULL, &others)) {
-            journal_remove_tree("undo");
+        if (GLOB_NOMATCH == glob("rank-*/undo", GLOB_NOSORT, NULL, &others)) {
+            journal_remove_tree("writers");
         }
         globfree(&others);
     }
