@@ -6,6 +6,8 @@
 #include "tools/reprise/verb.h"
 
 extern const verb_t run_verb;
+extern const verb_t record_verb;
+extern const verb_t replay_verb;
 extern const verb_t inspect_verb;
 extern const verb_t env_verb;
 extern const verb_t doctor_verb;
@@ -14,6 +16,8 @@ extern const verb_t doctor_verb;
 /* clang-format off */
 static const verb_t *const verbs[] = {
     &run_verb,
+    &record_verb,
+    &replay_verb,
     &inspect_verb,
     &env_verb,
     &doctor_verb,

@@ -189,8 +189,7 @@ static bool find_long_payload(message_reader_t *reader, const uint8_t *at, log_m
     }
     message->data = segment->data.bytes + reference.offset;
     message->length = reference.length;
-    return reader->trusts_long_payloads ||
-           reference.check == payload_hash(message->data, message->length) ||
+    return reference.check == payload_hash(message->data, message->length) ||
            segment_reader_refuse(segments, SEGMENT_DATA_SUFFIX, "fails its checksum");
 }
 

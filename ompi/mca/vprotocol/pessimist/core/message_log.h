@@ -92,7 +92,6 @@ message_writer_append_tiny(message_writer_t *writer, uint64_t context, int32_t t
 typedef struct {
     uint64_t number; /* of the next message */
     segment_reader_t segments;
-    bool trusts_long_payloads; /* spares their checksums, for a caller that only compares them */
     message_origin_t origin;
 } message_reader_t;
 

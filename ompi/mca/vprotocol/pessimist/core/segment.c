@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { NAME_LENGTH = 16 };
@@ -78,6 +79,23 @@ void log_stream_drop(const log_stream_t *stream, uint64_t number)
         delete_file(stream, segments[i].first, "");
     }
     free(segments);
+}
+
+uint64_t log_stream_size(const log_stream_t *stream)
+{
+    uint64_t size = 0;
+    DIR *directory = opendir(stream->directory);
+    if (NULL == directory) {
+        return 0;
+    }
+    for (const struct dirent *entry = NULL; NULL != (entry = readdir(directory));) {
+        struct stat status;
+        if (0 == fstatat(dirfd(directory), entry->d_name, &status, 0) && S_ISREG(status.st_mode)) {
+            size += (uint64_t) status.st_size;
+        }
+    }
+    closedir(directory);
+    return size;
 }
 
 static uint64_t header_check(const segment_header_t *header)

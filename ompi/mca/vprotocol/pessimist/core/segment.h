@@ -40,6 +40,9 @@ char *log_stream_path(const log_stream_t *stream, uint64_t first, const char *su
 /* Deletes the segments that hold only items below `number`. The last one always stays. */
 void log_stream_drop(const log_stream_t *stream, uint64_t number);
 
+/* The size of all its files together. */
+uint64_t log_stream_size(const log_stream_t *stream);
+
 #define SEGMENT_DATA_SUFFIX ".data"
 
 enum { SEGMENT_SMALLEST = 16 << 10, SEGMENT_LARGEST = 32 << 20 };

@@ -1,0 +1,230 @@
+#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+
+#include "ompi/attribute/attribute.h"
+#include "ompi/mca/pml/base/base.h"
+#include "ompi/mca/vprotocol/vprotocol.h"
+#include "ompi/proc/proc.h"
+
+#include "ompi/mca/common/reprise/counter.h"
+#include "ompi/mca/vprotocol/pessimist/clock.h"
+#include "ompi/mca/vprotocol/pessimist/completion.h"
+#include "ompi/mca/vprotocol/pessimist/ending.h"
+#include "ompi/mca/vprotocol/pessimist/escapes.h"
+#include "ompi/mca/vprotocol/pessimist/journal.h"
+#include "ompi/mca/vprotocol/pessimist/matches.h"
+#include "ompi/mca/vprotocol/pessimist/outbox.h"
+#include "ompi/mca/vprotocol/pessimist/parameters.h"
+#include "ompi/mca/vprotocol/pessimist/probe.h"
+#include "ompi/mca/vprotocol/pessimist/recording.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/recovery.h"
+#include "ompi/mca/vprotocol/pessimist/recv.h"
+#include "ompi/mca/vprotocol/pessimist/requests.h"
+#include "ompi/mca/vprotocol/pessimist/send.h"
+#include "ompi/mca/vprotocol/pessimist/watchdog.h"
+
+pessimist_t pessimist;
+
+REPRISE_EXPORT extern mca_vprotocol_base_component_t mca_vprotocol_pessimist_component;
+
+static reprise_logger_t logger = {
+    .serve = journal_serve,
+    .agent_boundary = journal_agent_boundary,
+    .pin = journal_pin_address,
+    .matched = matches_note,
+    .context_of = comms_context_of,
+    .logged_message = outbox_read_back,
+};
+
+/* A rank that runs alone has nobody to connect to. */
+static int add_procs(ompi_proc_t **procs, size_t count)
+{
+    ompi_proc_t *self = ompi_proc_local();
+    return pessimist_is_alone() ? pessimist.host.pml_add_procs(&self, 1)
+                                : pessimist.host.pml_add_procs(procs, count);
+}
+
+static int del_procs(ompi_proc_t **procs, size_t count)
+{
+    ompi_proc_t *self = ompi_proc_local();
+    return pessimist_is_alone() ? pessimist.host.pml_del_procs(&self, 1)
+                                : pessimist.host.pml_del_procs(procs, count);
+}
+
+static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void) comm, (void) key, (void) value, (void) state;
+    journal_enter((event_t){.kind = EVENT_FINALIZE});
+    journal_leave();
+    if (pessimist_is_alone()) {
+        watchdog_stop();
+    }
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize starts by deleting MPI_COMM_SELF's attributes, the oldest last. */
+static int watch_for_finalize(ompi_communicator_t *self)
+{
+    const ompi_attribute_fn_ptr_union_t copy = {.attr_communicator_copy_fn =
+                                                    (void *) MPI_COMM_NULL_COPY_FN};
+    const ompi_attribute_fn_ptr_union_t delete = {.attr_communicator_delete_fn = on_finalize};
+    int key = MPI_KEYVAL_INVALID;
+    int status = ompi_attr_create_keyval(COMM_ATTR, copy, delete, &key, NULL, 0, NULL);
+    if (OMPI_SUCCESS == status) {
+        status = ompi_attr_set_c(COMM_ATTR, self, &self->c_keyhash, key, NULL, false);
+        ompi_attr_free_keyval(COMM_ATTR, &key, false);
+    }
+    return status;
+}
+
+static int add_comm(ompi_communicator_t *comm)
+{
+    journal_hold();
+    comms_add(comm);
+    const int status = pessimist.host.pml_add_comm(comm);
+    journal_release();
+    if (OMPI_SUCCESS != status) {
+        return status;
+    }
+
+    if (&ompi_mpi_comm_world.comm == comm) {
+        watchdog_start();
+    } else if (&ompi_mpi_comm_self.comm == comm) {
+        return watch_for_finalize(comm);
+    } else {
+        comms_sweep(SWEEP_AT_CONSTRUCTION);
+    }
+    return OMPI_SUCCESS;
+}
+
+static int del_comm(ompi_communicator_t *comm)
+{
+    if (OMPI_COMM_IS_INTRINSIC(comm)) {
+        watchdog_stop();
+    }
+    comms_remove(comm);
+    return pessimist.host.pml_del_comm(comm);
+}
+
+/* pml/v has no entries for matched probes, so we take the whole table ourselves. */
+static void interpose(void)
+{
+    pessimist.host = mca_pml;
+    pessimist.host_requests = ompi_request_functions;
+    ompi_request_functions = completion_functions;
+
+    mca_pml.pml_add_procs = add_procs;
+    mca_pml.pml_del_procs = del_procs;
+    mca_pml.pml_add_comm = add_comm;
+    mca_pml.pml_del_comm = del_comm;
+    mca_pml.pml_send = pessimist_send;
+    mca_pml.pml_isend = pessimist_isend;
+    mca_pml.pml_isend_init = pessimist_isend_init;
+    mca_pml.pml_recv = pessimist_recv;
+    mca_pml.pml_irecv = pessimist_irecv;
+    mca_pml.pml_irecv_init = pessimist_irecv_init;
+    mca_pml.pml_mrecv = pessimist_mrecv;
+    mca_pml.pml_imrecv = pessimist_imrecv;
+    mca_pml.pml_probe = pessimist_probe;
+    mca_pml.pml_iprobe = pessimist_iprobe;
+    mca_pml.pml_mprobe = pessimist_mprobe;
+    mca_pml.pml_improbe = pessimist_improbe;
+    mca_pml.pml_start = pessimist_start;
+}
+
+/* pml/v has appended "]v" and more to the name. */
+static const char *host_pml_name(void)
+{
+    const char *name = mca_pml_base_selected_component.pmlm_version.mca_component_name;
+    const int length = (int) strcspn(name, "]");
+    if (NULL != reprise_parts.pml) {
+        return "custom";
+    }
+    if (0 != strncmp(name, "ob1]", (size_t) length + 1)) {
+        reprise_fatal("pml/%.*s cannot be logged. Use --mca pml custom,v or --mca pml ob1,v.",
+                      length, name);
+    }
+    return "ob1";
+}
+
+static void open_log(void)
+{
+    recording_open(host_pml_name());
+    event_writer_init(&pessimist.calls, &pessimist.place, LOG_CALLS);
+    matches_open();
+    outboxes_open();
+    clock_open();
+    if (!pessimist.is_writing) {
+        matches_start_replay();
+        journal_start_replay();
+    }
+}
+
+static int enable(bool is_enabled)
+{
+    (void) is_enabled;
+    if (PESSIMIST_RECORD != pessimist.parameters.mode || NULL == reprise_parts.pml ||
+        opal_using_threads()) {
+        pessimist.care |= CARE_ALWAYS;
+    }
+    /* With Sessions, MPI can start and finish several times; the log spans them all. */
+    if (NULL == pessimist.place.directory) {
+        open_log();
+    }
+    logger.recoverable = pessimist_protects();
+    reprise_parts.logger = &logger;
+    interpose();
+    escapes_close_off();
+    return OMPI_SUCCESS;
+}
+
+static int component_register(void)
+{
+    const mca_base_component_t *component = &mca_vprotocol_pessimist_component.pmlm_version;
+    _Static_assert(sizeof pessimist.calls.count == sizeof(reprise_counter_t), "read by MPI_T");
+    reprise_counter_register(component, "events", "Calls and outcomes recorded or replayed",
+                             (reprise_counter_t *) &pessimist.calls.count);
+    reprise_counter_register(component, "receives", "Receives recorded or replayed",
+                             (reprise_counter_t *) &pessimist.calls.base);
+    return parameters_register(component);
+}
+
+static int component_open(void)
+{
+    /* pml/v selects us only after the other frameworks have opened and the modex is over. */
+    if (NULL != mca_vprotocol_base_include_list &&
+        0 == strcmp(mca_vprotocol_base_include_list, "pessimist")) {
+        escapes_steer();
+    }
+    return OMPI_SUCCESS;
+}
+
+static mca_vprotocol_base_module_t *component_init(int *priority, bool has_progress_thread,
+                                                   bool has_threads)
+{
+    static mca_vprotocol_base_module_t module = {.enable = enable};
+    (void) has_progress_thread, (void) has_threads;
+    *priority = 1;
+    return &module;
+}
+
+static int component_finalize(void)
+{
+    escapes_reopen();
+    ompi_request_functions = pessimist.host_requests;
+    reprise_parts.logger = NULL;
+    event_writer_finish(&pessimist.calls);
+    matches_finish();
+    outboxes_finish();
+    ending_note_finalized();
+    return OMPI_SUCCESS;
+}
+
+mca_vprotocol_base_component_t mca_vprotocol_pessimist_component = {
+    .pmlm_version = {MCA_VPROTOCOL_BASE_VERSION_2_0_0, .mca_component_name = "pessimist",
+                     MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                                           OMPI_RELEASE_VERSION),
+                     .mca_open_component = component_open,
+                     .mca_register_component_params = component_register},
+    .pmlm_init = component_init,
+    .pmlm_finalize = component_finalize,
+};

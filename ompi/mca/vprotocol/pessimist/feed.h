@@ -1,0 +1,12 @@
+/* A rank that is replayed alone gets its messages from the senders' logs, as it asks for them.
+ * In any other run these do nothing. */
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+
+/* Hands the PML the next message from `source` in `comm`, on whichever communicator it was sent.
+ * False if there is none. */
+bool feed_next(const ompi_communicator_t *comm, int source);
+
+/* Hands it all that the logs still hold, for a rank that no recording guides any more. */
+void feed_everything(void);

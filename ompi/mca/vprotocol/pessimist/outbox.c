@@ -1,0 +1,154 @@
+#include "ompi/mca/vprotocol/pessimist/outbox.h"
+
+#include <inttypes.h>
+
+#include "ompi/proc/proc.h"
+#include "opal/datatype/opal_convertor.h"
+
+#include "ompi/mca/vprotocol/pessimist/recording.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/recovery.h"
+#include "ompi/mca/vprotocol/pessimist/repeats.h"
+
+outbox_t **outboxes;
+
+static int receivers_with_repeats;
+
+void outboxes_open(void)
+{
+    outboxes = reprise_must_have(calloc((size_t) pessimist.size, sizeof(outbox_t *)));
+}
+
+void outboxes_finish(void)
+{
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        if (NULL != outboxes[receiver]) {
+            message_writer_finish(&outboxes[receiver]->writer);
+        }
+    }
+}
+
+outbox_t *outbox_of(int receiver)
+{
+    if (NULL == outboxes[receiver]) {
+        outboxes[receiver] = reprise_must_have(calloc(1, sizeof(outbox_t)));
+        message_writer_init(&outboxes[receiver]->writer, &pessimist.place, receiver);
+    }
+    return outboxes[receiver];
+}
+
+static void drop_repeats(outbox_t *outbox)
+{
+    if (NULL != outbox->repeats) {
+        repeats_close(outbox->repeats);
+        outbox->repeats = NULL;
+        receivers_with_repeats--;
+    }
+}
+
+static void look_up_repeats(int receiver)
+{
+    outbox_t *outbox = outbox_of(receiver);
+    uint64_t end = 0;
+    drop_repeats(outbox);
+    outbox->repeats = repeats_open(receiver, outbox->writer.count, &end);
+    outbox->is_looked_up = true;
+    receivers_with_repeats += NULL != outbox->repeats;
+    message_writer_move(&outbox->writer, end);
+}
+
+void outboxes_start_replay(void)
+{
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        look_up_repeats(receiver);
+    }
+}
+
+bool outboxes_expect_repeats(void)
+{
+    return receivers_with_repeats > 0;
+}
+
+/* Returns what the caller must free. */
+static void *pack(const transfer_t *send, log_message_t *message)
+{
+    const opal_datatype_t *type = &send->datatype->super;
+    if (0 == message->length || opal_datatype_is_contiguous_memory_layout(type, 2) ||
+        (1 == send->count && opal_datatype_is_contiguous_memory_layout(type, 1))) {
+        message->data = (const char *) send->buffer + type->true_lb;
+        return NULL;
+    }
+
+    void *packed = reprise_must_have(malloc(message->length));
+    opal_convertor_t convertor;
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, type, send->count,
+                                             send->buffer, 0, &convertor);
+    struct iovec space = {packed, message->length};
+    uint32_t pieces = 1;
+    size_t length = message->length;
+    opal_convertor_pack(&convertor, &space, &pieces, &length);
+    OBJ_DESTRUCT(&convertor);
+    message->data = packed;
+    return packed;
+}
+
+static bool is_repeat(int receiver, const log_message_t *message, uint64_t *number)
+{
+    outbox_t *outbox = outbox_of(receiver);
+    if (!pessimist.is_writing && !outbox->is_looked_up) {
+        look_up_repeats(receiver);
+    }
+    if (NULL == outbox->repeats || !repeats_claim(outbox->repeats, message, number)) {
+        return false;
+    }
+    if (repeats_are_done(outbox->repeats)) {
+        drop_repeats(outbox);
+    }
+    return true;
+}
+
+bool outbox_submit(const transfer_t *send, uint64_t *number)
+{
+    if (!pessimist.has_payloads || (!pessimist.is_writing && !pessimist.is_replaying)) {
+        return false;
+    }
+    const int receiver = comms_world_rank(send->comm, send->rank);
+    log_message_t message = {.context = comms_entry(send->comm)->context,
+                             .source = send->comm->c_my_rank,
+                             .tag = send->tag,
+                             .synchronous = MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode,
+                             .length = transfer_length(send)};
+    void *packed = pack(send, &message);
+
+    const bool repeats = is_repeat(receiver, &message, number);
+    if (!repeats && pessimist.is_writing) {
+        if (message_writer_append(&outbox_of(receiver)->writer, &message) && pessimist_protects()) {
+            /* The log grew. */
+        }
+    } else if (!repeats && tag_is_background(send->tag) && recording_is_complete()) {
+        repeats_diverged(receiver, NULL, &message);
+    }
+    free(packed);
+    return repeats;
+}
+
+void outbox_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message)
+{
+    const int receiver = (int) peer->super.proc_name.vpid;
+    outbox_t *outbox = outbox_of(receiver);
+    if (NULL == outbox->resender) {
+        outbox->resender = reprise_must_have(malloc(sizeof *outbox->resender));
+        message_reader_open(outbox->resender, &pessimist.place, receiver, number);
+    } else {
+        message_reader_seek(outbox->resender, number);
+    }
+
+    log_message_t logged;
+    if (number != outbox->resender->number || !message_reader_next(outbox->resender, &logged)) {
+        pessimist_require_sound(&outbox->resender->segments);
+        reprise_fatal("rank %d needs message %" PRIu64 " again, but it is gone from %s. Leave the "
+                      "log directory alone while the job runs.",
+                      receiver, number, outbox->writer.segments.stream.directory);
+    }
+    *message = outbox_message_for_pml(&logged);
+}

@@ -1,0 +1,47 @@
+#include "ompi/mca/vprotocol/pessimist/parameters.h"
+
+#include "opal/mca/base/mca_base_var.h"
+
+/* Open MPI would drop a component whose parameter is bad, and run on with no log. */
+static void add(const mca_base_component_t *component, const char *name, mca_base_var_type_t type,
+                mca_base_var_enum_t *choices, void *storage, const char *help)
+{
+    if (mca_base_component_var_register(component, name, help, type, choices, 0, 0, OPAL_INFO_LVL_2,
+                                        MCA_BASE_VAR_SCOPE_READONLY, storage) < 0) {
+        reprise_fatal("vprotocol_pessimist_%s has a value that it cannot take. It means: %s.", name,
+                      help);
+    }
+}
+
+int parameters_register(const mca_base_component_t *component)
+{
+    static const mca_base_var_enum_value_t modes[] = {{PESSIMIST_RECORD, "record"},
+                                                      {PESSIMIST_REPLAY, "replay"},
+                                                      {PESSIMIST_PROTECT, "protect"},
+                                                      {0, NULL}};
+    pessimist_parameters_t *parameters = &pessimist.parameters;
+    mca_base_var_enum_t *choices = NULL;
+    if (OPAL_SUCCESS != mca_base_var_enum_create("pessimist_modes", modes, &choices)) {
+        reprise_must_have(NULL);
+    }
+
+    *parameters = (pessimist_parameters_t){
+        .directory = "reprise-log", .payloads = true, .alone = -1, .patience = 5};
+    add(component, "mode", MCA_BASE_VAR_TYPE_INT, choices, &parameters->mode,
+        "Whether to record the run, replay it, or protect it against killed ranks");
+    add(component, "dir", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &parameters->directory,
+        "The log directory");
+    add(component, "payloads", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->payloads,
+        "Whether to log the messages too, which replaying one rank alone needs");
+    add(component, "force", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->force,
+        "Whether to overwrite an earlier recording, or replay one under another program name");
+    add(component, "strict", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->strict,
+        "Whether a replay stops, and not just warns, when a message's content or the program's "
+        "use of the clock differs");
+    add(component, "rank", MCA_BASE_VAR_TYPE_INT, NULL, &parameters->alone,
+        "The rank that `reprise replay --rank` runs alone, or -1");
+    add(component, "patience", MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, &parameters->patience,
+        "Seconds for which every rank of a replay must be stuck before it is reported; 0 for ever");
+    OBJ_RELEASE(choices);
+    return OMPI_SUCCESS;
+}

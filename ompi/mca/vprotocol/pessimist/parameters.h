@@ -1,0 +1,6 @@
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+
+/* Fills in pessimist.parameters. */
+int parameters_register(const mca_base_component_t *component);

@@ -1,0 +1,62 @@
+/* MPI calls that no component is told of. C programs call the MPI_ names and Fortran's bindings the
+ * PMPI_ names; both lead here, and on to the library's PMPI_ function. */
+#include <mpi.h>
+#include <string.h>
+
+#include "ompi/mca/vprotocol/pessimist/preload/next.h"
+#include "ompi/mca/vprotocol/pessimist/preload/readings.h"
+
+/* Weak, as Open MPI's are, so that a profiling tool's own definition comes first. */
+#define ALSO_WITHOUT_P(name)                                                                       \
+    REPRISE_EXPORT extern __typeof__(P##name)(name) __attribute__((weak, alias("P" #name)))
+
+REPRISE_EXPORT double PMPI_Wtime(void)
+{
+    double seconds = NEXT(PMPI_Wtime)();
+    uint64_t bits = 0;
+    memcpy(&bits, &seconds, sizeof bits);
+    bits = reading_settle(__builtin_return_address(0), EVENT_WTIME, 0, bits);
+    memcpy(&seconds, &bits, sizeof bits);
+    return seconds;
+}
+ALSO_WITHOUT_P(MPI_Wtime);
+
+REPRISE_EXPORT int PMPI_Abort(MPI_Comm comm, int errorcode)
+{
+    if (NULL != reading_hooks()) {
+        reading_hooks()->aborting(errorcode);
+    }
+    return NEXT(PMPI_Abort)(comm, errorcode);
+}
+ALSO_WITHOUT_P(MPI_Abort);
+
+static void set_opaque(bool is_opaque)
+{
+    if (NULL != reading_hooks()) {
+        reading_hooks()->set_opaque(is_opaque);
+    }
+}
+
+/* Its leaders exchange the job's name. */
+REPRISE_EXPORT int PMPI_Intercomm_create(MPI_Comm local_comm, int local_leader,
+                                         MPI_Comm bridge_comm, int remote_leader, int tag,
+                                         MPI_Comm *newintercomm)
+{
+    set_opaque(true);
+    const int result = NEXT(PMPI_Intercomm_create)(local_comm, local_leader, bridge_comm,
+                                                   remote_leader, tag, newintercomm);
+    set_opaque(false);
+    return result;
+}
+ALSO_WITHOUT_P(MPI_Intercomm_create);
+
+/* It broadcasts a pid or a job id, to name the shared file pointer. */
+REPRISE_EXPORT int PMPI_File_open(MPI_Comm comm, const char *filename, int amode, MPI_Info info,
+                                  MPI_File *fh)
+{
+    set_opaque(true);
+    const int result = NEXT(PMPI_File_open)(comm, filename, amode, info, fh);
+    set_opaque(false);
+    return result;
+}
+ALSO_WITHOUT_P(MPI_File_open);

@@ -1,0 +1,54 @@
+/* The program gets the PML's own requests. We keep what we need in two fields that only a free list
+ * with payload buffers would use, and replace the functions that no table lets us intercept. */
+#pragma once
+
+#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+
+/* Every request that comes from the PML gets a number: the receive's, or 0. */
+static inline void request_set_number(ompi_request_t *request, uint64_t number)
+{
+    request->super.ptr = (void *) (uintptr_t) number;
+}
+
+static inline uint64_t request_number(const ompi_request_t *request)
+{
+    return OMPI_REQUEST_PML == request->req_type ? (uintptr_t) request->super.ptr : 0;
+}
+
+/* Names a request in an event, in a way that stays the same from one lap of a loop to the next. */
+static inline uint64_t request_age(const ompi_request_t *request)
+{
+    const uint64_t number = request_number(request);
+    return 0 == number ? 0 : pessimist.calls.base + 1 - number;
+}
+
+PESSIMIST_HIDDEN extern ompi_request_cancel_fn_t request_host_cancel;
+int request_cancel(ompi_request_t *request, int complete);
+
+/* Marks a request as the journal's latest receive. */
+static inline void request_adopt_receive(ompi_request_t *request)
+{
+    request_set_number(request, pessimist.calls.base);
+    /* ob1 sets the function only once in the life of a recycled request. */
+    if (request_cancel != request->req_cancel) {
+        request_host_cancel = request->req_cancel;
+        request->req_cancel = request_cancel;
+    }
+}
+
+/* Keeps track of an adopted receive until it is freed: for requests_pin_posted, and to note its
+ * match when it completes if it is `unwatched`. */
+void request_track_receive(ompi_request_t *request, const transfer_t *receive, bool unwatched);
+
+/* After a rollback, makes the receives that are already posted meet their recorded fates. */
+void requests_pin_posted(void);
+
+/* Waits for a request that only stands for a blocking call, and frees it. */
+int request_finish(ompi_request_t *request, ompi_status_public_t *status);
+
+int pessimist_isend_init(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank,
+                         int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                         ompi_request_t **request);
+int pessimist_irecv_init(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                         ompi_communicator_t *comm, ompi_request_t **request);
+int pessimist_start(size_t count, ompi_request_t **requests);

@@ -1,0 +1,37 @@
+/* What recovery asks of the logger. Peers are ranks of MPI_COMM_WORLD.
+ *
+ * A snapshot is a fork at a safe point. All of the logger's state is in memory or in the log, so a
+ * process that comes from a snapshot knows where it was, and the log says what happened next. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* This forked process is the rank from now on. */
+void rollback_adopt(void);
+
+/* This process stays behind, and must not touch the log again. */
+void rollback_abandon(void);
+
+/* As rollback_adopt, for a process whose log has moved on. It replays that stretch, and then goes
+ * back to recording by itself. */
+void rollback_restart(void);
+
+/* Whether any logged call, reading or message has yet to be repeated. No snapshot may be taken. */
+bool rollback_is_replaying(void);
+
+/* The number of messages to `peer` in the log, those of earlier incarnations included. */
+uint64_t rollback_sent_count(int peer);
+
+/* The disk space that the log of messages to `peer` takes. */
+uint64_t rollback_kept_bytes(int peer);
+
+/* Frees what it can of the messages to `peer` that have lower numbers. May be repeated. */
+void rollback_trim_sent(int peer, uint64_t below);
+
+/* Deletes every determinant so far. */
+void rollback_trim_events(void);
+
+/* Trimming frees whole files. This bounds their size, but for a single longer message. */
+void rollback_set_largest_segment(size_t bytes);

@@ -1,0 +1,115 @@
+#include "ompi/mca/vprotocol/pessimist/send.h"
+
+#include "ompi/mca/vprotocol/pessimist/journal.h"
+#include "ompi/mca/vprotocol/pessimist/outbox.h"
+#include "ompi/mca/vprotocol/pessimist/requests.h"
+
+/* A standard send of up to this many bytes does not wait for its receiver. */
+enum { LONGEST_BRIEF_SEND = 1024 };
+
+__attribute__((always_inline)) static inline int host_isend(const transfer_t *send,
+                                                            ompi_request_t **request)
+{
+    const int status =
+        pessimist.host.pml_isend(send->buffer, send->count, send->datatype, send->rank, send->tag,
+                                 send->mode, send->comm, request);
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        request_set_number(*request, 0);
+    }
+    return status;
+}
+
+int send_post(const transfer_t *send, ompi_request_t **request)
+{
+    const bool is_to_self = comms_world_rank(send->comm, send->rank) == pessimist.place.rank;
+    uint64_t number = 0;
+
+    if (!pessimist_protects() && (!pessimist_is_alone() || is_to_self)) {
+        /* The copy into the log overlaps the receiver's own. */
+        const int status = host_isend(send, request);
+        if (OMPI_SUCCESS == status) {
+            (void) outbox_submit(send, &number);
+        }
+        return status;
+    }
+
+    const bool is_repeat = outbox_submit(send, &number);
+    if (pessimist_protects() && (!is_repeat || is_to_self)) {
+        return host_isend(send, request);
+    }
+    *request = &ompi_request_empty;
+    if (pessimist_protects() && MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode) {
+        *request = reprise_parts.pml->await_sent(ompi_comm_peer_lookup(send->comm, send->rank),
+                                                 number, send->comm);
+        request_set_number(*request, 0);
+    }
+    return OMPI_SUCCESS;
+}
+
+static int post_in_one_piece(const transfer_t *send, ompi_request_t **request)
+{
+    journal_hold();
+    const int status = send_post(send, request);
+    journal_release();
+    return status;
+}
+
+__attribute__((noinline)) static int send_with_care(const transfer_t *send)
+{
+    ompi_request_t *request = NULL;
+    journal_enter(comms_event(EVENT_SEND, send));
+    int status = post_in_one_piece(send, &request);
+    if (OMPI_SUCCESS == status) {
+        status = request_finish(request, MPI_STATUS_IGNORE);
+    }
+    journal_leave();
+    return status;
+}
+
+int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                   mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
+    if (journal_needs_care() || MCA_PML_BASE_SEND_STANDARD != mode ||
+        transfer_length(&send) > LONGEST_BRIEF_SEND) {
+        const transfer_t copy = send;
+        return send_with_care(&copy);
+    }
+
+    /* Every determinant is stored already, so the message can be on its way while we log it. */
+    const int status = pessimist.host.pml_send(buffer, count, datatype, rank, tag, mode, comm);
+    journal_record(comms_event(EVENT_SEND, &send));
+    outbox_record(&send);
+    return status;
+}
+
+__attribute__((noinline)) static int isend_with_care(const transfer_t *send,
+                                                     ompi_request_t **request)
+{
+    if (tag_is_background(send->tag)) {
+        journal_note_background();
+        return post_in_one_piece(send, request);
+    }
+    journal_enter(comms_event(EVENT_ISEND, send));
+    const int status = post_in_one_piece(send, request);
+    journal_leave();
+    return status;
+}
+
+int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                    ompi_request_t **request)
+{
+    const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
+    if (journal_needs_care() || tag_is_background(tag)) {
+        const transfer_t copy = send;
+        return isend_with_care(&copy, request);
+    }
+
+    const int status = host_isend(&send, request);
+    journal_record(comms_event(EVENT_ISEND, &send));
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        outbox_record(&send);
+    }
+    return status;
+}

@@ -1,0 +1,46 @@
+#include "tools/reprise/logging.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/reprise/errors.h"
+#include "tools/reprise/launch.h"
+#include "tools/reprise/parameters.h"
+
+const char *logging_directory = "reprise-log";
+
+/* pml/v must come last, or it finds no PML to wrap and does nothing. */
+static void select_pml(void)
+{
+    select_components("pml", "custom");
+    const char *given = parameter_get("pml");
+    if (!list_has(given, ',', "custom") && !list_has(given, ',', "ob1")) {
+        die("--mca pml %s cannot be logged. Leave it out, or use --mca pml ob1.", given);
+    }
+    parameter_set("pml", list_has(given, ',', "custom") ? "custom,v" : "ob1,v");
+}
+
+/* A wrapper script may change directory before the program starts. */
+static void anchor_directory(void)
+{
+    if ('\0' == logging_directory[0]) {
+        usage_error("the log directory's name is empty.");
+    }
+    char *here = '/' == logging_directory[0] ? NULL : getcwd(NULL, 0);
+    if (NULL != here) {
+        logging_directory = format_text("%s/%s", here, logging_directory);
+        free(here);
+    }
+    parameter_set("vprotocol_pessimist_dir", logging_directory);
+}
+
+void logging_prepare(const char *mode)
+{
+    offer_components();
+    select_pml();
+    select_components("osc", "pt2pt");
+    parameter_set("vprotocol", "pessimist");
+    parameter_set("vprotocol_pessimist_mode", mode);
+    anchor_directory();
+    preload_library("libreprise_preload.so");
+}

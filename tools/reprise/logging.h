@@ -1,0 +1,17 @@
+/* What the verbs that run a program under vprotocol/pessimist have in common. */
+#pragma once
+
+#include "tools/reprise/verb.h"
+
+/* As given, or the default; absolute after logging_prepare. */
+extern const char *logging_directory;
+
+#define LOGGING_DIRECTORY_OPTION                                                                   \
+    {                                                                                              \
+        .name = "dir", .letter = 'd', .argument = "DIR",                                           \
+        .help = "the log directory (default: reprise-log)",                                        \
+        .parameter = "vprotocol_pessimist_dir", .value = &logging_directory                        \
+    }
+
+/* Selects our components and preloads the clock library. `mode` is vprotocol_pessimist_mode's. */
+void logging_prepare(const char *mode);

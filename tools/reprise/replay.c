@@ -1,0 +1,109 @@
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ompi/mca/vprotocol/pessimist/core/info.h"
+#include "tools/reprise/alone.h"
+#include "tools/reprise/errors.h"
+#include "tools/reprise/launch.h"
+#include "tools/reprise/logging.h"
+#include "tools/reprise/parameters.h"
+
+static const char *rank_option = "-1";
+
+static void read_own_info(log_info_t *info, int rank)
+{
+    log_error_t error = {0};
+    if (log_info_read(info, logging_directory, rank, &error)) {
+        return;
+    }
+    log_error_t ignored;
+    if (LOG_MISSING == error.status && log_info_read(info, logging_directory, 0, &ignored) &&
+        rank >= info->size) {
+        die("%s was recorded with ranks 0 to %d, so there is no rank %d.", logging_directory,
+            info->size - 1, rank);
+    }
+    die("%s", error.text);
+}
+
+/* A peer whose log is missing or damaged matters only if this rank asks for its messages. */
+static placement_blob_t read_placement(int rank)
+{
+    log_info_t info;
+    log_error_t ignored;
+    if (!log_info_read(&info, logging_directory, rank, &ignored)) {
+        return (placement_blob_t){0};
+    }
+    const log_text_t text = info.texts[LOG_TEXT_PLACEMENT];
+    char *bytes = malloc(text.length + 1);
+    if (NULL == bytes) {
+        die("out of memory.");
+    }
+    memcpy(bytes, text.bytes, text.length + 1);
+    log_info_close(&info);
+    return (placement_blob_t){bytes, text.length};
+}
+
+static void present_job(int rank)
+{
+    log_info_t own;
+    read_own_info(&own, rank);
+    placement_blob_t *placements = calloc((size_t) own.size, sizeof *placements);
+    if (NULL == placements) {
+        die("out of memory.");
+    }
+    for (int peer = 0; peer < own.size; peer++) {
+        placements[peer] = read_placement(peer);
+    }
+
+    parameter_set("pml", "custom,v");
+    if (!alone_present_job(rank, own.size, placements)) {
+        exit(EXIT_FAILURE);
+    }
+    for (int peer = 0; peer < own.size; peer++) {
+        free((void *) placements[peer].bytes);
+    }
+    free(placements);
+    log_info_close(&own);
+}
+
+static int replay(char **command)
+{
+    logging_prepare("replay");
+    if (0 != strcmp(rank_option, "-1")) {
+        present_job((int) option_integer("--rank", rank_option, 0, INT_MAX));
+    }
+    exec_program(command);
+}
+
+static const option_t options[] = {
+    LOGGING_DIRECTORY_OPTION,
+    {.name = "rank",
+     .argument = "RANK",
+     .help = "run only this rank, with no launcher, fed from the others' logs",
+     .parameter = "vprotocol_pessimist_rank",
+     .value = &rank_option},
+    {.name = "strict",
+     .help = "stop if a message's content differs from the recording",
+     .parameter = "vprotocol_pessimist_strict"},
+    {.name = "force",
+     .help = "accept a program whose file name is not the recorded one",
+     .parameter = "vprotocol_pessimist_force"},
+    {0},
+};
+
+const verb_t replay_verb = {
+    .name = "replay",
+    .operands = "PROGRAM [ARGUMENT...]",
+    .summary = "repeat a recorded run exactly, as a whole job or one rank alone",
+    .description =
+        "Repeats the run that `reprise record` logged. If the program does something\n"
+        "else, it is stopped and told what was recorded. Where the log ends, as after a\n"
+        "crash, it runs on freely. PROGRAM may be a debugger with its own arguments.\n",
+    .examples = "  mpirun -n 4 reprise replay -d log ./app\n"
+                "  reprise replay -d log --rank 2 gdb --args ./app\n"
+                "  reprise replay -d log --rank 2 valgrind ./app\n",
+    .options = options,
+    .takes_program = true,
+    .run = replay,
+};
