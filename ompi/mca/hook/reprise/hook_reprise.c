@@ -1,12 +1,10 @@
-/* Stops a job whose Open MPI is not of the series that Reprise was built for.
- *
- * The other components cannot say so themselves: they need libraries and symbols that the other
- * series lacks, so dlopen fails before any of their code runs. This one needs only libmpi, whose
- * interface both series share, and Open MPI loads hooks before it looks for a PML. */
+/* What must happen before Open MPI looks for a PML, which is when it loads hooks. */
 #include "ompi_config.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "mpi.h"
@@ -14,7 +12,9 @@
 
 #include "ompi/mca/common/reprise/export.h"
 
-/* A constructor runs even if the host then rejects our version of the component structure. */
+/* The other components cannot check this: they need libraries and symbols that the other series
+ * lacks, so dlopen fails before any of their code runs. This one needs only libmpi, whose interface
+ * both share. A constructor runs even if the host then rejects our component structure. */
 __attribute__((constructor)) static void require_host_series(void)
 {
     char built[32];
@@ -33,8 +33,32 @@ __attribute__((constructor)) static void require_host_series(void)
     }
 }
 
+/* Our rings need no /dev/shm, but stock components beside them do. The BTL starts before any PML,
+ * and complains or dies of SIGBUS if there is no room. */
+static int avoid_a_cramped_dev_shm(void)
+{
+    const unsigned long room_for_a_rank = 16 << 20;
+    const char *pml = getenv("OMPI_MCA_pml");
+    const char *local_size = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    const char *session = getenv("PMIX_SERVER_TMPDIR");
+    const unsigned long ranks = NULL == local_size ? 1 : strtoul(local_size, NULL, 10);
+    struct statvfs space;
+
+    if (NULL != pml && NULL != strstr(pml, "custom") && 0 == statvfs("/dev/shm", &space) &&
+        space.f_bavail * space.f_frsize < ranks * room_for_a_rank) {
+        const char *const settings[] = {
+            "OMPI_MCA_btl_vader_backing_directory", /* 5.0 takes this name for btl/sm's too */
+            "OMPI_MCA_osc_sm_backing_directory", "OMPI_MCA_osc_rdma_backing_directory"};
+        for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+            setenv(settings[i], NULL == session ? P_tmpdir : session, 0);
+        }
+    }
+    return 0;
+}
+
 REPRISE_EXPORT ompi_hook_base_component_1_0_0_t mca_hook_reprise_component = {
     .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, .mca_component_name = "reprise",
                       MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
-                                            OMPI_RELEASE_VERSION)},
+                                            OMPI_RELEASE_VERSION),
+                      .mca_open_component = avoid_a_cramped_dev_shm},
 };

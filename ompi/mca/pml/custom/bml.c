@@ -1,70 +1,74 @@
 #include "ompi/mca/pml/custom/bml.h"
 
-#include <sys/statvfs.h>
-
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/pml/base/base.h"
 #include "opal/class/opal_bitmap.h"
 #include "opal/mca/btl/base/base.h"
 
+#include "ompi/mca/common/reprise/report.h"
 #include "ompi/mca/pml/custom/btl.h"
-#include "ompi/mca/pml/custom/node.h"
 #include "ompi/mca/pml/custom/selection.h"
 #include "ompi/mca/pml/custom/shm.h"
 
-/* The most that the stock shared-memory BTL takes of /dev/shm for each rank, by default. */
-enum { STOCK_SEGMENT_SIZE = 16 << 20 };
+static bool is_named(const mca_base_component_t *component, const char *name)
+{
+    return 0 == strcmp(component->mca_component_name, name);
+}
 
-static mca_base_component_list_item_t *find_component(mca_base_framework_t *framework,
-                                                      const char *name)
+static bool osc_rdma_is_allowed(void)
 {
     mca_base_component_list_item_t *item = NULL;
-    OPAL_LIST_FOREACH(item, &framework->framework_components, mca_base_component_list_item_t)
+    OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components,
+                      mca_base_component_list_item_t)
     {
-        if (0 == strcmp(item->cli_component->mca_component_name, name)) {
+        if (is_named(item->cli_component, "rdma")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static mca_btl_base_selected_module_t *stock_shared_memory(void)
+{
+    mca_btl_base_selected_module_t *item = NULL;
+    OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
+    {
+        if (is_named(&item->btl_component->btl_version, "vader") ||
+            is_named(&item->btl_component->btl_version, "sm")) {
             return item;
         }
     }
     return NULL;
 }
 
-static mca_base_component_list_item_t *stock_shared_memory(void)
+/* Beside our rings the stock BTL only keeps files that can outlive the job, and it does not survive
+ * a peer's death. It stays where osc/rdma may need it, or where rings might fail. All ranks of a
+ * node come to the same answer, as they must. */
+static void retire_stock_shared_memory(ompi_proc_t **procs, size_t count, opal_bitmap_t *reachable)
 {
-    mca_base_component_list_item_t *vader = find_component(&opal_btl_base_framework, "vader");
-    return NULL != vader ? vader : find_component(&opal_btl_base_framework, "sm");
-}
-
-bool custom_bml_allows_shared_memory(void)
-{
-    return NULL != stock_shared_memory();
-}
-
-static bool stock_segments_fit(void)
-{
-    struct statvfs space;
-    return 0 != statvfs("/dev/shm", &space) ||
-           space.f_bavail * space.f_frsize >= custom_node_ranks() * STOCK_SEGMENT_SIZE;
-}
-
-/* Beside our rings, the stock BTL only costs polling and files that can outlive the job, unless
- * osc/rdma might want it. Without room for its segments it dies of SIGBUS. */
-static bool should_drop_stock_shared_memory(bool rings)
-{
-    const bool wanted = !rings || (NULL != find_component(&ompi_osc_base_framework, "rdma") &&
-                                   !custom_logging_was_asked_for());
-    return (!wanted || !stock_segments_fit()) &&
-           opal_list_get_size(&opal_btl_base_framework.framework_components) > 1;
-}
-
-int custom_bml_init(bool rings, bool progress_threads, bool mpi_threads)
-{
-    mca_base_component_list_item_t *stock = stock_shared_memory();
-    if (NULL != stock && !mca_bml_base_inited() && should_drop_stock_shared_memory(rings)) {
-        opal_list_remove_item(&opal_btl_base_framework.framework_components, &stock->super);
-        mca_base_component_close(stock->cli_component, opal_btl_base_framework.framework_output);
-        OBJ_RELEASE(stock);
+    mca_btl_base_selected_module_t *stock = stock_shared_memory();
+    if (NULL == stock || (!custom_is_recoverable() &&
+                          (osc_rdma_is_allowed() || !custom_shm_covers_node(procs, count)))) {
+        return;
     }
+
+    /* It removes its file in finalize only if it has been given a process. */
+    mca_btl_base_module_t *btl = stock->btl_module;
+    opal_proc_t *self = &ompi_proc_local()->super;
+    struct mca_btl_base_endpoint_t *endpoint = NULL;
+    (void) btl->btl_add_procs(btl, 1, &self, &endpoint, reachable);
+    (void) btl->btl_finalize(btl);
+    opal_bitmap_clear_all_bits(reachable);
+    opal_list_remove_item(&mca_btl_base_modules_initialized, &stock->super);
+    OBJ_RELEASE(stock);
+}
+
+static bool has_added_procs;
+
+int custom_bml_init(bool progress_threads, bool mpi_threads)
+{
+    has_added_procs = false;
     return mca_bml_base_init(progress_threads, mpi_threads);
 }
 
@@ -85,46 +89,47 @@ bool custom_bml_has_flag(uint32_t flag)
     return false;
 }
 
-static int add_to_bml(ompi_proc_t **procs, size_t count)
+/* The BML fails on a process that no BTL reaches, even if a ring does, so it hears only of the
+ * others. Some BTLs must hear of all at once, though. */
+static int add_to_bml(ompi_proc_t **procs, size_t count, opal_bitmap_t *reachable)
 {
-    opal_bitmap_t reachable;
-
-    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
-    int status = opal_bitmap_init(&reachable, (int) count);
-    if (OMPI_SUCCESS == status) {
-        status = mca_bml.bml_add_procs(count, procs, &reachable);
-    }
-    OBJ_DESTRUCT(&reachable);
-    return status;
-}
-
-int custom_add_procs(ompi_proc_t **procs, size_t count)
-{
-    if (0 == count) {
-        return OMPI_SUCCESS;
-    }
-    custom_selection_check_logger();
-    int status = mca_pml_base_pml_check_selected("custom", procs, count);
-    if (OMPI_SUCCESS != status) {
-        return status;
-    }
-
-    /* The BML fails on a process that no BTL reaches, even if a ring does. Some BTLs must hear of
-     * all processes at once, though. */
     const bool all =
         NULL != stock_shared_memory() || custom_bml_has_flag(MCA_BTL_FLAGS_SINGLE_ADD_PROCS);
-    ompi_proc_t **chosen = calloc(count, sizeof(ompi_proc_t *));
+    ompi_proc_t **chosen = reprise_must_have(calloc(count, sizeof(ompi_proc_t *)));
     size_t chosen_count = 0;
-    if (NULL == chosen) {
-        return OMPI_ERR_OUT_OF_RESOURCE;
-    }
+
     for (size_t i = 0; i < count; i++) {
         if (all || !custom_shm_covers(procs[i])) {
             chosen[chosen_count++] = procs[i];
         }
     }
-    status = 0 == chosen_count ? OMPI_SUCCESS : add_to_bml(chosen, chosen_count);
+    const int status =
+        0 == chosen_count ? OMPI_SUCCESS : mca_bml.bml_add_procs(chosen_count, chosen, reachable);
     free(chosen);
+    return status;
+}
+
+int custom_add_procs(ompi_proc_t **procs, size_t count)
+{
+    opal_bitmap_t reachable;
+
+    if (0 == count) {
+        return OMPI_SUCCESS;
+    }
+    custom_selection_check_logger();
+    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
+    int status = mca_pml_base_pml_check_selected("custom", procs, count);
+    if (OMPI_SUCCESS == status) {
+        status = opal_bitmap_init(&reachable, (int) count);
+    }
+    if (OMPI_SUCCESS == status) {
+        if (!has_added_procs) {
+            retire_stock_shared_memory(procs, count, &reachable);
+            has_added_procs = true;
+        }
+        status = add_to_bml(procs, count, &reachable);
+    }
+    OBJ_DESTRUCT(&reachable);
     return OMPI_SUCCESS == status ? custom_btl_listen() : status;
 }
 

@@ -5,11 +5,7 @@
 
 #include "ompi/proc/proc.h"
 
-/* False if the user's btl list rules out shared memory. Valid before custom_bml_init. */
-bool custom_bml_allows_shared_memory(void);
-
-/* `rings` tells whether ours can stand in for the stock shared-memory BTL. */
-int custom_bml_init(bool rings, bool progress_threads, bool mpi_threads);
+int custom_bml_init(bool progress_threads, bool mpi_threads);
 int custom_bml_finalize(void);
 
 /* Whether any BTL has this MCA_BTL_FLAGS_ flag. */

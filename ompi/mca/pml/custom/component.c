@@ -2,6 +2,7 @@
 #include "ompi/mca/pml/custom/custom.h"
 
 #include "ompi/mca/common/reprise/compat_pml.h"
+#include "ompi/mca/common/reprise/transports.h"
 #include "ompi/mca/pml/custom/bml.h"
 #include "ompi/mca/pml/custom/dump.h"
 #include "ompi/mca/pml/custom/parameters.h"
@@ -83,9 +84,8 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
                       "protect` to survive failures; or use --mca pml ob1.");
     }
 
-    const bool rings =
-        custom_shm_init(custom.parameters.shared_memory && custom_bml_allows_shared_memory());
-    if (OMPI_SUCCESS != custom_bml_init(rings, progress_threads, mpi_threads)) {
+    custom_shm_init(custom.parameters.shared_memory && reprise_shared_memory_allowed());
+    if (OMPI_SUCCESS != custom_bml_init(progress_threads, mpi_threads)) {
         custom_shm_finalize();
         return NULL;
     }

@@ -32,21 +32,21 @@ void custom_selection_read(void)
     }
     /* Without pml/v nobody registers the parameter, and Open MPI ignores it in silence. */
     char *storage = NULL;
-    const int own = mca_base_var_register("ompi", "vprotocol", NULL, NULL, NULL,
-                                          MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, OPAL_INFO_LVL_9,
-                                          MCA_BASE_VAR_SCOPE_READONLY, &storage);
+    const int own =
+        mca_base_var_register("ompi", "vprotocol", NULL, NULL, NULL, MCA_BASE_VAR_TYPE_STRING, NULL,
+                              0, 0, OPAL_INFO_LVL_9, MCA_BASE_VAR_SCOPE_READONLY, &storage);
     copy_parameter(own);
     mca_base_var_deregister(own);
 }
 
-bool custom_logging_was_asked_for(void)
+static bool logging_was_asked_for(void)
 {
     return '\0' != asked_for[0] && '^' != asked_for[0];
 }
 
 void custom_selection_check_logger(void)
 {
-    if (NULL != reprise_parts.logger || !custom_logging_was_asked_for()) {
+    if (NULL != reprise_parts.logger || !logging_was_asked_for()) {
         return;
     }
     if (NULL == mca_vprotocol_base_include_list) {

@@ -30,6 +30,10 @@ typedef struct {
     uint64_t lanes; /* 0 if it is not shared */
     uint64_t spill_size;
     int32_t pid, descriptor;
+    /* Processes that differ in these may be unable to open each other's files in /proc. */
+    struct {
+        uint64_t user, user_namespace, pid_namespace;
+    } realm;
 } address_t;
 
 static address_t own;
@@ -88,6 +92,12 @@ static void *map_allocated(int descriptor, size_t offset, size_t size)
     return MAP_FAILED == area ? NULL : area;
 }
 
+static uint64_t inode_of(const char *path)
+{
+    struct stat file;
+    return 0 == stat(path, &file) ? file.st_ino : 0;
+}
+
 static bool is_reachable_by_peers(int descriptor)
 {
     struct stat file;
@@ -98,6 +108,9 @@ static bool is_reachable_by_peers(int descriptor)
     own.inode = file.st_ino;
     own.pid = getpid();
     own.descriptor = descriptor;
+    own.realm.user = geteuid();
+    own.realm.user_namespace = inode_of("/proc/self/ns/user");
+    own.realm.pid_namespace = inode_of("/proc/self/ns/pid");
 
     const int again = open_segment(&own);
     return again >= 0 && 0 == close(again) && 1 == prctl(PR_GET_DUMPABLE);
@@ -132,7 +145,7 @@ static bool make_shared_segment(size_t lanes)
     return true;
 }
 
-bool custom_shm_init(bool wanted)
+void custom_shm_init(bool wanted)
 {
     own = (address_t){.spill_size = choose_spill_size()};
     if (wanted && make_shared_segment(custom_node_ranks())) {
@@ -149,7 +162,6 @@ bool custom_shm_init(bool wanted)
         reprise_fatal(
             "PMIx refused this rank's address. Check that the launcher matches Open MPI.");
     }
-    return 0 != own.lanes;
 }
 
 void custom_shm_finalize(void)
@@ -166,6 +178,19 @@ bool custom_shm_covers(const ompi_proc_t *proc)
     return proc == ompi_proc_local() ||
            (0 != own.lanes && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags) &&
             proc->super.proc_name.jobid == OPAL_PROC_MY_NAME.jobid);
+}
+
+bool custom_shm_covers_node(ompi_proc_t **procs, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        address_t address = own;
+        if (procs[i] != ompi_proc_local() && custom_shm_covers(procs[i]) &&
+            (!reprise_modex_fetch(procs[i], ADDRESS_KEY, &address, sizeof address) ||
+             0 == address.lanes || 0 != memcmp(&address.realm, &own.realm, sizeof own.realm))) {
+            return false;
+        }
+    }
+    return 0 != own.lanes;
 }
 
 static bool map_lane(custom_shm_link_t *link, const address_t *address)

@@ -33,13 +33,14 @@ static inline custom_ring_t *custom_lane_ring(custom_lane_t *lane)
     return (custom_ring_t *) (lane + 1);
 }
 
-/* Makes this process's segment and publishes its address. If shared memory is not `wanted` or not
- * to be had, returns false, and the segment is private and serves only for sends to self. */
-bool custom_shm_init(bool wanted);
+/* Makes this process's segment, if it is `wanted` and to be had, and publishes its address. */
+void custom_shm_init(bool wanted);
 void custom_shm_finalize(void);
 
 /* Whether rings can be expected to reach `proc`. */
 bool custom_shm_covers(const ompi_proc_t *proc);
+/* The same for all pairs on this node, whose ranks are among `procs`. They all get one answer. */
+bool custom_shm_covers_node(ompi_proc_t **procs, size_t count);
 /* False if the peer's segment cannot be used, whatever the reason. */
 bool custom_shm_connect(custom_peer_t *peer);
 void custom_shm_disconnect(custom_peer_t *peer);
