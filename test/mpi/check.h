@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "test/random.h"
+
 #define CHECK(condition) check_that((condition), #condition, __FILE__, __LINE__)
 
 static inline void check_that(bool holds, const char *text, const char *file, int line)
@@ -31,20 +33,6 @@ static inline int world_size(void)
     int size = 0;
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     return size;
-}
-
-/* SplitMix64. */
-static inline uint64_t random_next(uint64_t *state)
-{
-    uint64_t mixed = *state += 0x9e3779b97f4a7c15U;
-    mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9U;
-    mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111ebU;
-    return mixed ^ (mixed >> 31);
-}
-
-static inline int random_below(uint64_t *state, int limit)
-{
-    return (int) (random_next(state) % (uint64_t) limit);
 }
 
 /* An MPI_T counter of ours. The test fails if there is none of that name. MPI_T stays initialized,

@@ -1,0 +1,74 @@
+/* Threads on every rank send to the next rank at once, and compete for what comes from the last. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "test/mpi/p2p.h"
+
+enum { THREADS = 4, MESSAGES = 250, LONGEST = 150000 };
+
+static atomic_int times_received[THREADS * MESSAGES];
+
+static int length_of(int tag)
+{
+    return 0 == tag % 25 ? LONGEST : tag * 13 % 9000;
+}
+
+static void receive_any(bool by_probe, unsigned char *bytes)
+{
+    MPI_Status status;
+    if (by_probe) {
+        MPI_Message message = MPI_MESSAGE_NULL;
+        MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &message, &status);
+        MPI_Mrecv(bytes, LONGEST, MPI_BYTE, &message, &status);
+    } else {
+        MPI_Recv(bytes, LONGEST, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+    }
+    CHECK(bytes_in(&status) == length_of(status.MPI_TAG));
+    CHECK(has_pattern(bytes, status.MPI_TAG, length_of(status.MPI_TAG)));
+    times_received[status.MPI_TAG]++;
+}
+
+static void *exchange(void *first_tag)
+{
+    const int next = (world_rank() + 1) % world_size();
+    unsigned char *in = new_guarded(LONGEST);
+
+    for (int tag = *(int *) first_tag; tag < *(int *) first_tag + MESSAGES; tag++) {
+        unsigned char *out = new_pattern(tag, length_of(tag));
+        MPI_Request request = MPI_REQUEST_NULL;
+        int index = 0;
+
+        (0 == tag % 3 ? MPI_Issend : MPI_Isend)(out, length_of(tag), MPI_BYTE, next, tag,
+                                                MPI_COMM_WORLD, &request);
+        receive_any(0 == tag % 2, in);
+        if (0 == tag % 5) {
+            MPI_Waitany(1, &request, &index, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        free(out);
+    }
+    free(in);
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    pthread_t threads[THREADS];
+    int first_tags[THREADS];
+    int level = 0;
+
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+    CHECK(MPI_THREAD_MULTIPLE == level);
+    for (int i = 0; i < THREADS; i++) {
+        first_tags[i] = i * MESSAGES;
+        CHECK(0 == pthread_create(&threads[i], NULL, exchange, &first_tags[i]));
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+    }
+    for (int tag = 0; tag < THREADS * MESSAGES; tag++) {
+        CHECK(1 == times_received[tag]);
+    }
+    return finalize_having_used_our_pml();
+}
