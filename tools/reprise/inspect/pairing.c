@@ -46,8 +46,7 @@ static bool tags_match(int one, int other)
 /* Takes the first of the `others` that matches, or else joins its `own` kind. */
 static transfer_t *meet(reprise_list_t *others, reprise_list_t *own, int tag, bool *has_met)
 {
-    REPRISE_LIST_FOREACH(link, others)
-    {
+    REPRISE_LIST_FOREACH (link, others) {
         transfer_t *transfer = REPRISE_CONTAINER_OF(link, transfer_t, in_channel);
         if (tags_match(transfer->tag, tag)) {
             reprise_list_remove(link);
@@ -83,8 +82,7 @@ transfer_t *pairing_receive(pairing_t *pairing, int receiver, int source, const 
 
 static void free_channel(void *channel)
 {
-    REPRISE_LIST_FOREACH(link, &((channel_t *) channel)->sends)
-    {
+    REPRISE_LIST_FOREACH (link, &((channel_t *) channel)->sends) {
         free(REPRISE_CONTAINER_OF(link, transfer_t, in_channel));
     }
     free(channel);

@@ -238,8 +238,7 @@ static lane_t *choose_to_release(walk_t *walk)
     lane_t *best = NULL;
     int best_merit = -1;
 
-    REPRISE_LIST_FOREACH(link, &walk->blocked)
-    {
+    REPRISE_LIST_FOREACH (link, &walk->blocked) {
         lane_t *lane = REPRISE_CONTAINER_OF(link, lane_t, in_queue);
         const int merit = NULL != lane->awaited ? 0 : 1 + (NULL != earliest_sent(lane));
         if (NULL == best || merit > best_merit ||
@@ -273,8 +272,7 @@ static void open_lane(walk_t *walk, lane_t *lane, const rank_survey_t *rank)
 
 static void close_lane(lane_t *lane)
 {
-    REPRISE_LIST_FOREACH(link, &lane->pending)
-    {
+    REPRISE_LIST_FOREACH (link, &lane->pending) {
         free(pending_at(link));
     }
     event_reader_close(&lane->calls);

@@ -91,8 +91,7 @@ static void run(pt2pt_peer_t *peer, const pt2pt_header_t *batch, size_t length)
 
 static void run_backlog(pt2pt_peer_t *peer)
 {
-    REPRISE_LIST_FOREACH(link, &peer->target.backlog)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->target.backlog) {
         deferred_t *deferred = REPRISE_CONTAINER_OF(link, deferred_t, link);
         if (!admit(peer, deferred->batch)) {
             return;
@@ -160,8 +159,7 @@ void pt2pt_target_transfer_finished(pt2pt_peer_t *peer)
 
 void pt2pt_target_destroy(pt2pt_peer_t *peer)
 {
-    REPRISE_LIST_FOREACH(link, &peer->target.backlog)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->target.backlog) {
         free(REPRISE_CONTAINER_OF(link, deferred_t, link));
     }
     pt2pt_layout_release(peer->target.arriving);

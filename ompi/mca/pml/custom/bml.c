@@ -19,9 +19,8 @@ static bool is_named(const mca_base_component_t *component, const char *name)
 static bool osc_rdma_is_allowed(void)
 {
     mca_base_component_list_item_t *item = NULL;
-    OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components,
-                      mca_base_component_list_item_t)
-    {
+    OPAL_LIST_FOREACH (item, &ompi_osc_base_framework.framework_components,
+                       mca_base_component_list_item_t) {
         if (is_named(item->cli_component, "rdma")) {
             return true;
         }
@@ -32,8 +31,7 @@ static bool osc_rdma_is_allowed(void)
 static mca_btl_base_selected_module_t *stock_shared_memory(void)
 {
     mca_btl_base_selected_module_t *item = NULL;
-    OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
-    {
+    OPAL_LIST_FOREACH (item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {
         if (is_named(&item->btl_component->btl_version, "vader") ||
             is_named(&item->btl_component->btl_version, "sm")) {
             return item;
@@ -80,8 +78,7 @@ int custom_bml_finalize(void)
 bool custom_bml_has_flag(uint32_t flag)
 {
     mca_btl_base_selected_module_t *item = NULL;
-    OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
-    {
+    OPAL_LIST_FOREACH (item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {
         if (0 != (item->btl_module->btl_flags & flag)) {
             return true;
         }

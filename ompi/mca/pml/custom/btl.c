@@ -92,8 +92,7 @@ void custom_btl_reset(custom_peer_t *peer)
 
 void custom_btl_forget(custom_peer_t *peer)
 {
-    REPRISE_LIST_FOREACH(link, &peer->btl.early)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->btl.early) {
         free(REPRISE_CONTAINER_OF(link, early_fragment_t, link));
     }
     reprise_list_init(&peer->btl.early);
@@ -319,8 +318,7 @@ int custom_btl_poll(void)
 {
     if (OPAL_UNLIKELY(custom_btl_traffic.left_undone)) {
         custom_btl_traffic.left_undone = false;
-        REPRISE_LIST_FOREACH(link, custom_peers())
-        {
+        REPRISE_LIST_FOREACH (link, custom_peers()) {
             custom_btl_catch_up(REPRISE_CONTAINER_OF(link, custom_peer_t, all));
         }
     }

@@ -44,8 +44,7 @@ custom_context_t *custom_context_look_up(uint64_t id)
 
 static void destroy(custom_context_t *context)
 {
-    REPRISE_LIST_FOREACH(link, &context->matcher.arrivals)
-    {
+    REPRISE_LIST_FOREACH (link, &context->matcher.arrivals) {
         custom_message_abandon(REPRISE_CONTAINER_OF(link, custom_message_t, match.arrival));
     }
     custom_recent_contexts[context->id % CUSTOM_RECENT_CONTEXTS] = NULL;
@@ -61,8 +60,7 @@ static void destroy(custom_context_t *context)
 
 void custom_contexts_finalize(void)
 {
-    REPRISE_LIST_FOREACH(link, &contexts)
-    {
+    REPRISE_LIST_FOREACH (link, &contexts) {
         destroy(REPRISE_CONTAINER_OF(link, custom_context_t, all));
     }
     OBJ_DESTRUCT(&by_id);

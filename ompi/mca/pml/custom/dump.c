@@ -93,8 +93,7 @@ static int rank_of(const custom_context_t *context, const custom_peer_t *peer)
 
 static void print_sends(listing_t *listing, reprise_list_t *sends, const char *state)
 {
-    REPRISE_LIST_FOREACH(link, sends)
-    {
+    REPRISE_LIST_FOREACH (link, sends) {
         const custom_request_t *request = custom_request_at(link);
         if (request->send.envelope.context == listing->context->id && has_room(listing)) {
             reprise_warn("  send of %zu bytes to rank %d, %s, on %s: %s", request->buffer.length,
@@ -112,8 +111,7 @@ static void print_transfers(listing_t *listing, custom_peer_t *peer)
     print_sends(listing, &peer->streams, "matched, and under way");
     print_sends(listing, &peer->departing, "waiting for the network");
 
-    REPRISE_LIST_FOREACH(link, &peer->unfinished)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         const custom_message_t *message = REPRISE_CONTAINER_OF(link, custom_message_t, link);
         const custom_request_t *request = message->request;
         if (NULL != request && request->receive.context == listing->context && has_room(listing)) {
@@ -131,13 +129,11 @@ static void print_context(custom_context_t *context)
 
     custom_index_visit(&context->matcher.posted, print_posted, &listing);
     end_listing(&listing);
-    REPRISE_LIST_FOREACH(link, &context->matcher.arrivals)
-    {
+    REPRISE_LIST_FOREACH (link, &context->matcher.arrivals) {
         print_unexpected(&listing, REPRISE_CONTAINER_OF(link, custom_message_t, match.arrival));
     }
     end_listing(&listing);
-    REPRISE_LIST_FOREACH(link, custom_peers())
-    {
+    REPRISE_LIST_FOREACH (link, custom_peers()) {
         print_transfers(&listing, REPRISE_CONTAINER_OF(link, custom_peer_t, all));
     }
     end_listing(&listing);
@@ -149,8 +145,7 @@ int custom_dump(ompi_communicator_t *comm, int verbose)
 
     custom_lock();
     reprise_warn("pending communication:");
-    REPRISE_LIST_FOREACH(link, custom_contexts())
-    {
+    REPRISE_LIST_FOREACH (link, custom_contexts()) {
         custom_context_t *context = REPRISE_CONTAINER_OF(link, custom_context_t, all);
         if (NULL == comm || context->comm == comm) {
             print_context(context);

@@ -254,8 +254,7 @@ static void match_or_keep(custom_message_t *message, const custom_envelope_t *en
 
 static void receive_repeat(custom_peer_t *peer, const custom_begin_t *begin)
 {
-    REPRISE_LIST_FOREACH(link, &peer->unfinished)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         custom_message_t *message = REPRISE_CONTAINER_OF(link, custom_message_t, link);
         if (message->begin.number == begin->number) {
             message->begin = *begin;

@@ -264,8 +264,7 @@ static inline bool write_first(custom_peer_t *peer)
 
 static bool write_replies(custom_peer_t *peer)
 {
-    REPRISE_LIST_FOREACH(link, &peer->replies)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->replies) {
         custom_reply_t *reply = REPRISE_CONTAINER_OF(link, custom_reply_t, link);
         if (!write_packet(peer, &reply->packet, reply->payload)) {
             return false;
@@ -345,8 +344,7 @@ void custom_reply(custom_peer_t *peer, custom_packet_kind_t kind, uint64_t token
 
 void custom_drop_replies(custom_peer_t *peer)
 {
-    REPRISE_LIST_FOREACH(link, &peer->replies)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->replies) {
         free(REPRISE_CONTAINER_OF(link, custom_reply_t, link));
     }
     reprise_list_init(&peer->replies);

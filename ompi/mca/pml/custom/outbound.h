@@ -35,8 +35,7 @@ static inline void custom_mark_busy(custom_peer_t *peer)
 static inline int custom_pump_busy_peers(void)
 {
     int written = 0;
-    REPRISE_LIST_FOREACH(link, &custom.busy_peers)
-    {
+    REPRISE_LIST_FOREACH (link, &custom.busy_peers) {
         written += custom_pump(REPRISE_CONTAINER_OF(link, custom_peer_t, busy));
     }
     return written;

@@ -20,8 +20,7 @@ void custom_peers_init(void)
 
 void custom_peers_silence(void)
 {
-    REPRISE_LIST_FOREACH(link, &peers)
-    {
+    REPRISE_LIST_FOREACH (link, &peers) {
         custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
         peer->detached = true;
         custom_drop_replies(peer);
@@ -30,8 +29,7 @@ void custom_peers_silence(void)
 
 void custom_peers_finalize(void)
 {
-    REPRISE_LIST_FOREACH(link, &peers)
-    {
+    REPRISE_LIST_FOREACH (link, &peers) {
         custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
         custom_shm_disconnect(peer);
         custom_btl_forget(peer);

@@ -26,8 +26,7 @@ static void set_sends_aside(custom_peer_t *peer)
     reprise_list_t *const lists[] = {&peer->departing, &peer->waiting, &peer->streams,
                                      &peer->backlog};
     for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
-        REPRISE_LIST_FOREACH(link, lists[i])
-        {
+        REPRISE_LIST_FOREACH (link, lists[i]) {
             custom_request_t *request = custom_request_at(link);
             reprise_list_remove(link);
             if (0 != (request->send.flags & CUSTOM_SYNCHRONOUS) &&
@@ -51,8 +50,7 @@ void custom_detach(ompi_proc_t *proc, uint64_t logged)
 
     custom_drop_replies(peer);
     set_sends_aside(peer);
-    REPRISE_LIST_FOREACH(link, &peer->unfinished)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         custom_message_cut_off(REPRISE_CONTAINER_OF(link, custom_message_t, link));
     }
 
@@ -70,16 +68,14 @@ void custom_receipt(ompi_proc_t *proc, reprise_receipt_t *receipt)
 
     custom_lock();
     custom_peer_t *peer = custom_peer_of(proc);
-    REPRISE_LIST_FOREACH(link, &peer->unfinished)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         count++;
     }
     *receipt = (reprise_receipt_t){
         .arrived = peer->arrived,
         .unfinished = reprise_must_have(calloc(count + 1, sizeof *receipt->unfinished)),
     };
-    REPRISE_LIST_FOREACH(link, &peer->unfinished)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         receipt->unfinished[receipt->unfinished_count++] =
             REPRISE_CONTAINER_OF(link, custom_message_t, link)->begin.number;
     }
@@ -112,8 +108,7 @@ void custom_recovery_refill(custom_peer_t *peer)
 
 static bool holds_number(reprise_list_t *sends, uint64_t number)
 {
-    REPRISE_LIST_FOREACH(link, sends)
-    {
+    REPRISE_LIST_FOREACH (link, sends) {
         if (custom_request_at(link)->send.number == number) {
             return true;
         }
@@ -136,8 +131,7 @@ static void finish_awaiter(reprise_list_t *link)
 
 void custom_recovery_note_sent(const custom_request_t *sent)
 {
-    REPRISE_LIST_FOREACH(link, &sent->send.peer->awaiters)
-    {
+    REPRISE_LIST_FOREACH (link, &sent->send.peer->awaiters) {
         if (custom_request_at(link)->send.number == sent->send.number) {
             finish_awaiter(link);
         }
@@ -162,8 +156,7 @@ void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receipt_t *t
         request->send.flags |= CUSTOM_REPEAT;
         reprise_list_append(&peer->backlog, &request->link);
     }
-    REPRISE_LIST_FOREACH(link, &peer->awaiters)
-    {
+    REPRISE_LIST_FOREACH (link, &peer->awaiters) {
         if (!is_still_owed(peer, custom_request_at(link)->send.number)) {
             finish_awaiter(link);
         }

@@ -41,8 +41,7 @@ repeats_t *repeats_open(int receiver, uint64_t first, uint64_t *end)
 
 void repeats_close(repeats_t *repeats)
 {
-    REPRISE_LIST_FOREACH(link, &repeats->passed)
-    {
+    REPRISE_LIST_FOREACH (link, &repeats->passed) {
         free(REPRISE_CONTAINER_OF(link, passed_t, link));
     }
     message_reader_close(&repeats->reader);
@@ -112,8 +111,7 @@ static bool share_stream(const log_message_t *left, const log_message_t *right)
 
 static bool claim_passed(repeats_t *repeats, const log_message_t *sent, uint64_t *number)
 {
-    REPRISE_LIST_FOREACH(link, &repeats->passed)
-    {
+    REPRISE_LIST_FOREACH (link, &repeats->passed) {
         passed_t *passed = REPRISE_CONTAINER_OF(link, passed_t, link);
         if (share_stream(&passed->message, sent)) {
             check(repeats->receiver, &passed->message, sent);

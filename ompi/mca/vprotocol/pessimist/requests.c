@@ -100,8 +100,7 @@ void request_track_receive(ompi_request_t *request, const transfer_t *receive, b
 
 void requests_pin_posted(void)
 {
-    REPRISE_LIST_FOREACH(link, &trackers)
-    {
+    REPRISE_LIST_FOREACH (link, &trackers) {
         const tracker_t *tracker = REPRISE_CONTAINER_OF(link, tracker_t, link);
         const uint64_t number = request_number(tracker->request);
         if (0 != number && !REQUEST_COMPLETE(tracker->request)) {

@@ -47,8 +47,7 @@ static void add_under(custom_matcher_t *matcher, custom_unexpected_t *message, u
 void custom_match_use_wildcard(custom_matcher_t *matcher, unsigned pattern)
 {
     matcher->wildcards_used |= 1U << pattern;
-    REPRISE_LIST_FOREACH(link, &matcher->arrivals)
-    {
+    REPRISE_LIST_FOREACH (link, &matcher->arrivals) {
         add_under(matcher, REPRISE_CONTAINER_OF(link, custom_unexpected_t, arrival), 1U << pattern);
     }
 }
