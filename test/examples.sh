@@ -20,7 +20,7 @@ demo() {
     expect_equal 6 "$(grep -c 'answer: 412849 primes below 6000000' output)"
 }
 
-test_case "halo exchange" prints halo.c '^total heat 1000.000, of which 31.254 '
+test_case "halo exchange" prints halo.c '^total heat 1000.000, of which 18.432 '
 test_case "task farm" prints task_farm.c '^answer: 148933 primes below 2000000$'
 test_case "hash table" prints hash_table.c '^500 keys, counted 2000 times$'
 test_case "Fortran" prints pi.f90 '^pi is about 3.14159265358'

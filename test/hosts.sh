@@ -11,4 +11,44 @@ hosts_are_apart() {
     expect_equal 'b b' "$(cat hosts/b/local/{2,3} | xargs)"
 }
 
+messages_keep_their_order() {
+    make_hosts
+    run_program hosts 4 mixed_paths
+}
+
+windows_span_hosts() {
+    make_hosts
+    "$MPICC" "$SOURCE/examples/hash_table.c" -o app
+    launch_counted hosts 4 reprise run ./app >output
+    expect_match '^500 keys, counted 2000 times$' output
+}
+
+# replays DIRECTORY
+replays() {
+    make_hosts
+    "$MPICC" -O2 "$SOURCE/examples/task_farm.c" -o app
+    launch_counted hosts 4 reprise record -d "$1" ./app >recorded
+    launch_counted hosts 4 reprise replay -d "$1" ./app >replayed
+    expect_match '^answer: 148933 primes' recorded
+    diff recorded replayed
+}
+
+# recovers DIRECTORY: a rank on each host is killed, the manager and a worker.
+recovers() {
+    make_hosts
+    "$MPICC" -O2 "$SOURCE/examples/task_farm.c" -o app
+    launch_in_background hosts 4 reprise protect -d "$1" ./app 600 >output 2>notes
+    local job=$!
+    wait_until grep -q third output
+    on_host a reprise kill -d "$1" --rank 0
+    on_host b reprise kill -d "$1" --rank 3
+    wait "$job" || fail "$(<notes)"
+    cat notes
+    expect_match '^answer: 412849 primes' output
+}
+
 test_case "each host has two ranks and a disk of its own" hosts_are_apart
+test_case "messages keep their order over both paths" messages_keep_their_order
+test_case "a window spans the hosts" windows_span_hosts
+test_case "replay from a shared directory" replays log
+test_case "replay from a directory on each host" replays local/log

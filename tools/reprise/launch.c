@@ -104,22 +104,28 @@ void select_components(const char *framework, const char *wanted)
     free(items);
 }
 
-void preload_library(const char *name)
+static void append_to_variable(const char *variable, const char *item)
 {
-    char *library = installed_file(name);
-    if (NULL != strpbrk(library, " :")) {
-        die("the dynamic linker cannot preload %s. Install Reprise under a path without spaces or "
-            "colons.",
-            library);
-    }
-    const char *others = getenv("LD_PRELOAD");
-    /* Ours goes last, since sanitizers and profilers insist on being first. */
-    char *list =
-        NULL == others ? format_text("%s", library) : format_text("%s:%s", others, library);
-    if (0 != setenv("LD_PRELOAD", list, 1)) {
+    const char *others = getenv(variable);
+    char *list = NULL == others || '\0' == *others ? format_text("%s", item)
+                                                   : format_text("%s:%s", others, item);
+    if (0 != setenv(variable, list, 1)) {
         die("out of memory.");
     }
     free(list);
+}
+
+void preload_library(const char *name)
+{
+    char *library = installed_file(name);
+    /* Ours goes last, since sanitizers and profilers insist on being first. */
+    if (NULL == strchr(library, ' ')) {
+        append_to_variable("LD_PRELOAD", library);
+    } else {
+        /* Spaces divide LD_PRELOAD, but not the search path. */
+        append_to_variable("LD_PRELOAD", name);
+        append_to_variable("LD_LIBRARY_PATH", dirname(library));
+    }
     free(library);
 }
 

@@ -1,4 +1,4 @@
-/* What must happen before Open MPI looks for a PML, which is when it loads hooks. */
+/* What must happen whichever PML runs, or before Open MPI looks for one. */
 #include "ompi_config.h"
 
 #include <stdio.h>
@@ -9,6 +9,7 @@
 
 #include "mpi.h"
 #include "ompi/mca/hook/hook.h"
+#include "ompi/mca/vprotocol/vprotocol.h"
 
 #include "ompi/mca/common/reprise/export.h"
 
@@ -35,7 +36,7 @@ __attribute__((constructor)) static void require_host_series(void)
 
 /* Our rings need no /dev/shm, but stock components beside them do. The BTL starts before any PML,
  * and complains or dies of SIGBUS if there is no room. */
-static int avoid_a_cramped_dev_shm(void)
+static void avoid_a_cramped_dev_shm(void)
 {
     const unsigned long room_for_a_rank = 16 << 20;
     const char *pml = getenv("OMPI_MCA_pml");
@@ -53,12 +54,35 @@ static int avoid_a_cramped_dev_shm(void)
             setenv(settings[i], NULL == session ? P_tmpdir : session, 0);
         }
     }
+}
+
+static int open_component(void)
+{
+    /* Open MPI 5 links its own pessimist in, and that would be chosen over ours. */
+    ompi_vprotocol_base_framework.framework_static_components = NULL;
+    avoid_a_cramped_dev_shm();
     return 0;
+}
+
+/* Open MPI ignores --mca vprotocol, in silence, unless pml/v is selected too. */
+static void require_requested_logging(int argc, char **argv, int requested, int *provided)
+{
+    (void) argc, (void) argv, (void) requested, (void) provided;
+    const char *asked = getenv("OMPI_MCA_vprotocol");
+    if (NULL != asked && 0 == strcmp(asked, "pessimist") &&
+        '\0' == mca_vprotocol_component.pmlm_version.mca_component_name[0]) {
+        (void) dprintf(STDERR_FILENO,
+                       "reprise: --mca vprotocol pessimist has no effect unless pml/v follows the "
+                       "PML, so this run would not be logged. Use --mca pml custom,v or --mca pml "
+                       "ob1,v.\n");
+        _exit(1);
+    }
 }
 
 REPRISE_EXPORT ompi_hook_base_component_1_0_0_t mca_hook_reprise_component = {
     .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, .mca_component_name = "reprise",
                       MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                             OMPI_RELEASE_VERSION),
-                      .mca_open_component = avoid_a_cramped_dev_shm},
+                      .mca_open_component = open_component},
+    .hookm_mpi_init_bottom = require_requested_logging,
 };
