@@ -6,7 +6,6 @@
 
 #include <cmocka.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -18,23 +17,23 @@
 enum { RANK = 2, LONG = 700001 };
 
 static char directory[] = "/tmp/reprise-store.XXXXXX";
+static const checkpoint_series_t series = {directory, RANK, CHECKPOINT_MEMORY};
 static char first_path[64];
 static uint8_t bytes[LONG];
-static region_t items[] = {{CHECKPOINT_POSITION_ID, bytes, 3}, {7, bytes + 5, 9}, {8, bytes, LONG}};
+static region_t items[] = {{1, bytes, 3}, {7, bytes + 5, 9}, {8, bytes, LONG}};
 
 static int write_one(int number, size_t region_count)
 {
-    return checkpoint_write(&(checkpoint_t){.place = {directory, 42, RANK},
-                                            .size = 4,
-                                            .number = number,
-                                            .regions = {items, region_count}});
+    const checkpoint_t checkpoint = {
+        .job = 42, .size = 4, .number = number, .regions = {items, region_count}};
+    return checkpoint_write(series, &checkpoint);
 }
 
 static log_status_t status_of(int number)
 {
     checkpoint_t checkpoint;
     log_error_t error = {LOG_OK, ""};
-    if (checkpoint_read(&checkpoint, directory, RANK, number, &error)) {
+    if (checkpoint_read(series, number, &checkpoint, &error)) {
         checkpoint_close(&checkpoint);
     }
     return error.status;
@@ -60,8 +59,8 @@ static void reads_back(void **state)
 
     (void) state;
     assert_int_equal(0, write_one(1, 3));
-    assert_true(checkpoint_read(&checkpoint, directory, RANK, 1, &error));
-    assert_int_equal(42, checkpoint.place.job);
+    assert_true(checkpoint_read(series, 1, &checkpoint, &error));
+    assert_int_equal(42, checkpoint.job);
     assert_int_equal(4, checkpoint.size);
     for (size_t i = 0; i < 3; i++) {
         const region_t *region = checkpoint_region(&checkpoint, items[i].id);
@@ -75,13 +74,13 @@ static void reads_back(void **state)
 static void lists_by_number(void **state)
 {
     (void) state;
-    assert_int_equal(0, checkpoint_before(directory, RANK, INT_MAX));
+    assert_int_equal(0, checkpoint_newest(series));
     assert_int_equal(0, write_one(9, 1));
     assert_int_equal(0, write_one(10, 1));
-    assert_int_equal(10, checkpoint_before(directory, RANK, INT_MAX));
-    assert_int_equal(9, checkpoint_before(directory, RANK, 10));
-    checkpoint_delete(directory, RANK, 9);
-    assert_int_equal(0, checkpoint_before(directory, RANK, 10));
+    assert_int_equal(10, checkpoint_newest(series));
+    assert_int_equal(9, checkpoint_before(series, 10));
+    checkpoint_delete(series, 9);
+    assert_int_equal(0, checkpoint_before(series, 10));
 }
 
 static void refuses_every_flip_and_cut(void **state)
@@ -115,7 +114,7 @@ static void a_failed_write_leaves_the_one_before(void **state)
     assert_int_equal(0, setrlimit(RLIMIT_FSIZE, &limit));
 
     assert_int_equal(EFBIG, cause);
-    assert_int_equal(1, checkpoint_before(directory, RANK, INT_MAX));
+    assert_int_equal(1, checkpoint_newest(series));
     assert_int_equal(LOG_OK, status_of(1));
 }
 

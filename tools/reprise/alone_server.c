@@ -1,13 +1,14 @@
 #include "tools/reprise/alone_server.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <limits.h>
 #include <pmix_server.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "ompi/mca/common/reprise/tree.h"
 
 /* The rank exits by itself, and there is no other to stop. */
 static pmix_status_t on_abort(const pmix_proc_t *process, void *object, int status,
@@ -115,13 +116,6 @@ static void await_close(int lifeline)
     } while (count > 0 || (count < 0 && EINTR == errno));
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void) status, (void) type, (void) walk;
-    (void) remove(path);
-    return 0;
-}
-
 void alone_server_run(const alone_job_t *job, int lifeline)
 {
     const char *parent = getenv("TMPDIR");
@@ -144,5 +138,5 @@ void alone_server_run(const alone_job_t *job, int lifeline)
         }
         PMIx_server_finalize();
     }
-    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    (void) reprise_remove_tree(scratch);
 }

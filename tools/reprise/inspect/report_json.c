@@ -141,6 +141,37 @@ static void put_checkpoints(json_t *json, const rank_survey_t *rank)
     close_bracket(json, ']');
 }
 
+static void put_measure(json_t *json, const char *name, uint64_t value)
+{
+    if (FAILURE_UNKNOWN == value) {
+        begin_value(json, name);
+        printf("null");
+    } else {
+        put_count(json, name, value);
+    }
+}
+
+static void put_failures(json_t *json, const rank_survey_t *rank)
+{
+    open_bracket(json, "failures", '[');
+    for (size_t i = 0; i < rank->failure_count; i++) {
+        const failure_t *failure = &rank->failures[i];
+        open_bracket(json, NULL, '{');
+        put_measure(json, "time_us", failure->time_us);
+        put_measure(json, "signal", failure->signal);
+        put_measure(json, "event", failure->event);
+        put_measure(json, "snapshot_event", failure->snapshot_event);
+        put_measure(json, "snapshots", failure->snapshots);
+        put_measure(json, "detect_us", failure->detect_us);
+        put_measure(json, "restart_us", failure->restart_us);
+        put_measure(json, "recover_us", failure->recover_us);
+        put_measure(json, "events_replayed", failure->events_replayed);
+        put_measure(json, "bytes_resent", failure->bytes_resent);
+        close_bracket(json, '}');
+    }
+    close_bracket(json, ']');
+}
+
 static void put_job(json_t *json, const survey_t *survey)
 {
     const log_info_t *job = survey->job;
@@ -182,6 +213,7 @@ void report_as_json(const survey_t *survey)
         put_traffic(&json, rank);
         put_last_calls(&json, rank);
         put_checkpoints(&json, rank);
+        put_failures(&json, rank);
         close_bracket(&json, '}');
     }
     close_bracket(&json, ']');

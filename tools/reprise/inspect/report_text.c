@@ -120,6 +120,47 @@ static void print_heaviest_pairs(const survey_t *survey)
     }
 }
 
+static phrase_t phrase_count(uint64_t count)
+{
+    return FAILURE_UNKNOWN == count ? phrase("-") : phrase("%" PRIu64, count);
+}
+
+static phrase_t phrase_duration(uint64_t microseconds)
+{
+    if (FAILURE_UNKNOWN == microseconds) {
+        return phrase("-");
+    }
+    return microseconds < 1000000 ? phrase("%.1f ms", (double) microseconds / 1e3)
+                                  : phrase("%.2f s", (double) microseconds / 1e6);
+}
+
+static void print_failures(const survey_t *survey)
+{
+#define FAILURE_ROW "%4s %10s %6s %10s %9s %9s %9s %10s %9s\n"
+    bool has_heading = false;
+
+    for (int number = 0; number < survey->size; number++) {
+        const rank_survey_t *rank = &survey->ranks[number];
+        if (rank->failure_count > 0 && !has_heading) {
+            printf("\nFailures\n" FAILURE_ROW, "rank", "time", "signal", "event", "detect",
+                   "restart", "recover", "replayed", "resent");
+            has_heading = true;
+        }
+        for (size_t i = 0; i < rank->failure_count; i++) {
+            const failure_t *failure = &rank->failures[i];
+            printf(FAILURE_ROW, phrase("%d", number).text, phrase_duration(failure->time_us).text,
+                   phrase_count(failure->signal).text, phrase_count(failure->event).text,
+                   phrase_duration(failure->detect_us).text,
+                   phrase_duration(failure->restart_us).text,
+                   phrase_duration(failure->recover_us).text,
+                   phrase_count(failure->events_replayed).text,
+                   FAILURE_UNKNOWN == failure->bytes_resent
+                       ? "-"
+                       : phrase_bytes(failure->bytes_resent).text);
+        }
+    }
+}
+
 /* Those that rank 0 lacks are of no use, and are left out. */
 static void print_checkpoints(const survey_t *survey)
 {
@@ -165,6 +206,7 @@ void report_as_text(const survey_t *survey)
     } else {
         print_heaviest_pairs(survey);
     }
+    print_failures(survey);
     print_checkpoints(survey);
     print_last_calls(survey);
 }

@@ -1,6 +1,5 @@
 #include "tools/reprise/inspect/survey.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fts.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include "ompi/mca/vprotocol/pessimist/checkpoint/core/store.h"
 #include "ompi/mca/vprotocol/pessimist/core/message_log.h"
 #include "ompi/mca/vprotocol/pessimist/core/names.h"
+#include "tools/reprise/any_info.h"
 #include "tools/reprise/inspect/calls.h"
 #include "tools/reprise/inspect/memory.h"
 
@@ -172,13 +172,14 @@ static void survey_files(rank_survey_t *rank, tally_t *tally)
 
 static void survey_checkpoints(rank_survey_t *rank)
 {
-    const log_place_t *place = &rank->info.place;
+    const checkpoint_series_t series = {rank->info.place.directory, rank->info.place.rank,
+                                        CHECKPOINT_MEMORY};
     int number = INT_MAX;
 
-    while (0 != (number = checkpoint_before(place->directory, place->rank, number))) {
+    while (0 != (number = checkpoint_before(series, number))) {
         checkpoint_t checkpoint;
         log_error_t error;
-        if (checkpoint_read(&checkpoint, place->directory, place->rank, number, &error)) {
+        if (checkpoint_read(series, number, &checkpoint, &error)) {
             rank->checkpoints =
                 grow_by_one(rank->checkpoints, rank->checkpoint_count, sizeof *rank->checkpoints);
             rank->checkpoints[rank->checkpoint_count++] =
@@ -187,6 +188,16 @@ static void survey_checkpoints(rank_survey_t *rank)
         } else if (LOG_MISSING != error.status && LOG_OK == rank->error.status) {
             rank->error = error;
         }
+    }
+}
+
+static void survey_failures(rank_survey_t *rank)
+{
+    const log_place_t *place = &rank->info.place;
+    if (!failures_read(place->directory, place->rank, &rank->failures, &rank->failure_count) &&
+        LOG_OK == rank->error.status) {
+        log_refuse(&rank->error, LOG_DAMAGED, "cannot read %s/rank-%d/failures: %s.",
+                   place->directory, place->rank, strerror(errno));
     }
 }
 
@@ -200,34 +211,7 @@ static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
     rank->clock_readings = count_events(rank, LOG_CLOCK);
     survey_files(rank, has_payloads ? tally : NULL);
     survey_checkpoints(rank);
-}
-
-/* The lowest rank's that can be read. Ranks on other hosts may have left their logs there. */
-static log_info_t find_any_info(const char *directory)
-{
-    struct dirent **entries = NULL;
-    const int count = scandir(directory, &entries, NULL, versionsort);
-    log_error_t error = {LOG_MISSING, ""};
-    log_info_t info;
-    bool is_found = false;
-
-    if (count < 0) {
-        die("cannot read %s: %s. Name the directory that `reprise record` wrote to.", directory,
-            strerror(errno));
-    }
-    for (int i = 0; i < count; i++) {
-        const int rank = log_number_after("rank-", entries[i]->d_name);
-        is_found = is_found || (rank >= 0 && log_info_read(&info, directory, rank, &error));
-        free(entries[i]);
-    }
-    free((void *) entries);
-    if (!is_found && LOG_MISSING == error.status) {
-        die("%s holds no recording. Name the directory that `reprise record` wrote to.", directory);
-    }
-    if (!is_found) {
-        die("%s", error.text);
-    }
-    return info;
+    survey_failures(rank);
 }
 
 static void read_info(rank_survey_t *rank, const log_info_t *job, int number)
@@ -252,7 +236,12 @@ static void read_info(rank_survey_t *rank, const log_info_t *job, int number)
 
 survey_t survey_take(const char *directory, size_t last_calls)
 {
-    log_info_t job = find_any_info(directory);
+    log_info_t job;
+    log_error_t error;
+    if (!any_info_read(&job, directory, &error)) {
+        die("%s", error.text);
+    }
+
     const size_t size = (size_t) job.size;
     rank_survey_t *ranks = allocate_zeroed(size, sizeof *ranks);
     const survey_t survey = {directory, &ranks[job.place.rank].info, job.size, ranks};
@@ -284,6 +273,7 @@ void survey_free(survey_t *survey)
         free(survey->ranks[rank].traffic);
         free(survey->ranks[rank].last_calls);
         free(survey->ranks[rank].checkpoints);
+        free(survey->ranks[rank].failures);
     }
     free(survey->ranks);
 }

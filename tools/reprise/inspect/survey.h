@@ -3,6 +3,7 @@
 
 #include "ompi/mca/vprotocol/pessimist/core/event.h"
 #include "ompi/mca/vprotocol/pessimist/core/info.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
 
 typedef struct {
     int receiver;
@@ -43,6 +44,8 @@ typedef struct {
     size_t last_call_count;
     checkpoint_survey_t *checkpoints; /* the sound ones, newest first */
     size_t checkpoint_count;
+    failure_t *failures;
+    size_t failure_count;
 } rank_survey_t;
 
 typedef struct {

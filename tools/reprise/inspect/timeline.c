@@ -3,6 +3,7 @@
  * then takes the earliest. */
 #include "tools/reprise/inspect/timeline.h"
 
+#include "ompi/mca/vprotocol/pessimist/checkpoint/core/position.h"
 #include "tools/reprise/inspect/calls.h"
 #include "tools/reprise/inspect/memory.h"
 #include "tools/reprise/inspect/pairing.h"
@@ -204,7 +205,9 @@ static void take_call(walk_t *walk, lane_t *lane, const event_t *call)
         }
         return;
     case EVENT_MARK:
-        place_mark(walk, lane, (mark_t){.kind = MARK_CHECKPOINT, .call = *call});
+        if (MARK_TAG_CHECKPOINT == call->tag) {
+            place_mark(walk, lane, (mark_t){.kind = MARK_CHECKPOINT, .call = *call});
+        }
         break;
     default:
         break;

@@ -9,9 +9,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/tree.h"
 #include "ompi/mca/vprotocol/pessimist/core/names.h"
 
-#define FILE_PREFIX "checkpoint-"
+static const char *const prefixes[] = {
+    [CHECKPOINT_MEMORY] = "checkpoint-", [CHECKPOINT_POSITION] = "position-"};
 
 /* Each region follows as a region_head_t and its bytes, and then the checksum of all before it. */
 typedef struct {
@@ -33,9 +35,10 @@ typedef struct {
     FILE *file;
 } sink_t;
 
-static char *path_of(const char *directory, int rank, int number)
+char *checkpoint_path(checkpoint_series_t series, int number)
 {
-    return log_format("%s/rank-%d/" FILE_PREFIX "%d", directory, rank, number);
+    return log_format("%s/rank-%d/%s%d", series.directory, series.rank, prefixes[series.part],
+                      number);
 }
 
 static bool put(sink_t *sink, const void *bytes, size_t size)
@@ -52,11 +55,11 @@ static bool put(sink_t *sink, const void *bytes, size_t size)
     return true;
 }
 
-static bool put_checkpoint(FILE *file, const checkpoint_t *checkpoint)
+static bool put_checkpoint(FILE *file, int rank, const checkpoint_t *checkpoint)
 {
     const checkpoint_head_t head = {.preamble = log_preamble(LOG_CHECKPOINT),
-                                    .job = checkpoint->place.job,
-                                    .rank = checkpoint->place.rank,
+                                    .job = checkpoint->job,
+                                    .rank = rank,
                                     .size = checkpoint->size,
                                     .number = checkpoint->number,
                                     .region_count = (uint32_t) checkpoint->regions.count};
@@ -85,7 +88,7 @@ static bool fits_file_size_limit(const regions_t *regions)
     return 0 != getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur;
 }
 
-static int write_synced(const char *path, const checkpoint_t *checkpoint)
+static int write_file(const char *path, checkpoint_series_t series, const checkpoint_t *checkpoint)
 {
     if (!fits_file_size_limit(&checkpoint->regions)) {
         return EFBIG;
@@ -95,18 +98,20 @@ static int write_synced(const char *path, const checkpoint_t *checkpoint)
     if (NULL == file) {
         return errno;
     }
-    const int cause = put_checkpoint(file, checkpoint) && 0 == fsync(descriptor) ? 0 : errno;
+    const bool is_written = put_checkpoint(file, series.rank, checkpoint) &&
+                            (CHECKPOINT_MEMORY != series.part || 0 == fsync(descriptor));
+    const int cause = is_written ? 0 : errno;
     return 0 != fclose(file) && 0 == cause ? errno : cause;
 }
 
 /* The new name, and all else that a resume needs to find it, must outlast the machine too. */
-static int sync_surroundings(const log_place_t *place)
+static int sync_surroundings(checkpoint_series_t series)
 {
     static const char *const suffixes[] = {"info", ".", "..", "../.."};
     int cause = 0;
 
     for (size_t i = 0; 0 == cause && i < sizeof suffixes / sizeof *suffixes; i++) {
-        char *path = log_format("%s/rank-%d/%s", place->directory, place->rank, suffixes[i]);
+        char *path = log_format("%s/rank-%d/%s", series.directory, series.rank, suffixes[i]);
         const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
         if (descriptor >= 0) {
             /* Some file systems cannot sync a directory. */
@@ -118,15 +123,17 @@ static int sync_surroundings(const log_place_t *place)
     return cause;
 }
 
-int checkpoint_write(const checkpoint_t *checkpoint)
+int checkpoint_write(checkpoint_series_t series, const checkpoint_t *checkpoint)
 {
-    const log_place_t *place = &checkpoint->place;
-    char *draft = log_format("%s/rank-%d/checkpoint.new", place->directory, place->rank);
-    char *path = path_of(place->directory, place->rank, checkpoint->number);
+    char *draft = log_format("%s/rank-%d/draft", series.directory, series.rank);
+    char *path = checkpoint_path(series, checkpoint->number);
 
-    int cause = write_synced(draft, checkpoint);
-    if (0 == cause) {
-        cause = 0 == rename(draft, path) ? sync_surroundings(place) : errno;
+    int cause = write_file(draft, series, checkpoint);
+    if (0 == cause && 0 != rename(draft, path)) {
+        cause = errno;
+    }
+    if (0 == cause && CHECKPOINT_MEMORY == series.part) {
+        cause = sync_surroundings(series);
     }
     if (0 != cause) {
         (void) unlink(draft);
@@ -160,7 +167,7 @@ static bool find_regions(checkpoint_t *checkpoint, size_t count, size_t end)
     return regions->count == count && at == end;
 }
 
-static bool parse(checkpoint_t *checkpoint, const char *path, log_error_t *error)
+static bool parse(checkpoint_t *checkpoint, int rank, const char *path, log_error_t *error)
 {
     const checkpoint_head_t *head = (const checkpoint_head_t *) (void *) checkpoint->file.bytes;
     uint64_t checksum = 0;
@@ -176,22 +183,22 @@ static bool parse(checkpoint_t *checkpoint, const char *path, log_error_t *error
     if (checksum != XXH3_64bits(head, end) || !find_regions(checkpoint, head->region_count, end)) {
         return log_refuse(error, LOG_DAMAGED, "%s fails its checksum.", path);
     }
-    if (head->rank != checkpoint->place.rank || head->number != checkpoint->number) {
+    if (head->rank != rank || head->number != checkpoint->number) {
         return log_refuse(error, LOG_DAMAGED, "%s was written under another name.", path);
     }
-    checkpoint->place.job = head->job;
+    checkpoint->job = head->job;
     checkpoint->size = head->size;
     return true;
 }
 
-bool checkpoint_read(checkpoint_t *checkpoint, const char *directory, int rank, int number,
+bool checkpoint_read(checkpoint_series_t series, int number, checkpoint_t *checkpoint,
                      log_error_t *error)
 {
-    char *path = path_of(directory, rank, number);
+    char *path = checkpoint_path(series, number);
 
-    *checkpoint = (checkpoint_t){.place = {.directory = directory, .rank = rank}, .number = number};
+    *checkpoint = (checkpoint_t){.number = number};
     const bool is_read =
-        log_file_map(path, &checkpoint->file, error) && parse(checkpoint, path, error);
+        log_file_map(path, &checkpoint->file, error) && parse(checkpoint, series.rank, path, error);
     if (!is_read) {
         checkpoint_close(checkpoint);
     }
@@ -216,9 +223,9 @@ const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id)
     return NULL;
 }
 
-int checkpoint_before(const char *directory, int rank, int limit)
+int checkpoint_before(checkpoint_series_t series, int limit)
 {
-    char *path = log_format("%s/rank-%d", directory, rank);
+    char *path = log_format("%s/rank-%d", series.directory, series.rank);
     DIR *listing = opendir(path);
     int highest = 0;
 
@@ -227,7 +234,7 @@ int checkpoint_before(const char *directory, int rank, int limit)
         return 0;
     }
     for (const struct dirent *entry = readdir(listing); NULL != entry; entry = readdir(listing)) {
-        const int number = log_number_after(FILE_PREFIX, entry->d_name);
+        const int number = log_number_after(prefixes[series.part], entry->d_name);
         if (number > highest && number < limit) {
             highest = number;
         }
@@ -236,9 +243,56 @@ int checkpoint_before(const char *directory, int rank, int limit)
     return highest;
 }
 
-void checkpoint_delete(const char *directory, int rank, int number)
+int checkpoint_newest(checkpoint_series_t series)
 {
-    char *path = path_of(directory, rank, number);
+    return checkpoint_before(series, INT_MAX);
+}
+
+void checkpoint_delete(checkpoint_series_t series, int number)
+{
+    char *path = checkpoint_path(series, number);
     (void) unlink(path);
     free(path);
+}
+
+static int is_not_memory(const struct dirent *entry)
+{
+    return '.' != entry->d_name[0] &&
+           log_number_after(prefixes[CHECKPOINT_MEMORY], entry->d_name) < 0;
+}
+
+static int move_or_delete(const char *from, const char *to, const char *name)
+{
+    char *old_path = log_format("%s/%s", from, name);
+    char *new_path = NULL == to ? NULL : log_format("%s/%s", to, name);
+    const int status = NULL == to ? reprise_remove_tree(old_path) : rename(old_path, new_path);
+    const int cause = 0 == status ? 0 : errno;
+
+    free(new_path);
+    free(old_path);
+    return cause;
+}
+
+int checkpoint_clear_around(const char *directory, int rank, const char *target)
+{
+    char *from = log_format("%s/rank-%d", directory, rank);
+    char *to = NULL == target ? NULL : log_format("%s/rank-%d", target, rank);
+    struct dirent **entries = NULL;
+
+    if (NULL != to) {
+        (void) reprise_remove_tree(to);
+        log_directory_create(to);
+    }
+    /* In this order the calls go first and the positions after the other event streams, so a kill
+     * half way never leaves a position with only some of its streams. */
+    const int count = scandir(from, &entries, is_not_memory, alphasort);
+    int cause = count < 0 ? errno : 0;
+    for (int i = 0; i < count; i++) {
+        cause = 0 == cause ? move_or_delete(from, to, entries[i]->d_name) : cause;
+        free(entries[i]);
+    }
+    free((void *) entries);
+    free(to);
+    free(from);
+    return cause;
 }

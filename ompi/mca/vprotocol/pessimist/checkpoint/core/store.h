@@ -1,27 +1,42 @@
-/* One rank's checkpoints, each a file DIRECTORY/rank-R/checkpoint-N. It gets that name only once it
- * is whole and synced. docs/checkpoints.md specifies the format. */
+/* One rank's checkpoints, as files in its directory of the recording. A file gets its name only
+ * once it is whole. docs/checkpoints.md specifies the format. */
 #pragma once
 
 #include "ompi/mca/vprotocol/pessimist/checkpoint/service.h"
 #include "ompi/mca/vprotocol/pessimist/core/file.h"
 #include "ompi/mca/vprotocol/pessimist/core/format.h"
 
-/* The region in which the logger says where its streams stood. */
-enum { CHECKPOINT_POSITION_ID = -1 };
+/* Where a resume moves the recording that it follows. */
+#define EARLIER_RECORDING "%s/earlier"
+
+typedef enum {
+    CHECKPOINT_MEMORY,  /* what the program protects; synced */
+    CHECKPOINT_POSITION /* where the log stood; no more durable than the log */
+} checkpoint_part_t;
+
+/* The files of one part, which differ by number. */
+typedef struct {
+    const char *directory; /* of the whole recording */
+    int rank;
+    checkpoint_part_t part;
+} checkpoint_series_t;
 
 typedef struct {
-    log_place_t place; /* its job is that of the log which the position is in */
-    int size;          /* of MPI_COMM_WORLD */
+    uint64_t job; /* that wrote it */
+    int size;     /* of MPI_COMM_WORLD */
     int number;
     regions_t regions; /* when read, they point into the file */
     log_mapping_t file;
 } checkpoint_t;
 
-/* Returns 0, or an errno value and leaves nothing behind. */
-int checkpoint_write(const checkpoint_t *checkpoint);
+/* The caller frees it. */
+char *checkpoint_path(checkpoint_series_t series, int number);
 
-/* Verifies all of it. `checkpoint` keeps the `directory` pointer. */
-bool checkpoint_read(checkpoint_t *checkpoint, const char *directory, int rank, int number,
+/* Returns 0, or an errno value and leaves nothing behind. */
+int checkpoint_write(checkpoint_series_t series, const checkpoint_t *checkpoint);
+
+/* Verifies all of it. */
+bool checkpoint_read(checkpoint_series_t series, int number, checkpoint_t *checkpoint,
                      log_error_t *error);
 void checkpoint_close(checkpoint_t *checkpoint);
 
@@ -29,6 +44,11 @@ void checkpoint_close(checkpoint_t *checkpoint);
 const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id);
 
 /* The highest number below `limit` that has a file, sound or not; or 0. */
-int checkpoint_before(const char *directory, int rank, int limit);
+int checkpoint_before(checkpoint_series_t series, int limit);
+int checkpoint_newest(checkpoint_series_t series);
 
-void checkpoint_delete(const char *directory, int rank, int number);
+void checkpoint_delete(checkpoint_series_t series, int number);
+
+/* Moves all of the rank's directory but its checkpoints' memory to the same place under `target`,
+ * replacing what was there. With no target, deletes that instead. Returns 0 or an errno value. */
+int checkpoint_clear_around(const char *directory, int rank, const char *target);
