@@ -144,6 +144,11 @@ expect_failure() {
     expect_match "$pattern" failure
 }
 
+# packaged PACKAGE REGEX: the path of one of the package's files.
+packaged() {
+    dpkg --listfiles "$1" | grep -E "$2" || fail "$1 is missing: run ./quickstart deps programs"
+}
+
 # wait_until COMMAND...: polls until the command succeeds.
 wait_until() {
     local deadline=$((SECONDS + TIME_LIMIT))

@@ -7,11 +7,6 @@
 eval "$(reprise env)"
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-# packaged PACKAGE REGEX: the path of one of the package's files.
-packaged() {
-    dpkg --listfiles "$1" | grep -E "$2" || fail "$1 is missing: run ./quickstart deps programs"
-}
-
 # run_on_our_pml TRANSPORT RANKS COMMAND...: leaves its output in the file `output`.
 run_on_our_pml() {
     launch_counted "$1" "$2" --mca pml custom "${@:3}" >output

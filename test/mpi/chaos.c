@@ -23,7 +23,7 @@ static uint64_t balance; /* adds up to 0 over all ranks */
 
 static void absorb(uint64_t value)
 {
-    state ^= value;
+    state = random_next(&state) + value;
     state = random_next(&state);
 }
 

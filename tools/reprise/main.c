@@ -8,6 +8,8 @@
 extern const verb_t run_verb;
 extern const verb_t record_verb;
 extern const verb_t replay_verb;
+extern const verb_t protect_verb;
+extern const verb_t kill_verb;
 extern const verb_t inspect_verb;
 extern const verb_t env_verb;
 extern const verb_t doctor_verb;
@@ -18,6 +20,8 @@ static const verb_t *const verbs[] = {
     &run_verb,
     &record_verb,
     &replay_verb,
+    &protect_verb,
+    &kill_verb,
     &inspect_verb,
     &env_verb,
     &doctor_verb,

@@ -58,6 +58,9 @@ static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
     if (pessimist_is_alone()) {
         watchdog_stop();
     }
+    if (pessimist_protects()) {
+        recovery_finish(pessimist.calls.count);
+    }
     return MPI_SUCCESS;
 }
 
@@ -88,6 +91,9 @@ static int add_comm(ompi_communicator_t *comm)
 
     if (&ompi_mpi_comm_world.comm == comm) {
         watchdog_start();
+        if (pessimist_protects()) {
+            recovery_start(pessimist.place.directory);
+        }
     } else if (&ompi_mpi_comm_self.comm == comm) {
         return watch_for_finalize(comm);
     } else {
@@ -185,6 +191,7 @@ static int component_register(void)
                              (reprise_counter_t *) &pessimist.calls.count);
     reprise_counter_register(component, "receives", "Receives recorded or replayed",
                              (reprise_counter_t *) &pessimist.calls.base);
+    recovery_register(component);
     return parameters_register(component);
 }
 
@@ -194,6 +201,9 @@ static int component_open(void)
     if (NULL != mca_vprotocol_base_include_list &&
         0 == strcmp(mca_vprotocol_base_include_list, "pessimist")) {
         escapes_steer();
+        if (pessimist_protects()) {
+            recovery_publish();
+        }
     }
     return OMPI_SUCCESS;
 }

@@ -168,7 +168,7 @@ static int take_ready_steps(void)
 static void offer_safe_point(int depth)
 {
     if (pessimist_protects() && depth == journal.depth && 0 == journal.holds) {
-        /* A safe point. */
+        recovery_safe_point(pessimist.calls.count);
     }
 }
 

@@ -123,7 +123,7 @@ bool outbox_submit(const transfer_t *send, uint64_t *number)
     const bool repeats = is_repeat(receiver, &message, number);
     if (!repeats && pessimist.is_writing) {
         if (message_writer_append(&outbox_of(receiver)->writer, &message) && pessimist_protects()) {
-            /* The log grew. */
+            recovery_log_grew(receiver);
         }
     } else if (!repeats && tag_is_background(send->tag) && recording_is_complete()) {
         repeats_diverged(receiver, NULL, &message);

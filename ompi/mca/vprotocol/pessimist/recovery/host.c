@@ -2,7 +2,6 @@
 
 #include "ompi/mca/vprotocol/pessimist/recovery/host.h"
 
-#include <dlfcn.h>
 #include <pmix.h>
 #include <signal.h>
 
@@ -149,21 +148,18 @@ static void find_threads(void)
     }
 }
 
-void host_prepare(void)
+void host_skip_fences(void)
 {
-    Dl_info component;
-
-    /* PMIx would count a fence twice if a rank repeated it. */
     ompi_async_mpi_init = true;
     ompi_async_mpi_finalize = true;
+}
+
+void host_prepare(void)
+{
+    host_skip_fences();
     opal_show_help = show_relevant_help;
     survive_broken_connections();
     find_threads();
-
-    /* A rank may restart inside MPI_Finalize even after that has unloaded the components. */
-    if (0 != dladdr(&own_card, &component)) {
-        (void) dlopen(component.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_NODELETE);
-    }
 }
 
 static void on_tick(int fd, short what, void *unused)

@@ -14,6 +14,10 @@ card_t *host_gather_cards(void);
 /* Readies Open MPI to be forked inside MPI_Init and to lose peers. */
 void host_prepare(void);
 
+/* Leaves PMIx's fences out of MPI_Init and MPI_Finalize, as a rank that repeated one would hang.
+ * MPI_T_init_thread undoes this. */
+void host_skip_fences(void);
+
 /* Stops Open MPI's and PMIx's threads, and starts them again in the same process or a fork of it.
  */
 void host_pause(void);

@@ -191,6 +191,7 @@ void recovery_finish(uint64_t event)
         reprise_wait_turn();
     }
     (void) opal_progress_unregister(read_letters);
+    host_skip_fences();
     page->finalized = true;
     rank.page = NULL;
     if (FAULT_AFTER_FINALIZE == rank.next_fault) {
@@ -234,10 +235,6 @@ void recovery_start(const char *directory)
 {
     char *absolute = reprise_must_have(realpath(directory, NULL));
 
-    if (NULL == reprise_parts.pml) {
-        reprise_fatal("only pml/custom can reconnect a restarted rank. Leave out --mca pml, or "
-                      "give --mca pml custom,v.");
-    }
     worker_family.rank = ompi_comm_rank(MPI_COMM_WORLD);
     worker_family.size = ompi_comm_size(MPI_COMM_WORLD);
     recovery_check_settings(worker_family.size);

@@ -113,6 +113,7 @@ snapshot_result_t snapshot_take(bool needed, bool then_die)
     if (0 != obstacle && process_has_thread(obstacle)) {
         return SNAPSHOT_NOT_TAKEN;
     }
+    worker_family.page->snapshot_begun = process_now();
     (void) sigfillset(&all);
     (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
     host_pause();

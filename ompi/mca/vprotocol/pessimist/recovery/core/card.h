@@ -11,8 +11,8 @@
 enum { CARD_SECRET_SIZE = 16, CARD_MOST_ADDRESSES = 8 };
 
 /* For the directory and the rank. The first holds a card, and the second the worker's pid. */
-#define CARD_PATH "%s/rank-%d.keeper"
-#define CARD_PID_PATH "%s/rank-%d.pid"
+#define CARD_PATH "%s/rank-%d/keeper"
+#define CARD_PID_PATH "%s/rank-%d/pid"
 
 typedef struct {
     uint8_t password[CARD_SECRET_SIZE], countersign[CARD_SECRET_SIZE];

@@ -24,6 +24,7 @@ typedef struct {
     _Atomic pid_t worker;   /* 0 during a restart */
     _Atomic uint64_t event; /* the replay clock at the latest safe point */
     _Atomic uint64_t events_replayed;
+    _Atomic uint64_t snapshot_begun; /* a time */
     _Atomic uint64_t killed_at;     /* the time of an injected fault, or 0 */
     _Atomic uint64_t faults_passed; /* see faults.h */
     atomic_bool explained;          /* the user knows why there are no snapshots */

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -113,7 +114,9 @@ static void commit_snapshot(const letter_t *letter)
     order_snapshot(FAMILY_COMMITTED);
     retire(previous);
     if (keeper.settings->snapshot_seconds > 0) {
-        system_set_timer(keeper.snapshot_timer, keeper.settings->snapshot_seconds);
+        /* However short the period, the program gets most of the time. */
+        const double taken = (double) (process_now() - keeper.page->snapshot_begun) / 1e6;
+        system_set_timer(keeper.snapshot_timer, fmax(keeper.settings->snapshot_seconds, 4 * taken));
     }
 }
 
@@ -301,7 +304,9 @@ static void on_signals(int fd, short what, void *unused)
 static void on_snapshot_due(int fd, short what, void *unused)
 {
     (void) fd, (void) what, (void) unused;
-    want_snapshot();
+    if (keeper.page->event != history_snapshot_event()) {
+        want_snapshot();
+    }
     system_set_timer(keeper.snapshot_timer, keeper.settings->snapshot_seconds);
 }
 

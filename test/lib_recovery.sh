@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# What the suites that kill ranks share. Jobs log to ./log.
+
+# protect TRANSPORT RANKS [OPTION...] PROGRAM...
+protect() {
+    launch "$1" "$2" reprise protect -d log "${@:3}"
+}
+
+protect_in_background() {
+    launch_in_background "$1" "$2" reprise protect -d log "${@:3}"
+}
+
+is_running() {
+    [[ -e log/rank-$1/pid ]]
+}
+
+# kill_worker RANK: sends SIGKILL from outside, if the pid on file is still a process of this case.
+kill_worker() {
+    local pid
+    { read -r pid <"log/rank-$1/pid" && [[ /proc/$pid/cwd -ef . ]] && kill -9 "$pid"; } 2>/dev/null
+}
+
+# failures_of RANK: how many are on record.
+failures_of() {
+    if [[ -e log/rank-$1/failures ]]; then
+        echo $(($(wc -l <"log/rank-$1/failures") - 1))
+    else
+        echo 0
+    fi
+}
+
+# has_recovered RANK COUNT: it has failed that often, and caught up since.
+has_recovered() {
+    (($(failures_of "$1") == $2)) && [[ $(failure_column "$1" recover_us | tail -n 1) != - ]]
+}
+
+# failure_column RANK NAME: one value for each failure.
+failure_column() {
+    awk -v name="$2" 'NR == 1 { for (i = 1; i <= NF; i++) if ($i == name) column = i; next }
+        { print $column }' "log/rank-$1/failures"
+}
+
+# case_processes [NAME]: the pids of those that run in this case's directory, by their names.
+case_processes() {
+    local pid
+    for pid in $(pgrep -x "${1:-reprise-keeper|reprise-dormant|victim|chaos}"); do
+        if [[ /proc/$pid/cwd -ef . ]]; then
+            echo "$pid"
+        fi
+    done
+}
+
+no_process_is_left() {
+    [[ -z $(case_processes) ]]
+}
+
+# expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, whose output is in `out`.
+expect_one_history() {
+    local rank
+    for ((rank = 0; rank < $1; rank++)); do
+        expect_equal $(($2 + 1)) "$(wc -l <"history-$rank")"
+        expect_match "^rank $rank agrees" "history-$rank"
+    done
+    # mpirun may cut one rank's line with another's, so this compares the bytes in any order.
+    expect_equal "$(cat history-* | fold -w 1 | sort | cksum)" "$(fold -w 1 out | sort | cksum)"
+    expect_no_match 'reprise:.*(differ|diverge)' err
+}
+
+# chaos TRANSPORT KIND SEED ROUNDS: runs test/mpi/chaos.c and kills its ranks at random moments,
+# one, several or all at once. Odd seeds spare a rank. Sets KILLS to the number that hit.
+chaos() {
+    local transport=$1 kind=$2 seed=$3 rounds=$4 ranks=4 job rank victims
+    local pace=('--every=0.05' '--every=0.3' '--log-limit=4M' '--every=0.01')
+
+    RANDOM=$seed
+    local spared=$((seed % 2 == 1 ? RANDOM % ranks : -1))
+    protect_in_background "$transport" "$ranks" "${pace[seed / 2 % 4]}" --max-restarts 100000 \
+        --strict "$BIN/chaos" "$kind" "$seed" "$rounds" >out 2>err
+    job=$!
+    while kill -0 "$job" 2>/dev/null; do
+        case $((RANDOM % 8)) in
+        0) victims=15 ;;
+        1 | 2) victims=$((RANDOM % 16)) ;;
+        *) victims=$((1 << RANDOM % ranks)) ;;
+        esac
+        for ((rank = 0; rank < ranks; rank++)); do
+            if ((victims >> rank & 1 && rank != spared)); then
+                kill_worker "$rank" || true
+            fi
+        done
+        # Short pauses land the next kill inside a recovery.
+        sleep "$(printf '0.%03d' $((RANDOM % 3 == 0 ? RANDOM % 20 : RANDOM % 300)))"
+    done
+    wait "$job" || fail "$(grep -v 'restarting from' err)"$'\n'"seed $seed: the job failed"
+
+    expect_one_history "$ranks" "$rounds"
+    expect_equal 0 "$(failures_of "$spared")"
+    KILLS=0
+    for ((rank = 0; rank < ranks; rank++)); do
+        KILLS=$((KILLS + $(failures_of "$rank")))
+    done
+}

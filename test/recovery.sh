@@ -1,0 +1,191 @@
+#!/usr/bin/env bash
+# Killed ranks come back, and the outside world sees one run. chaos.sh is the long version.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+short_chaos() {
+    [[ $1 != hosts ]] || make_hosts
+    chaos "$1" all "$2" 40
+    ((KILLS > 0)) || fail "no kill hit a rank"
+}
+test_case "random kills over shm" short_chaos shm 1
+test_case "random kills over tcp" short_chaos tcp 2
+test_case "random kills on two hosts" short_chaos hosts 3
+
+awkward_moments() {
+    protect "$1" 4 --kill-at 0:0,0:300,0:200,0:250,1:300,2:300,3:300,2:finalize,3:exit,1:exit \
+        "$BIN/chaos" all 5 20 >out 2>err
+    expect_one_history 4 20
+    expect_equal - "$(failure_column 0 recover_us | sed -n 2p)"
+    expect_equal '4 2 2 2' "$(failures_of 0) $(failures_of 1) $(failures_of 2) $(failures_of 3)"
+    expect_match '^[0-9]+$' <(failure_column 1 detect_us)
+    (($(failure_column 1 bytes_resent | head -n 1) > 0))
+    no_process_is_left
+}
+on_both "kills at the start, while recovering, together and in MPI_Finalize" awkward_moments
+
+seeded_injection() {
+    local run
+    for run in first second; do
+        protect shm 2 --force --kill-every 150 --seed 4 "$BIN/victim" plain 200 >out
+        failure_column 1 event >"$run"
+    done
+    [[ -s first ]]
+    cmp first second
+    protect_in_background shm 2 --force --mtbf 0.05 --max-restarts 1 "$BIN/victim" plain 0 2>err
+    wait $! && fail "the job outlived --max-restarts"
+    expect_match 'has had all the restarts that --max-restarts allows' err
+}
+test_case "injection by events is repeatable, and --max-restarts ends a job" seeded_injection
+
+one_run_is_seen() {
+    local run stream
+    mkdir clean killed
+    seq 0 59 | (cd clean && protect shm 2 "$BIN/outside" 60 >../clean.out 2>../clean.err)
+    seq 0 59 | (cd killed && protect shm 2 "$@" "$BIN/outside" 60 >../killed.out 2>../killed.err)
+    diff -r -x log clean killed
+    expect_match 'rank 1: died' killed.err
+    for stream in {0,1}\ {out,err}; do
+        for run in clean killed; do
+            grep "^rank $stream" "$run.${stream#? }" >"$run.lines"
+        done
+        diff clean.lines killed.lines
+    done
+}
+test_case "files and streams come out right from MPI_Init" one_run_is_seen \
+    --kill-at 0:100,1:150,0:50,1:finalize,0:exit
+test_case "files and streams come out right from snapshots" one_run_is_seen \
+    --every 0.01 --kill-every 60 --kill-at 1:snapshot,0:snapshot,1:exit
+
+# Starts a job that runs until finish_job.
+start_job() {
+    protect_in_background shm 3 "$@" "$BIN/victim" plain 0 >out 2>err
+    JOB=$!
+    wait_until is_running 0
+    wait_until is_running 1
+    wait_until is_running 2
+}
+
+finish_job() {
+    touch stop
+    wait "$JOB" || fail "$(cat err)"
+    no_process_is_left
+}
+
+parent_of() {
+    ps -o ppid= -p "$1" | xargs
+}
+
+keeper_of() {
+    parent_of "$(<"log/rank-$1/pid")"
+}
+
+snapshot_of() {
+    pgrep -x -P "$(keeper_of "$1")" reprise-dormant
+}
+
+has_other_snapshot() {
+    [[ $(snapshot_of "$1") =~ ^[0-9]+$ && ${BASH_REMATCH[0]} != "$2" ]]
+}
+
+kill_verb() {
+    start_job
+    expect_equal 3 "$(case_processes victim | wc -l)"
+    expect_equal reprise-keeper "$(ps -o args= -p "$(keeper_of 2)" | xargs)"
+    reprise kill -d log --rank 2
+    wait_until has_recovered 2 1
+    expect_failure 'cannot read log/rank-3/keeper' reprise kill -d log --rank 3
+    expect_failure 'name the rank' reprise kill -d log
+
+    mkdir -p forged/rank-1
+    { head -c 16 /dev/zero && tail -c +17 log/rank-1/keeper; } >forged/rank-1/keeper
+    expect_failure 'does not answer' reprise kill -d forged --rank 1
+
+    local snapshot
+    snapshot=$(snapshot_of 2)
+    kill -9 "$snapshot"
+    wait_until has_other_snapshot 2 "$snapshot"
+    kill -USR1 "$(keeper_of 1)"
+    finish_job
+    expect_match '^rank 1: 0 restarts, .* 1 signals' out
+    expect_match '^rank 2: 1 restarts, 2 snapshots, 0 signals' out
+    expect_failure 'cannot read' reprise kill -d log --rank 2
+}
+test_case "reprise kill needs the secret, signals pass, and a lost snapshot is replaced" kill_verb
+
+ended_from_outside() {
+    start_job
+    if [[ $1 == mpirun ]]; then
+        kill "-$2" "$(parent_of "$(keeper_of 0)")"
+    else
+        kill "-$2" "$(keeper_of 1)"
+    fi
+    local status=0
+    wait "$JOB" || status=$?
+    ((status != 0 && status != 124))
+    wait_until no_process_is_left
+    expect_no_match restarting err
+}
+test_case "Ctrl-C ends the job" ended_from_outside mpirun INT
+test_case "SIGTERM to a keeper ends the job" ended_from_outside keeper TERM
+test_case "a killed keeper takes its family with it" ended_from_outside keeper KILL
+
+exit_status() {
+    local status=0
+    protect shm 2 "$BIN/victim" "$1" 50 2>err || status=$?
+    expect_equal "$2" "$status"
+    expect_no_match restarting err
+    wait_until no_process_is_left
+}
+test_case "MPI_Abort ends the job" exit_status abort 7
+test_case "exit ends the job" exit_status exit 9
+test_case "the status after MPI_Finalize is passed on" exit_status status 5
+
+repeated_crash() {
+    expect_failure 'signal 11 .* as it did before' protect shm 2 "$BIN/victim" crash 50
+    expect_equal 2 "$(failures_of 1)"
+    local command
+    command=$(grep -o 'reprise replay -d .* --rank 1 gdb --args .*victim crash 50' failure)
+    eval "${command/gdb/gdb -batch -ex run -ex backtrace}" >session 2>&1
+    expect_match 'make_trouble|victim.c' session
+}
+test_case "a crash that repeats ends the job with the way to gdb" repeated_crash
+
+does_not_repeat_itself() {
+    expect_failure 'rank 1: .*diverge' protect shm 2 --kill-at 1:50 "$BIN/victim" wayward 100
+    protect shm 2 --force --kill-at 1:50 "$BIN/victim" fickle 100 2>err
+    expect_match 'rank 1: .*differ' err
+}
+test_case "a program that does not repeat itself is reported" does_not_repeat_itself
+
+threads() {
+    protect shm 2 --every 0.01 --kill-at 1:600 "$BIN/victim" threads 400 >out 2>err
+    expect_equal 1 "$(grep -c 'rank 1: takes no snapshots while .* threads' err)"
+    expect_match '^rank 1: 1 restarts' out
+
+    protect shm 2 --force --every 0.01 --kill-at 1:600 "$BIN/victim" blas 400 >out 2>err
+    expect_no_match 'no snapshots' err
+    (($(failure_column 1 snapshot_event) > 0))
+
+    expect_failure 'started threads of its own' protect shm 2 --force "$BIN/victim" early-threads 1
+}
+test_case "threads that a fork would lose stop snapshots, and a threaded BLAS does not" threads
+
+logs_are_trimmed() {
+    protect shm 2 --log-limit 4M --kill-at 1:5000 "$BIN/victim" plain 3000 >out
+    expect_match '^rank 1: 1 restarts' out
+    # Each rank has sent 94 MiB.
+    (($(du -sm log | cut -f 1) < 40))
+}
+test_case "snapshots trim the logs" logs_are_trimmed
+
+bad_settings() {
+    expect_failure 'RANK is below 2' protect shm 2 --kill-at 2:5 "$BIN/victim" plain 1
+    expect_failure 'every takes a number' reprise protect --every soon true
+    expect_failure 'log-limit takes a size' reprise protect --log-limit big true
+    expect_failure 'needs pml/custom' launch shm 2 --mca pml ob1,v \
+        reprise protect -d other "$BIN/victim" plain 1
+}
+test_case "bad settings are refused" bad_settings

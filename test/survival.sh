@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Debian's own binaries of real programs, with ranks killed: `make check-survival`.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+export OMP_NUM_THREADS=1
+TIME_LIMIT=300
+
+thermodynamics() {
+    sed -n '/^ *Step /,/^Loop time/p' "$1" | grep -v '^Loop time'
+}
+
+lammps() {
+    local run
+    sed -E -e 's/^#dump\s+id/dump id/' -e 's/^run.*/run 1000/' \
+        "$(packaged lammps-examples '/examples/melt/in.melt$')" >in.melt
+    mkdir clean killed
+    (cd clean && launch "$1" 4 reprise run lmp <../in.melt >screen)
+
+    cd killed || return
+    protect_in_background "$1" 4 --every 0.5 lmp -in ../in.melt >screen
+    wait_until grep -q 'ITEM: TIMESTEP' dump.melt
+    kill_worker 2
+    wait_until has_frames 10
+    kill_worker 0
+    wait $!
+    expect_equal '1 1' "$(failures_of 0) $(failures_of 2)"
+
+    cd ..
+    expect_equal 22 "$(thermodynamics clean/screen | wc -l)"
+    for run in screen log.lammps; do
+        diff <(thermodynamics "clean/$run") <(thermodynamics "killed/$run")
+    done
+    cmp {clean,killed}/dump.melt
+}
+
+has_frames() {
+    (($(grep -c 'ITEM: TIMESTEP' dump.melt) >= $1))
+}
+
+hpc_challenge() {
+    sed -E 's/^[0-9]+( +Ns)$/500\1/' "$(packaged hpcc '/_hpccinf.txt$')" >hpccinf.txt
+    protect "$1" 4 --every 0.3 --mtbf 0.3 hpcc
+    (($(failures_of 0) + $(failures_of 1) + $(failures_of 2) + $(failures_of 3) > 0))
+    expect_match '^Success=1$' hpccoutf.txt
+    expect_equal '' "$(grep -E '^(Begin|End) of' hpccoutf.txt | sort | uniq -d)"
+}
+
+coarrays() {
+    local program
+    for program in coarray_burgers_pde coarray_distributed_transpose atomics; do
+        protect "$1" 4 --force --every 0.2 --kill-at 1:40,0:60 \
+            "$(packaged libcoarrays-openmpi-dev "/$program\$")" >out
+        expect_equal '1 1' "$(failures_of 0) $(failures_of 1)"
+        expect_match 'Test passed' out
+    done
+}
+
+on_both "LAMMPS, killed twice, prints and dumps the same" lammps
+on_both "hpcc verifies its results" hpc_challenge
+on_both "coarray programs pass" coarrays

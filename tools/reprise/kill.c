@@ -1,0 +1,103 @@
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "ompi/mca/vprotocol/pessimist/recovery/core/card.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
+#include "tools/reprise/errors.h"
+#include "tools/reprise/verb.h"
+
+enum { PATIENCE_SECONDS = 20 };
+
+static const char *directory = "reprise-log";
+static const char *rank_text;
+
+static card_t read_card(int rank)
+{
+    char *path = format_text(CARD_PATH, directory, rank);
+    FILE *file = fopen(path, "re");
+    card_t card;
+
+    if (NULL == file) {
+        die("cannot read %s: %s. Give the directory of a job that is running under `reprise "
+            "protect`, and one of its ranks.",
+            path, strerror(errno));
+    }
+    if (1 != fread(&card, sizeof card, 1, file) || card.address_count > CARD_MOST_ADDRESSES) {
+        die("%s is damaged. Use the same version of reprise as the job does.", path);
+    }
+    (void) fclose(file);
+    free(path);
+    return card;
+}
+
+static bool send_all(int fd, const void *bytes, size_t length)
+{
+    return send(fd, bytes, length, MSG_NOSIGNAL) == (ssize_t) length;
+}
+
+static bool tell_keeper(const card_t *card, int address_index, const letter_t *letter)
+{
+    const struct sockaddr_in address = card_address(card, address_index);
+    const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+    uint8_t answer[CARD_SECRET_SIZE];
+
+    (void) setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    (void) setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    const bool told = 0 == connect(fd, (const struct sockaddr *) &address, sizeof address) &&
+                      send_all(fd, card->password, CARD_SECRET_SIZE) &&
+                      recv(fd, answer, sizeof answer, MSG_WAITALL) == sizeof answer &&
+                      card_secrets_match(answer, card->countersign) &&
+                      send_all(fd, letter, letter_size(letter));
+    (void) close(fd);
+    return told;
+}
+
+static int run(char **operands)
+{
+    if (NULL != operands[0]) {
+        usage_error("unexpected '%s'. Name the rank with --rank.", operands[0]);
+    }
+    if (NULL == rank_text) {
+        usage_error("name the rank to kill with --rank.");
+    }
+    const int rank = (int) option_integer("--rank", rank_text, 0, INT_MAX);
+    const letter_t letter = {.kind = LETTER_KILL, .from = rank, .to = rank};
+    card_t card = read_card(rank);
+
+    card_prefer_near_addresses(&card);
+    for (int i = 0; i < card.address_count; i++) {
+        if (tell_keeper(&card, i, &letter)) {
+            return 0;
+        }
+    }
+    die("the keeper of rank %d does not answer. If the job is still running, run this on one of "
+        "its hosts.",
+        rank);
+}
+
+const verb_t kill_verb = {
+    .name = "kill",
+    .operands = "",
+    .summary = "kill one rank of a protected job, to see it come back",
+    .description = "Has the keeper of a rank send it SIGKILL. The job must be running under\n"
+                   "`reprise protect`, and DIR must be visible from here.\n",
+    .examples = "  reprise kill -d log --rank 2\n",
+    .options =
+        (const option_t[]){
+            {.name = "dir",
+             .letter = 'd',
+             .argument = "DIR",
+             .help = "the job's log directory (default: reprise-log)",
+             .parameter = "vprotocol_pessimist_dir",
+             .value = &directory},
+            {.name = "rank", .argument = "RANK", .help = "the rank to kill", .value = &rank_text},
+            {0},
+        },
+    .run = run,
+};
