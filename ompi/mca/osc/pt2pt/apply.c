@@ -22,13 +22,26 @@ static void define_layout(pt2pt_target_t *target, const pt2pt_record_t *record,
     }
 }
 
+/* A rank that is replayed alone may name its own memory by either address. */
+static pt2pt_finding_t look_up(const pt2pt_peer_t *peer, pt2pt_view_t view, size_t total)
+{
+    const pt2pt_window_t *window = peer->window;
+    if (0 != window->renamed.count && peer->rank == window->rank) {
+        const pt2pt_finding_t finding = pt2pt_regions_find(&window->renamed, view, total);
+        if (PT2PT_ATTACHED == finding.verdict) {
+            return finding;
+        }
+    }
+    return pt2pt_regions_find(&window->regions, view, total);
+}
+
 /* Only the target knows what a dynamic window holds. It judges a whole operation by its first
  * part, so that none of a bad one is applied. */
 static bool is_attached(pt2pt_peer_t *peer, pt2pt_view_t *view, size_t position, size_t total)
 {
     pt2pt_target_t *target = &peer->target;
     if (0 == position) {
-        const pt2pt_finding_t finding = pt2pt_regions_find(&peer->window->regions, *view, total);
+        const pt2pt_finding_t finding = look_up(peer, *view, total);
         if (PT2PT_TORN_APART == finding.verdict) {
             reprise_fatal("one access spans attached regions that lie differently than in the "
                           "recorded run. Replay the whole job instead of this rank alone.");
@@ -112,7 +125,8 @@ static inline void access_memory(pt2pt_peer_t *peer, const pt2pt_record_t *recor
     }
 
     if (PT2PT_REPLACE != record->op) {
-        pt2pt_reduce(record, payload, view, position);
+        pt2pt_reducer_t reducer = pt2pt_reducer_for(record);
+        pt2pt_reduce(&reducer, payload, view, position);
     } else if (NULL == view.layout) {
         pt2pt_copy(contiguous, payload, length);
     } else {
@@ -146,13 +160,44 @@ static void apply_part(pt2pt_peer_t *peer, const pt2pt_record_t *record)
     }
 }
 
-static inline void apply_whole(pt2pt_peer_t *peer, const pt2pt_record_t *record)
+/* One operation of a series: its offset, then its payload. */
+static inline uintptr_t offset_in(const char *entry)
 {
-    pt2pt_view_t view = {peer->window->base + record->offset, NULL};
-    if (peer->window->dynamic && !is_attached(peer, &view, 0, record->length)) {
-        reject(peer, record);
-    } else {
-        access_memory(peer, record, (const char *) (record + 1), view, 0);
+    return *(const uint64_t *) entry;
+}
+
+static inline const char *payload_in(const char *entry)
+{
+    return entry + sizeof(uint64_t);
+}
+
+/* The common kinds have loops of their own, which decide everything once. */
+static void apply_series(pt2pt_peer_t *peer, const pt2pt_record_t *record, const char *end,
+                         size_t stride)
+{
+    const char *entry = (const char *) &record->offset;
+    const uintptr_t base = peer->window->base;
+    const size_t length = record->length;
+    const bool dynamic = peer->window->dynamic;
+
+    if (!dynamic && PT2PT_WRITES == record->action && PT2PT_REPLACE == record->op) {
+        for (; entry < end; entry += stride) {
+            pt2pt_copy((void *) (base + offset_in(entry)), payload_in(entry), length);
+        }
+    } else if (!dynamic && PT2PT_WRITES == record->action) {
+        pt2pt_reducer_t reducer = pt2pt_reducer_for(record);
+        for (; entry < end; entry += stride) {
+            pt2pt_reduce(&reducer, payload_in(entry), (pt2pt_view_t){base + offset_in(entry), NULL},
+                         0);
+        }
+    }
+    for (; entry < end; entry += stride) {
+        pt2pt_view_t view = {base + offset_in(entry), NULL};
+        if (dynamic && !is_attached(peer, &view, 0, length)) {
+            reject(peer, record);
+        } else {
+            access_memory(peer, record, payload_in(entry), view, 0);
+        }
     }
 }
 
@@ -160,13 +205,15 @@ void pt2pt_apply(pt2pt_peer_t *peer, const char *records, size_t length)
 {
     for (const char *end = records + length; records < end;) {
         const pt2pt_record_t *record = (const pt2pt_record_t *) records;
-        records += sizeof *record;
-        records += pt2pt_padded(pt2pt_payload_length(record->action, record->length));
+        const size_t payload = pt2pt_padded(pt2pt_payload_length(record->action, record->length));
+        records += sizeof *record + payload;
         if (0 != (record->action & PT2PT_PART)) {
             records += sizeof(pt2pt_part_t);
             apply_part(peer, record);
         } else {
-            apply_whole(peer, record);
+            const size_t stride = sizeof record->offset + payload;
+            records += record->more * stride;
+            apply_series(peer, record, records, stride);
         }
     }
 }

@@ -55,6 +55,20 @@ void pt2pt_channel_finalize(void)
     }
 }
 
+static void post(ompi_request_t **request)
+{
+    (*request)->req_state = OMPI_REQUEST_INACTIVE;
+    require((*request)->req_start(1, request));
+}
+
+static void post_standby(pt2pt_window_t *window)
+{
+    if (!window->standby.posted) {
+        window->standby.posted = true;
+        post(&window->standby.request);
+    }
+}
+
 static void retire(pt2pt_watch_t *watch)
 {
     require(watch->request->req_status.MPI_ERROR);
@@ -79,6 +93,7 @@ void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
                                peer->rank, PT2PT_TAG_BATCH, MCA_PML_BASE_SEND_STANDARD,
                                window->comm, &watch->request)));
     pt2pt_counters.messages++;
+    post_standby(window);
 
     /* Whether a send finishes at once is chance, which a logger must see as a step. */
     if (&ompi_request_empty == watch->request && NULL == reprise_parts.logger) {
@@ -133,44 +148,59 @@ void pt2pt_transfer_receive(const pt2pt_transfer_t *transfer)
                            transfer->tag, transfer->peer->window->comm, watch_transfer(transfer))));
 }
 
-static void listen_for_messages(pt2pt_watch_t *watch)
-{
-    watch->request->req_state = OMPI_REQUEST_INACTIVE;
-    require(watch->request->req_start(1, &watch->request));
-}
-
 static void on_message_arrived(pt2pt_watch_t *watch)
 {
     pt2pt_window_t *window = REPRISE_CONTAINER_OF(watch, pt2pt_window_t, inbox_watch);
-    const ompi_status_public_t *status = &watch->request->req_status;
-    require(status->MPI_ERROR);
+    ompi_request_t *request = watch->request;
+    pt2pt_header_t *message = window->inbox;
+    require(request->req_status.MPI_ERROR);
 
-    pt2pt_peer_t *peer = pt2pt_peer(window, status->MPI_SOURCE);
-    const size_t length = status->_ucount - sizeof(pt2pt_header_t);
-    if (0 != (window->inbox->flags & PT2PT_REPLY)) {
-        pt2pt_origin_take_reply(peer, window->inbox, length);
+    pt2pt_peer_t *peer = pt2pt_peer(window, request->req_status.MPI_SOURCE);
+    const size_t length = request->req_status._ucount - sizeof *message;
+    if (0 != (message->flags & PT2PT_REPLY)) {
+        pt2pt_origin_take_reply(peer, message, length);
     } else {
-        pt2pt_target_take_batch(peer, window->inbox, length);
+        pt2pt_target_take_batch(peer, message, length);
     }
-    listen_for_messages(watch);
+
+    post_standby(window);
+    watch->request = window->standby.request;
+    window->inbox = window->standby.inbox;
+    window->standby.request = request;
+    window->standby.inbox = message;
+    window->standby.posted = false;
+}
+
+static pt2pt_header_t *new_inbox(pt2pt_window_t *window, ompi_request_t **request)
+{
+    pt2pt_header_t *inbox = reprise_must_have(malloc(PT2PT_BATCH_SIZE));
+    require(MCA_PML_CALL(irecv_init(inbox, PT2PT_BATCH_SIZE, MPI_BYTE, MPI_ANY_SOURCE,
+                                    PT2PT_TAG_BATCH, window->comm, request)));
+    return inbox;
 }
 
 void pt2pt_channel_open(pt2pt_window_t *window)
 {
     pt2pt_watch_t *watch = &window->inbox_watch;
-    window->inbox = reprise_must_have(malloc(PT2PT_BATCH_SIZE));
-    require(MCA_PML_CALL(irecv_init(window->inbox, PT2PT_BATCH_SIZE, MPI_BYTE, MPI_ANY_SOURCE,
-                                    PT2PT_TAG_BATCH, window->comm, &watch->request)));
-    listen_for_messages(watch);
+    window->inbox = new_inbox(window, &watch->request);
+    window->standby.inbox = new_inbox(window, &window->standby.request);
+    post(&watch->request);
     watch->finished = on_message_arrived;
     pt2pt_watch_begin(watch);
 }
 
+static void close_inbox(pt2pt_header_t *inbox, ompi_request_t **request, bool posted)
+{
+    if (posted) {
+        ompi_request_cancel(*request);
+    }
+    ompi_request_free(request);
+    free(inbox);
+}
+
 void pt2pt_channel_close(pt2pt_window_t *window)
 {
-    pt2pt_watch_t *watch = &window->inbox_watch;
-    pt2pt_watch_end(watch);
-    ompi_request_cancel(watch->request);
-    ompi_request_free(&watch->request);
-    free(window->inbox);
+    pt2pt_watch_end(&window->inbox_watch);
+    close_inbox(window->inbox, &window->inbox_watch.request, true);
+    close_inbox(window->standby.inbox, &window->standby.request, window->standby.posted);
 }

@@ -159,8 +159,8 @@ SPECIALIZED bool is_short(const call_t *call)
 }
 
 /* Returns the peer with that much room in its open batch, or NULL as accessible_peer does. */
-static pt2pt_peer_t *await_room(pt2pt_window_t *window, int rank, size_t length,
-                                size_t reply_length)
+static inline pt2pt_peer_t *await_room(pt2pt_window_t *window, int rank, size_t length,
+                                       size_t reply_length)
 {
     pt2pt_peer_t *peer = accessible_peer(window, rank);
     while (NULL != peer &&
@@ -170,21 +170,85 @@ static pt2pt_peer_t *await_room(pt2pt_window_t *window, int rank, size_t length,
     return peer;
 }
 
+/* A series' entry: an offset, and a number padded to as much again. */
+enum { ENTRY_SIZE = 2 * sizeof(uint64_t) };
+
+SPECIALIZED void offer_series(pt2pt_peer_t *peer, const call_t *call, pt2pt_record_t *record)
+{
+    pt2pt_origin_t *origin = &peer->origin;
+    origin->series.type = NULL;
+    if (PT2PT_WRITES == call->action && 1 == call->count &&
+        (8 == record->length || 4 == record->length)) {
+        const size_t entries = (size_t) (origin->end - origin->next) / ENTRY_SIZE;
+        origin->series = (pt2pt_series_t){
+            .type = call->type,
+            .op = call->op,
+            .record = record,
+            .end = origin->next + pt2pt_smaller(entries, UINT8_MAX) * ENTRY_SIZE,
+            .last_offset = peer->shape.size - record->length,
+        };
+    }
+}
+
+/* That the series is open proves that the epoch allows the access and that the reduction exists. */
+SPECIALIZED bool join_series(const pt2pt_window_t *window, buffer_t source, int rank,
+                             ptrdiff_t displacement, int count, const ompi_datatype_t *type,
+                             const ompi_op_t *op)
+{
+    pt2pt_peer_t *peer = window->peers[rank];
+    if (NULL == peer) {
+        return false;
+    }
+    const pt2pt_series_t *series = &peer->origin.series;
+    uint64_t *entry = (uint64_t *) peer->origin.next;
+    uint64_t offset = 0;
+    if (type != series->type || type != source.type || op != series->op || 1 != count ||
+        1 != source.count || (char *) entry == series->end ||
+        !offset_of(peer, displacement, &offset) || offset > series->last_offset) {
+        return false;
+    }
+
+    entry[0] = offset;
+    if (8 == series->record->length) {
+        memcpy(&entry[1], source.address, 8);
+    } else {
+        entry[1] = 0;
+        memcpy(&entry[1], source.address, 4);
+    }
+    peer->origin.next += ENTRY_SIZE;
+    series->record->more++;
+    return true;
+}
+
+/* With no threads and no logger, nothing can come between, so there is no need to enter the agent.
+ */
+SPECIALIZED bool join_at_once(const ompi_win_t *win, buffer_t source, int rank,
+                              ptrdiff_t displacement, int count, const ompi_datatype_t *type,
+                              const ompi_op_t *op)
+{
+    if (opal_using_threads() || NULL != reprise_parts.logger ||
+        !join_series(pt2pt_window_of(win), source, rank, displacement, count, type, op)) {
+        return false;
+    }
+    pt2pt_counters.operations++;
+    return true;
+}
+
 SPECIALIZED int issue_short(pt2pt_window_t *window, const call_t *call)
 {
+    if (PT2PT_WRITES == call->action &&
+        join_series(window, call->source, call->rank, call->displacement, call->count, call->type,
+                    call->op)) {
+        return OMPI_SUCCESS;
+    }
+
     const size_t length = bytes_in(call->count, call->type);
     const size_t payload_length = pt2pt_payload_length(call->action, length);
     const size_t footprint = sizeof(pt2pt_record_t) + pt2pt_padded(payload_length);
     const size_t reply_length = 0 != (call->action & PT2PT_READS) ? length : 0;
-
-    /* An open batch proves that the epoch allows the access. */
-    pt2pt_peer_t *peer = window->peers[call->rank];
-    if (OPAL_UNLIKELY(NULL == peer ||
-                      !pt2pt_origin_has_room(&peer->origin, footprint, reply_length))) {
-        peer = await_room(window, call->rank, footprint, reply_length);
-        if (NULL == peer) {
-            return MPI_ERR_RMA_SYNC;
-        }
+    pt2pt_peer_t *peer = await_room(window, call->rank, footprint, reply_length);
+    if (NULL == peer) {
+        return MPI_ERR_RMA_SYNC;
     }
 
     pt2pt_record_t *record = (pt2pt_record_t *) peer->origin.next;
@@ -197,25 +261,36 @@ SPECIALIZED int issue_short(pt2pt_window_t *window, const call_t *call)
         return MPI_ERR_RMA_RANGE;
     }
 
-    peer->origin.next += footprint;
-    if (0 != reply_length) {
+    char *payload = (char *) (record + 1);
+    if (0 != (call->action & PT2PT_WRITES)) {
+        pt2pt_pad(payload, payload_length);
+        pt2pt_copy(payload, call->source.address, length);
+    }
+    if (0 != (call->action & PT2PT_COMPARES)) {
+        pt2pt_copy(payload + length, call->expected, length);
+    }
+    if (0 != (call->action & PT2PT_READS)) {
         pt2pt_origin_expect(
             &peer->origin,
             (pt2pt_fetch_t){.view.base = (uintptr_t) call->result.address, .length = length});
     }
-    if (0 != (call->action & PT2PT_WRITES)) {
-        char *payload = (char *) (record + 1);
-        pt2pt_pad(payload, payload_length);
-        pt2pt_copy(payload, call->source.address, length);
-        if (0 != (call->action & PT2PT_COMPARES)) {
-            pt2pt_copy(payload + length, call->expected, length);
-        }
-    }
+    peer->origin.next += footprint;
+    offer_series(peer, call, record);
     return OMPI_SUCCESS;
+}
+
+static inline void count_operation(void)
+{
+    static reprise_counter_t at_last_poll;
+    if (++pt2pt_counters.operations - at_last_poll >= OPERATIONS_PER_POLL) {
+        at_last_poll = pt2pt_counters.operations;
+        pt2pt_poll();
+    }
 }
 
 SPECIALIZED int issue(ompi_win_t *win, const call_t call)
 {
+    pt2pt_window_t *window = pt2pt_window_of(win);
     if (NULL != call.request) {
         *call.request = &ompi_request_empty;
     }
@@ -223,17 +298,15 @@ SPECIALIZED int issue(ompi_win_t *win, const call_t call)
     pt2pt_enter();
     int status = OMPI_SUCCESS;
     if (OPAL_LIKELY(is_short(&call))) {
-        status = issue_short(pt2pt_window_of(win), &call);
+        status = issue_short(window, &call);
     } else {
         const call_t stored = call; /* lets the short path keep its own in registers */
         status = issue_sendreq(win, &stored);
     }
     if (NULL != call.request && OMPI_SUCCESS == status) {
-        pt2pt_origin_push(pt2pt_window_of(win)->peers[call.rank]);
+        pt2pt_origin_push(window->peers[call.rank]);
     }
-    if (0 == ++pt2pt_counters.operations % OPERATIONS_PER_POLL) {
-        pt2pt_poll();
-    }
+    count_operation();
     return pt2pt_leave(status);
 }
 
@@ -269,8 +342,12 @@ SPECIALIZED int exchange(buffer_t source, buffer_t result, int rank, ptrdiff_t d
 int pt2pt_put(const void *source, int source_count, ompi_datatype_t *source_type, int rank,
               ptrdiff_t displacement, int count, ompi_datatype_t *type, ompi_win_t *win)
 {
-    return store((buffer_t){source, source_count, source_type}, rank, displacement, count, type,
-                 NULL, win, NULL);
+    if (join_at_once(win, (buffer_t){source, source_count, source_type}, rank, displacement, count,
+                     type, NULL)) {
+        return OMPI_SUCCESS;
+    }
+    return pt2pt_rput(source, source_count, source_type, rank, displacement, count, type, win,
+                      NULL);
 }
 
 int pt2pt_rput(const void *source, int source_count, ompi_datatype_t *source_type, int rank,
@@ -300,8 +377,12 @@ int pt2pt_accumulate(const void *source, int source_count, ompi_datatype_t *sour
                      ptrdiff_t displacement, int count, ompi_datatype_t *type, ompi_op_t *op,
                      ompi_win_t *win)
 {
-    return store((buffer_t){source, source_count, source_type}, rank, displacement, count, type, op,
-                 win, NULL);
+    if (join_at_once(win, (buffer_t){source, source_count, source_type}, rank, displacement, count,
+                     type, op)) {
+        return OMPI_SUCCESS;
+    }
+    return pt2pt_raccumulate(source, source_count, source_type, rank, displacement, count, type, op,
+                             win, NULL);
 }
 
 int pt2pt_raccumulate(const void *source, int source_count, ompi_datatype_t *source_type, int rank,

@@ -72,6 +72,7 @@ void pt2pt_origin_send(pt2pt_peer_t *peer, unsigned flags)
     origin->flags &= ~PT2PT_LOCK_ANY;
     origin->batch = NULL;
     origin->next = origin->end = NULL;
+    origin->series.type = NULL;
     origin->reply_length = 0;
 }
 

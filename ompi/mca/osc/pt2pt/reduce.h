@@ -8,8 +8,8 @@
 #include "ompi/mca/op/base/functions.h"
 #include "ompi/op/op.h"
 
-#include "ompi/mca/osc/pt2pt/core/layout.h"
 #include "ompi/mca/osc/pt2pt/core/wire.h"
+#include "ompi/mca/osc/pt2pt/datatype.h"
 
 /* These are Open MPI's plain C loops. Its AVX ones saturate sums of 8 and 16 bits, and only in
  * long runs, so that a result would depend on how an operation was cut into parts. */
@@ -20,8 +20,8 @@ static inline ompi_op_base_handler_fn_t pt2pt_reduction(unsigned op, unsigned ty
 }
 
 /* Sets the record's op and type. False if `op` is not defined on that predefined datatype. */
-static inline bool pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t *op,
-                                        const ompi_datatype_t *element)
+__attribute__((always_inline)) static inline bool
+pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t *op, const ompi_datatype_t *element)
 {
     if (MPI_REPLACE == op || MPI_NO_OP == op) {
         return true;
@@ -32,10 +32,43 @@ static inline bool pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t 
     /* Open MPI 4.1.4 compares MPI_UNSIGNED_LONG as if it were signed. */
     const bool unsigned_long = MPI_UNSIGNED_LONG == element && 8 == sizeof(long);
     record->op = (uint8_t) op->o_f_to_c_index;
-    record->type = (uint16_t) (unsigned_long ? OMPI_DATATYPE_MPI_UINT64_T : element->id);
+    record->type = (uint8_t) (unsigned_long ? OMPI_DATATYPE_MPI_UINT64_T : element->id);
     return NULL != pt2pt_reduction(record->op, record->type);
 }
 
-/* Combines the record's packed `operands` into the view's data at `position`. */
-void pt2pt_reduce(const pt2pt_record_t *record, const char *operands, pt2pt_view_t view,
-                  size_t position);
+/* A record's reduction, ready to be run. */
+typedef struct {
+    ompi_op_base_handler_fn_t function;
+    ompi_datatype_t *element;
+    uint32_t length;
+    int count;
+    uintptr_t misaligned; /* address bits that rule out working in place */
+} pt2pt_reducer_t;
+
+static inline pt2pt_reducer_t pt2pt_reducer_for(const pt2pt_record_t *record)
+{
+    ompi_datatype_t *element = (ompi_datatype_t *) ompi_datatype_basicDatatypes[record->type];
+    const uint32_t size = (uint32_t) element->super.size;
+    return (pt2pt_reducer_t){
+        .function = pt2pt_reduction(record->op, record->type),
+        .element = element,
+        .length = record->length,
+        .count = record->length == size ? 1 : (int) (record->length / size),
+        .misaligned = pt2pt_datatype_is_plain(element) ? element->super.align - 1 : UINTPTR_MAX,
+    };
+}
+
+void pt2pt_reduce_staged(pt2pt_reducer_t *reducer, const char *operands, pt2pt_view_t view,
+                         size_t position);
+
+/* Combines the packed `operands` into the view's data at `position`. */
+static inline void pt2pt_reduce(pt2pt_reducer_t *reducer, const char *operands, pt2pt_view_t view,
+                                size_t position)
+{
+    const uintptr_t values = view.base + position;
+    if (NULL == view.layout && 0 == ((values | (uintptr_t) operands) & reducer->misaligned)) {
+        reducer->function(operands, (void *) values, &reducer->count, &reducer->element, NULL);
+    } else {
+        pt2pt_reduce_staged(reducer, operands, view, position);
+    }
+}

@@ -13,16 +13,11 @@ enum {
     LONGEST_DIRECT_PART = 256 << 20,
 };
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Makes room for a part of the `left` bytes, and returns its length. 0 means no credit. */
 static size_t fit_part(pt2pt_peer_t *peer, unsigned action, size_t left, size_t grain)
 {
     const pt2pt_origin_t *origin = &peer->origin;
-    const size_t least = pt2pt_padded(smaller(left, SHORTEST_PART));
+    const size_t least = pt2pt_padded(pt2pt_smaller(left, SHORTEST_PART));
     const size_t payload = pt2pt_payload_length(action, least);
     const bool reads = 0 != (action & PT2PT_READS);
     if (!pt2pt_origin_make_room(peer, HEADERS + payload, reads ? least : 0)) {
@@ -31,7 +26,7 @@ static size_t fit_part(pt2pt_peer_t *peer, unsigned action, size_t left, size_t 
 
     size_t room = 0 != payload ? (size_t) (origin->end - origin->next) - HEADERS : left;
     if (reads) {
-        room = smaller(room, PT2PT_BATCH_ROOM - origin->reply_length);
+        room = pt2pt_smaller(room, PT2PT_BATCH_ROOM - origin->reply_length);
     }
     return left <= room ? left : room - room % grain;
 }
@@ -47,6 +42,7 @@ static char *append_part(pt2pt_origin_t *origin, pt2pt_record_t record, pt2pt_pa
     memcpy(origin->next + sizeof record, &part, sizeof part);
     pt2pt_pad(payload, length);
     origin->next = payload + pt2pt_padded(length);
+    origin->series.type = NULL;
     return payload;
 }
 
@@ -120,7 +116,7 @@ static bool issue_direct(pt2pt_peer_t *peer, pt2pt_sendreq_t *sendreq)
         .peer = peer,
         .tag = reads ? PT2PT_TAG_GET_DATA : PT2PT_TAG_PUT_DATA,
         .data = (void *) ((reads ? sendreq->result : sendreq->source).base + sendreq->position),
-        .length = smaller(sendreq->total - sendreq->position, LONGEST_DIRECT_PART),
+        .length = pt2pt_smaller(sendreq->total - sendreq->position, LONGEST_DIRECT_PART),
         .finished = on_transfer_finished,
         .request = pt2pt_request_hold(sendreq->request),
     };

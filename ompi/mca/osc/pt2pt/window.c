@@ -44,6 +44,7 @@ static void destroy(pt2pt_window_t *window)
     pt2pt_roster_clear(&window->started);
     pt2pt_roster_clear(&window->posted);
     pt2pt_regions_clear(&window->regions);
+    pt2pt_regions_clear(&window->renamed);
     free(window->shapes);
     free(window->peers);
     free(window);
@@ -88,6 +89,9 @@ static int attach(ompi_win_t *win, void *base, size_t size)
 
     pt2pt_enter();
     const bool attached = pt2pt_regions_attach(&window->regions, name, address, size);
+    if (attached && name != address) {
+        pt2pt_regions_attach(&window->renamed, address, address, size);
+    }
     return pt2pt_leave(attached ? OMPI_SUCCESS : MPI_ERR_RMA_ATTACH);
 }
 
@@ -98,6 +102,7 @@ static int detach(ompi_win_t *win, const void *base)
         return MPI_ERR_RMA_FLAVOR;
     }
     pt2pt_enter();
+    pt2pt_regions_detach(&window->renamed, (uintptr_t) base);
     const bool detached = pt2pt_regions_detach(&window->regions, (uintptr_t) base);
     return pt2pt_leave(detached ? OMPI_SUCCESS : MPI_ERR_BASE);
 }

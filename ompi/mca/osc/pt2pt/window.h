@@ -22,10 +22,20 @@ typedef struct {
     uint64_t size, unit;
 } pt2pt_shape_t;
 
+/* The last record of a batch, while more puts or accumulates of one number each may join it. */
+typedef struct {
+    const struct ompi_datatype_t *type; /* NULL if none may */
+    const struct ompi_op_t *op;
+    pt2pt_record_t *record;
+    const char *end;
+    uint64_t last_offset; /* that is inside the window */
+} pt2pt_series_t;
+
 /* This process as the origin of accesses to a peer. */
 typedef struct {
     /* The open batch. There is one only while the peer may be accessed and nothing is pending. */
     char *next, *end; /* equal if there is none */
+    pt2pt_series_t series;
     size_t reply_length;
     pt2pt_message_t *batch;
 
@@ -88,9 +98,17 @@ struct pt2pt_window {
     pt2pt_shape_t *shapes; /* NULL if all are alike */
     bool dynamic, allocated;
     pt2pt_regions_t regions;
+    pt2pt_regions_t renamed; /* in a replay, those that other processes know by another address */
 
-    pt2pt_watch_t inbox_watch;
+    /* Two take turns, so that one can be posted again later, while this process would be waiting.
+     */
+    pt2pt_watch_t inbox_watch; /* on the one that is filled next */
     pt2pt_header_t *inbox;
+    struct {
+        ompi_request_t *request;
+        pt2pt_header_t *inbox;
+        bool posted;
+    } standby;
     size_t sending; /* batches and replies that the PML has not finished with */
 
     pt2pt_epoch_t epoch;

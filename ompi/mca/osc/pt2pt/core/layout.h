@@ -34,6 +34,11 @@ typedef struct {
     pt2pt_layout_t *layout;
 } pt2pt_view_t;
 
+static inline size_t pt2pt_smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 /* Returns zeroed nodes with one reference, or NULL. */
 pt2pt_layout_t *pt2pt_layout_new(size_t count);
 

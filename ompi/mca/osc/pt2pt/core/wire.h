@@ -6,7 +6,9 @@
  *
  * A record is a pt2pt_record_t, a pt2pt_part_t if it has PT2PT_PART, and the bytes that it writes,
  * padded with zeros to a multiple of 8. An operation that is too long for a batch is cut into
- * parts, which no other operation comes between. */
+ * parts, which no other operation comes between. Writes of one number that differ only in their
+ * place and their data form a series: one record, then the offset and the padded bytes of each of
+ * the rest. */
 #pragma once
 
 #include <stddef.h>
@@ -63,7 +65,8 @@ enum { PT2PT_REPLACE = 0 };
 typedef struct {
     uint8_t action;
     uint8_t op;      /* PT2PT_REPLACE, or the reduction */
-    uint16_t type;   /* the reduction's predefined datatype */
+    uint8_t type;    /* the reduction's predefined datatype */
+    uint8_t more;    /* further operations in the series */
     uint32_t length; /* of the packed data in this record */
     uint64_t offset; /* in bytes from the window's base */
 } pt2pt_record_t;
