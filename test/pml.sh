@@ -13,7 +13,7 @@ with() {
 }
 
 falls_back_quietly() {
-    run_program shm 2 p2p_denied "$1" 1 >output 2>&1 || fail "$(<output)"
+    with shm 2 single_copy=always p2p_denied "$1" 1 >output 2>&1 || fail "$(<output)"
     expect_equal '' "$(<output)"
 }
 
@@ -97,14 +97,16 @@ explains_bad_settings() {
 on_both "rules" uses_one_route
 on_both "random traffic" run_program 3 p2p_random 1
 on_both "random traffic with little room" with 3 'ring_size=16k unexpected_limit=0' p2p_random 2
-test_case "random traffic, all by rendezvous" with shm 3 'eager_limit=0 single_copy=0' p2p_random 3
+test_case "random traffic, all by rendezvous" with shm 3 'eager_limit=0 single_copy=never' p2p_random 3
+test_case "random traffic, by single copy" with shm 3 'single_copy=always single_copy_min=1 eager_limit=8' p2p_random 6
 test_case "random traffic among more ranks than are watched" run_program shm 20 p2p_random 4
 test_case "random traffic over several connections" \
     launch tcp 3 --mca btl_tcp_links 2 reprise run "$BIN/p2p_random" 5
 on_both "scattered layouts" run_program 2 p2p_layouts
 on_both "floods" with 3 unexpected_limit=3m p2p_pressure
 on_both "threads" run_program 2 p2p_threads
-on_both "a message over 4 GiB" run_program 2 p2p_huge
+on_both "a message over 4 GiB" with 2 single_copy=never p2p_huge
+test_case "a message over 4 GiB by single copy" with shm 2 single_copy=always p2p_huge
 test_case "spawn and connect" run_program shm 2 p2p_spawn
 for call in nothing process_vm_readv memfd_create fallocate; do
     test_case "the kernel refuses $call" falls_back_quietly "$call"

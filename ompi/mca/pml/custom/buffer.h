@@ -5,7 +5,7 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 
-#include "ompi/mca/pml/custom/core/wire.h"
+#include "ompi/mca/pml/custom/core/courier.h"
 
 typedef struct {
     char *bytes; /* where the data lies, if there is no convertor */
@@ -15,13 +15,15 @@ typedef struct {
 
 typedef enum { CUSTOM_FOR_SEND, CUSTOM_FOR_RECEIVE } custom_direction_t;
 
+void custom_buffers_init(void);
+
 /* The slow halves of the inline functions below. */
-void custom_buffer_convert(custom_buffer_t *buffer, const void *address, size_t count,
+void custom_buffer_examine(custom_buffer_t *buffer, const void *address, size_t count,
                            ompi_datatype_t *datatype, custom_direction_t direction);
 void custom_buffer_drop_convertor(custom_buffer_t *buffer);
 size_t custom_buffer_pack(custom_buffer_t *buffer, void *to, size_t size);
-void custom_buffer_unpack(custom_buffer_t *buffer, const void *from, size_t size);
-void custom_buffer_refuse_device(const void *address);
+void custom_buffer_write_long(custom_buffer_t *buffer, size_t offset, const void *from,
+                              size_t size);
 
 /* Sets `bytes` and `length`, and returns whether they are all there is to know. */
 static inline bool custom_buffer_describe(custom_buffer_t *buffer, const void *address,
@@ -32,18 +34,14 @@ static inline bool custom_buffer_describe(custom_buffer_t *buffer, const void *a
     buffer->bytes = (char *) ((uintptr_t) address + (uintptr_t) type->true_lb);
     buffer->length = count * type->size;
     buffer->convertor = NULL;
-    if (OPAL_UNLIKELY(custom.device_buffers_possible) && 0 != buffer->length) {
-        custom_buffer_refuse_device(buffer->bytes);
-    }
-    return OPAL_LIKELY(0 != (type->flags & OPAL_DATATYPE_FLAG_NO_GAPS)) || 0 == buffer->length ||
-           (1 == count && 0 != (type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS));
+    return 0 != (type->flags & custom.plain_datatype_flag);
 }
 
 static inline void custom_buffer_open(custom_buffer_t *buffer, const void *address, size_t count,
                                       ompi_datatype_t *datatype, custom_direction_t direction)
 {
-    if (!custom_buffer_describe(buffer, address, count, datatype)) {
-        custom_buffer_convert(buffer, address, count, datatype, direction);
+    if (OPAL_UNLIKELY(!custom_buffer_describe(buffer, address, count, datatype))) {
+        custom_buffer_examine(buffer, address, count, datatype, direction);
     }
 }
 
@@ -78,13 +76,10 @@ static inline size_t custom_buffer_read(custom_buffer_t *buffer, size_t offset, 
 static inline void custom_buffer_write(custom_buffer_t *buffer, size_t offset, const void *from,
                                        size_t size)
 {
-    if (offset >= buffer->length) {
-        return;
-    }
-    size = custom_min(size, buffer->length - offset);
-    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
-        custom_buffer_unpack(buffer, from, size);
+    if (OPAL_LIKELY(size <= CUSTOM_TINY && offset + size <= buffer->length &&
+                    NULL == buffer->convertor)) {
+        custom_copy_tiny(buffer->bytes + offset, from, size);
     } else {
-        custom_copy(buffer->bytes + offset, from, size);
+        custom_buffer_write_long(buffer, offset, from, size);
     }
 }

@@ -14,6 +14,7 @@
 #include "ompi/mca/pml/custom/send.h"
 #include "ompi/mca/pml/custom/shm.h"
 #include "ompi/mca/pml/custom/start.h"
+#include "ompi/mca/pml/custom/wait.h"
 
 custom_state_t custom = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 
@@ -96,12 +97,14 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
         opal_set_using_threads(true);
     }
 
-    custom.device_buffers_possible = reprise_accelerator_is_on();
+    custom.warming = NULL;
+    custom_buffers_init();
     reprise_list_init(&custom.busy_peers);
     reprise_list_init(&custom.deferred);
     custom_peers_init();
     custom_contexts_init();
     custom_progress_init();
+    custom_waits_install();
     reprise_parts.pml = &contract;
     *priority = custom.parameters.priority;
     return &module;
@@ -113,7 +116,7 @@ static int component_finalize(void)
         custom_counters_print();
     }
     reprise_parts.pml = NULL;
-    custom_progress_finalize();
+    custom_waits_remove();
     custom_peers_silence();
     custom_contexts_finalize();
 

@@ -14,10 +14,12 @@
 /* Hidden declarations let the compiler reach our globals without the GOT. */
 #define CUSTOM_HIDDEN __attribute__((visibility("hidden")))
 
+typedef enum { CUSTOM_NEVER, CUSTOM_AUTO, CUSTOM_ALWAYS } custom_single_copy_t;
+
 typedef struct {
     int priority;
     bool shared_memory;
-    bool single_copy;
+    int single_copy; /* a custom_single_copy_t */
     bool report;
     unsigned dump_after;
     size_t eager_limit;
@@ -41,10 +43,12 @@ typedef struct {
 } custom_counters_t;
 
 typedef struct {
-    bool device_buffers_possible;
-    uint64_t watch_token;      /* for the next receive; see reprise_pml_t.watch_next_receive */
-    reprise_list_t busy_peers; /* those with packets that found no room */
-    reprise_list_t deferred;   /* requests whose end must run outside the lock */
+    /* A datatype with this flag needs no second look. None has it if buffers may be on a GPU. */
+    uint16_t plain_datatype_flag;
+    struct custom_peer *warming; /* whose ring an idle wait prepares for the next message */
+    uint64_t watch_token;        /* for the next receive; see reprise_pml_t.watch_next_receive */
+    reprise_list_t busy_peers;   /* those with packets that found no room */
+    reprise_list_t deferred;     /* requests whose end must run outside the lock */
     custom_counters_t counters;
     custom_parameters_t parameters;
     /* Recursive, because a BTL may call back from inside its send. */

@@ -152,6 +152,7 @@ static void settle(custom_message_t *message)
 static bool copy_once(custom_message_t *message, const custom_buffer_t *buffer)
 {
     if (0 == message->begin.address || NULL != buffer->convertor ||
+        !custom_shm_should_read(message->peer) ||
         !custom_shm_read(message->peer, buffer->bytes, message->begin.address, message->end)) {
         return false;
     }

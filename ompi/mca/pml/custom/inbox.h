@@ -43,6 +43,14 @@ bool custom_inboxes_prepare_to_sleep(void);
 void custom_inboxes_sleep(long nanoseconds);
 void custom_inboxes_resume_watching(void);
 
+/* Called with the lock. */
+static inline uint32_t custom_beat_pulse(void)
+{
+    const uint32_t pulse = custom_watch.door->pulse + 1;
+    __atomic_store_n(&custom_watch.door->pulse, pulse, __ATOMIC_RELAXED);
+    return pulse;
+}
+
 static inline bool custom_bell_is_rung(void)
 {
     return CUSTOM_BELL_RUNG == __atomic_load_n(&custom_watch.door->bell, __ATOMIC_RELAXED);

@@ -1,13 +1,16 @@
 #include "ompi/mca/pml/custom/outbound.h"
 
 #include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/put.h"
 #include "ompi/mca/pml/custom/recovery.h"
 
 enum {
     /* Longer messages gain nothing from sharing a packet. */
     LONGEST_BATCHED = 248,
-    LONGEST_BATCH = 1024,
+    LONGEST_BATCH = 512,
+    /* A long message takes longer pieces, so that it has about this many. */
+    PIECES = 16,
 };
 
 typedef struct {
@@ -36,10 +39,45 @@ static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most)
     return room;
 }
 
+static inline void knock_if_needed(custom_peer_t *peer)
+{
+    if (custom_shm_needs_knock(&peer->shm)) {
+        custom_shm_knock(&peer->shm);
+    }
+}
+
+bool custom_send_at_once(custom_peer_t *peer, custom_envelope_t envelope,
+                         const custom_buffer_t *buffer)
+{
+    if (NULL != buffer->convertor ||
+        !custom_send_shortcut(peer, envelope, buffer, CUSTOM_COURIER_MIN - 1)) {
+        return false;
+    }
+    knock_if_needed(peer);
+    return true;
+}
+
+/* Copies the send's next bytes, and returns how many. */
+static inline size_t fill(custom_peer_t *peer, custom_request_t *request, size_t offset, char *to,
+                          size_t size)
+{
+    custom_buffer_t *buffer = &request->buffer;
+    if (size < CUSTOM_COURIER_MIN || NULL != buffer->convertor ||
+        CUSTOM_ROUTE_RING != peer->route) {
+        return custom_buffer_read(buffer, offset, to, size);
+    }
+    custom_courier_write(&peer->shm.courier, to, buffer->bytes + offset, size);
+    peer->shm.courier.appetite = custom_min(buffer->length, peer->piece);
+    custom.warming = peer;
+    custom_beat_pulse();
+    return size;
+}
+
 static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, room_t room)
 {
     if (CUSTOM_ROUTE_RING == peer->route) {
-        custom_shm_publish(&peer->shm, packet, room.size);
+        custom_ring_publish(&peer->shm.writer, packet, room.size);
+        knock_if_needed(peer);
     } else {
         custom_btl_commit(peer, packet);
     }
@@ -99,15 +137,17 @@ bool custom_has_pending_sends(const custom_peer_t *peer)
 static bool write_data(custom_peer_t *peer, custom_request_t *request)
 {
     custom_send_t *send = &request->send;
+    const size_t piece = CUSTOM_ROUTE_RING != peer->route
+                             ? SIZE_MAX
+                             : custom_round_up(send->end / PIECES + 1, CUSTOM_RING_PIECE);
 
     while (send->offset < send->end) {
-        const size_t left = send->end - send->offset;
+        const size_t left = custom_min(send->end - send->offset, piece);
         const room_t room = reserve(peer, custom_min(left, CUSTOM_SMALLEST_PIECE), left);
         if (NULL == room.bytes) {
             return false;
         }
-        const size_t size =
-            custom_buffer_read(&request->buffer, send->offset, room.bytes, room.size);
+        const size_t size = fill(peer, request, send->offset, room.bytes, room.size);
         const custom_packet_t packet = {
             .token = send->receiver_token, .size = (uint32_t) size, .kind = CUSTOM_DATA};
         commit(peer, &packet, room);
@@ -141,7 +181,7 @@ static inline bool is_small(const custom_peer_t *peer, const custom_request_t *r
 
 static inline void write_whole(custom_peer_t *peer, custom_request_t *request, char *to)
 {
-    custom_buffer_read(&request->buffer, 0, to, request->buffer.length);
+    fill(peer, request, 0, to, request->buffer.length);
     peer->credit -= custom_charge(request->buffer.length);
     request->send.unmatched = false;
 }

@@ -7,6 +7,8 @@
 
 /* Every route takes a payload of this size, which is enough for any control packet or element. */
 enum { CUSTOM_SMALLEST_PIECE = 512 };
+/* Anything longer crosses a ring in pieces, so that the receiver's copy overlaps the sender's. */
+enum { CUSTOM_RING_PIECE = 4096 };
 
 /* Writes what it can, and leaves the peer in custom.busy_peers if more remains. Returns the number
  * of packets written. */
@@ -70,11 +72,14 @@ static inline void custom_send_enqueue(custom_request_t *request)
     custom.counters.messages_sent++;
 }
 
-/* Sends a short standard-mode message at once, with no request, if nothing is in the way. */
-static inline bool custom_send_shortcut(custom_peer_t *peer, custom_envelope_t envelope,
-                                        const void *data, size_t length)
+/* Writes a short standard-mode message to the ring at once, with no request, if nothing is in the
+ * way. The caller then knocks if need be. With `most` up to CUSTOM_TINY, this calls nothing. */
+__attribute__((always_inline)) static inline bool
+custom_send_shortcut(custom_peer_t *peer, custom_envelope_t envelope, const custom_buffer_t *buffer,
+                     size_t most)
 {
-    if (length >= peer->shortcut_limit || custom_charge(length) > peer->credit) {
+    const size_t length = buffer->length;
+    if (length > most || length >= peer->shortcut_limit || custom_charge(length) > peer->credit) {
         return false;
     }
     void *room = custom_ring_reserve(&peer->shm.writer, length);
@@ -83,10 +88,14 @@ static inline bool custom_send_shortcut(custom_peer_t *peer, custom_envelope_t e
     }
     const custom_packet_t packet = {
         .envelope = envelope, .size = (uint32_t) length, .kind = CUSTOM_EAGER};
-    custom_copy(room, data, length);
-    custom_shm_publish(&peer->shm, &packet, length);
+    custom_copy(room, buffer->bytes, length);
+    custom_ring_publish(&peer->shm.writer, &packet, length);
     peer->credit -= custom_charge(length);
     peer->next_number++;
     custom.counters.messages_sent++;
     return true;
 }
+
+/* The same for any buffer that is open, knock included. */
+bool custom_send_at_once(custom_peer_t *peer, custom_envelope_t envelope,
+                         const custom_buffer_t *buffer);

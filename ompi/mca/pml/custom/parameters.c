@@ -20,8 +20,6 @@ static const struct {
     {"ring_size", MCA_BASE_VAR_TYPE_SIZE_T, &custom.parameters.ring_size,
      "Bytes of payload that each ring holds, a power of two. 0 chooses from the cache size and the "
      "number of ranks on the node"},
-    {"single_copy", MCA_BASE_VAR_TYPE_BOOL, &custom.parameters.single_copy,
-     "Let a receiver read a large message straight from a sender on its node"},
     {"single_copy_min", MCA_BASE_VAR_TYPE_SIZE_T, &custom.parameters.single_copy_min,
      "Smallest message for a single copy, in bytes"},
     {"eager_limit", MCA_BASE_VAR_TYPE_SIZE_T, &custom.parameters.eager_limit,
@@ -57,12 +55,29 @@ static const struct {
     {"sleeps", &custom.counters.sleeps, "Times that a wait slept on an oversubscribed node"},
 };
 
+static void register_single_copy(const mca_base_component_t *component)
+{
+    static const mca_base_var_enum_value_t values[] = {
+        {CUSTOM_NEVER, "never"}, {CUSTOM_AUTO, "auto"}, {CUSTOM_ALWAYS, "always"}, {0, NULL}};
+    mca_base_var_enum_t *names = NULL;
+
+    if (OPAL_SUCCESS == mca_base_var_enum_create("single_copy", values, &names)) {
+        (void) mca_base_component_var_register(
+            component, "single_copy",
+            "When a receiver reads a large message straight from a sender on its node. auto does "
+            "if the sender is not polling; otherwise two copies at once are faster",
+            MCA_BASE_VAR_TYPE_INT, names, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
+            &custom.parameters.single_copy);
+        OBJ_RELEASE(names);
+    }
+}
+
 void custom_parameters_register(const mca_base_component_t *component)
 {
     custom.parameters = (custom_parameters_t){
         .priority = 100,
         .shared_memory = true,
-        .single_copy = true,
+        .single_copy = CUSTOM_AUTO,
         .single_copy_min = 64 << 10,
         .eager_limit = 64 << 10,
         .unexpected_limit = 64 << 20,
@@ -72,6 +87,7 @@ void custom_parameters_register(const mca_base_component_t *component)
                                                parameters[i].type, NULL, 0, 0, OPAL_INFO_LVL_4,
                                                MCA_BASE_VAR_SCOPE_READONLY, parameters[i].storage);
     }
+    register_single_copy(component);
     for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
         reprise_counter_register(component, counters[i].name, counters[i].help, counters[i].value);
     }

@@ -109,4 +109,7 @@ void custom_peer_connect(custom_peer_t *peer)
                       OPAL_NAME_PRINT(peer->proc->super.proc_name));
     }
     peer->eager_limit = custom_min(peer->piece, custom.parameters.eager_limit);
+    if (CUSTOM_ROUTE_RING == peer->route) {
+        peer->eager_limit = custom_min(peer->eager_limit, CUSTOM_RING_PIECE);
+    }
 }

@@ -5,7 +5,7 @@
 
 #include "ompi/proc/proc.h"
 
-#include "ompi/mca/pml/custom/core/ring.h"
+#include "ompi/mca/pml/custom/core/courier.h"
 
 typedef enum {
     CUSTOM_ROUTE_NONE, /* nothing has been sent yet */
@@ -18,6 +18,7 @@ typedef struct {
     custom_ring_writer_t writer;
     struct custom_lane *lane;
     struct custom_door *door;
+    custom_courier_t courier;
     size_t knocker; /* our place at that door */
     pid_t pid;      /* 0 unless we may read its memory */
 } custom_shm_link_t;

@@ -31,15 +31,13 @@ enum {
 
 /* Threads share these without the lock. A lost update only shifts a yield. */
 static struct {
-    unsigned turns, polls, calls;
+    unsigned turns, calls;
     unsigned idle; /* polls since anything happened */
-    unsigned host_waits;
+    int host_waits;
     unsigned patience;
     bool oversubscribed;
     time_t idle_since;
 } pace;
-
-static ompi_request_fns_t host;
 
 static inline unsigned bump(unsigned *counter)
 {
@@ -59,13 +57,17 @@ static inline int poll_transports(int budget)
         return 0;
     }
     int events = custom_read_rings(budget);
-    if (OPAL_UNLIKELY(0 == ++pace.polls % POLLS_PER_PATROL)) {
+    if (OPAL_UNLIKELY(0 == custom_beat_pulse() % POLLS_PER_PATROL)) {
         custom_inboxes_patrol();
     }
     if (custom_btl_traffic.in_use) {
         events += custom_btl_poll();
     }
     events += custom_pump_busy_peers();
+    if (OPAL_UNLIKELY(NULL != custom.warming) &&
+        !custom_courier_warm(&custom.warming->shm.courier, &custom.warming->shm.writer)) {
+        custom.warming = NULL;
+    }
 
     const bool deferred = !reprise_list_is_empty(&custom.deferred);
     custom_unlock();
@@ -176,6 +178,11 @@ void custom_wait_until_complete(const ompi_request_t *request)
     } while (!custom_is_complete(request));
 }
 
+void custom_bulk_wait_turn(void)
+{
+    turn(CUSTOM_READ_MANY);
+}
+
 void custom_poll_for_agent(void)
 {
     if (custom_btl_traffic.in_use && 0 == bump(&pace.calls) % CALLS_PER_BTL_TURN) {
@@ -188,45 +195,9 @@ void custom_poll_for_agent(void)
     reprise_agent_serve();
 }
 
-static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+void custom_note_host_wait(int change)
 {
-    custom_wait_for(*request);
-    custom_serve_agent();
-    return host.req_wait(request, status);
-}
-
-static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
-{
-    for (size_t i = 0; i < count; i++) {
-        while (!custom_is_complete(requests[i]) &&
-               OMPI_REQUEST_INACTIVE != requests[i]->req_state) {
-            turn(CUSTOM_READ_MANY);
-        }
-    }
-    custom_serve_agent();
-    return host.req_wait_all(count, requests, statuses);
-}
-
-/* Open MPI's own waits for any or some do not rescan the array, so they stay; custom_progress
- * rests on their behalf. */
-static int wait_any(size_t count, ompi_request_t **requests, int *index,
-                    ompi_status_public_t *status)
-{
-    __atomic_add_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
-    const int result = host.req_wait_any(count, requests, index, status);
-    __atomic_sub_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
-    custom_serve_agent();
-    return result;
-}
-
-static int wait_some(size_t count, ompi_request_t **requests, int *done, int *indices,
-                     ompi_status_public_t *statuses)
-{
-    __atomic_add_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
-    const int result = host.req_wait_some(count, requests, done, indices, statuses);
-    __atomic_sub_fetch(&pace.host_waits, 1, __ATOMIC_RELAXED);
-    custom_serve_agent();
-    return result;
+    __atomic_add_fetch(&pace.host_waits, change, __ATOMIC_RELAXED);
 }
 
 void custom_progress_init(void)
@@ -235,14 +206,4 @@ void custom_progress_init(void)
     pace.patience = pace.oversubscribed    ? 0
                     : opal_using_threads() ? PATIENCE_WITH_THREADS
                                            : PATIENCE;
-    host = ompi_request_functions;
-    ompi_request_functions.req_wait = wait_one;
-    ompi_request_functions.req_wait_all = wait_all;
-    ompi_request_functions.req_wait_any = wait_any;
-    ompi_request_functions.req_wait_some = wait_some;
-}
-
-void custom_progress_finalize(void)
-{
-    ompi_request_functions = host;
 }

@@ -3,15 +3,17 @@
 
 #include "ompi/mca/pml/custom/request.h"
 
-/* Also puts faster waits in ompi_request_functions, until custom_progress_finalize. */
 void custom_progress_init(void);
-void custom_progress_finalize(void);
 
 /* The callback for opal_progress. */
 int custom_progress(void);
 /* As in reprise_pml_t. */
 int custom_poll(void);
 void custom_wait_turn(void);
+/* The same, for a wait that expects many messages. */
+void custom_bulk_wait_turn(void);
+/* Counts threads into and out of Open MPI's own waits, on whose behalf custom_progress rests. */
+void custom_note_host_wait(int change);
 
 /* The slow halves of the inline functions below. */
 void custom_wait_until_complete(const ompi_request_t *request);

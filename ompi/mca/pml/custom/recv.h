@@ -17,7 +17,7 @@ int custom_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_m
                   ompi_request_t **handle);
 
 /* An active receive takes its unexpected message, or joins the posted queue. */
-static inline void custom_receive_post(custom_request_t *request)
+__attribute__((always_inline)) static inline void custom_receive_post(custom_request_t *request)
 {
     custom_receive_t *receive = &request->receive;
     custom_matcher_t *matcher = &receive->context->matcher;

@@ -7,30 +7,37 @@
 #include "ompi/mca/pml/custom/progress.h"
 #include "ompi/mca/pml/custom/start.h"
 
-__attribute__((always_inline)) static inline bool
-try_shortcut(const void *address, size_t count, const ompi_datatype_t *datatype, int destination,
-             int tag, mca_pml_base_send_mode_t mode, const ompi_communicator_t *comm)
+/* The commonest send, in a form that lets the compiler save no registers. Returns the peer, if it
+ * was sent. */
+__attribute__((always_inline)) static inline custom_peer_t *
+try_tiny(const void *address, size_t count, const ompi_datatype_t *datatype, int destination,
+         int tag, mca_pml_base_send_mode_t mode, const ompi_communicator_t *comm)
 {
     custom_buffer_t buffer;
-    if (MCA_PML_BASE_SEND_SYNCHRONOUS == mode ||
+    if (opal_using_threads() || MCA_PML_BASE_SEND_SYNCHRONOUS == mode ||
         !custom_buffer_describe(&buffer, address, count, datatype)) {
-        return false;
+        return NULL;
     }
-    custom_lock();
     custom_peer_t *peer = comm->c_pml_comm->peers[destination];
-    const bool sent = NULL != peer && custom_send_shortcut(peer, custom_envelope(comm, tag),
-                                                           buffer.bytes, buffer.length);
-    custom_unlock();
-    return sent;
+    return NULL != peer &&
+                   custom_send_shortcut(peer, custom_envelope(comm, tag), &buffer, CUSTOM_TINY)
+               ? peer
+               : NULL;
 }
 
-static void prepare(custom_request_t *request, const void *address, size_t count,
-                    ompi_datatype_t *datatype, int destination, int tag,
-                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+__attribute__((noinline)) static int follow_up(custom_peer_t *peer)
 {
-    custom_buffer_open(&request->buffer, address, count, datatype, CUSTOM_FOR_SEND);
-    custom_send_prepare(request, custom_context_peer(comm->c_pml_comm, destination),
-                        custom_envelope(comm, tag), MCA_PML_BASE_SEND_SYNCHRONOUS == mode);
+    if (custom_shm_needs_knock(&peer->shm)) {
+        custom_shm_knock(&peer->shm);
+    }
+    custom_serve_agent();
+    return OMPI_SUCCESS;
+}
+
+static inline int after_tiny(custom_peer_t *peer)
+{
+    return custom_shm_needs_knock(&peer->shm) || NULL != reprise_parts.agent ? follow_up(peer)
+                                                                             : OMPI_SUCCESS;
 }
 
 static void fire(custom_request_t *request)
@@ -68,82 +75,84 @@ int custom_send_buffered(custom_peer_t *peer, custom_envelope_t envelope, custom
     return OMPI_SUCCESS;
 }
 
-static int bsend(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
-                 int tag, ompi_communicator_t *comm)
+/* Sends with no request of the caller's, if the mode and the moment allow. Called with the lock,
+ * and drops it if it returns true. */
+static inline bool send_without_request(custom_peer_t *peer, custom_envelope_t envelope,
+                                        custom_buffer_t *buffer, mca_pml_base_send_mode_t mode,
+                                        int *status)
 {
-    custom_buffer_t buffer;
+    const bool sent =
+        MCA_PML_BASE_SEND_SYNCHRONOUS != mode && custom_send_at_once(peer, envelope, buffer);
+    if (!sent && MCA_PML_BASE_SEND_BUFFERED != mode) {
+        return false;
+    }
+    custom_unlock();
+    if (!sent) {
+        *status = custom_send_buffered(peer, envelope, buffer);
+        custom_buffer_close(buffer);
+    }
+    return true;
+}
 
+/* It blocks if `handle` is NULL. */
+__attribute__((noinline)) static int send_any(const void *address, size_t count,
+                                              ompi_datatype_t *datatype, int destination, int tag,
+                                              mca_pml_base_send_mode_t mode,
+                                              ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    const custom_envelope_t envelope = custom_envelope(comm, tag);
+    int status = OMPI_SUCCESS;
+    custom_request_t own;
+
+    custom_buffer_open(&own.buffer, address, count, datatype, CUSTOM_FOR_SEND);
     custom_lock();
     custom_peer_t *peer = custom_context_peer(comm->c_pml_comm, destination);
-    custom_unlock();
-    custom_buffer_open(&buffer, address, count, datatype, CUSTOM_FOR_SEND);
-    const int status = custom_send_buffered(peer, custom_envelope(comm, tag), &buffer);
-    custom_buffer_close(&buffer);
-    return status;
-}
-
-__attribute__((noinline)) static int send_by_request(const void *address, size_t count,
-                                                     ompi_datatype_t *datatype, int destination,
-                                                     int tag, mca_pml_base_send_mode_t mode,
-                                                     ompi_communicator_t *comm)
-{
-    custom_request_t request;
-
-    if (MCA_PML_BASE_SEND_BUFFERED == mode) {
-        return bsend(address, count, datatype, destination, tag, comm);
-    }
-    custom_lock();
-    prepare(&request, address, count, datatype, destination, tag, mode, comm);
-    custom_request_activate_blocking(&request, CUSTOM_FOR_SEND);
-    fire(&request);
-    custom_unlock();
-    custom_wait_for(&request.super);
-    custom_buffer_close(&request.buffer);
-    return OMPI_SUCCESS;
-}
-
-int custom_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
-                int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
-{
-    int status = OMPI_SUCCESS;
-    if (!try_shortcut(address, count, datatype, destination, tag, mode, comm)) {
-        status = send_by_request(address, count, datatype, destination, tag, mode, comm);
+    if (!send_without_request(peer, envelope, &own.buffer, mode, &status)) {
+        custom_request_t *request = &own;
+        if (NULL == handle) {
+            custom_request_activate_blocking(request, CUSTOM_FOR_SEND);
+        } else {
+            request = custom_request_new(comm, CUSTOM_FOR_SEND, false);
+            request->buffer = own.buffer;
+            custom_request_activate(request);
+            *handle = &request->super;
+        }
+        custom_send_prepare(request, peer, envelope, MCA_PML_BASE_SEND_SYNCHRONOUS == mode);
+        fire(request);
+        custom_unlock();
+        if (NULL == handle) {
+            custom_wait_for(&own.super);
+            custom_buffer_close(&own.buffer);
+        }
     }
     custom_serve_agent();
     return status;
 }
 
-__attribute__((noinline)) static int isend_by_request(const void *address, size_t count,
-                                                      ompi_datatype_t *datatype, int destination,
-                                                      int tag, mca_pml_base_send_mode_t mode,
-                                                      ompi_communicator_t *comm,
-                                                      ompi_request_t **handle)
+__attribute__((noinline)) static int send_blocking(const void *address, size_t count,
+                                                   ompi_datatype_t *datatype, int destination,
+                                                   int tag, mca_pml_base_send_mode_t mode,
+                                                   ompi_communicator_t *comm)
 {
-    if (MCA_PML_BASE_SEND_BUFFERED == mode) {
-        return bsend(address, count, datatype, destination, tag, comm);
-    }
-    custom_lock();
-    custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_SEND, false);
-    prepare(request, address, count, datatype, destination, tag, mode, comm);
-    custom_request_activate(request);
-    fire(request);
-    custom_unlock();
-    *handle = &request->super;
-    return OMPI_SUCCESS;
+    return send_any(address, count, datatype, destination, tag, mode, comm, NULL);
+}
+
+int custom_send(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
+                int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    custom_peer_t *peer = try_tiny(address, count, datatype, destination, tag, mode, comm);
+    return NULL != peer ? after_tiny(peer)
+                        : send_blocking(address, count, datatype, destination, tag, mode, comm);
 }
 
 int custom_isend(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
                  int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                  ompi_request_t **handle)
 {
-    int status = OMPI_SUCCESS;
-
     *handle = &ompi_request_empty;
-    if (!try_shortcut(address, count, datatype, destination, tag, mode, comm)) {
-        status = isend_by_request(address, count, datatype, destination, tag, mode, comm, handle);
-    }
-    custom_serve_agent();
-    return status;
+    custom_peer_t *peer = try_tiny(address, count, datatype, destination, tag, mode, comm);
+    return NULL != peer ? after_tiny(peer)
+                        : send_any(address, count, datatype, destination, tag, mode, comm, handle);
 }
 
 int custom_isend_init(const void *address, size_t count, ompi_datatype_t *datatype, int destination,
@@ -152,7 +161,9 @@ int custom_isend_init(const void *address, size_t count, ompi_datatype_t *dataty
 {
     custom_lock();
     custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_SEND, true);
-    prepare(request, address, count, datatype, destination, tag, mode, comm);
+    custom_buffer_open(&request->buffer, address, count, datatype, CUSTOM_FOR_SEND);
+    custom_send_prepare(request, custom_context_peer(comm->c_pml_comm, destination),
+                        custom_envelope(comm, tag), MCA_PML_BASE_SEND_SYNCHRONOUS == mode);
     request->send.buffered = MCA_PML_BASE_SEND_BUFFERED == mode;
     request->super.req_start = custom_start;
     request->super.req_status = ompi_status_empty;

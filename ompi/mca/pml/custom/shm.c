@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "ompi/mca/common/reprise/modex.h"
@@ -20,8 +21,8 @@
 enum {
     /* With many ranks on a node, rings shrink so that one rank's spill areas take about this. */
     SPILL_BUDGET = 4 << 20,
-    /* Short enough for the receiver's copy to overlap the sender's. */
-    LONGEST_PIECE = 8 << 10,
+    /* Time for a sender to get from its send to its wait, or to copy one piece. */
+    PULSE_PATIENCE_NS = 4000,
 };
 
 /* What a peer needs to open a segment. */
@@ -152,7 +153,7 @@ void custom_shm_init(bool wanted)
         custom_inboxes_init((custom_door_t *) segment, segment + door_size(own.lanes), own.lanes,
                             lane_size(own.spill_size), own.spill_size);
         /* Where Yama is on, this lets in the launcher's other children, and nobody else. */
-        if (custom.parameters.single_copy) {
+        if (CUSTOM_NEVER != custom.parameters.single_copy) {
             (void) prctl(PR_SET_PTRACER, getppid());
         }
     } else {
@@ -223,11 +224,11 @@ bool custom_shm_connect(custom_peer_t *peer)
             return false;
         }
         link->lane->writer_name = custom_name_of(ompi_proc_local());
-        link->pid = custom.parameters.single_copy ? address.pid : 0;
+        link->pid = CUSTOM_NEVER == custom.parameters.single_copy ? 0 : address.pid;
         custom.counters.shm_peers++;
     }
     link->writer = custom_ring_writer(custom_lane_ring(link->lane), address.spill_size);
-    peer->piece = custom_min(address.spill_size / CUSTOM_RING_PARTS, LONGEST_PIECE);
+    peer->piece = address.spill_size / CUSTOM_RING_PARTS;
     return true;
 }
 
@@ -259,6 +260,34 @@ void custom_shm_knock(const custom_shm_link_t *link)
     }
 }
 
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Streaming lets two cores copy at once, which beats the kernel's one copy. But it stands still
+ * while the sender computes, or has no processor. */
+bool custom_shm_should_read(const custom_peer_t *peer)
+{
+    if (peer->proc == ompi_proc_local()) {
+        return true;
+    }
+    if (0 == peer->shm.pid || CUSTOM_ALWAYS == custom.parameters.single_copy) {
+        return 0 != peer->shm.pid;
+    }
+    const uint32_t *pulse = &peer->shm.door->pulse;
+    const uint32_t first = __atomic_load_n(pulse, __ATOMIC_RELAXED);
+    const int64_t deadline = now_ns() + PULSE_PATIENCE_NS;
+    while (first == __atomic_load_n(pulse, __ATOMIC_RELAXED)) {
+        if (now_ns() > deadline) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool custom_shm_read(custom_peer_t *peer, void *to, uint64_t from, size_t length)
 {
     if (peer->proc == ompi_proc_local()) {
@@ -269,8 +298,7 @@ bool custom_shm_read(custom_peer_t *peer, void *to, uint64_t from, size_t length
     for (size_t done = 0; done < length;) {
         const struct iovec here = {(char *) to + done, length - done};
         const struct iovec there = {custom_token_record(from + done), length - done};
-        const ssize_t moved =
-            0 == peer->shm.pid ? -1 : process_vm_readv(peer->shm.pid, &here, 1, &there, 1, 0);
+        const ssize_t moved = process_vm_readv(peer->shm.pid, &here, 1, &there, 1, 0);
         if (moved <= 0) {
             peer->shm.pid = 0;
             return false;

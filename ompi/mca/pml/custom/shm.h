@@ -18,8 +18,9 @@ typedef enum { CUSTOM_BELL_QUIET, CUSTOM_BELL_RUNG, CUSTOM_BELL_ASLEEP } custom_
 typedef enum { CUSTOM_UNUSED, CUSTOM_KNOCKED, CUSTOM_ANSWERED } custom_knock_t;
 
 typedef struct custom_door {
-    uint32_t bell;                                /* a custom_bell_t, and a futex */
-    _Alignas(CUSTOM_CACHE_LINE) uint8_t knocks[]; /* a custom_knock_t for each lane */
+    uint32_t bell;                                    /* a custom_bell_t, and a futex */
+    _Alignas(2 * CUSTOM_CACHE_LINE) uint32_t pulse;   /* changes while the owner polls */
+    _Alignas(2 * CUSTOM_CACHE_LINE) uint8_t knocks[]; /* a custom_knock_t for each lane */
 } custom_door_t;
 
 /* The ring follows. */
@@ -47,16 +48,14 @@ void custom_shm_disconnect(custom_peer_t *peer);
 
 void custom_shm_knock(const custom_shm_link_t *link);
 
-static inline void custom_shm_publish(custom_shm_link_t *link, const custom_packet_t *packet,
-                                      size_t reserved)
+/* Follows each publish. With no fence between the two, this can miss that the owner has just
+ * stopped watching; custom_inboxes_patrol makes up for that. */
+static inline bool custom_shm_needs_knock(const custom_shm_link_t *link)
 {
-    custom_ring_publish(&link->writer, packet, reserved);
-    /* With no fence here, this can miss that the owner has just stopped watching. The owner makes
-     * up for that: see custom_inboxes_patrol. */
-    if (OPAL_UNLIKELY(0 == __atomic_load_n(&link->lane->watched, __ATOMIC_RELAXED))) {
-        custom_shm_knock(link);
-    }
+    return OPAL_UNLIKELY(0 == __atomic_load_n(&link->lane->watched, __ATOMIC_RELAXED));
 }
 
+/* Whether to read a large message straight from the peer, rather than have it streamed. */
+bool custom_shm_should_read(const custom_peer_t *peer);
 /* Reads the peer's memory in one copy. After a refusal it returns false, now and from then on. */
 bool custom_shm_read(custom_peer_t *peer, void *to, uint64_t from, size_t length);

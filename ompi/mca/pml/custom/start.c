@@ -7,9 +7,8 @@
 
 static inline bool try_shortcut(custom_request_t *request)
 {
-    return 0 == request->send.flags && NULL == request->buffer.convertor &&
-           custom_send_shortcut(request->send.peer, request->send.envelope, request->buffer.bytes,
-                                request->buffer.length);
+    return 0 == request->send.flags &&
+           custom_send_at_once(request->send.peer, request->send.envelope, &request->buffer);
 }
 
 /* MPI_Startall ignores what we return, so the request carries any error too. */

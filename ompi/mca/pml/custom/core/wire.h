@@ -106,14 +106,38 @@ static inline void *custom_token_record(uint64_t token)
     return (void *) (uintptr_t) token;
 }
 
-/* memcpy that saves the call for a word or two, and accepts NULL with a length of 0. */
+enum { CUSTOM_TINY = 40 };
+
+/* Copies from `chunk` to twice as many bytes, with two moves that may overlap. */
+static inline void custom_copy_ends(char *to, const char *from, size_t length, size_t chunk)
+{
+    memcpy(to, from, chunk);
+    memcpy(to + length - chunk, from + length - chunk, chunk);
+}
+
+/* Up to CUSTOM_TINY bytes, without a call. */
+__attribute__((always_inline)) static inline void custom_copy_tiny(char *to, const char *from,
+                                                                   size_t length)
+{
+    if (length - 8 <= 8) {
+        custom_copy_ends(to, from, length, 8);
+    } else if (length > 16) {
+        custom_copy_ends(to, from, length, 16);
+        memcpy(to + length / 2 - 4, from + length / 2 - 4, 8);
+    } else if (length >= 4) {
+        custom_copy_ends(to, from, length, 4);
+    } else if (0 != length) {
+        custom_copy_ends(to, from, length, 1);
+        to[length / 2] = from[length / 2];
+    }
+}
+
+/* memcpy that is quick for a few words, and accepts NULL with a length of 0. */
 static inline void custom_copy(void *to, const void *from, size_t length)
 {
-    const size_t word = sizeof(uint64_t);
-    if (length - word <= word) {
-        memcpy(to, from, word);
-        memcpy((char *) to + length - word, (const char *) from + length - word, word);
-    } else if (0 != length) {
+    if (length <= CUSTOM_TINY) {
+        custom_copy_tiny(to, from, length);
+    } else {
         memcpy(to, from, length);
     }
 }

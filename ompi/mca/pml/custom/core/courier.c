@@ -1,0 +1,116 @@
+#include "ompi/mca/pml/custom/core/courier.h"
+
+enum { COPIES_PER_TRIAL = 61, GREATEST_LEAD = 2, LINES_PER_WARMING = 4 };
+
+#if defined(__x86_64__)
+
+#include <x86intrin.h>
+
+#define CAN_PREFETCH_TO_WRITE __attribute__((target("prfchw")))
+
+/* memcpy would use `rep movsb` here, which is slow on lines that another core holds. */
+__attribute__((target("avx2"))) static void copy_lines_wide(char *to, const char *from, size_t size)
+{
+    for (size_t i = 0; i < size; i += CUSTOM_CACHE_LINE) {
+        const __m256i low = _mm256_loadu_si256((const __m256i *) (from + i));
+        const __m256i high = _mm256_loadu_si256((const __m256i *) (from + i) + 1);
+        _mm256_storeu_si256((__m256i *) (to + i), low);
+        _mm256_storeu_si256((__m256i *) (to + i) + 1, high);
+    }
+}
+
+static void copy_ordinary(char *to, const char *from, size_t size)
+{
+    const size_t lines = __builtin_cpu_supports("avx2") ? size - size % CUSTOM_CACHE_LINE : 0;
+    if (0 != lines) {
+        copy_lines_wide(to, from, lines);
+    }
+    custom_copy(to + lines, from + lines, size - lines);
+}
+
+static void copy_bypassing(char *to, const char *from, size_t size)
+{
+    const size_t lines = size - size % CUSTOM_CACHE_LINE;
+    for (size_t i = 0; i < lines; i += CUSTOM_CACHE_LINE) {
+#pragma GCC unroll 4
+        for (size_t part = 0; part < CUSTOM_CACHE_LINE / sizeof(__m128i); part++) {
+            _mm_stream_si128((__m128i *) (to + i) + part,
+                             _mm_loadu_si128((const __m128i *) (from + i) + part));
+        }
+    }
+    custom_copy(to + lines, from + lines, size - lines);
+    /* These stores are not ordered by the release in custom_ring_publish without this. */
+    _mm_sfence();
+}
+
+/* In cycles for each KiB. */
+static uint64_t cost_of(void (*copy)(char *, const char *, size_t), void *to, const void *from,
+                        size_t size)
+{
+    _mm_mfence();
+    const uint64_t start = __rdtsc();
+    copy(to, from, size);
+    _mm_mfence();
+    return (__rdtsc() - start) * 1024 / size;
+}
+
+void custom_courier_write(custom_courier_t *courier, void *to, const void *from, size_t size)
+{
+    const unsigned phase = courier->copies++ % COPIES_PER_TRIAL;
+
+    if (COPIES_PER_TRIAL - 2 == phase) {
+        courier->trial_cost = cost_of(copy_ordinary, to, from, size);
+    } else if (COPIES_PER_TRIAL - 1 == phase) {
+        /* Bypassing must win clearly, since it also sends the reader to memory. */
+        const bool won = 4 * courier->trial_cost > 5 * cost_of(copy_bypassing, to, from, size);
+        if (won ? courier->lead < GREATEST_LEAD : courier->lead > -GREATEST_LEAD) {
+            courier->lead += won ? 1 : -1;
+        }
+    } else if (courier->lead > 0) {
+        copy_bypassing(to, from, size);
+    } else {
+        copy_ordinary(to, from, size);
+    }
+}
+
+void custom_courier_read(void *to, const void *from, size_t size)
+{
+    copy_ordinary(to, from, size);
+}
+
+#else
+
+#define CAN_PREFETCH_TO_WRITE
+
+void custom_courier_write(custom_courier_t *courier, void *to, const void *from, size_t size)
+{
+    (void) courier;
+    memcpy(to, from, size);
+}
+
+void custom_courier_read(void *to, const void *from, size_t size)
+{
+    memcpy(to, from, size);
+}
+
+#endif
+
+CAN_PREFETCH_TO_WRITE bool custom_courier_warm(custom_courier_t *courier,
+                                               const custom_ring_writer_t *writer)
+{
+    const uint64_t end = custom_min(writer->spill + courier->appetite, writer->spill_limit);
+    /* Warm lines would make ordinary stores look better than they are. */
+    const bool trial_is_near = courier->copies % COPIES_PER_TRIAL >= COPIES_PER_TRIAL - 10;
+
+    if (courier->lead > 0 || trial_is_near) {
+        return false;
+    }
+    if (courier->warm < writer->spill) {
+        courier->warm = writer->spill;
+    }
+    for (int line = 0; line < LINES_PER_WARMING && courier->warm < end; line++) {
+        __builtin_prefetch(writer->ring->spill + (courier->warm & (writer->spill_size - 1)), 1);
+        courier->warm += CUSTOM_CACHE_LINE;
+    }
+    return courier->warm < end;
+}
