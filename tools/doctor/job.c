@@ -95,7 +95,7 @@ static bool report_plain_run(bool data_arrived)
     well &= report_component("pml/custom", "pml_custom_");
     well &= report_component("osc/pt2pt", "osc_pt2pt_");
     report("shared memory", counted("pml_custom_shm_peers"), "usable",
-           "not used, which is slower: see the btl parameter, and the room in /dev/shm");
+           "not used, which is slower: see the btl parameter, and whether /proc is mounted");
     report("single copy", counted("pml_custom_single_copies"), "usable",
            "not used, so large messages are copied twice: it needs shared memory and "
            "process_vm_readv");
@@ -105,6 +105,8 @@ static bool report_plain_run(bool data_arrived)
 int main(int argc, char **argv)
 {
     int level = MPI_THREAD_SINGLE;
+    /* Left to choose, the PML streams from a sender that is waiting. */
+    setenv("OMPI_MCA_pml_custom_single_copy", "always", 0);
     MPI_Init(&argc, &argv);
     MPI_T_init_thread(level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

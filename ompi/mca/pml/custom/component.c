@@ -71,15 +71,19 @@ static const reprise_pml_t contract = {
 
 static int component_register(void)
 {
-    custom_selection_hide_stock_logger();
     custom_parameters_register(&mca_pml_custom_component.pmlm_version);
+    return OMPI_SUCCESS;
+}
+
+static int component_open(void)
+{
+    custom_selection_admit_osc();
     return OMPI_SUCCESS;
 }
 
 static mca_pml_base_module_t *component_init(int *priority, bool progress_threads, bool mpi_threads)
 {
     custom_parameters_check();
-    custom_selection_read();
     if (reprise_ulfm_is_on()) {
         reprise_fatal("pml/custom does not support ULFM. Leave out --with-ft, and use `reprise "
                       "protect` to survive failures; or use --mca pml ob1.");
@@ -135,6 +139,7 @@ mca_pml_base_component_t mca_pml_custom_component = {
             .mca_component_name = "custom",
             MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                   OMPI_RELEASE_VERSION),
+            .mca_open_component = component_open,
             .mca_register_component_params = component_register,
         },
     .pmlm_init = component_init,

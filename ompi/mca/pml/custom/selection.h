@@ -1,12 +1,10 @@
-/* Makes sure that a user who asks for logging gets ours, or an error. */
+/* Makes sure that a user who selects this PML gets the rest of Reprise as they meant, or an error.
+ */
 #pragma once
 
-/* Before the vprotocol framework opens: Open MPI 5 has its own pessimist built in, which would win
- * over ours. */
-void custom_selection_hide_stock_logger(void);
-
-/* Once the PMLs are open. */
-void custom_selection_read(void);
+/* Before the osc framework opens. Debian excludes osc/pt2pt for everyone, meaning the stock one;
+ * this lifts such an exclusion, unless it is the user's own. */
+void custom_selection_admit_osc(void);
 
 /* Once the PML is enabled: ends the job if logging was asked for and is not running. */
 void custom_selection_check_logger(void);
