@@ -33,9 +33,11 @@ AC_DEFUN([_REPRISE_USE_OPEN_MPI], [
     MPI_CFLAGS=`$MPICC --showme:compile | _REPRISE_AS_SYSTEM_HEADERS`
     MPI_LIBS=`$MPICC --showme:link`
 
-    dnl An Open MPI that brought its own PMIx or hwloc must not be mixed with the system's.
+    dnl An Open MPI that brought its own PMIx or hwloc must not be mixed with the system's. 4.1
+    dnl hides its own, though it leaves a pmix.pc that describes nothing.
     for reprise_dir in `$MPICC --showme:libdirs`; do
-        PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$reprise_dir/pkgconfig
+        AS_IF([test "$OMPI_SERIES" != 4.1],
+              [PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$reprise_dir/pkgconfig])
     done
     export PKG_CONFIG_PATH
 ])
