@@ -115,20 +115,16 @@ static void faults_follow_the_list_and_then_the_seed(void **unused)
 {
     static const char *const bad[] = {"4:1", "1", "1:", "-1:5", "1:5x", "1:5,,2:1", "1:exits"};
     const faults_t faults = {"1:50,0:7,1:finalize", 100, 3};
-    uint64_t event = 0;
 
     (void) unused;
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
         assert_false(faults_list_is_valid(bad[i], 4));
     }
     assert_true(faults_list_is_valid(faults.list, 2));
-    assert_int_equal(50, faults_next(&faults, 1, 0, 0));
-    assert_int_equal(FAULT_IN_FINALIZE, faults_next(&faults, 1, 1, 50));
-    assert_int_equal(FAULT_NEVER, faults_next(&(faults_t){faults.list, 0, 0}, 0, 1, 7));
-    for (uint64_t passed = 0; passed < 10000; passed++) {
-        event = faults_next(&faults, 2, passed, event);
-    }
-    assert_in_range(event, 950000, 1050000);
+    assert_int_equal(50, faults_next(&faults, 1, 0));
+    assert_int_equal(FAULT_IN_FINALIZE, faults_next(&faults, 1, 1));
+    assert_int_equal(FAULT_NEVER, faults_next(&(faults_t){faults.list, 0, 0}, 0, 1));
+    assert_in_range(faults_next(&faults, 2, 10000), 950000, 1050000);
 }
 
 static void records_of_failures_are_read_back(void **unused)

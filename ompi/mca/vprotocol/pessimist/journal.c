@@ -191,9 +191,13 @@ const event_t *journal_peek(void)
 /* Catches up with what comes before a call, and then checks or notes the call. */
 static bool pass(event_t call)
 {
+    const bool is_outermost = 0 == journal.depth && 0 == journal.holds;
+    if (is_outermost && pessimist_protects()) {
+        recovery_note_call();
+    }
     offer_safe_point(0);
     replay_due_steps();
-    if (0 == journal.depth && 0 == journal.holds) {
+    if (is_outermost) {
         comms_sweep(SWEEP_AT_CALL);
     }
 

@@ -27,6 +27,7 @@ static struct {
     bool busy;       /* with letters or a snapshot; both can reach progress */
     bool recovering; /* not yet as far as an earlier incarnation */
     bool finished;   /* in MPI_Finalize, whose snapshot must be the last */
+    uint64_t calls;
     uint64_t restarted_at;
     uint64_t next_fault;
     uint64_t next_stop; /* the event from which safe points have more to do */
@@ -42,7 +43,7 @@ static void plan_next_fault(void)
     const faults_t faults = {recovery_settings.kill_at, recovery_settings.kill_every,
                              recovery_settings.seed};
     rank.next_fault =
-        faults_next(&faults, worker_family.rank, rank.page->faults_passed, rank.page->furthest);
+        faults_next(&faults, worker_family.rank, rank.page->faults_passed);
     plan_next_stop();
 }
 
@@ -79,6 +80,7 @@ static void restart(void)
 {
     rank.recovering = true;
     rank.restarted_at = rank.page->event;
+    rank.page->calls = rank.calls;
     peers_leave_all();
     rollback_restart();
     if (!rank.page->released) {
@@ -123,7 +125,7 @@ static void attend(uint64_t event)
     if (!rank.recovering && rank.page->snapshot_wanted && SNAPSHOT_TAKEN == take_snapshot(true)) {
         trim_after_snapshot();
     }
-    if (rank.recovering && event >= rank.page->furthest) {
+    if (rank.recovering && rank.calls >= rank.page->most_calls) {
         undo_catch_up();
         if (!rollback_is_replaying()) {
             catch_up(event);
@@ -133,6 +135,13 @@ static void attend(uint64_t event)
         worker_die();
     }
     plan_next_stop();
+}
+
+void recovery_note_call(void)
+{
+    if (NULL != rank.page) {
+        atomic_store_explicit(&rank.page->calls, ++rank.calls, memory_order_relaxed);
+    }
 }
 
 void recovery_safe_point(uint64_t event)

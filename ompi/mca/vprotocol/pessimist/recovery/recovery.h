@@ -17,6 +17,10 @@ void recovery_publish(void);
  * `directory` is open and the PML has added MPI_COMM_WORLD. It is a safe point. */
 void recovery_start(const char *directory);
 
+/* The program has entered another call. Unlike the replay clock at a safe point, their number does
+ * not depend on how long any call waited. */
+void recovery_note_call(void);
+
 /* A place where the rank may take a snapshot. A restarted rank returns from the same call a second
  * time, replaying, so no caller up the stack may rely on having seen that it was recording. `event`
  * is the replay clock. */

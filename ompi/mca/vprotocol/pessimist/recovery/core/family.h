@@ -18,11 +18,12 @@ typedef struct {
     atomic_bool released; /* every rank is in MPI_Finalize */
     atomic_uint incarnation;
     _Atomic uint64_t snapshots;
-    _Atomic uint64_t furthest; /* the highest `event` at which an incarnation died */
+    _Atomic uint64_t most_calls; /* that a dead incarnation had entered */
 
     /* Written by the worker. */
     _Atomic pid_t worker;   /* 0 during a restart */
     _Atomic uint64_t event; /* the replay clock at the latest safe point */
+    _Atomic uint64_t calls; /* that it has entered */
     _Atomic uint64_t events_replayed;
     _Atomic uint64_t snapshot_begun; /* a time */
     _Atomic uint64_t killed_at;     /* the time of an injected fault, or 0 */

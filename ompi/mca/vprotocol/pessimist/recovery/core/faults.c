@@ -54,7 +54,7 @@ bool faults_list_is_valid(const char *list, int size)
     return true;
 }
 
-uint64_t faults_next(const faults_t *faults, int rank, uint64_t passed, uint64_t event)
+uint64_t faults_next(const faults_t *faults, int rank, uint64_t passed)
 {
     uint64_t victim = 0;
     uint64_t moment = 0;
@@ -68,8 +68,11 @@ uint64_t faults_next(const faults_t *faults, int rank, uint64_t passed, uint64_t
     if (0 == faults->mean_events) {
         return FAULT_NEVER;
     }
-    const double gap = (double) faults->mean_events * faults_draw(faults->seed, rank, passed);
-    return event + 1 + (uint64_t) fmin(gap, 0x1p62);
+    double draws = 0;
+    for (uint64_t index = seen; index <= passed; index++) {
+        draws += faults_draw(faults->seed, rank, index);
+    }
+    return (uint64_t) fmin(draws * (double) faults->mean_events, 0x1p62);
 }
 
 double faults_draw(uint64_t seed, int rank, uint64_t index)

@@ -21,8 +21,8 @@ typedef struct {
 /* Whether `list` is well formed and names only ranks below `size`. */
 bool faults_list_is_valid(const char *list, int size);
 
-/* When the rank's next fault is due, after it has `passed` that many, the last at `event`. */
-uint64_t faults_next(const faults_t *faults, int rank, uint64_t passed, uint64_t event);
+/* When the rank's next fault is due, after it has `passed` that many. */
+uint64_t faults_next(const faults_t *faults, int rank, uint64_t passed);
 
 /* The rank's `index`th draw from an exponential distribution of mean 1. */
 double faults_draw(uint64_t seed, int rank, uint64_t index);

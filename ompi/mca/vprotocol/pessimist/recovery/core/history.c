@@ -90,14 +90,3 @@ void history_receive(const letter_t *letter)
     }
     save();
 }
-
-bool history_repeats_itself(void)
-{
-    const failure_t *last = &history.failures[history.count - 1];
-    for (const failure_t *earlier = history.failures; earlier < last; earlier++) {
-        if (earlier->signal == last->signal && earlier->event == last->event) {
-            return true;
-        }
-    }
-    return false;
-}

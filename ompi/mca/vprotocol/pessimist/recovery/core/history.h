@@ -12,8 +12,5 @@ void history_note_failure(int signal);
 /* Takes LETTER_RUNNING, LETTER_CAUGHT_UP and LETTER_RESENT. */
 void history_receive(const letter_t *letter);
 
-/* Whether an earlier incarnation died of the same signal at the same event as the last. */
-bool history_repeats_itself(void);
-
 /* The event at which the snapshot was taken. */
 uint64_t history_snapshot_event(void);

@@ -36,6 +36,8 @@ static struct {
     sigset_t received;    /* since the worker started */
     sigset_t undelivered; /* because there was no worker */
     uint64_t failures_drawn;
+    int crash_signal;
+    uint64_t crash_call;
     int exit_status;
 } keeper;
 
@@ -176,10 +178,22 @@ static void receive(const letter_t *letter)
     }
 }
 
+/* SIGKILL comes from outside, so it says nothing about the place where it lands. */
+static bool crashed_here_before(int signal)
+{
+    if (SIGKILL == signal) {
+        return false;
+    }
+    const bool same = signal == keeper.crash_signal && keeper.page->calls == keeper.crash_call;
+    keeper.crash_signal = signal;
+    keeper.crash_call = keeper.page->calls;
+    return same;
+}
+
 /* Returns why the rank must stay dead, or NULL. */
 static const char *reason_to_give_up(int signal)
 {
-    if (SIGKILL != signal && history_repeats_itself()) {
+    if (crashed_here_before(signal)) {
         return "as it did before, so a restart would not help";
     }
     if (keeper.page->incarnation >= keeper.settings->most_restarts) {
@@ -223,7 +237,7 @@ static void restart_worker(int status)
 
     barrier_set_finished(keeper.snapshot_is_final);
     (void) sigemptyset(&keeper.received);
-    page->furthest = page->event > page->furthest ? page->event : page->furthest;
+    page->most_calls = page->calls > page->most_calls ? page->calls : page->most_calls;
     page->event = history_snapshot_event();
     page->worker = 0;
     page->incarnation++;
