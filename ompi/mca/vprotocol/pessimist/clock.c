@@ -67,6 +67,11 @@ bool clock_is_replaying(void)
     return readings.is_replaying;
 }
 
+static bool is_time(const event_t *reading)
+{
+    return reading->kind < EVENT_GETRANDOM;
+}
+
 static size_t source_of(const event_t *reading)
 {
     return EVENT_CLOCK_GETTIME == reading->kind ? (size_t) reading->peer
@@ -94,7 +99,7 @@ static void set_nanoseconds(event_t *reading, uint64_t nanoseconds)
 static void keep_ahead_of_replay(event_t *reading)
 {
     const size_t source = source_of(reading);
-    if (EVENT_GETRANDOM == reading->kind || 0 == readings.replayed[source]) {
+    if (!is_time(reading) || 0 == readings.replayed[source]) {
         return;
     }
     const uint64_t live = nanoseconds_of(reading);
@@ -120,6 +125,10 @@ static void report_difference(const char *what, const event_t *reading)
 /* Each reading belongs after a certain call, so one more or less does not shift the later ones. */
 static bool replay(event_t *reading)
 {
+    if (!pessimist.is_replaying) {
+        /* Past the journal's end, the count includes events that the recording never had. */
+        reading->tag = readings.next.tag;
+    }
     while (readings.is_replaying &&
            (int32_t) ((uint32_t) reading->tag - (uint32_t) readings.next.tag) > 0) {
         report_difference("left out", &readings.next);
@@ -136,7 +145,7 @@ static bool replay(event_t *reading)
     }
 
     reading->value = next->value;
-    if (EVENT_GETRANDOM != reading->kind) {
+    if (is_time(reading)) {
         readings.replayed[source_of(reading)] = nanoseconds_of(reading);
         readings.leads[source_of(reading)] = 0;
     }

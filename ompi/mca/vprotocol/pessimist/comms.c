@@ -151,55 +151,45 @@ void comms_remove(ompi_communicator_t *comm)
     }
 }
 
-static event_t release_event(size_t index, sweep_point_t point)
+bool comms_are_under_construction(void)
 {
-    return (event_t){.kind = EVENT_COMM_RELEASE,
-                     .comm = (uint32_t) index,
-                     .tag = (int32_t) point,
-                     .value = comms.added};
+    return ompi_comm_request_progress_active;
 }
 
-static void replay_releases(sweep_point_t point)
+static void replay_releases(void)
 {
-    for (const event_t *next = NULL; NULL != (next = journal_peek());) {
-        const size_t index = next->comm;
-        const event_t expected = release_event(index, point);
-        if (!event_equals(&expected, next) || index >= comms.capacity ||
-            !is_held(comm_entries[index].comm)) {
-            return;
+    while (pessimist.is_replaying && EVENT_COMM_RELEASE == journal_next()->kind) {
+        const size_t index = journal_next()->comm;
+        if (index >= comms.capacity || !is_held(comm_entries[index].comm)) {
+            journal_diverged(journal_latest_call());
         }
-        journal_hold();
-        while (ompi_comm_request_progress_active || !is_unused(comm_entries[index].comm)) {
+        while (comms_are_under_construction() || !is_unused(comm_entries[index].comm)) {
             reprise_wait_turn();
         }
         journal_advance();
         release(index);
-        journal_release();
     }
 }
 
-void comms_sweep(sweep_point_t point)
+static void release_unused(void)
 {
-    /* MPI_Comm_idup chooses its id at a moment of its own. */
-    const bool is_quiet = !ompi_comm_request_progress_active;
-    if (pessimist.is_replaying) {
-        if (is_quiet || SWEEP_AT_CALL == point) {
-            replay_releases(point);
-        }
-        return;
-    }
-    if (0 == (pessimist.care & CARE_SWEEP) || !is_quiet) {
-        return;
-    }
-
-    journal_hold();
     for (size_t index = 0; index < comms.capacity; index++) {
         if (is_held(comm_entries[index].comm) && is_unused(comm_entries[index].comm)) {
-            journal_note(release_event(index, point));
+            journal_note((event_t){.kind = EVENT_COMM_RELEASE, .comm = (uint32_t) index});
             release(index);
         }
     }
-    journal_release();
     comms.next_sweep = comms.added + 1 + comms.held / 4;
     pessimist.care &= ~CARE_SWEEP;
+}
+
+void comms_sweep(void)
+{
+    journal_hold();
+    if (pessimist.is_replaying) {
+        replay_releases();
+    } else if (0 != (pessimist.care & CARE_SWEEP) && !comms_are_under_construction()) {
+        release_unused();
+    }
+    journal_release();
 }

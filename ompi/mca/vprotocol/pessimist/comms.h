@@ -40,7 +40,9 @@ void comms_add(ompi_communicator_t *comm);
 void comms_remove(ompi_communicator_t *comm);
 uint64_t comms_context_of(ompi_communicator_t *comm);
 
+/* Whether progress is at work on a communicator's id. */
+bool comms_are_under_construction(void);
+
 /* Which context id is free next would depend on when a freed communicator's last request ends. So
  * we keep every communicator alive, and let go of the unused ones here, as events of the log. */
-typedef enum { SWEEP_AT_CALL, SWEEP_AT_CONSTRUCTION } sweep_point_t;
-void comms_sweep(sweep_point_t point);
+void comms_sweep(void);

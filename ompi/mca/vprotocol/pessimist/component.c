@@ -96,8 +96,9 @@ static int add_comm(ompi_communicator_t *comm)
         }
     } else if (&ompi_mpi_comm_self.comm == comm) {
         return watch_for_finalize(comm);
-    } else {
-        comms_sweep(SWEEP_AT_CONSTRUCTION);
+    } else if (!comms_are_under_construction()) {
+        journal_enter((event_t){.kind = EVENT_COMM_NEW, .comm = reprise_comm_index(comm)});
+        journal_leave();
     }
     return OMPI_SUCCESS;
 }

@@ -182,6 +182,11 @@ int journal_serve(void)
     return taken;
 }
 
+const event_t *journal_next(void)
+{
+    return &journal.next;
+}
+
 const event_t *journal_peek(void)
 {
     replay_due_steps();
@@ -197,10 +202,6 @@ static bool pass(event_t call)
     }
     offer_safe_point(0);
     replay_due_steps();
-    if (is_outermost) {
-        comms_sweep(SWEEP_AT_CALL);
-    }
-
     journal.latest_call = call;
     if (!pessimist.is_replaying) {
         journal_note(call);
@@ -228,6 +229,9 @@ void journal_leave(void)
     take_ready_steps();
     if (0 == --journal.depth) {
         pessimist.care &= ~(CARE_INSIDE | (NULL == reprise_parts.agent ? CARE_AGENT : 0));
+        if (0 == journal.holds) {
+            comms_sweep();
+        }
     }
     release_thread();
 }

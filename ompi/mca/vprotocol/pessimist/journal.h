@@ -31,6 +31,8 @@ void journal_note(event_t event);
 
 /* The next recorded event, after any one-sided steps, or NULL if there is none. */
 const event_t *journal_peek(void);
+/* While replaying, the very next one. */
+const event_t *journal_next(void);
 /* Moves past that event. */
 void journal_advance(void);
 /* Stops the job: `called` is not what the recording has next. */

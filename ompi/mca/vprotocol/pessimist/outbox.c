@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "ompi/proc/proc.h"
-#include "opal/datatype/opal_convertor.h"
 
+#include "ompi/mca/vprotocol/pessimist/packing.h"
 #include "ompi/mca/vprotocol/pessimist/recording.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/recovery.h"
 #include "ompi/mca/vprotocol/pessimist/repeats.h"
@@ -68,30 +68,6 @@ bool outboxes_expect_repeats(void)
     return receivers_with_repeats > 0;
 }
 
-/* Returns what the caller must free. */
-static void *pack(const transfer_t *send, log_message_t *message)
-{
-    const opal_datatype_t *type = &send->datatype->super;
-    if (0 == message->length || opal_datatype_is_contiguous_memory_layout(type, 2) ||
-        (1 == send->count && opal_datatype_is_contiguous_memory_layout(type, 1))) {
-        message->data = (const char *) send->buffer + type->true_lb;
-        return NULL;
-    }
-
-    void *packed = reprise_must_have(malloc(message->length));
-    opal_convertor_t convertor;
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, type, send->count,
-                                             send->buffer, 0, &convertor);
-    struct iovec space = {packed, message->length};
-    uint32_t pieces = 1;
-    size_t length = message->length;
-    opal_convertor_pack(&convertor, &space, &pieces, &length);
-    OBJ_DESTRUCT(&convertor);
-    message->data = packed;
-    return packed;
-}
-
 static bool is_repeat(int receiver, const log_message_t *message, uint64_t *number)
 {
     outbox_t *outbox = outbox_of(receiver);
@@ -117,8 +93,13 @@ bool outbox_submit(const transfer_t *send, uint64_t *number)
                              .source = send->comm->c_my_rank,
                              .tag = send->tag,
                              .synchronous = MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode,
-                             .length = transfer_length(send)};
-    void *packed = pack(send, &message);
+                             .length = transfer_length(send),
+                             .data = packing_find(send)};
+    void *packed = NULL;
+    if (NULL == message.data) {
+        message.data = packed = reprise_must_have(malloc(message.length));
+        packing_copy(send, packed);
+    }
 
     const bool repeats = is_repeat(receiver, &message, number);
     if (!repeats && pessimist.is_writing) {

@@ -2,6 +2,7 @@
 
 #include "ompi/mca/vprotocol/pessimist/journal.h"
 #include "ompi/mca/vprotocol/pessimist/outbox.h"
+#include "ompi/mca/vprotocol/pessimist/packing.h"
 #include "ompi/mca/vprotocol/pessimist/requests.h"
 
 /* A standard send of up to this many bytes does not wait for its receiver. */
@@ -19,6 +20,50 @@ __attribute__((always_inline)) static inline int host_isend(const transfer_t *se
     return status;
 }
 
+/* In the recording, a send may have completed unreceived because the PML had room just then. A
+ * replay that waited for the receiver could deadlock, so it sends a copy and is done. */
+enum { LONGEST_COPIED_SEND = 64 << 10, MOST_COPIED_BYTES = 64 << 20, COPY_OVERHEAD = 512 };
+
+typedef struct {
+    size_t cost;
+    char bytes[];
+} copy_t;
+
+static size_t copied_bytes;
+
+static int forget_copy(ompi_request_t *request)
+{
+    copy_t *copy = request->req_complete_cb_data;
+    copied_bytes -= copy->cost;
+    free(copy);
+    ompi_request_free(&request);
+    return 1; /* the request is gone */
+}
+
+static bool should_copy(const transfer_t *send)
+{
+    return pessimist.is_replaying && MCA_PML_BASE_SEND_STANDARD == send->mode &&
+           transfer_length(send) <= LONGEST_COPIED_SEND && copied_bytes < MOST_COPIED_BYTES;
+}
+
+static int isend_copy(const transfer_t *send, ompi_request_t **request)
+{
+    const size_t length = transfer_length(send);
+    copy_t *copy = reprise_must_have(malloc(sizeof *copy + length));
+    packing_copy(send, copy->bytes);
+    const int status = pessimist.host.pml_isend(copy->bytes, length, MPI_PACKED, send->rank,
+                                                send->tag, send->mode, send->comm, request);
+    if (OMPI_SUCCESS != status || &ompi_request_empty == *request) {
+        free(copy);
+        return status;
+    }
+    copy->cost = length + COPY_OVERHEAD;
+    copied_bytes += copy->cost;
+    ompi_request_set_callback(*request, forget_copy, copy);
+    *request = &ompi_request_empty;
+    return OMPI_SUCCESS;
+}
+
 int send_post(const transfer_t *send, ompi_request_t **request)
 {
     const bool is_to_self = comms_world_rank(send->comm, send->rank) == pessimist.place.rank;
@@ -26,7 +71,8 @@ int send_post(const transfer_t *send, ompi_request_t **request)
 
     if (!pessimist_protects() && (!pessimist_is_alone() || is_to_self)) {
         /* The copy into the log overlaps the receiver's own. */
-        const int status = host_isend(send, request);
+        const int status =
+            should_copy(send) ? isend_copy(send, request) : host_isend(send, request);
         if (OMPI_SUCCESS == status) {
             (void) outbox_submit(send, &number);
         }

@@ -32,7 +32,7 @@ static const char *const names[EVENT_KIND_LIMIT] = {
     [EVENT_BOUNDARY] = "a one-sided call",
     [EVENT_STEP] = "one-sided progress",
     [EVENT_ADDRESS] = "MPI_Win_attach",
-    [EVENT_COMM_FREE] = "MPI_Comm_free",
+    [EVENT_COMM_NEW] = "a constructor",
     [EVENT_COMM_RELEASE] = "the release of a context id",
     [EVENT_FINALIZE] = "MPI_Finalize",
     [EVENT_MARK] = "a checkpoint call",
@@ -43,6 +43,7 @@ static const char *const names[EVENT_KIND_LIMIT] = {
     [EVENT_GETTIMEOFDAY] = "gettimeofday()",
     [EVENT_CLOCK_GETTIME] = "clock_gettime()",
     [EVENT_GETRANDOM] = "getrandom()",
+    [EVENT_PROCESSOR_NAME] = "MPI_Get_processor_name",
 };
 
 __attribute__((format(printf, 2, 3))) static void add(event_text_t *phrase, const char *format, ...)

@@ -46,7 +46,7 @@ typedef enum {
     EVENT_STEP = 22,     /* one-sided work was done. peer: the step, tag: how many calls deep */
     EVENT_ADDRESS = 23,  /* value: an address that other ranks were told */
 
-    EVENT_COMM_FREE = 24,    /* comm */
+    EVENT_COMM_NEW = 24,     /* comm: made by a blocking call */
     EVENT_COMM_RELEASE = 25, /* comm: freed earlier, and from now on its id may be used again */
     EVENT_FINALIZE = 26,
     EVENT_MARK = 27, /* tag, value: for checkpoints */
@@ -56,11 +56,12 @@ typedef enum {
     EVENT_CANCELLED = 33,
 
     /* LOG_CLOCK. tag: the low bits of the number of calls before it; comm: 1 before MPI_Init. */
-    EVENT_WTIME = 40,         /* value: the bits of a double */
-    EVENT_TIME = 41,          /* value: nanoseconds */
-    EVENT_GETTIMEOFDAY = 42,  /* value: nanoseconds */
-    EVENT_CLOCK_GETTIME = 43, /* value: nanoseconds, peer: the clock */
-    EVENT_GETRANDOM = 44,     /* value: up to 8 bytes, peer: how many */
+    EVENT_WTIME = 40,          /* value: the bits of a double */
+    EVENT_TIME = 41,           /* value: nanoseconds */
+    EVENT_GETTIMEOFDAY = 42,   /* value: nanoseconds */
+    EVENT_CLOCK_GETTIME = 43,  /* value: nanoseconds, peer: the clock */
+    EVENT_GETRANDOM = 44,      /* value: up to 8 bytes, peer: how many */
+    EVENT_PROCESSOR_NAME = 45, /* likewise, until one holds a zero byte */
 
     EVENT_KIND_LIMIT = 64
 } event_kind_t;
@@ -73,10 +74,13 @@ typedef struct {
     uint64_t value;
 } event_t;
 
+/* With && the compiler would build a fresh event on the stack to compare it in words. That load
+ * cannot be forwarded, so it would wait for every earlier store, a message in a ring among them. */
 static inline bool event_equals(const event_t *left, const event_t *right)
 {
-    return left->kind == right->kind && left->comm == right->comm && left->peer == right->peer &&
-           left->tag == right->tag && left->value == right->value;
+    return 0 == ((left->kind ^ right->kind) | (left->comm ^ right->comm) |
+                 (uint32_t) (left->peer ^ right->peer) | (uint32_t) (left->tag ^ right->tag) |
+                 (left->value ^ right->value));
 }
 
 static inline bool event_is_receive(const event_t *event)

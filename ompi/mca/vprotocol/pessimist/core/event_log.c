@@ -173,8 +173,10 @@ void event_writer_drop_all(event_writer_t *writer)
     }
 }
 
-void event_writer_spell_out(event_writer_t *writer, event_t event)
+void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm, int32_t peer,
+                            int32_t tag, uint64_t value)
 {
+    const event_t event = {kind, comm, peer, tag, value};
     if (segment_writer_room(&writer->segments) < LONGEST_RECORD) {
         start_segment(writer);
     }

@@ -49,7 +49,9 @@ void event_writer_move(event_writer_t *writer, uint64_t count, uint64_t base);
 /* Deletes every event so far. */
 void event_writer_drop_all(event_writer_t *writer);
 
-void event_writer_spell_out(event_writer_t *writer, event_t event);
+/* Takes the event apart, so that its callers can keep theirs in registers. */
+void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm, int32_t peer,
+                            int32_t tag, uint64_t value);
 
 /* The event outlives the process once this returns. */
 __attribute__((always_inline)) static inline void event_writer_append(event_writer_t *writer,
@@ -59,7 +61,7 @@ __attribute__((always_inline)) static inline void event_writer_append(event_writ
     if (__builtin_expect(event_equals(&slot->prediction, &event), 1)) {
         writer->model.current = slot->after;
     } else {
-        event_writer_spell_out(writer, event);
+        event_writer_spell_out(writer, event.kind, event.comm, event.peer, event.tag, event.value);
     }
     writer->count++;
     writer->base += event_base_step(&event);

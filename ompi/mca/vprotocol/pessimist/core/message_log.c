@@ -6,6 +6,9 @@
 
 enum { DATA_ALIGNMENT = 64 };
 
+/* From this length on, a system call costs less than zeroing the pages before the copy does. */
+enum { SHORTEST_WRITTEN = 256 << 10 };
+
 static size_t record_size(message_head_t head)
 {
     return sizeof head + (0 != (head.flags & MESSAGE_HAS_ORIGIN) ? sizeof(message_origin_t) : 0) +
@@ -71,7 +74,13 @@ static message_reference_t store_long_payload(message_writer_t *writer,
     }
 
     const size_t offset = next_data_offset(writer);
-    memcpy(writer->data.bytes + offset, message->data, message->length);
+    if (message->length < SHORTEST_WRITTEN) {
+        memcpy(writer->data.bytes + offset, message->data, message->length);
+    } else {
+        char *path = data_path(writer);
+        log_file_write(path, message->data, message->length, offset);
+        free(path);
+    }
     writer->data_used = offset + message->length;
     return (message_reference_t){offset, message->length,
                                  payload_hash(message->data, message->length)};

@@ -64,29 +64,36 @@ void message_writer_move(message_writer_t *writer, uint64_t count);
 /* The message outlives the process once this returns. True if it started a segment. */
 bool message_writer_append(message_writer_t *writer, const log_message_t *message);
 
-/* The same for the commonest message, unless it returns false: standard mode, up to two words. */
+__attribute__((always_inline)) static inline bool
+message_writer_put_tiny(message_writer_t *writer, int32_t tag, const void *data, size_t length)
+{
+    const uint64_t head = MESSAGE_PRESENT | length << 16 | (uint64_t) (uint32_t) tag << 32;
+    uint8_t *payload = mempcpy(writer->segments.at, &head, sizeof head);
+    if (length > 0) {
+        memcpy(payload, data, length);
+    }
+    segment_writer_commit(&writer->segments, sizeof head + length);
+    writer->count++;
+    return true;
+}
+
+/* The same for the commonest messages in standard mode, unless it returns false. With a constant
+ * length, the copy and the checksum are a few instructions. */
 __attribute__((always_inline)) static inline bool
 message_writer_append_tiny(message_writer_t *writer, uint64_t context, int32_t tag,
                            const void *data, size_t length)
 {
-    enum { WORD = 8, LONGEST = 2 * WORD };
-    if (length > LONGEST || context != writer->context ||
-        segment_writer_room(&writer->segments) < sizeof(message_head_t) + LONGEST) {
+    if (context != writer->context ||
+        segment_writer_room(&writer->segments) < sizeof(message_head_t) + sizeof(double)) {
         return false;
     }
-    const message_head_t head = {MESSAGE_PRESENT, (uint16_t) length, tag};
-    uint8_t *payload = mempcpy(writer->segments.at, &head, sizeof head);
-    if (WORD == length) {
-        memcpy(payload, data, WORD);
-        segment_writer_commit(&writer->segments, sizeof head + WORD);
-    } else {
-        for (size_t i = 0; i < length; i++) {
-            payload[i] = ((const uint8_t *) data)[i];
-        }
-        segment_writer_commit(&writer->segments, sizeof head + length);
+    if (__builtin_expect(sizeof(double) == length, 1)) {
+        return message_writer_put_tiny(writer, tag, data, sizeof(double));
     }
-    writer->count++;
-    return true;
+    if (sizeof(int) == length) {
+        return message_writer_put_tiny(writer, tag, data, sizeof(int));
+    }
+    return 0 == length && message_writer_put_tiny(writer, tag, data, 0);
 }
 
 typedef struct {

@@ -1,5 +1,4 @@
 /* The C library's clocks and random numbers. Each call is really made, and its result replaced. */
-#include <string.h>
 #include <sys/random.h>
 #include <sys/time.h>
 #include <time.h>
@@ -84,22 +83,11 @@ REPRISE_EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct time
     return NEXT(clock_nanosleep)(clock, flags, time, remaining);
 }
 
-static void settle_random(const void *caller, char *bytes, size_t length)
-{
-    for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
-        uint64_t word = 0;
-        const size_t size = length - done < sizeof word ? length - done : sizeof word;
-        memcpy(&word, bytes + done, size);
-        word = reading_settle(caller, EVENT_GETRANDOM, (int) size, word);
-        memcpy(bytes + done, &word, size);
-    }
-}
-
 REPRISE_EXPORT ssize_t getrandom(void *buffer, size_t length, unsigned flags)
 {
     const ssize_t got = NEXT(getrandom)(buffer, length, flags);
     if (got > 0) {
-        settle_random(CALLER, buffer, (size_t) got);
+        reading_settle_bytes(CALLER, EVENT_GETRANDOM, buffer, (size_t) got);
     }
     return got;
 }
@@ -108,7 +96,7 @@ REPRISE_EXPORT int getentropy(void *buffer, size_t length)
 {
     const int status = NEXT(getentropy)(buffer, length);
     if (0 == status) {
-        settle_random(CALLER, buffer, length);
+        reading_settle_bytes(CALLER, EVENT_GETRANDOM, buffer, length);
     }
     return status;
 }

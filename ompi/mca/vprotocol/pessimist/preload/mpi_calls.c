@@ -21,6 +21,28 @@ REPRISE_EXPORT double PMPI_Wtime(void)
 }
 ALSO_WITHOUT_P(MPI_Wtime);
 
+/* A replay may run on other hosts. */
+REPRISE_EXPORT int PMPI_Get_processor_name(char *name, int *resultlen)
+{
+    const int result = NEXT(PMPI_Get_processor_name)(name, resultlen);
+    if (MPI_SUCCESS != result) {
+        return result;
+    }
+    char settled[MPI_MAX_PROCESSOR_NAME + 1] = "";
+    memcpy(settled, name, (size_t) *resultlen);
+    size_t done = 0;
+    do {
+        reading_settle_bytes(__builtin_return_address(0), EVENT_PROCESSOR_NAME, settled + done,
+                             sizeof(uint64_t));
+        done += sizeof(uint64_t);
+    } while (done < MPI_MAX_PROCESSOR_NAME && '\0' != settled[done - 1]);
+
+    settled[MPI_MAX_PROCESSOR_NAME - 1] = '\0';
+    *resultlen = (int) (stpcpy(name, settled) - name);
+    return MPI_SUCCESS;
+}
+ALSO_WITHOUT_P(MPI_Get_processor_name);
+
 REPRISE_EXPORT int PMPI_Abort(MPI_Comm comm, int errorcode)
 {
     if (NULL != reading_hooks()) {

@@ -88,6 +88,17 @@ uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint6
     return reading.value;
 }
 
+void reading_settle_bytes(const void *caller, event_kind_t kind, char *bytes, size_t length)
+{
+    for (size_t done = 0; done < length; done += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        const size_t size = length - done < sizeof word ? length - done : sizeof word;
+        memcpy(&word, bytes + done, size);
+        word = reading_settle(caller, kind, (int) size, word);
+        memcpy(bytes + done, &word, size);
+    }
+}
+
 const preload_hooks_t *reading_hooks(void)
 {
     return readings.hooks;

@@ -7,5 +7,8 @@
  * only those of the thread that starts MPI. */
 uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint64_t live);
 
+/* The same for bytes, in place. */
+void reading_settle_bytes(const void *caller, event_kind_t kind, char *bytes, size_t length);
+
 /* NULL before the component has loaded. */
 const preload_hooks_t *reading_hooks(void);

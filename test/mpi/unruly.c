@@ -1,0 +1,276 @@
+/* unruly SCENE [TWIST]: small programs that a recording must cope with, refuse or tell apart. A
+ * twist makes a replay depart from a recording that was made without it. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "test/mpi/check.h"
+
+enum { TAG = 7 };
+
+static int rank, size;
+static const char *twist = "";
+static char *program;
+
+static bool twisted(const char *name)
+{
+    return 0 == strcmp(twist, name);
+}
+
+/* Rank 0 prints the order in which the others reach it. */
+static void gather_by_chance(void)
+{
+    for (int i = 1; 0 == rank && i < size; i++) {
+        MPI_Status status;
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, TAG, MPI_COMM_WORLD, &status);
+        printf("heard from %d\n", status.MPI_SOURCE);
+    }
+    if (0 != rank) {
+        usleep((useconds_t) getpid() * 7919 % 3000);
+        MPI_Send(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_WORLD);
+    }
+    (void) fflush(stdout);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void plain(void)
+{
+    int words[2] = {twisted("content"), 0};
+    MPI_Request request = MPI_REQUEST_NULL;
+    gather_by_chance();
+
+    for (int i = 0; i < 3 && 1 == rank; i++) {
+        MPI_Send(words, twisted("length") ? 2 : 1, MPI_INT, 0, TAG, MPI_COMM_WORLD);
+    }
+    for (int i = 0; i < 3 && 0 == rank; i++) {
+        MPI_Recv(words, 2, MPI_INT, 1, twisted("tag") ? TAG + 1 : TAG, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    }
+    if (twisted("clock")) {
+        CHECK(time(NULL) > 0);
+    }
+    if (1 == rank && twisted("early")) {
+        return;
+    }
+    MPI_Ibarrier(1 == rank && twisted("collective") ? MPI_COMM_SELF : MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(MPI_Wtime() >= 0);
+}
+
+/* Rank 1 ends as the twist says, or lives on. */
+static void crash(void)
+{
+    gather_by_chance();
+    if (1 == rank && twisted("segv")) {
+        (void) raise(SIGSEGV);
+    } else if (1 == rank && twisted("kill")) {
+        (void) raise(SIGKILL);
+    } else if (1 == rank && twisted("abort")) {
+        MPI_Abort(MPI_COMM_WORLD, 42);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    printf("rank %d lived on\n", rank);
+}
+
+static void many_wildcards(void)
+{
+    enum { MESSAGES = 30000 };
+    for (int i = 0; 0 == rank && i < MESSAGES * (size - 1); i++) {
+        MPI_Status status;
+        MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+        MPI_Send(NULL, 0, MPI_INT, status.MPI_SOURCE, TAG, MPI_COMM_WORLD);
+    }
+    for (int i = 0; 0 != rank && i < MESSAGES; i++) {
+        MPI_Sendrecv(NULL, 0, MPI_INT, 0, TAG, NULL, 0, MPI_INT, 0, TAG, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+    }
+}
+
+static void polls(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    int flag = 0;
+    MPI_Irecv(NULL, 0, MPI_INT, rank, TAG, MPI_COMM_WORLD, &request);
+    for (long left = strtol(twist, NULL, 10); left > 0; left--) {
+        if (0 == left % 3) {
+            MPI_Iprobe(MPI_ANY_SOURCE, (int) (left % 5), MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Test(&request, &flag, MPI_STATUS_IGNORE);
+        }
+        CHECK(!flag);
+    }
+    MPI_Send(NULL, 0, MPI_INT, rank, TAG, MPI_COMM_WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* Legal only where the PML buffers the first message, as pml/custom does and ob1 does not. */
+static void buffered(void)
+{
+    static char block[32 << 10];
+    for (int tag = 0; tag < 2; tag++) {
+        if (0 == rank) {
+            MPI_Send(block, sizeof block, MPI_BYTE, 1, tag, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(block, sizeof block, MPI_BYTE, 0, 1 - tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+    }
+}
+
+static void flood(void)
+{
+    static char block[100 << 10];
+    for (int i = 0; i < 400; i++) {
+        MPI_Bcast(block, sizeof block, MPI_BYTE, 0, MPI_COMM_WORLD);
+    }
+}
+
+/* The logger holds on to freed communicators, but their ids must come free again. */
+static void many_communicators(void)
+{
+    int highest = 0;
+    for (int i = 0; i < 300; i++) {
+        MPI_Comm comm = MPI_COMM_NULL;
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (twisted("idup")) {
+            MPI_Comm_idup(MPI_COMM_WORLD, &comm, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        }
+        highest = MPI_Comm_c2f(comm) > highest ? MPI_Comm_c2f(comm) : highest;
+        MPI_Comm_free(&comm);
+    }
+    CHECK(highest < 10);
+}
+
+/* The log must survive the child's clock readings and exit handlers, and a change of directory. */
+static void child_process(void)
+{
+    CHECK(0 == chdir("/"));
+    (void) fflush(stdout);
+    const pid_t child = fork();
+    if (0 == child) {
+        exit(time(NULL) > 0 ? 3 : 0);
+    }
+    CHECK(child == waitpid(child, NULL, 0));
+    printf("rank %d at %.9f\n", rank, MPI_Wtime());
+    gather_by_chance();
+}
+
+static void processor_name(void)
+{
+    char name[MPI_MAX_PROCESSOR_NAME];
+    int length = 0;
+    MPI_Get_processor_name(name, &length);
+    CHECK((size_t) length == strlen(name));
+    printf("on %s\n", name);
+}
+
+static void shared_window(void)
+{
+    void *base = NULL;
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_allocate_shared(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
+}
+
+static void allocated_window(void)
+{
+    void *base = NULL;
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &window);
+    CHECK(counter("osc_pt2pt_windows") > 0);
+    MPI_Win_free(&window);
+}
+
+static void file(void)
+{
+    MPI_File handle = MPI_FILE_NULL;
+    int found = -1;
+    CHECK(MPI_SUCCESS == MPI_File_open(MPI_COMM_WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR,
+                                       MPI_INFO_NULL, &handle));
+    if (twisted("shared")) {
+        MPI_File_write_shared(handle, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
+    }
+    MPI_File_write_at_all(handle, rank * (MPI_Offset) sizeof rank, &rank, 1, MPI_INT,
+                          MPI_STATUS_IGNORE);
+    MPI_File_read_at_all(handle, rank * (MPI_Offset) sizeof rank, &found, 1, MPI_INT,
+                         MPI_STATUS_IGNORE);
+    CHECK(found == rank);
+    MPI_File_close(&handle);
+}
+
+static void spawn(void)
+{
+    MPI_Comm children = MPI_COMM_NULL;
+    MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+                   MPI_ERRCODES_IGNORE);
+}
+
+static void *gather_in_thread(void *unused)
+{
+    gather_by_chance();
+    return unused;
+}
+
+static void *wait_for_ever(void *unused)
+{
+    MPI_Recv(NULL, 0, MPI_INT, rank, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return unused;
+}
+
+static void threads(void)
+{
+    pthread_t thread;
+    CHECK(0 == pthread_create(&thread, NULL, twisted("overlap") ? wait_for_ever : gather_in_thread,
+                              NULL));
+    if (twisted("overlap")) {
+        wait_for_ever(NULL);
+    }
+    CHECK(0 == pthread_join(thread, NULL));
+    gather_by_chance();
+}
+
+static const struct {
+    const char *name;
+    void (*play)(void);
+} scenes[] = {
+    {"plain", plain},
+    {"crash", crash},
+    {"wildcards", many_wildcards},
+    {"polls", polls},
+    {"buffered", buffered},
+    {"flood", flood},
+    {"communicators", many_communicators},
+    {"child", child_process},
+    {"name", processor_name},
+    {"shared-window", shared_window},
+    {"window", allocated_window},
+    {"file", file},
+    {"spawn", spawn},
+    {"threads", threads},
+};
+
+int main(int argc, char **argv)
+{
+    const char *scene = argc > 1 ? argv[1] : "";
+    int provided = 0;
+    MPI_Init_thread(&argc, &argv,
+                    0 == strcmp(scene, "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                    &provided);
+    rank = world_rank();
+    size = world_size();
+    program = argv[0];
+    twist = argc > 2 ? argv[2] : "";
+
+    size_t index = 0;
+    while (0 != strcmp(scenes[index].name, scene)) {
+        CHECK(++index < sizeof scenes / sizeof *scenes);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    scenes[index].play();
+    CHECK(counter("vprotocol_pessimist_events") > 0);
+    MPI_Finalize();
+    return 0;
+}
