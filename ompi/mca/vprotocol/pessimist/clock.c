@@ -216,6 +216,11 @@ void clock_open(void)
     readings.is_on = true;
 }
 
+event_writer_t *clock_writer(void)
+{
+    return &readings.writer;
+}
+
 void clock_drop_all(void)
 {
     event_writer_drop_all(&readings.writer);

@@ -2,12 +2,13 @@
  * have a stream of their own, so they can come at any moment without disturbing the journal. */
 #pragma once
 
-#include <stdbool.h>
+#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
 
 bool clock_is_preloaded(void);
 
 /* Logs, or replays, the calling thread's readings from now until the process exits. */
 void clock_open(void);
+event_writer_t *clock_writer(void);
 
 /* Replays from where the program is to the end of what the log holds now. */
 void clock_start_replay(void);

@@ -13,6 +13,7 @@ comm_entry_t *comm_entries;
 static struct {
     size_t capacity;
     size_t held;
+    uint64_t epoch;
     uint64_t added;
     uint64_t next_sweep;            /* at this value of `added`, so that sweeps cost O(1) each */
     opal_hash_table_t *generations; /* how often each pair of id and members has occurred */
@@ -70,7 +71,19 @@ static uint64_t name_context(const ompi_communicator_t *comm, uint64_t members)
                                                          (void *) (uintptr_t) generation)) {
         reprise_must_have(NULL);
     }
-    return XXH3_64bits_withSeed(&generation, sizeof generation, family);
+    return XXH3_64bits_withSeed(&generation, sizeof generation, family + comms.epoch);
+}
+
+void comms_start_epoch(uint64_t number)
+{
+    comms.epoch = number;
+    comms.added = comms.next_sweep = 0;
+    opal_hash_table_remove_all(comms.generations);
+}
+
+size_t comms_id_limit(void)
+{
+    return comms.capacity;
 }
 
 static comm_entry_t *make_entry(size_t index)

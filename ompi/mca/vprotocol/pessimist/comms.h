@@ -43,6 +43,12 @@ uint64_t comms_context_of(ompi_communicator_t *comm);
 /* Whether progress is at work on a communicator's id. */
 bool comms_are_under_construction(void);
 
+/* Above every id in comm_entries. */
+size_t comms_id_limit(void);
+
+/* From a checkpoint on, names and sweeps depend on its number and not on what came before. */
+void comms_start_epoch(uint64_t number);
+
 /* Which context id is free next would depend on when a freed communicator's last request ends. So
  * we keep every communicator alive, and let go of the unused ones here, as events of the log. */
 void comms_sweep(void);

@@ -6,6 +6,7 @@
 #include "ompi/proc/proc.h"
 
 #include "ompi/mca/common/reprise/counter.h"
+#include "ompi/mca/vprotocol/pessimist/checkpoint/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/clock.h"
 #include "ompi/mca/vprotocol/pessimist/completion.h"
 #include "ompi/mca/vprotocol/pessimist/ending.h"
@@ -205,6 +206,7 @@ static int component_open(void)
         if (pessimist_protects()) {
             recovery_publish();
         }
+        checkpoint_offer(pessimist.parameters.directory);
     }
     return OMPI_SUCCESS;
 }

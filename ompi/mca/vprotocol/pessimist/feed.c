@@ -47,6 +47,13 @@ bool feed_next(const ompi_communicator_t *comm, int source)
     return pessimist_is_alone() && feed_from(comms_world_rank(comm, source));
 }
 
+void feed_seek(int sender, uint64_t number)
+{
+    if (pessimist_is_alone() && number > 0) {
+        message_reader_seek(inbox_from(sender), number);
+    }
+}
+
 void feed_everything(void)
 {
     for (int sender = 0; pessimist_is_alone() && sender < pessimist.size; sender++) {

@@ -8,5 +8,8 @@
  * False if there is none. */
 bool feed_next(const ompi_communicator_t *comm, int source);
 
+/* Goes on from message `number` of a rank in MPI_COMM_WORLD. */
+void feed_seek(int sender, uint64_t number);
+
 /* Hands it all that the logs still hold, for a rank that no recording guides any more. */
 void feed_everything(void);

@@ -22,6 +22,11 @@ void matches_finish(void)
     event_writer_finish(&matches.writer);
 }
 
+event_writer_t *matches_writer(void)
+{
+    return &matches.writer;
+}
+
 void matches_drop_all(void)
 {
     event_writer_drop_all(&matches.writer);

@@ -15,6 +15,7 @@ static inline uint64_t matches_token(uint64_t number, const ompi_communicator_t 
 
 void matches_open(void);
 void matches_finish(void);
+event_writer_t *matches_writer(void);
 
 /* Loads all that the log holds beyond what this process has noted, and appends after it. */
 void matches_start_replay(void);

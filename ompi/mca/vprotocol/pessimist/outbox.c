@@ -63,6 +63,12 @@ void outboxes_start_replay(void)
     }
 }
 
+void outbox_seek(int receiver, uint64_t number)
+{
+    message_writer_move(&outbox_of(receiver)->writer, number);
+    outboxes[receiver]->is_looked_up = false;
+}
+
 bool outboxes_expect_repeats(void)
 {
     return receivers_with_repeats > 0;

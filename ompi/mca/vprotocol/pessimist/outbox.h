@@ -47,6 +47,9 @@ __attribute__((always_inline)) static inline void outbox_record(const transfer_t
 void outboxes_start_replay(void);
 bool outboxes_expect_repeats(void);
 
+/* Has a replay go on from message `number`. */
+void outbox_seek(int receiver, uint64_t number);
+
 /* As reprise_logger_t.logged_message. */
 void outbox_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
 

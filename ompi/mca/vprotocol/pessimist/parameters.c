@@ -25,8 +25,11 @@ int parameters_register(const mca_base_component_t *component)
         reprise_must_have(NULL);
     }
 
-    *parameters = (pessimist_parameters_t){
-        .directory = "reprise-log", .payloads = true, .alone = -1, .patience = 5};
+    *parameters = (pessimist_parameters_t){.directory = "reprise-log",
+                                           .payloads = true,
+                                           .alone = -1,
+                                           .patience = 5,
+                                           .resume_replays = true};
     add(component, "mode", MCA_BASE_VAR_TYPE_INT, choices, &parameters->mode,
         "Whether to record the run, replay it, or protect it against killed ranks");
     add(component, "dir", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &parameters->directory,
@@ -42,6 +45,12 @@ int parameters_register(const mca_base_component_t *component)
         "The rank that `reprise replay --rank` runs alone, or -1");
     add(component, "patience", MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, &parameters->patience,
         "Seconds for which every rank of a replay must be stuck before it is reported; 0 for ever");
+    add(component, "resume", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->resume,
+        "Whether the run starts from the newest checkpoint in the log directory");
+    add(component, "resume_replays", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->resume_replays,
+        "Whether a resumed run first repeats what the log has after that checkpoint");
+    add(component, "checkpoint", MCA_BASE_VAR_TYPE_INT, NULL, &parameters->checkpoint,
+        "The checkpoint that a replay starts from, or 0 for the recording's beginning");
     OBJ_RELEASE(choices);
     return OMPI_SUCCESS;
 }

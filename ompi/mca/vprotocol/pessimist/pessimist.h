@@ -30,6 +30,9 @@ typedef struct {
     bool strict;
     int alone; /* the rank that is replayed without the others, or -1 */
     unsigned patience;
+    bool resume;
+    bool resume_replays;
+    int checkpoint; /* that a replay starts from, or 0 */
 } pessimist_parameters_t;
 
 /* Why a call cannot take the short path, which only records, on pml/custom, in a single thread. */
@@ -48,6 +51,7 @@ typedef struct {
     bool is_replaying; /* recorded calls remain */
     int size;          /* of MPI_COMM_WORLD */
     log_place_t place;
+    const char *advice; /* for a program that diverges, if there is better than the usual */
 
     mca_pml_base_module_t host;
     ompi_request_fns_t host_requests;
@@ -112,6 +116,6 @@ static inline _Noreturn void pessimist_diverged(uint64_t event, const char *reco
     reprise_fatal("the program diverged from its recording at event %" PRIu64 ".\n"
                   "  recorded: %s\n"
                   "  called:   %s\n"
-                  "Replay needs the same program with the same input.",
-                  event, recorded, called);
+                  "Replay needs the same program with the same input.%s",
+                  event, recorded, called, NULL != pessimist.advice ? pessimist.advice : "");
 }

@@ -10,6 +10,7 @@
 
 #include "ompi/mca/common/reprise/compat.h"
 #include "ompi/mca/common/reprise/placement.h"
+#include "ompi/mca/vprotocol/pessimist/checkpoint/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/clock.h"
 #include "ompi/mca/vprotocol/pessimist/core/program.h"
 #include "ompi/mca/vprotocol/pessimist/ending.h"
@@ -98,7 +99,11 @@ static void create(const char *host_pml)
     pessimist.place.job = name_job();
     pessimist.has_payloads = pessimist.parameters.payloads;
     pessimist.is_writing = true;
-    make_room();
+    if (pessimist.parameters.resume) {
+        checkpoint_prepare_resume();
+    } else {
+        make_room();
+    }
 
     char host[256] = "";
     (void) gethostname(host, sizeof host - 1);
@@ -199,6 +204,7 @@ void recording_open(const char *host_pml)
         (log_place_t){.directory = absolute_directory(), .rank = reprise_world_rank()};
     if (PESSIMIST_REPLAY == pessimist.parameters.mode) {
         load();
+        checkpoint_prepare_replay();
     } else if (pessimist_is_alone()) {
         reprise_fatal("vprotocol_pessimist_rank is only for a replay. Leave it out.");
     } else {

@@ -66,7 +66,7 @@ static void meet(int tag, int number)
     }
     /* Freed communicators must not hold ids that a resumed run would find unused. */
     pessimist.care |= CARE_SWEEP;
-    comms_sweep(SWEEP_AT_CALL);
+    comms_sweep();
 }
 
 /* True if the log has this rank's outcome. If not, the caller notes one. */

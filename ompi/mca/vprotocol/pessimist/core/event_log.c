@@ -149,6 +149,7 @@ void event_writer_init(event_writer_t *writer, const log_place_t *place, log_con
 {
     segment_writer_init(&writer->segments, log_stream(place, content, 0));
     event_writer_move(writer, 0, 0);
+    writer->kept_from = UINT64_MAX;
 }
 
 void event_writer_finish(event_writer_t *writer)
@@ -169,7 +170,7 @@ void event_writer_drop_all(event_writer_t *writer)
 {
     if (writer->count > 0) {
         start_segment(writer);
-        log_stream_drop(&writer->segments.stream, writer->count);
+        log_stream_drop(&writer->segments.stream, writer->kept_from);
     }
 }
 

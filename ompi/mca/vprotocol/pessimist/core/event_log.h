@@ -33,6 +33,7 @@ typedef struct {
     uint64_t base;
     uint64_t tally;
     uint64_t count_at_record; /* as it was after the latest record */
+    uint64_t kept_from;       /* a checkpoint needs the events from here on */
     segment_writer_t segments;
     event_model_t model;
 } event_writer_t;
@@ -46,7 +47,7 @@ void event_writer_finish(event_writer_t *writer);
 /* Goes on from a reader's `number` and `base`, leaving the files as another process left them. */
 void event_writer_move(event_writer_t *writer, uint64_t count, uint64_t base);
 
-/* Deletes every event so far. */
+/* Deletes every event so far, but for those from `kept_from` on. */
 void event_writer_drop_all(event_writer_t *writer);
 
 /* Takes the event apart, so that its callers can keep theirs in registers. */
