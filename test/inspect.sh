@@ -39,6 +39,24 @@ reports_and_draws_a_run() {
     expect_count 3 events wildcard
 }
 
+# Rank 0 serves the window from inside its waits, so the log has those steps after their waits.
+draws_one_sided_steps_in_order() {
+    "$MPICC" "$SOURCE/examples/task_farm.c" -o farm
+    launch shm 3 reprise record -d "$LOG" ./farm 20
+    reprise inspect "$LOG" --svg picture.svg --steps 500
+    expect_count 22 messages wildcard
+    sed -En "s/^<path class='(named|one-sided)'.*<title>rank 1,.*: (a|got) .*/\1-\2/p" picture.svg |
+        tr '\n' ' ' >worker
+    expect_match '^(named-a named-got (one-sided-a )+(one-sided-got )+)*named-a named-got $' worker
+}
+
+lists_failures() {
+    launch shm 3 reprise protect -d "$LOG" --kill-at 1:4 "$BIN/gather"
+    reprise inspect "$LOG" >report
+    expect_match '^ +1 +[0-9.]+ m?s +9 +4( +[0-9.]+ m?s){3} +[0-9]+ +[0-9.]+ (Ki)?B$' report
+    expect_json '[[],[[9,4]],[]]' '[.ranks[].failures | map([.signal, .event])]'
+}
+
 counts_without_payloads() {
     launch shm 14 reprise record -d "$LOG" --no-payloads "$BIN/gather"
     expect_json '[false,520000]' '[.payloads, .ranks[13].bytes_out]'
@@ -82,6 +100,8 @@ explains_bad_usage() {
 }
 
 test_case "a run is reported and drawn" reports_and_draws_a_run
+test_case "one-sided steps are drawn in order" draws_one_sided_steps_in_order
+test_case "failures are listed" lists_failures
 test_case "a wide run without payloads is counted" counts_without_payloads
 test_case "the rank that crashed is blamed" blames_the_rank_that_crashed
 test_case "damage is found" finds_damage

@@ -167,7 +167,7 @@ static void pairs_every_message(void **state)
         for (int rank = 0; rank < RANKS; rank++) {
             assert_int_equal(bytes_in[rank], survey.ranks[rank].bytes_in);
             assert_int_equal(calls[rank].count, survey.ranks[rank].events);
-            assert_int_equal(calls[rank].count - 1, survey.ranks[rank].last_calls[1].number);
+            assert_int_equal(calls[rank].count, survey.ranks[rank].last_calls[1].number);
         }
         end_run(&survey);
     }
@@ -181,7 +181,7 @@ static void centres_the_stretch(void **state)
         add_call(1, (event_t){.kind = EVENT_SEND});
     }
     survey_t survey = survey_take(directory, 0);
-    const uint64_t cases[][2] = {{0, 0}, {50, 45}, {99, 91}, {UINT64_MAX, 91}};
+    const uint64_t cases[][2] = {{0, 0}, {51, 45}, {100, 91}, {UINT64_MAX, 91}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         const stretch_t stretch = stretch_around(&survey, 1, cases[i][0], 10);
         assert_int_equal(cases[i][1], stretch.first);

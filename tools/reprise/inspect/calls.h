@@ -6,7 +6,7 @@
 
 static inline bool call_next(event_reader_t *reader, call_t *call)
 {
-    call->number = reader->number;
+    call->number = reader->number + 1;
     if (!event_reader_next(reader, &call->event)) {
         return false;
     }
@@ -15,7 +15,7 @@ static inline bool call_next(event_reader_t *reader, call_t *call)
         reader->number += reader->predicted;
         reader->predicted = 0;
     }
-    call->repeats = reader->number - call->number;
+    call->repeats = reader->number + 1 - call->number;
     return true;
 }
 

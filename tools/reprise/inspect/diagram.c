@@ -15,8 +15,8 @@ enum {
     STEP = 20,
     ROW = 56,
     LEGEND = 36,
-    LEGEND_ITEM = 128,
-    NARROWEST = 2 * MARGIN + 6 * LEGEND_ITEM,
+    LEGEND_ITEM = 134,
+    NARROWEST = 2 * MARGIN + 7 * LEGEND_ITEM,
 };
 
 /* With more ranks, only those that take part in the stretch are drawn. */
@@ -47,6 +47,7 @@ static const char definitions[] =
     ".collective{stroke:#9aa5b1;fill:#9aa5b1} line.collective{stroke-dasharray:4 3}\n"
     "line.named{marker-end:url(#named)} line.collective{marker-end:url(#collective)}\n"
     "line.wildcard{marker-end:url(#wildcard);stroke-width:1.5}\n"
+    ".one-sided{stroke:#b794f4;fill:#b794f4} line.one-sided{marker-end:url(#one-sided)}\n"
     ".checkpoint{fill:#2f855a} .finished{fill:#1f2933} .failed{stroke:#c53030;stroke-width:3}\n"
     "</style>\n";
 
@@ -96,7 +97,7 @@ static double x_of(const canvas_t *canvas, moment_t moment)
 
 static void draw_heading(const canvas_t *canvas)
 {
-    const char *const arrows[] = {"named", "wildcard", "collective"};
+    const char *const arrows[] = {"named", "wildcard", "collective", "one-sided"};
     const int width = canvas->right + MARGIN > NARROWEST ? canvas->right + MARGIN : NARROWEST;
     const int height = canvas->bottom + LEGEND + MARGIN;
 
@@ -140,6 +141,9 @@ static void draw_row(const canvas_t *canvas, int rank)
 
 static const char *class_of(const mark_t *mark)
 {
+    if (mark->is_one_sided) {
+        return "one-sided";
+    }
     if (mark->is_wildcard) {
         return "wildcard";
     }
@@ -196,9 +200,10 @@ static void draw_legend(const canvas_t *canvas)
         const char *class, *label;
         bool is_arrow;
     } items[] = {
-        {"named", "named receive", true},   {"wildcard", "wildcard match", true},
-        {"collective", "collective", true}, {"checkpoint", "checkpoint", false},
-        {"finished", "finished", false},    {"failed", "did not finish", false},
+        {"named", "named receive", true},    {"wildcard", "wildcard match", true},
+        {"collective", "collective", true},  {"one-sided", "one-sided", true},
+        {"checkpoint", "checkpoint", false}, {"finished", "finished", false},
+        {"failed", "did not finish", false},
     };
     const int y = canvas->bottom + LEGEND - 8;
 

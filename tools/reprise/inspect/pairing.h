@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ompi/mca/common/reprise/list.h"
+#include "tools/reprise/inspect/script.h"
 #include "tools/reprise/inspect/timeline.h"
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
 
     /* The rest is the receiver's. */
     reprise_list_t in_rank;
+    pool_t pool;
     uint64_t number;
     bool is_wildcard;
 } transfer_t;

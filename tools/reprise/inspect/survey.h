@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     event_t event;
-    uint64_t number;
+    uint64_t number;  /* from 1 */
     uint64_t repeats; /* more than 1 for a run of polls */
 } call_t;
 
@@ -29,7 +29,7 @@ typedef struct {
     bool is_cut;       /* a file has lost its end */
     bool is_trimmed;   /* a snapshot has dropped the beginning, which the totals then lack */
 
-    uint64_t events; /* the number after that of the last call */
+    uint64_t events; /* the number of the last call */
     uint64_t polls;
     uint64_t receives;
     uint64_t wildcard_matches;

@@ -3,28 +3,20 @@
  * then takes the earliest. */
 #include "tools/reprise/inspect/timeline.h"
 
-#include "ompi/mca/vprotocol/pessimist/checkpoint/core/position.h"
-#include "tools/reprise/inspect/calls.h"
 #include "tools/reprise/inspect/memory.h"
 #include "tools/reprise/inspect/pairing.h"
 
 /* Short turns keep a rank that only sends from piling up messages. */
-enum { CALLS_PER_TURN = 256 };
-
-/* An outcome is one of these, or a source plus 1. */
-enum { NO_OUTCOME = 0, CANCELLED = -1 };
+enum { ACTIONS_PER_TURN = 256 };
 
 typedef struct {
     int rank;
     uint64_t step; /* of its next mark */
-    event_reader_t calls;
-    call_t call;
-    event_t chooser; /* the latest call that was not a CHOSEN */
-    int *outcomes;   /* by receive number */
-    uint64_t outcome_count;
+    script_t *script;
+    action_t action;
 
-    reprise_list_t pending; /* receives, by number */
-    size_t unsent;          /* of those */
+    reprise_list_t pending[POOL_COUNT]; /* receives, by number */
+    size_t unsent[POOL_COUNT];          /* of those */
     transfer_t *awaited;
     uint64_t awaited_unnamed;
 
@@ -33,7 +25,6 @@ typedef struct {
 } lane_t;
 
 typedef struct {
-    int size;
     lane_t *lanes;
     reprise_list_t ready, blocked;
     pairing_t pairing;
@@ -48,7 +39,8 @@ static transfer_t *pending_at(reprise_list_t *link)
 
 static moment_t place_mark(walk_t *walk, lane_t *lane, mark_t mark)
 {
-    mark.at = (moment_t){lane->rank, lane->step++, lane->call.number};
+    mark.at = (moment_t){lane->rank, lane->step++, lane->action.call.number};
+    mark.is_one_sided = POOL_PROGRAM != lane->action.pool;
     walk->visit(&mark, walk->context);
     return mark.at;
 }
@@ -70,11 +62,12 @@ static void complete(walk_t *walk, lane_t *lane, transfer_t *transfer)
 static transfer_t *earliest_sent(lane_t *lane)
 {
     enum { FARTHEST_LOOK = 64 }; /* or a wait on many receives would take quadratic time */
+    reprise_list_t *pending = &lane->pending[lane->action.pool];
     transfer_t *earliest = NULL;
     int looked = 0;
 
-    for (reprise_list_t *link = lane->pending.next;
-         link != &lane->pending && looked < FARTHEST_LOOK; link = link->next) {
+    for (reprise_list_t *link = pending->next; link != pending && looked < FARTHEST_LOOK;
+         link = link->next) {
         transfer_t *transfer = pending_at(link);
         if (transfer->is_sent) {
             looked++;
@@ -89,7 +82,7 @@ static transfer_t *earliest_sent(lane_t *lane)
 static bool must_wait(const lane_t *lane)
 {
     return NULL != lane->awaited ? !lane->awaited->is_sent
-                                 : lane->awaited_unnamed > 0 && lane->unsent > 0;
+                                 : lane->awaited_unnamed > 0 && lane->unsent[lane->action.pool] > 0;
 }
 
 /* Completes as much of what the rank waits for as has been sent. */
@@ -116,115 +109,79 @@ static void unblock(walk_t *walk, lane_t *lane)
 
 static void send_message(walk_t *walk, lane_t *lane, const event_t *send)
 {
-    if (send->peer < 0 || send->peer >= walk->size) {
-        return;
-    }
     lane_t *receiver = &walk->lanes[send->peer];
     const moment_t sent = place_mark(walk, lane, (mark_t){.kind = MARK_SEND, .call = *send});
-    if (NULL != pairing_send(&walk->pairing, sent, send)) {
-        receiver->unsent--;
+    const transfer_t *transfer = pairing_send(&walk->pairing, sent, send);
+
+    if (NULL != transfer) {
+        receiver->unsent[transfer->pool]--;
         if (receiver->is_blocked && !must_wait(receiver)) {
             unblock(walk, receiver);
         }
     }
 }
 
-/* NULL if the receive never got a message. */
-static transfer_t *post(walk_t *walk, lane_t *lane, int source, const event_t *receive)
+static void post_receive(walk_t *walk, lane_t *lane, const action_t *post)
 {
-    if (source < 0 || source >= walk->size) {
-        return NULL;
-    }
-    transfer_t *transfer = pairing_receive(&walk->pairing, lane->rank, source, receive);
-    transfer->number = lane->calls.base;
-    transfer->is_wildcard = receive->peer < 0;
-    reprise_list_append(&lane->pending, &transfer->in_rank);
-    lane->unsent += !transfer->is_sent;
-    return transfer;
+    transfer_t *transfer =
+        pairing_receive(&walk->pairing, lane->rank, post->source, &post->call.event);
+
+    transfer->pool = post->pool;
+    transfer->number = post->number;
+    transfer->is_wildcard = post->call.event.peer < 0;
+    reprise_list_append(&lane->pending[post->pool], &transfer->in_rank);
+    lane->unsent[post->pool] += !transfer->is_sent;
 }
 
-static transfer_t *post_receive(walk_t *walk, lane_t *lane, const event_t *receive)
+/* Programs wait for the oldest or the newest, so this looks from both ends. */
+static transfer_t *find_pending(reprise_list_t *pending, uint64_t number)
 {
-    const uint64_t number = lane->calls.base;
-    const int outcome = number < lane->outcome_count ? lane->outcomes[number] : NO_OUTCOME;
-    return post(walk, lane, NO_OUTCOME == outcome ? receive->peer : outcome - 1, receive);
-}
+    reprise_list_t *low = pending->next;
+    reprise_list_t *high = pending->prev;
 
-static transfer_t *find_pending(lane_t *lane, uint64_t number)
-{
-    /* Programs wait for the oldest or the newest, so look from both ends. */
-    reprise_list_t *low = lane->pending.next;
-    reprise_list_t *high = lane->pending.prev;
-    for (; low != &lane->pending; low = low->next, high = high->prev) {
-        if (pending_at(low)->number > number || pending_at(high)->number < number) {
-            break;
-        }
-        if (pending_at(low)->number == number || pending_at(high)->number == number) {
-            return pending_at(pending_at(low)->number == number ? low : high);
+    for (; low != pending && pending_at(high)->number >= number;
+         low = low->next, high = high->prev) {
+        if (pending_at(high)->number == number || pending_at(low)->number == number) {
+            return pending_at(pending_at(high)->number == number ? high : low);
         }
     }
     return NULL;
 }
 
-static void take_call(walk_t *walk, lane_t *lane, const event_t *call)
+static void act(walk_t *walk, lane_t *lane, const action_t *action)
 {
-    switch (call->kind) {
-    case EVENT_SEND:
-    case EVENT_ISEND:
-        send_message(walk, lane, call);
+    switch (action->kind) {
+    case ACTION_SEND:
+        send_message(walk, lane, &action->call.event);
         break;
-    case EVENT_RECV:
-        lane->awaited = post_receive(walk, lane, call);
+    case ACTION_POST:
+        post_receive(walk, lane, action);
         break;
-    case EVENT_IRECV:
-        post_receive(walk, lane, call);
+    case ACTION_AWAIT:
+        lane->awaited = find_pending(&lane->pending[action->pool], action->number);
         break;
-    case EVENT_MPROBE:
-    case EVENT_IMPROBE:
-        lane->awaited = post(walk, lane, call->peer, call);
+    case ACTION_AWAIT_UNNAMED:
+        lane->awaited_unnamed = action->number;
         break;
-    case EVENT_WAIT:
-    case EVENT_TEST:
-    case EVENT_GET_STATUS:
-        lane->awaited = find_pending(lane, lane->calls.base + 1 - call->value);
+    case ACTION_CHECKPOINT:
+        place_mark(walk, lane, (mark_t){.kind = MARK_CHECKPOINT, .call = action->call.event});
         break;
-    case EVENT_WAIT_ALL:
-    case EVENT_TEST_ALL:
-        lane->awaited_unnamed = call->value;
-        break;
-    case EVENT_TEST_ANY:
-    case EVENT_TEST_SOME:
-    case EVENT_STEP:
-        lane->awaited_unnamed = call->peer >= 0;
-        break;
-    case EVENT_CHOSEN:
-        if (EVENT_MPROBE == lane->chooser.kind) {
-            lane->awaited = post(walk, lane, call->peer, &lane->chooser);
-        } else if (EVENT_PROBE != lane->chooser.kind) {
-            lane->awaited_unnamed = call->peer >= 0;
-        }
-        return;
-    case EVENT_MARK:
-        if (MARK_TAG_CHECKPOINT == call->tag) {
-            place_mark(walk, lane, (mark_t){.kind = MARK_CHECKPOINT, .call = *call});
-        }
-        break;
-    default:
+    case ACTION_END:
+        place_mark(walk, lane, (mark_t){.kind = MARK_END});
         break;
     }
-    lane->chooser = *call;
 }
 
 static void take_turn(walk_t *walk, lane_t *lane)
 {
     reprise_list_remove(&lane->in_queue);
-    for (int turn = 0; turn < CALLS_PER_TURN; turn++) {
+    for (int turn = 0; turn < ACTIONS_PER_TURN; turn++) {
         end_wait(walk, lane);
-        if (!call_next(&lane->calls, &lane->call)) {
-            place_mark(walk, lane, (mark_t){.kind = MARK_END});
+        lane->action = script_next(lane->script);
+        act(walk, lane, &lane->action);
+        if (ACTION_END == lane->action.kind) {
             return;
         }
-        take_call(walk, lane, &lane->call.event);
         if (must_wait(lane)) {
             lane->is_blocked = true;
             reprise_list_append(&walk->blocked, &lane->in_queue);
@@ -234,18 +191,25 @@ static void take_turn(walk_t *walk, lane_t *lane)
     reprise_list_append(&walk->ready, &lane->in_queue);
 }
 
-/* Best is a rank that may have what it really waited for. One that waits for a named receive gives
- * up only if the send is in no log. */
+/* How likely it is that a blocked rank has all that it really waited for. A step may have been
+ * about a send, and a wait for a named receive gives up only if the send is in no log. */
+static int merit_of(lane_t *lane)
+{
+    if (NULL != lane->awaited) {
+        return 0;
+    }
+    return 1 + (NULL != earliest_sent(lane)) + 2 * (POOL_PROGRAM != lane->action.pool);
+}
+
 static lane_t *choose_to_release(walk_t *walk)
 {
-    lane_t *best = NULL;
+    lane_t *best = REPRISE_CONTAINER_OF(walk->blocked.next, lane_t, in_queue);
     int best_merit = -1;
 
     REPRISE_LIST_FOREACH (link, &walk->blocked) {
         lane_t *lane = REPRISE_CONTAINER_OF(link, lane_t, in_queue);
-        const int merit = NULL != lane->awaited ? 0 : 1 + (NULL != earliest_sent(lane));
-        if (NULL == best || merit > best_merit ||
-            (merit == best_merit && lane->step < best->step)) {
+        const int merit = merit_of(lane);
+        if (merit > best_merit || (merit == best_merit && lane->step < best->step)) {
             best = lane;
             best_merit = merit;
         }
@@ -253,50 +217,42 @@ static lane_t *choose_to_release(walk_t *walk)
     return best;
 }
 
-static void open_lane(walk_t *walk, lane_t *lane, const rank_survey_t *rank)
+static void open_lane(walk_t *walk, const survey_t *survey, int rank)
 {
-    call_t match;
+    lane_t *lane = &walk->lanes[rank];
 
-    lane->outcome_count = rank->receives + 1;
-    lane->outcomes = allocate_zeroed(lane->outcome_count, sizeof *lane->outcomes);
-    event_reader_open(&lane->calls, &rank->info.place, LOG_MATCHES, 0);
-    while (call_next(&lane->calls, &match)) {
-        const int source = match.event.peer;
-        const bool is_match = EVENT_MATCH == match.event.kind && source >= 0 && source < walk->size;
-        if (lane->calls.base < lane->outcome_count) {
-            lane->outcomes[lane->calls.base] = is_match ? source + 1 : CANCELLED;
-        }
+    lane->rank = rank;
+    for (pool_t pool = 0; pool < POOL_COUNT; pool++) {
+        reprise_list_init(&lane->pending[pool]);
     }
-    event_reader_close(&lane->calls);
-
-    event_reader_open(&lane->calls, &rank->info.place, LOG_CALLS, 0);
-    reprise_list_append(&walk->ready, &lane->in_queue);
+    if (survey->ranks[rank].has_info) {
+        lane->script = script_open(&survey->ranks[rank], survey->size);
+        reprise_list_append(&walk->ready, &lane->in_queue);
+    }
 }
 
 static void close_lane(lane_t *lane)
 {
-    REPRISE_LIST_FOREACH (link, &lane->pending) {
-        free(pending_at(link));
+    for (pool_t pool = 0; pool < POOL_COUNT; pool++) {
+        REPRISE_LIST_FOREACH (link, &lane->pending[pool]) {
+            free(pending_at(link));
+        }
     }
-    event_reader_close(&lane->calls);
-    free(lane->outcomes);
+    if (NULL != lane->script) {
+        script_close(lane->script);
+    }
 }
 
 void timeline_walk(const survey_t *survey, timeline_visitor_t *visit, void *context)
 {
-    walk_t walk = {.size = survey->size,
-                   .lanes = allocate_zeroed((size_t) survey->size, sizeof *walk.lanes),
+    walk_t walk = {.lanes = allocate_zeroed((size_t) survey->size, sizeof *walk.lanes),
                    .visit = visit,
                    .context = context};
 
     reprise_list_init(&walk.ready);
     reprise_list_init(&walk.blocked);
-    for (int rank = 0; rank < walk.size; rank++) {
-        walk.lanes[rank].rank = rank;
-        reprise_list_init(&walk.lanes[rank].pending);
-        if (survey->ranks[rank].has_info) {
-            open_lane(&walk, &walk.lanes[rank], &survey->ranks[rank]);
-        }
+    for (int rank = 0; rank < survey->size; rank++) {
+        open_lane(&walk, survey, rank);
     }
 
     while (!reprise_list_is_empty(&walk.ready) || !reprise_list_is_empty(&walk.blocked)) {
@@ -307,7 +263,7 @@ void timeline_walk(const survey_t *survey, timeline_visitor_t *visit, void *cont
     }
 
     pairing_end(&walk.pairing);
-    for (int rank = 0; rank < walk.size; rank++) {
+    for (int rank = 0; rank < survey->size; rank++) {
         close_lane(&walk.lanes[rank]);
     }
     free(walk.lanes);

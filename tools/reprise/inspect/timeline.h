@@ -17,6 +17,7 @@ typedef struct {
     mark_kind_t kind;
     moment_t at;
     event_t call; /* for a receive, its send */
+    bool is_one_sided;
 
     moment_t sent; /* this and the next are for a receive */
     bool is_wildcard;
