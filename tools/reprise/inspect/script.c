@@ -1,11 +1,10 @@
 /* A call is logged when it begins, so the one-sided steps that were taken while it waited follow it
  * in the log, but come before its end here.
  *
- * osc/pt2pt keeps one wildcard receive posted on each window's own communicator. A step that posts
- * it again is the one that took a batch from it. */
+ * On each window's own communicator, osc/pt2pt takes batches of operations with wildcard receives.
+ * Every other transfer ends in a step of its own. So a step with no transfer under way has taken a
+ * batch, and so has each later step of that number, which the window keeps. */
 #include "tools/reprise/inspect/script.h"
-
-#include <string.h>
 
 #include "ompi/mca/vprotocol/pessimist/checkpoint/core/position.h"
 #include "tools/reprise/inspect/memory.h"
@@ -15,34 +14,27 @@ enum { NO_OUTCOME = 0, CANCELLED = -1 };
 
 enum { WORLD = 0 };
 
-typedef struct {
-    uint32_t comm;
-    uint64_t batch_receive;
-} window_t;
-
 struct script {
     int size;
     event_reader_t calls;
     int *outcomes; /* by receive number */
     uint64_t outcome_count;
 
-    action_t *actions; /* those from `final` on belong to a step that is still being read */
-    size_t next, final, count, capacity;
+    action_t actions[2]; /* from the latest call: the end of the wait before it, and itself */
+    size_t next, count;
     action_t wait; /* that the program is in */
     bool is_waiting;
 
     event_t latest;           /* the program's latest call, outcomes aside */
     uint32_t collective_comm; /* of a collective that has only just ended, or else WORLD */
-    window_t *windows;
+    uint32_t *windows;        /* their communicators */
     size_t window_count;
+    uint64_t transfers;   /* under way */
+    uint64_t batch_steps; /* a bit for each of the low numbers */
 };
 
 static void add(script_t *script, action_t action)
 {
-    if (script->count == script->capacity) {
-        script->capacity = 2 * script->capacity + 4;
-        script->actions = must_have(reallocarray(script->actions, script->capacity, sizeof action));
-    }
     script->actions[script->count++] = action;
 }
 
@@ -89,10 +81,10 @@ static void add_matched_probe(script_t *script, const call_t *call, event_t prob
     begin_wait(script, call, ACTION_AWAIT, UINT64_MAX);
 }
 
-static window_t *window_on(const script_t *script, uint32_t comm)
+static uint32_t *window_on(const script_t *script, uint32_t comm)
 {
     for (size_t i = 0; i < script->window_count; i++) {
-        if (script->windows[i].comm == comm) {
+        if (script->windows[i] == comm) {
             return &script->windows[i];
         }
     }
@@ -101,47 +93,60 @@ static window_t *window_on(const script_t *script, uint32_t comm)
 
 /* The log does not name windows. But a new one's ranks run a collective on its communicator, and
  * then post its receive from inside a one-sided call. */
-static window_t *window_of(script_t *script, const call_t *call)
+static bool is_window_call(script_t *script, const call_t *call)
 {
     const event_t *event = &call->event;
     if ((!call_is_send(call) && !event_is_receive(event)) || event->tag < 0) {
-        return NULL;
+        return false;
     }
-    window_t *window = window_on(script, event->comm);
-    if (NULL == window && EVENT_BOUNDARY == script->latest.kind && event->peer < 0 &&
-        WORLD != event->comm && script->collective_comm == event->comm) {
+    if (NULL != window_on(script, event->comm)) {
+        return true;
+    }
+    const bool is_new = EVENT_BOUNDARY == script->latest.kind && event->peer < 0 &&
+                        WORLD != event->comm && script->collective_comm == event->comm;
+    if (is_new) {
         script->windows =
-            must_have(reallocarray(script->windows, script->window_count + 1, sizeof *window));
-        window = &script->windows[script->window_count++];
-        *window = (window_t){event->comm, 0};
+            must_have(reallocarray(script->windows, script->window_count + 1, sizeof(uint32_t)));
+        script->windows[script->window_count++] = event->comm;
+        script->batch_steps = 0;
     }
-    return window;
+    return is_new;
 }
 
-static void read_window_call(script_t *script, const call_t *call, window_t *window)
+static void forget_window(script_t *script, uint32_t comm)
 {
+    uint32_t *window = window_on(script, comm);
+    if (NULL != window) {
+        *window = script->windows[--script->window_count];
+    }
+}
+
+static void read_window_call(script_t *script, const call_t *call)
+{
+    script->transfers += call->event.peer >= 0;
     if (call_is_send(call)) {
         add_send(script, call, POOL_WINDOW_DATA);
-    } else if (call->event.peer >= 0) {
-        add_receive(script, call, POOL_WINDOW_DATA);
     } else {
-        action_t *step = &script->actions[script->final];
-        if (script->final < script->count && ACTION_AWAIT_UNNAMED == step->kind) {
-            *step =
-                (action_t){ACTION_AWAIT, POOL_WINDOW_BATCHES, step->call, window->batch_receive, 0};
-        }
-        window->batch_receive = script->calls.base;
-        add_receive(script, call, POOL_WINDOW_BATCHES);
+        add_receive(script, call, call->event.peer >= 0 ? POOL_WINDOW_DATA : POOL_WINDOW_BATCHES);
     }
 }
 
 static void read_step(script_t *script, const call_t *call)
 {
+    const uint64_t bit = (uint32_t) call->event.peer < 64 ? UINT64_C(1) << call->event.peer : 0;
+
     if (0 == call->event.tag) {
         end_wait(script);
     }
-    script->final = script->count;
-    add(script, (action_t){ACTION_AWAIT_UNNAMED, POOL_WINDOW_DATA, *call, 1, 0});
+    if (script->transfers > 0 && 0 == (script->batch_steps & bit)) {
+        script->transfers--;
+        add(script, (action_t){ACTION_AWAIT_UNNAMED, POOL_WINDOW_DATA, *call, 1, 0});
+    } else {
+        const action_kind_t kind =
+            1 == script->window_count ? ACTION_AWAIT_OLDEST : ACTION_AWAIT_UNNAMED;
+        script->batch_steps |= bit;
+        add(script, (action_t){kind, POOL_WINDOW_BATCHES, *call, 1, 0});
+    }
 }
 
 static void read_outcome(script_t *script, const call_t *call)
@@ -156,7 +161,6 @@ static void read_outcome(script_t *script, const call_t *call)
 static void read_program_call(script_t *script, const call_t *call)
 {
     const event_t *event = &call->event;
-    window_t *window = NULL;
 
     switch (event->kind) {
     case EVENT_SEND:
@@ -201,9 +205,7 @@ static void read_program_call(script_t *script, const call_t *call)
         }
         break;
     case EVENT_COMM_RELEASE:
-        if (NULL != (window = window_on(script, event->comm))) {
-            *window = script->windows[--script->window_count];
-        }
+        forget_window(script, event->comm);
         break;
     default:
         break;
@@ -217,32 +219,24 @@ static void read_program_call(script_t *script, const call_t *call)
 static void read_call(script_t *script)
 {
     call_t call = {0};
-    const bool has_call = call_next(&script->calls, &call);
-    window_t *window = has_call ? window_of(script, &call) : NULL;
 
-    if (NULL != window) {
-        read_window_call(script, &call, window);
-    } else if (has_call && EVENT_STEP == call.event.kind) {
+    if (!call_next(&script->calls, &call)) {
+        end_wait(script);
+        add(script, (action_t){.kind = ACTION_END, .call = call});
+    } else if (is_window_call(script, &call)) {
+        read_window_call(script, &call);
+    } else if (EVENT_STEP == call.event.kind) {
         read_step(script, &call);
     } else {
         end_wait(script);
-        if (has_call) {
-            read_program_call(script, &call);
-        } else {
-            add(script, (action_t){.kind = ACTION_END, .call = call});
-        }
-        script->final = script->count;
+        read_program_call(script, &call);
     }
 }
 
 action_t script_next(script_t *script)
 {
-    if (script->next == script->final && script->next > 0) {
-        script->count -= script->next;
-        memmove(script->actions, &script->actions[script->next], script->count * sizeof(action_t));
-        script->next = script->final = 0;
-    }
-    while (script->next == script->final) {
+    while (script->next == script->count) {
+        script->next = script->count = 0;
         read_call(script);
     }
     return script->actions[script->next++];
@@ -281,7 +275,6 @@ void script_close(script_t *script)
 {
     event_reader_close(&script->calls);
     free(script->outcomes);
-    free(script->actions);
     free(script->windows);
     free(script);
 }

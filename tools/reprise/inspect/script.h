@@ -10,7 +10,8 @@ typedef enum { POOL_PROGRAM, POOL_WINDOW_DATA, POOL_WINDOW_BATCHES, POOL_COUNT }
 typedef enum {
     ACTION_SEND,
     ACTION_POST,
-    ACTION_AWAIT,         /* the receive with that number */
+    ACTION_AWAIT, /* the receive with that number */
+    ACTION_AWAIT_OLDEST,
     ACTION_AWAIT_UNNAMED, /* up to that number of receives */
     ACTION_CHECKPOINT,
     ACTION_END

@@ -150,6 +150,8 @@ static transfer_t *find_pending(reprise_list_t *pending, uint64_t number)
 
 static void act(walk_t *walk, lane_t *lane, const action_t *action)
 {
+    reprise_list_t *pending = &lane->pending[action->pool];
+
     switch (action->kind) {
     case ACTION_SEND:
         send_message(walk, lane, &action->call.event);
@@ -158,7 +160,10 @@ static void act(walk_t *walk, lane_t *lane, const action_t *action)
         post_receive(walk, lane, action);
         break;
     case ACTION_AWAIT:
-        lane->awaited = find_pending(&lane->pending[action->pool], action->number);
+        lane->awaited = find_pending(pending, action->number);
+        break;
+    case ACTION_AWAIT_OLDEST:
+        lane->awaited = reprise_list_is_empty(pending) ? NULL : pending_at(pending->next);
         break;
     case ACTION_AWAIT_UNNAMED:
         lane->awaited_unnamed = action->number;
@@ -198,7 +203,7 @@ static int merit_of(lane_t *lane)
     if (NULL != lane->awaited) {
         return 0;
     }
-    return 1 + (NULL != earliest_sent(lane)) + 2 * (POOL_PROGRAM != lane->action.pool);
+    return 1 + (NULL != earliest_sent(lane)) + 2 * (POOL_WINDOW_DATA == lane->action.pool);
 }
 
 static lane_t *choose_to_release(walk_t *walk)
