@@ -17,7 +17,7 @@ kill_share() {
     [[ $1 != hosts ]] || make_hosts
     for (( ; total < share; seed++)); do
         rm -rf log
-        chaos "$1" "$2" "$seed" 200
+        chaos "$1" "$2" "$seed" 80
         total=$((total + KILLS))
         echo "$KILLS" >>"$tally"
     done

@@ -66,30 +66,51 @@ expect_one_history() {
     expect_no_match 'reprise:.*(differ|diverge)' err
 }
 
+# nap MILLISECONDS: for a random time below that.
+nap() {
+    local time
+    printf -v time '0.%06d' $(((RANDOM << 15 | RANDOM) % ($1 * 1000)))
+    sleep "$time"
+}
+
+# kill_some RANKS SPARED: one, several or all of the others at once.
+kill_some() {
+    local rank victims=$((1 << RANDOM % $1))
+    case $((RANDOM % 8)) in
+    0) victims=-1 ;;
+    1 | 2) victims=$RANDOM ;;
+    esac
+    for ((rank = 0; rank < $1; rank++)); do
+        if ((victims >> rank & 1 && rank != $2)); then
+            kill_worker "$rank" || true
+        fi
+    done
+}
+
 # chaos TRANSPORT KIND SEED ROUNDS: runs test/mpi/chaos.c and kills its ranks at random moments,
-# one, several or all at once. Odd seeds spare a rank. Sets KILLS to the number that hit.
+# often again while they recover. Odd seeds spare a rank. Sets KILLS to the number that hit.
 chaos() {
-    local transport=$1 kind=$2 seed=$3 rounds=$4 ranks=4 job rank victims
+    local transport=$1 kind=$2 seed=$3 rounds=$4 ranks=4 job rank lines due=1
     local pace=('--every=0.05' '--every=0.3' '--log-limit=4M' '--every=0.01')
 
     RANDOM=$seed
+    : >out
     local spared=$((seed % 2 == 1 ? RANDOM % ranks : -1))
     protect_in_background "$transport" "$ranks" "${pace[seed / 2 % 4]}" --max-restarts 100000 \
         --strict "$BIN/chaos" "$kind" "$seed" "$rounds" >out 2>err
     job=$!
+    # Kills keep pace with the output, so a slow machine still gets through.
     while kill -0 "$job" 2>/dev/null; do
-        case $((RANDOM % 8)) in
-        0) victims=15 ;;
-        1 | 2) victims=$((RANDOM % 16)) ;;
-        *) victims=$((1 << RANDOM % ranks)) ;;
-        esac
-        for ((rank = 0; rank < ranks; rank++)); do
-            if ((victims >> rank & 1 && rank != spared)); then
-                kill_worker "$rank" || true
-            fi
-        done
-        # Short pauses land the next kill inside a recovery.
-        sleep "$(printf '0.%03d' $((RANDOM % 3 == 0 ? RANDOM % 20 : RANDOM % 300)))"
+        mapfile lines <out
+        if ((${#lines[@]} >= due)); then
+            due=$((${#lines[@]} + 1 + RANDOM % (6 * ranks)))
+            kill_some "$ranks" "$spared"
+            while ((RANDOM % 3 == 0)); do
+                nap 40
+                kill_some "$ranks" "$spared"
+            done
+        fi
+        nap 20
     done
     wait "$job" || fail "$(grep -v 'restarting from' err)"$'\n'"seed $seed: the job failed"
 

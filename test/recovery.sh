@@ -7,7 +7,7 @@
 
 short_chaos() {
     [[ $1 != hosts ]] || make_hosts
-    chaos "$1" all "$2" 40
+    chaos "$1" all "$2" 30
     ((KILLS > 0)) || fail "no kill hit a rank"
 }
 test_case "random kills over shm" short_chaos shm 1
