@@ -17,12 +17,33 @@ takes() {
     expect_equal "$2" "$(run_program "$1" 2 rma_limits selection | xargs)"
 }
 
+# replays_exactly TRANSPORT RANKS NAME [ARGUMENT...]: every byte that is sent must repeat.
+replays_exactly() {
+    launch "$1" "$2" reprise record -d log "$BIN/$3" "${@:4}"
+    launch "$1" "$2" reprise replay --strict -d log "$BIN/$3" "${@:4}"
+    timeout "$TIME_LIMIT" reprise replay --strict -d log --rank 1 "$BIN/$3" "${@:4}"
+}
+
+refuses_to_log_the_thread() {
+    expect_failure 'progress thread' launch shm 2 --mca osc_pt2pt_progress_thread 1 \
+        reprise record -d log "$BIN/rma_limits" no_calls
+}
+
+explains() {
+    expect_failure "$2" run_program shm 2 rma_limits "$1"
+}
+
+blocking_get() {
+    OMPI_MCA_osc_pt2pt_blocking_get=1 run_program shm 2 rma_limits early_read
+}
+
 on_both "random programs agree with a model" run_program 4 rma_model 1 60
 test_case "random programs on 1 rank" run_program shm 1 rma_model 2 20
 test_case "random programs on 7 ranks" run_program shm 7 rma_model 3 10
 on_both "random programs with ob1" over_ob1 3 rma_model 4 30
 test_case "random programs with the progress thread" with_thread shm 3 rma_model 5 30
 on_both "data and hints" run_program 2 rma_data
+test_case "data with the progress thread" with_thread tcp 2 rma_data
 on_both "bad calls" run_program 2 rma_errors
 on_both "synchronization" run_program 4 rma_sync
 on_both "threads" run_program 2 rma_threads
@@ -32,3 +53,8 @@ on_both "calls that complete at once serve origins" run_program 2 rma_limits qui
 on_both "the progress thread serves origins" with_thread 2 rma_limits no_calls
 test_case "allocated windows go to osc/sm on one node" takes shm "create dynamic"
 test_case "allocated windows are ours without shared memory" takes tcp "create dynamic allocate"
+test_case "a fatal range error is explained" explains put_outside_window "rank 1's window, which has 24"
+test_case "a fatal epoch error is explained" explains put_outside_epoch 'has no access epoch open'
+test_case "gets can be made to block" blocking_get
+test_case "locks and epochs replay exactly" replays_exactly shm 4 rma_sync
+test_case "the progress thread is not logged" refuses_to_log_the_thread

@@ -103,6 +103,34 @@ static void no_calls(void)
     serve_during(compute);
 }
 
+static void early_read(void)
+{
+    long *memory = NULL;
+    long seen = 0;
+    MPI_Win win = window_of_longs(&memory, 1);
+    *memory = 7;
+    MPI_Win_fence(0, win);
+    MPI_Get(&seen, 1, MPI_LONG, 1 - world_rank(), 0, 1, MPI_LONG, win);
+    CHECK(7 == seen);
+    MPI_Win_fence(0, win);
+    free_window(win, memory);
+}
+
+/* These two end the job. */
+static void put_outside_epoch(void)
+{
+    long *memory = NULL;
+    MPI_Put(&one, 1, MPI_LONG, 0, 0, 1, MPI_LONG, window_of_longs(&memory, 1));
+}
+
+static void put_outside_window(void)
+{
+    long *memory = NULL;
+    MPI_Win win = window_of_longs(&memory, 3);
+    MPI_Win_fence(0, win);
+    MPI_Put(&one, 1, MPI_LONG, 1, 3, 1, MPI_LONG, win);
+}
+
 /* Prints which flavours of window are ours. */
 static void selection(void)
 {
@@ -125,6 +153,7 @@ static void selection(void)
         }
         if (0 == world_rank() && counter("osc_pt2pt_windows") > before) {
             (void) printf("%s\n", flavours[i]);
+            (void) fflush(stdout);
         }
         MPI_Win_free(&win);
     }
@@ -159,9 +188,15 @@ static void huge(void)
 int main(int argc, char **argv)
 {
     static const rma_case_t cases[] = {
-        {"flood", flood},       {"quick_calls", quick_calls},
-        {"no_calls", no_calls}, {"selection", selection},
-        {"huge", huge},         {0},
+        {"flood", flood},
+        {"quick_calls", quick_calls},
+        {"no_calls", no_calls},
+        {"selection", selection},
+        {"huge", huge},
+        {"early_read", early_read},
+        {"put_outside_epoch", put_outside_epoch},
+        {"put_outside_window", put_outside_window},
+        {0},
     };
     MPI_Init(&argc, &argv);
     CHECK(2 == argc);

@@ -7,6 +7,7 @@
 #include "ompi/mca/common/reprise/report.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/completion.h"
+#include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 #include "ompi/mca/osc/pt2pt/target.h"
 
@@ -85,7 +86,7 @@ int pt2pt_fence(int assertions, ompi_win_t *win)
 
     pt2pt_enter();
     if (!pt2pt_epoch_fence(&window->epoch, none_precede, 0 != (assertions & MPI_MODE_NOSUCCEED))) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     if (!none_precede || 0 == (window->fences + 1) % MOST_FENCES_WITHOUT_BARRIER) {
         status = end_fence_epoch(window);
@@ -146,7 +147,7 @@ int pt2pt_start(ompi_group_t *group, int assertions, ompi_win_t *win)
         return pt2pt_leave(MPI_ERR_GROUP);
     }
     if (!pt2pt_epoch_open(&window->epoch, PT2PT_ACCESS_START)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     for (int i = 0; i < ompi_group_size(group); i++) {
         pt2pt_origin_t *origin = &pt2pt_peer(window, window->started.ranks[i])->origin;
@@ -163,7 +164,7 @@ int pt2pt_complete(ompi_win_t *win)
 
     pt2pt_enter();
     if (!pt2pt_epoch_close(&window->epoch, PT2PT_ACCESS_START)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_party_gather(&members, &window->members, offsetof(pt2pt_peer_t, origin.in_members));
     for (size_t i = 0; i < members.count; i++) {
@@ -193,7 +194,7 @@ int pt2pt_post(ompi_group_t *group, int assertions, ompi_win_t *win)
         return pt2pt_leave(MPI_ERR_GROUP);
     }
     if (!pt2pt_epoch_post(&window->epoch)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     window->exposures = (size_t) ompi_group_size(group);
     for (int i = 0; i < ompi_group_size(group); i++) {
@@ -215,7 +216,7 @@ int pt2pt_wait(ompi_win_t *win)
 
     pt2pt_enter();
     if (!window->epoch.posted) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_wait_until(exposure_is_over, window);
     window->epoch.posted = false;
@@ -228,7 +229,7 @@ int pt2pt_test(ompi_win_t *win, int *flag)
 
     pt2pt_enter();
     if (!window->epoch.posted) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_poll();
     *flag = exposure_is_over(window);

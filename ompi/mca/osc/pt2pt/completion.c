@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 
 static bool is_reached(const void *subject)
@@ -17,11 +18,22 @@ void pt2pt_await(pt2pt_goal_t goal)
     pt2pt_wait_until(is_reached, &goal);
 }
 
+uint32_t pt2pt_ask_all_of(pt2pt_peer_t *peer)
+{
+    pt2pt_wait_until(pt2pt_origin_has_none_pending, peer);
+    return pt2pt_origin_ask(peer, 0);
+}
+
+void pt2pt_await_all_of(pt2pt_peer_t *peer)
+{
+    pt2pt_await((pt2pt_goal_t){peer, pt2pt_ask_all_of(peer)});
+}
+
 int pt2pt_take_status(pt2pt_peer_t *peer)
 {
     const bool rejected = peer->origin.rejected;
     peer->origin.rejected = false;
-    return rejected ? MPI_ERR_RMA_RANGE : OMPI_SUCCESS;
+    return rejected ? pt2pt_not_attached(peer) : OMPI_SUCCESS;
 }
 
 void pt2pt_party_gather(pt2pt_party_t *party, reprise_list_t *list, size_t link)

@@ -11,6 +11,10 @@ typedef struct {
 
 void pt2pt_await(pt2pt_goal_t goal);
 
+/* Has the peer confirm all that was issued to it, and any lock. Returns the mark to wait for. */
+uint32_t pt2pt_ask_all_of(pt2pt_peer_t *peer);
+void pt2pt_await_all_of(pt2pt_peer_t *peer);
+
 /* MPI_ERR_RMA_RANGE if the peer has rejected an access since this was last called. */
 int pt2pt_take_status(pt2pt_peer_t *peer);
 

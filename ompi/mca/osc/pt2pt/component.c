@@ -12,34 +12,41 @@
 /* osc/sm bids 100 for the windows that it can make. */
 enum { DECLINE = -1, BELOW_SM = 90, ABOVE_ALL = 200 };
 
+pt2pt_parameters_t pt2pt_parameters;
 pt2pt_counters_t pt2pt_counters;
 
 REPRISE_EXPORT extern ompi_osc_base_component_t mca_osc_pt2pt_component;
 
+static const reprise_counter_entry_t counters[] = {
+    {"windows", &pt2pt_counters.windows, "Windows made"},
+    {"operations", &pt2pt_counters.operations, "Puts, gets and accumulates of every kind issued"},
+    {"messages", &pt2pt_counters.messages, "Batches and replies sent"},
+    {"direct_transfers", &pt2pt_counters.direct_transfers,
+     "Puts and gets issued that moved in a message of their own"},
+    {"layouts_sent", &pt2pt_counters.layouts_sent, "Descriptions of target datatypes sent"},
+    {"batches_served", &pt2pt_counters.batches_served, "Batches run as a target"},
+    {0},
+};
+
+static void register_switch(const char *name, bool *value, const char *help)
+{
+    *value = false;
+    (void) mca_base_component_var_register(&mca_osc_pt2pt_component.osc_version, name, help,
+                                           MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, OPAL_INFO_LVL_4,
+                                           MCA_BASE_VAR_SCOPE_READONLY, value);
+}
+
 static int register_component(void)
 {
-    const mca_base_component_t *self = &mca_osc_pt2pt_component.osc_version;
-
-    pt2pt_thread_wanted = false;
-    (void) mca_base_component_var_register(
-        self, "progress_thread",
-        "Serve one-sided operations from a thread while the program computes. It turns on Open "
-        "MPI's locks, and cannot be used with logging",
-        MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY,
-        &pt2pt_thread_wanted);
-
-    reprise_counter_register(self, "windows", "Windows made", &pt2pt_counters.windows);
-    reprise_counter_register(self, "operations", "Puts, gets and accumulates of every kind issued",
-                             &pt2pt_counters.operations);
-    reprise_counter_register(self, "messages", "Batches and replies sent",
-                             &pt2pt_counters.messages);
-    reprise_counter_register(self, "direct_transfers",
-                             "Puts and gets issued that moved with no staging copy",
-                             &pt2pt_counters.direct_transfers);
-    reprise_counter_register(self, "layouts_sent", "Descriptions of target datatypes sent",
-                             &pt2pt_counters.layouts_sent);
-    reprise_counter_register(self, "batches_served", "Batches run as a target",
-                             &pt2pt_counters.batches_served);
+    register_switch("progress_thread", &pt2pt_parameters.progress_thread,
+                    "Serve one-sided operations from a thread while the program computes. It turns "
+                    "on Open MPI's locks, and cannot be used with logging");
+    register_switch("blocking_get", &pt2pt_parameters.blocking_get,
+                    "Have each get wait for its data, for programs that read the result before "
+                    "they synchronize");
+    register_switch("report", &pt2pt_parameters.report,
+                    "Print each rank's counters in MPI_Finalize");
+    reprise_counters_register(&mca_osc_pt2pt_component.osc_version, counters);
     return OMPI_SUCCESS;
 }
 
@@ -57,6 +64,9 @@ static int init_component(bool progress_threads, bool mpi_threads)
 
 static int finalize_component(void)
 {
+    if (pt2pt_parameters.report) {
+        reprise_counters_print(&mca_osc_pt2pt_component.osc_version, counters);
+    }
     pt2pt_channel_finalize();
     pt2pt_datatype_finalize();
     return OMPI_SUCCESS;

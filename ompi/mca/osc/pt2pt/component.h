@@ -3,7 +3,15 @@
 
 #include "ompi_config.h"
 
+#include <stdbool.h>
+
 #include "ompi/mca/common/reprise/counter.h"
+
+typedef struct {
+    bool progress_thread;
+    bool blocking_get;
+    bool report;
+} pt2pt_parameters_t;
 
 typedef struct {
     reprise_counter_t windows;
@@ -14,4 +22,5 @@ typedef struct {
     reprise_counter_t batches_served;
 } pt2pt_counters_t;
 
+extern pt2pt_parameters_t pt2pt_parameters;
 extern pt2pt_counters_t pt2pt_counters;

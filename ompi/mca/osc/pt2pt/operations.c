@@ -2,8 +2,10 @@
  * the target's open batch; the rest become sendreqs. */
 #include "ompi/mca/osc/pt2pt/operations.h"
 
+#include "ompi/mca/osc/pt2pt/completion.h"
 #include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/datatype.h"
+#include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 #include "ompi/mca/osc/pt2pt/passive.h"
 #include "ompi/mca/osc/pt2pt/reduce.h"
@@ -73,19 +75,18 @@ static int measure(const call_t *call, size_t *total)
     return OMPI_SUCCESS;
 }
 
-static int locate(const pt2pt_peer_t *peer, const call_t *call, pt2pt_sendreq_t *sendreq)
+static bool locate(const pt2pt_peer_t *peer, const call_t *call, pt2pt_sendreq_t *sendreq)
 {
     uint64_t offset = 0;
     if (!offset_of(peer, call->displacement, &offset)) {
-        return MPI_ERR_RMA_RANGE;
+        return false;
     }
     sendreq->target = pt2pt_datatype_view(offset, call->count, call->type);
 
     uintptr_t low = 0;
     uintptr_t high = 0;
-    const bool inside =
-        pt2pt_view_bounds(sendreq->target, sendreq->total, &low, &high) && high <= peer->shape.size;
-    return inside ? OMPI_SUCCESS : MPI_ERR_RMA_RANGE;
+    return pt2pt_view_bounds(sendreq->target, sendreq->total, &low, &high) &&
+           high <= peer->shape.size;
 }
 
 static pt2pt_view_t view_of(buffer_t buffer)
@@ -95,9 +96,8 @@ static pt2pt_view_t view_of(buffer_t buffer)
 
 static int describe(const pt2pt_peer_t *peer, const call_t *call, pt2pt_sendreq_t *sendreq)
 {
-    const int status = locate(peer, call, sendreq);
-    if (OMPI_SUCCESS != status) {
-        return status;
+    if (!locate(peer, call, sendreq)) {
+        return pt2pt_outside_window(peer, call->displacement, sendreq->total);
     }
     if (0 != (call->action & PT2PT_WRITES)) {
         sendreq->source = view_of(call->source);
@@ -124,9 +124,10 @@ static int describe(const pt2pt_peer_t *peer, const call_t *call, pt2pt_sendreq_
 
 static int issue_sendreq(ompi_win_t *win, const call_t *call)
 {
-    pt2pt_peer_t *peer = accessible_peer(pt2pt_window_of(win), call->rank);
+    pt2pt_window_t *window = pt2pt_window_of(win);
+    pt2pt_peer_t *peer = accessible_peer(window, call->rank);
     if (NULL == peer) {
-        return MPI_ERR_RMA_SYNC;
+        return pt2pt_wrong_epoch(window);
     }
 
     pt2pt_sendreq_t sendreq = {.record.action = (uint8_t) call->action, .grain = 1};
@@ -248,7 +249,7 @@ SPECIALIZED int issue_short(pt2pt_window_t *window, const call_t *call)
     const size_t reply_length = 0 != (call->action & PT2PT_READS) ? length : 0;
     pt2pt_peer_t *peer = await_room(window, call->rank, footprint, reply_length);
     if (NULL == peer) {
-        return MPI_ERR_RMA_SYNC;
+        return pt2pt_wrong_epoch(window);
     }
 
     pt2pt_record_t *record = (pt2pt_record_t *) peer->origin.next;
@@ -258,7 +259,7 @@ SPECIALIZED int issue_short(pt2pt_window_t *window, const call_t *call)
     }
     if (!offset_of(peer, call->displacement, &record->offset) || length > peer->shape.size ||
         record->offset > peer->shape.size - length) {
-        return MPI_ERR_RMA_RANGE;
+        return pt2pt_outside_window(peer, call->displacement, length);
     }
 
     char *payload = (char *) (record + 1);
@@ -305,6 +306,9 @@ SPECIALIZED int issue(ompi_win_t *win, const call_t call)
     }
     if (NULL != call.request && OMPI_SUCCESS == status) {
         pt2pt_origin_push(window->peers[call.rank]);
+    }
+    if (PT2PT_READS == call.action && pt2pt_parameters.blocking_get && OMPI_SUCCESS == status) {
+        pt2pt_await_all_of(window->peers[call.rank]);
     }
     count_operation();
     return pt2pt_leave(status);

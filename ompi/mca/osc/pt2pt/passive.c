@@ -6,6 +6,7 @@
 
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/completion.h"
+#include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 
 /* `lock` is one of the lock flags, or 0 under MPI_MODE_NOCHECK. */
@@ -25,13 +26,6 @@ static bool is_member(const pt2pt_window_t *window, int rank)
 {
     return rank >= 0 && rank < window->size && NULL != window->peers[rank] &&
            pt2pt_is_listed(&window->peers[rank]->origin.in_members);
-}
-
-/* Has the peer confirm all that was issued to it, and the lock. Returns the mark to wait for. */
-static uint32_t ask(pt2pt_peer_t *peer)
-{
-    pt2pt_wait_until(pt2pt_origin_has_none_pending, peer);
-    return pt2pt_origin_ask(peer, 0);
 }
 
 /* Takes the peer out of the epoch. Returns the mark to wait for, which is not the unlock's own if
@@ -66,7 +60,7 @@ static void secure_latest_lock(pt2pt_window_t *window)
     pt2pt_peer_t *peer = window->latest_lock.peer;
     if (NULL != peer && pthread_equal(window->latest_lock.thread, pthread_self())) {
         window->latest_lock.peer = NULL;
-        pt2pt_await((pt2pt_goal_t){peer, ask(peer)});
+        pt2pt_await_all_of(peer);
     }
 }
 
@@ -79,7 +73,7 @@ int pt2pt_lock(int type, int rank, int assertions, ompi_win_t *win)
 
     pt2pt_enter();
     if (is_member(window, rank) || !pt2pt_epoch_open(&window->epoch, PT2PT_ACCESS_LOCK)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_peer_t *peer = pt2pt_peer(window, rank);
     if (0 != (assertions & MPI_MODE_NOCHECK)) {
@@ -106,7 +100,7 @@ int pt2pt_unlock(int rank, ompi_win_t *win)
 
     pt2pt_enter();
     if (!is_member(window, rank) || !pt2pt_epoch_close(&window->epoch, PT2PT_ACCESS_LOCK)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_peer_t *peer = window->peers[rank];
     if (window->latest_lock.peer == peer) {
@@ -133,14 +127,14 @@ int pt2pt_lock_all(int assertions, ompi_win_t *win)
 
     pt2pt_enter();
     if (!pt2pt_epoch_open(&window->epoch, PT2PT_ACCESS_LOCK_ALL)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     window->lock_all_checks = 0 == (assertions & MPI_MODE_NOCHECK);
     if (window->lock_all_checks) {
         pt2pt_peer_t *self = pt2pt_peer(window, window->rank);
         queue_where_overtaken(window);
         include(self, PT2PT_LOCK_SHARED);
-        pt2pt_await((pt2pt_goal_t){self, ask(self)});
+        pt2pt_await_all_of(self);
     }
     return pt2pt_leave(OMPI_SUCCESS);
 }
@@ -152,7 +146,7 @@ int pt2pt_unlock_all(ompi_win_t *win)
 
     pt2pt_enter();
     if (!pt2pt_epoch_close(&window->epoch, PT2PT_ACCESS_LOCK_ALL)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_party_gather(&members, &window->members, offsetof(pt2pt_peer_t, origin.in_members));
     for (size_t i = 0; i < members.count; i++) {
@@ -191,7 +185,7 @@ static inline int flush_one(int rank, ompi_win_t *win, asker_t *asker)
         return pt2pt_leave(MPI_ERR_RANK);
     }
     if (MPI_PROC_NULL != rank && PT2PT_ACCESS_LOCK_ALL != window->epoch.access) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_poll();
     return pt2pt_leave(OMPI_SUCCESS);
@@ -204,7 +198,7 @@ static int flush_touched(ompi_win_t *win, asker_t *asker)
 
     pt2pt_enter();
     if (!pt2pt_epoch_is_passive(&window->epoch)) {
-        return pt2pt_leave(MPI_ERR_RMA_SYNC);
+        return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_party_gather(&touched, &window->touched, offsetof(pt2pt_peer_t, origin.in_touched));
     for (size_t i = 0; i < touched.count; i++) {
@@ -216,7 +210,7 @@ static int flush_touched(ompi_win_t *win, asker_t *asker)
 
 int pt2pt_flush(int rank, ompi_win_t *win)
 {
-    return flush_one(rank, win, ask);
+    return flush_one(rank, win, pt2pt_ask_all_of);
 }
 
 int pt2pt_flush_local(int rank, ompi_win_t *win)
@@ -226,7 +220,7 @@ int pt2pt_flush_local(int rank, ompi_win_t *win)
 
 int pt2pt_flush_all(ompi_win_t *win)
 {
-    return flush_touched(win, ask);
+    return flush_touched(win, pt2pt_ask_all_of);
 }
 
 int pt2pt_flush_local_all(ompi_win_t *win)

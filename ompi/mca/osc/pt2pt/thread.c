@@ -12,14 +12,12 @@
 
 enum { POLLS_BEFORE_NAP = 16, SHORTEST_NAP_NS = 20 * 1000, LONGEST_NAP_NS = 500 * 1000 };
 
-bool pt2pt_thread_wanted;
-
 static pthread_t thread;
 static atomic_bool stopping;
 
 void pt2pt_thread_prepare(void)
 {
-    if (pt2pt_thread_wanted) {
+    if (pt2pt_parameters.progress_thread) {
         opal_set_using_threads(true);
         ompi_mpi_thread_multiple = true;
     }
@@ -27,7 +25,7 @@ void pt2pt_thread_prepare(void)
 
 void pt2pt_thread_check(void)
 {
-    if (pt2pt_thread_wanted && NULL != reprise_parts.logger) {
+    if (pt2pt_parameters.progress_thread && NULL != reprise_parts.logger) {
         reprise_fatal("the RMA progress thread cannot be logged, because it changes a window at "
                       "any moment. Set osc_pt2pt_progress_thread to 0.");
     }
@@ -62,7 +60,7 @@ static void *serve(void *unused)
 
 void pt2pt_thread_start(void)
 {
-    if (!pt2pt_thread_wanted) {
+    if (!pt2pt_parameters.progress_thread) {
         return;
     }
 
@@ -84,7 +82,7 @@ void pt2pt_thread_start(void)
 
 void pt2pt_thread_stop(void)
 {
-    if (pt2pt_thread_wanted) {
+    if (pt2pt_parameters.progress_thread) {
         atomic_store(&stopping, true);
         pthread_join(thread, NULL);
     }

@@ -1,10 +1,6 @@
 /* The optional thread that serves origins while this process computes. */
 #pragma once
 
-#include <stdbool.h>
-
-extern bool pt2pt_thread_wanted;
-
 /* Turns on Open MPI's locks. Must come before the PML is chosen. */
 void pt2pt_thread_prepare(void);
 

@@ -10,6 +10,7 @@
 #include "ompi/mca/osc/pt2pt/active.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/component.h"
+#include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/operations.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 #include "ompi/mca/osc/pt2pt/passive.h"
@@ -55,14 +56,14 @@ static int free_window(ompi_win_t *win)
     pt2pt_window_t *window = pt2pt_window_of(win);
 
     /* MPI_Finalize frees what the program left, after its barrier and in no agreed order. */
-    if (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT) {
+    if (OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT == ompi_mpi_state) {
         pt2pt_agent_lock();
         pt2pt_channel_close(window);
         pt2pt_agent_unlock();
     } else {
         pt2pt_enter();
         if (!pt2pt_epoch_fence(&window->epoch, false, true)) {
-            return pt2pt_leave(MPI_ERR_RMA_SYNC);
+            return pt2pt_leave(pt2pt_wrong_epoch(window));
         }
         pt2pt_quiesce(window);
         pt2pt_channel_close(window);
@@ -218,6 +219,7 @@ int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, int unit,
         return status;
     }
 
+    window->win = win;
     win->w_osc_module = &window->super;
     pt2pt_agent_retain();
     pt2pt_enter();

@@ -89,6 +89,7 @@ typedef struct {
 
 struct pt2pt_window {
     ompi_osc_base_module_t super;
+    ompi_win_t *win;
     ompi_communicator_t *comm; /* private */
     int rank, size;
     pt2pt_peer_t **peers; /* each made on first use */
