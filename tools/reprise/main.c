@@ -9,6 +9,7 @@ extern const verb_t run_verb;
 extern const verb_t record_verb;
 extern const verb_t replay_verb;
 extern const verb_t protect_verb;
+extern const verb_t resume_verb;
 extern const verb_t kill_verb;
 extern const verb_t inspect_verb;
 extern const verb_t env_verb;
@@ -21,6 +22,7 @@ static const verb_t *const verbs[] = {
     &record_verb,
     &replay_verb,
     &protect_verb,
+    &resume_verb,
     &kill_verb,
     &inspect_verb,
     &env_verb,

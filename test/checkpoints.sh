@@ -1,0 +1,214 @@
+#!/usr/bin/env bash
+# Checkpoints on disk: reprise.h, `reprise resume`, and replay from a checkpoint.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+TRANSPORT=shm
+RANKS=3
+LOG='my log'
+
+# saver 'VERB [OPTION...]' [ARGUMENT...]
+saver() {
+    local words
+    read -ra words <<<"$1"
+    launch "$TRANSPORT" "$RANKS" reprise "${words[@]}" -d "$LOG" "$BIN/saver" "${@:2}"
+}
+
+# lose OUTPUT 'VERB [OPTION...]' ARGUMENT...: a job whose ranks are all killed.
+lose() {
+    rm -f died-*
+    expect_failure 'signal 9' saver "${@:2}"
+    mv failure "$1"
+}
+
+# steps FIRST LAST FILE: those steps' lines, of which none is missing.
+steps() {
+    local lines
+    lines=$(sed -n "/^step $1 /,/^step $2 /p" "$3" | grep '^step')
+    expect_equal $(($2 - $1 + 1)) "$(wc -l <<<"$lines")"
+    echo "$lines"
+}
+
+# expect_same_steps FIRST LAST FILE FILE
+expect_same_steps() {
+    local expected actual
+    expected=$(steps "$1" "$2" "$3")
+    actual=$(steps "$1" "$2" "$4")
+    expect_equal "$expected" "$actual"
+}
+
+expect_kept() {
+    expect_equal "$1" "$(reprise inspect "$LOG" --json | jq -c '[.ranks[1].checkpoints[].number]')"
+}
+
+damage() {
+    printf X | dd of="$LOG/$1" bs=1 seek=50 conv=notrunc
+}
+
+does_nothing_unlogged() {
+    local flags
+    read -ra flags < <(PKG_CONFIG_PATH=${COMPONENTS%/*}/pkgconfig pkg-config --cflags --libs reprise)
+    "$MPICC" -std=c99 -Wall -Werror "$SOURCE/examples/checkpoints.c" -o example "${flags[@]}"
+    launch shm 2 ./example >output 2>&1
+    expect_match '^value [0-9]+ after 1000 steps$' output
+    expect_equal 'example output' "$(echo *)"
+
+    launch shm 2 reprise record -d log ./example
+    launch shm 2 reprise resume -d log ./example >resumed
+    expect_equal "going on from step 800"$'\n'"$(<output)" "$(<resumed)"
+}
+
+resumes_again_and_again() {
+    TRANSPORT=$1
+    lose first record die=27
+    expect_kept '[3,2]'
+    lose ignored resume early
+    lose second resume die=22
+    expect_match 'from checkpoint 3, and repeating' second
+    saver resume >third 2>&1
+    expect_match '^restored 3 at 20' third
+    expect_match '^checkpoint 5 at 40' third
+    expect_no_match 'unlike|differs' third
+    expect_same_steps 20 27 first third
+    expect_kept '[5,4,3]'
+
+    saver 'replay --strict' >again
+    expect_same_steps 20 44 third again
+}
+
+replays_from_a_checkpoint() {
+    saver record bottom >recorded
+    saver 'replay --strict --checkpoint 3' bottom >whole
+    reprise replay -d "$LOG" --strict --checkpoint 4 --rank 0 "$BIN/saver" bottom >alone
+    expect_equal $'restored 3 at 30\n'"$(sed -n '/^step 30/,$p' recorded)" "$(<whole)"
+    expect_equal $'restored 4 at 40\n'"$(sed -n '/^step 40/,$p' recorded)" "$(<alone)"
+    expect_kept '[4,3]'
+    expect_failure 'cannot start from checkpoint 1' saver 'replay --checkpoint 1' bottom
+}
+
+passes_over_a_damaged_checkpoint() {
+    lose first record die=27 bottom
+    damage rank-2/checkpoint-2
+    expect_failure 'checkpoint-2 fails its checksum' reprise inspect "$LOG"
+    cp -a "$LOG" copy
+    saver resume bottom >second 2>&1
+    expect_match 'rank 2: .*checkpoint-2 fails its checksum' second
+    expect_same_steps 10 27 first second
+
+    LOG=copy
+    damage rank-0/checkpoint-1
+    cp -a copy untouched
+    expect_failure 'no checkpoint .* is whole on all ranks' saver resume bottom
+    diff -r copy untouched
+}
+
+refuses_another_job() {
+    expect_failure 'cannot read my log' saver resume
+    lose first record die=12
+    cp -a "$LOG" untouched
+    RANKS=2 expect_failure 'Use mpirun -n 3' saver resume
+    expect_failure 'another program' launch shm 3 reprise resume -d "$LOG" "$BIN/gather"
+    diff -r "$LOG" untouched
+    expect_failure 'has 16 bytes with id 3, but the program protects 32' saver resume wide
+}
+
+runs_freely_when_it_must() {
+    lose first record die=27 barrier
+    expect_failure 'resume it with --no-replay' saver resume barrier
+    lose second 'resume --no-replay' barrier die=27 window
+    expect_match '^restored 3 at 20' second
+    [[ $(steps 20 27 first) != "$(steps 20 27 second)" ]]
+
+    lose third resume window die=27
+    expect_match 'without repeating the log after it, because a window' third
+}
+
+makes_do() {
+    lose first record die=5 bottom
+    lose second resume bottom die=15
+    expect_match 'starts from its beginning' second
+    expect_match '^step 0 ' second
+
+    rm -r "$LOG/rank-1/calls"
+    saver resume bottom >third 2>&1
+    expect_match 'from checkpoint 1 without repeating .* not all of that is left' third
+    expect_match '^step 44' third
+}
+
+fails_on_all_ranks_and_goes_on() {
+    saver record stray=40 >output 2>&1
+    expect_match 'rank 1: checkpoint 5 is not taken.* from rank 0 with tag 1' output
+    expect_match '^checkpoint -1 at 40' output
+    expect_match '^step 44' output
+    expect_kept '[4,3]'
+    saver 'replay --strict' stray=40 >again
+    expect_match '^checkpoint -1 at 40' again
+}
+
+# Snapshots trim all of the log but the tail, and the resumed ranks die in setup, tail and later.
+resumes_a_protected_job() {
+    rm -f died-*
+    expect_failure 'restart' saver 'protect --every 0.02 --max-restarts 0' die=27 slow
+    mv failure first
+    expect_equal true "$(reprise inspect "$LOG" --json | jq '.ranks[0].trimmed')"
+    saver 'resume --kill-at 0:2,1:20,2:60,2:finalize' >second 2>&1
+    expect_match 'from checkpoint 3, and repeating' second
+    expect_same_steps 20 27 first second
+    expect_equal 25 "$(grep -c '^step' second)"
+    expect_equal 4 "$(reprise inspect "$LOG" --json | jq '[.ranks[].failures[]] | length')"
+}
+
+# kill_job PID: every process below it, at once.
+kill_job() {
+    local generation=$1 all=()
+    while generation=$(pgrep -d, -P "$generation"); do
+        all+=("$generation")
+    done
+    IFS=, read -ra all <<<"$(IFS=, && echo "${all[*]:1}")"
+    kill -STOP "${all[@]}" || true
+    kill -KILL "${all[@]}" || true
+}
+
+# A step that was printed has happened. Only a resume that says it does not repeat may change it.
+survives_losses_at_random_moments() {
+    local verb=$1 loss
+    for ((loss = 0; loss < ${LOSSES:-2}; loss++)); do
+        launch_in_background shm "$RANKS" reprise "$verb" -d "$LOG" "$BIN/saver" steps=999999 \
+            >output 2>&1
+        wait_until grep -Eq '^checkpoint [1-9]|reprise: .*(diverged|cannot)' output
+        sleep "0.$(printf %03d $((RANDOM % 150)))"
+        kill_job $!
+        wait $! || true
+        expect_no_match 'diverged|unlike|differs|cannot' output
+        if grep 'without repeating' output; then
+            : >history
+        fi
+        grep -E '^step [0-9]+ [0-9a-f]{16}$' output >>history || true
+        expect_equal '' "$(sort -u history | cut -d ' ' -f 2 | uniq -d)"
+        verb=resume
+    done
+    expect_match '^restored [1-9]' output
+    reprise inspect "$LOG"
+}
+
+resumes_on_hosts_with_their_own_disks() {
+    make_hosts
+    TRANSPORT=hosts RANKS=4 LOG=local/log
+    lose first record die=27
+    saver resume >second 2>&1
+    expect_match '^restored 3 at 20' second
+    expect_same_steps 20 27 first second
+}
+
+test_case "the calls do nothing without a log, and the example resumes" does_nothing_unlogged
+on_both "a job resumes again and again" resumes_again_and_again
+test_case "a replay starts from a checkpoint" replays_from_a_checkpoint
+test_case "a damaged checkpoint is passed over" passes_over_a_damaged_checkpoint
+test_case "another job is refused" refuses_another_job
+test_case "a resume runs freely when it must" runs_freely_when_it_must
+test_case "a resume does without a checkpoint, or the log" makes_do
+test_case "a checkpoint fails on all ranks, and the job goes on" fails_on_all_ranks_and_goes_on
+test_case "a protected job resumes protected" resumes_a_protected_job
+test_case "a recorded job is lost at random moments" survives_losses_at_random_moments record
+test_case "a protected job is lost at random moments" survives_losses_at_random_moments protect
+test_case "hosts with their own disks resume" resumes_on_hosts_with_their_own_disks
