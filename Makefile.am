@@ -25,6 +25,7 @@ include ompi/mca/osc/pt2pt/Makefile.include
 include ompi/mca/vprotocol/pessimist/Makefile.include
 include ompi/mca/vprotocol/pessimist/checkpoint/Makefile.include
 include tools/reprise/Makefile.include
+include bench/Makefile.include
 include docs/Makefile.include
 include test/Makefile.include
 include config/lint.include
