@@ -3,16 +3,21 @@
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
+# over_ofi RANKS PROGRAM [ARGUMENT...]
 over_ofi() {
+    local shared=sm
+    [[ $OMPI_SERIES != 4.1 ]] || shared=vader
     [[ $("${MPIRUN%/*}/ompi_info" --parsable) == *mca:btl:ofi:* ]] || skip "there is no btl/ofi"
     make_hosts
-    launch_counted hosts 4 --mca btl "self,ofi,$1" --mca btl_ofi_mode 2 \
+    launch_counted hosts "$1" --mca btl "self,ofi,$shared" --mca btl_ofi_mode 2 \
         --mca btl_ofi_provider_include sockets -x FI_SOCKETS_IFACE=wire \
-        reprise run "$BIN/mixed_paths"
-    cat counters
+        reprise run "$BIN/$2" "${@:3}"
 }
 
-case $OMPI_SERIES in
-4.1) test_case "messages keep their order over btl/ofi" over_ofi vader ;;
-*) test_case "messages keep their order over btl/ofi" over_ofi sm ;;
-esac
+puts_large_messages() {
+    over_ofi 2 p2p_rules
+    expect_match 'pml_custom_puts=[1-9]' counters
+}
+
+test_case "messages keep their order over btl/ofi" over_ofi 4 mixed_paths
+test_case "large messages go by btl/ofi's RDMA" puts_large_messages

@@ -3,6 +3,8 @@
 
 #include "test/mpi/p2p.h"
 
+enum { BUNCH = 1000 };
+
 static long peak_kib(void)
 {
     struct rusage usage;
@@ -43,6 +45,24 @@ static int length_of(int index)
     return 0 == index % 89 ? 300 : 1;
 }
 
+static void receive_bunch(int first, int *numbers, MPI_Request *requests)
+{
+    MPI_Status statuses[BUNCH];
+    int *place = numbers;
+
+    for (int i = 0; i < BUNCH; place += length_of(first + i++)) {
+        MPI_Irecv(place, length_of(first + i), MPI_INT, 0, MPI_ANY_TAG, MPI_COMM_WORLD,
+                  &requests[i]);
+    }
+    MPI_Waitall(BUNCH, requests, statuses);
+    place = numbers;
+    for (int i = first; i < first + BUNCH; place += length_of(i++)) {
+        CHECK(statuses[i - first].MPI_TAG == i % 7);
+        CHECK(bytes_in(&statuses[i - first]) == length_of(i) * (int) sizeof(int));
+        CHECK(place[0] == i && place[length_of(i) - 1] == i + length_of(i) - 1);
+    }
+}
+
 /* More sends than 17 bits can number are all pending, most of them out of credit, and the receiver
  * wants the last one first. */
 static void order_holds_without_credit(void)
@@ -63,11 +83,8 @@ static void order_holds_without_credit(void)
         CHECK(counter("pml_custom_credit_stalls") > MESSAGES / 2);
     } else if (1 == world_rank()) {
         MPI_Recv(NULL, 0, MPI_INT, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        for (int i = 0; i < MESSAGES; i++) {
-            MPI_Status status;
-            MPI_Recv(numbers, LONGEST, MPI_INT, 0, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
-            CHECK(status.MPI_TAG == i % 7 && bytes_in(&status) == length_of(i) * (int) sizeof(int));
-            CHECK(numbers[0] == i && numbers[length_of(i) - 1] == i + length_of(i) - 1);
+        for (int first = 0; first < MESSAGES; first += BUNCH) {
+            receive_bunch(first, numbers, requests);
         }
     }
 }

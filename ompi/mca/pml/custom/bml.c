@@ -11,6 +11,8 @@
 #include "ompi/mca/pml/custom/selection.h"
 #include "ompi/mca/pml/custom/shm.h"
 
+static bool has_added_procs, stock_stays;
+
 static bool is_named(const mca_base_component_t *component, const char *name)
 {
     return 0 == strcmp(component->mca_component_name, name);
@@ -46,8 +48,9 @@ static mca_btl_base_selected_module_t *stock_shared_memory(void)
 static void retire_stock_shared_memory(ompi_proc_t **procs, size_t count, opal_bitmap_t *reachable)
 {
     mca_btl_base_selected_module_t *stock = stock_shared_memory();
-    if (NULL == stock || (!custom_is_recoverable() &&
-                          (osc_rdma_is_allowed() || !custom_shm_covers_node(procs, count)))) {
+    stock_stays = NULL != stock && !custom_is_recoverable() &&
+                  (osc_rdma_is_allowed() || !custom_shm_covers_node(procs, count));
+    if (NULL == stock || stock_stays) {
         return;
     }
 
@@ -61,8 +64,6 @@ static void retire_stock_shared_memory(ompi_proc_t **procs, size_t count, opal_b
     opal_list_remove_item(&mca_btl_base_modules_initialized, &stock->super);
     OBJ_RELEASE(stock);
 }
-
-static bool has_added_procs;
 
 int custom_bml_init(bool progress_threads, bool mpi_threads)
 {
@@ -90,8 +91,7 @@ bool custom_bml_has_flag(uint32_t flag)
  * others. Some BTLs must hear of all at once, though. */
 static int add_to_bml(ompi_proc_t **procs, size_t count, opal_bitmap_t *reachable)
 {
-    const bool all =
-        NULL != stock_shared_memory() || custom_bml_has_flag(MCA_BTL_FLAGS_SINGLE_ADD_PROCS);
+    const bool all = stock_stays || custom_bml_has_flag(MCA_BTL_FLAGS_SINGLE_ADD_PROCS);
     ompi_proc_t **chosen = reprise_must_have(calloc(count, sizeof(ompi_proc_t *)));
     size_t chosen_count = 0;
 

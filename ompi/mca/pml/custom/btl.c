@@ -14,12 +14,12 @@ enum { MOST_IN_FLIGHT = 8 };
 typedef struct {
     uint64_t sender;
     uint64_t number;
-    uint64_t epoch;
+    uint32_t epoch;
+    uint32_t size; /* of the packets; some BTLs deliver all that was allocated */
 } fragment_header_t;
 
 typedef struct {
     reprise_list_t link;
-    size_t size;
     fragment_header_t header;
     char packets[];
 } early_fragment_t;
@@ -136,6 +136,9 @@ bool custom_btl_flush(custom_peer_t *peer)
         return true;
     }
 
+    const fragment_header_t header = {custom_name_of(ompi_proc_local()), link->fragments_sent,
+                                      peer->epoch, (uint32_t) (link->used - sizeof header)};
+    memcpy(link->open->des_segments[0].seg_addr.pval, &header, sizeof header);
     link->open->des_segments[0].seg_len = link->used;
     custom_btl_traffic.inside_call = true;
     const int status = mca_bml_base_send(link->btl, link->open, MCA_BTL_TAG_PML);
@@ -151,12 +154,13 @@ bool custom_btl_flush(custom_peer_t *peer)
     return true;
 }
 
-static bool open_fragment(custom_peer_t *peer, size_t payload)
+static bool open_fragment(custom_peer_t *peer, size_t wanted)
 {
     custom_btl_link_t *link = &peer->btl;
     const mca_btl_base_module_t *btl = link->btl->btl;
-    const fragment_header_t header = {custom_name_of(ompi_proc_local()), link->fragments_sent,
-                                      peer->epoch};
+    const size_t most = wanted > peer->piece && btl->btl_max_send_size > btl->btl_eager_limit
+                            ? btl->btl_max_send_size
+                            : btl->btl_eager_limit;
     /* With the priority flag btl/tcp writes at once, but can spin forever if the peer has died. */
     const uint32_t flags = MCA_BTL_DES_FLAGS_BTL_OWNERSHIP | MCA_BTL_DES_SEND_ALWAYS_CALLBACK |
                            (custom_is_recoverable() ? 0 : MCA_BTL_DES_FLAGS_PRIORITY);
@@ -164,9 +168,7 @@ static bool open_fragment(custom_peer_t *peer, size_t payload)
     if (link->fragments_sent - link->fragments_gone >= MOST_IN_FLIGHT) {
         return false;
     }
-    link->capacity = payload > peer->piece && btl->btl_max_send_size > btl->btl_eager_limit
-                         ? btl->btl_max_send_size
-                         : btl->btl_eager_limit;
+    link->capacity = custom_min(most, sizeof(fragment_header_t) + packet_size(wanted));
     custom_btl_traffic.inside_call = true;
     mca_bml_base_alloc(link->btl, &link->open, MCA_BTL_NO_ORDER, link->capacity, flags);
     custom_btl_traffic.inside_call = false;
@@ -175,8 +177,7 @@ static bool open_fragment(custom_peer_t *peer, size_t payload)
     }
     link->open->des_cbfunc = on_fragment_gone;
     link->open->des_cbdata = peer;
-    memcpy(link->open->des_segments[0].seg_addr.pval, &header, sizeof header);
-    link->used = sizeof header;
+    link->used = sizeof(fragment_header_t);
     return true;
 }
 
@@ -185,7 +186,7 @@ static char *next_packet(const custom_btl_link_t *link)
     return (char *) link->open->des_segments[0].seg_addr.pval + link->used;
 }
 
-void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size)
+void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size, size_t following)
 {
     custom_btl_link_t *link = &peer->btl;
 
@@ -193,7 +194,7 @@ void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size)
         !custom_btl_flush(peer)) {
         return NULL;
     }
-    if (NULL == link->open && !open_fragment(peer, *size)) {
+    if (NULL == link->open && !open_fragment(peer, custom_min(*size, INT_MAX) + following)) {
         return NULL;
     }
     *size = custom_min(*size, payload_room(link->capacity - link->used));
@@ -231,8 +232,8 @@ static bool comes_after(const fragment_header_t *a, const fragment_header_t *b)
     return a->epoch != b->epoch ? a->epoch > b->epoch : a->number > b->number;
 }
 
-static void keep_for_later(custom_peer_t *peer, const mca_btl_base_segment_t *segments,
-                           size_t count)
+static void keep_for_later(custom_peer_t *peer, const fragment_header_t *header,
+                           const mca_btl_base_segment_t *segments, size_t count)
 {
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
@@ -243,11 +244,10 @@ static void keep_for_later(custom_peer_t *peer, const mca_btl_base_segment_t *se
     for (size_t i = 0; i < count; i++) {
         end = mempcpy(end, segments[i].seg_addr.pval, segments[i].seg_len);
     }
-    fragment->size = size - sizeof fragment->header;
 
     reprise_list_t *before = &peer->btl.early;
     while (before->prev != &peer->btl.early &&
-           comes_after(&early_at(before->prev)->header, &fragment->header)) {
+           comes_after(&early_at(before->prev)->header, header)) {
         before = before->prev;
     }
     reprise_list_append(before, &fragment->link);
@@ -261,15 +261,15 @@ static bool is_due(const custom_peer_t *peer, const fragment_header_t *header)
 
 void custom_btl_catch_up(custom_peer_t *peer)
 {
-    while (!reprise_list_is_empty(&peer->btl.early)) {
-        early_fragment_t *fragment = early_at(peer->btl.early.next);
+    REPRISE_LIST_FOREACH (link, &peer->btl.early) {
+        early_fragment_t *fragment = early_at(link);
         const bool due = is_due(peer, &fragment->header);
         if (!due && fragment->header.epoch >= peer->epoch) {
             return;
         }
         reprise_list_remove(&fragment->link);
         if (due) {
-            read_fragment(peer, fragment->packets, fragment->size);
+            read_fragment(peer, fragment->packets, fragment->header.size);
         }
         free(fragment);
     }
@@ -286,9 +286,9 @@ static void receive_fragment(const mca_btl_base_segment_t *segments, size_t coun
     custom_btl_traffic.in_use = true;
     custom_btl_traffic.moved++;
     if (1 == count && !custom_btl_traffic.inside_call && is_due(peer, &header)) {
-        read_fragment(peer, bytes + sizeof header, segments[0].seg_len - sizeof header);
+        read_fragment(peer, bytes + sizeof header, header.size);
     } else {
-        keep_for_later(peer, segments, count);
+        keep_for_later(peer, &header, segments, count);
     }
     if (custom_btl_traffic.inside_call) {
         custom_btl_traffic.left_undone = true;

@@ -22,8 +22,9 @@ void custom_btl_reset(custom_peer_t *peer);
 void custom_btl_forget(custom_peer_t *peer);
 _Noreturn void custom_btl_report_loss(const opal_proc_t *proc, const char *detail);
 
-/* Room for a payload of `least` to `*size` bytes, and sets `*size`; or NULL if there is none. */
-void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size);
+/* Room for a payload of `least` to `*size` bytes, and sets `*size`; or NULL if there is none. A new
+ * fragment gets `following` more bytes for the packets that come next. */
+void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size, size_t following);
 void custom_btl_commit(custom_peer_t *peer, const custom_packet_t *packet);
 /* Sends the open fragment. False if the BTL cannot take it yet. */
 bool custom_btl_flush(custom_peer_t *peer);

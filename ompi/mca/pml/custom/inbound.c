@@ -217,13 +217,15 @@ static void answer(custom_message_t *message)
 static inline void deliver(custom_message_t *message, custom_request_t *request, int source,
                            int tag)
 {
+    custom_peer_t *peer = message->peer;
+
     note_match(request, source, tag, message->length);
     custom_buffer_write(&request->buffer, 0, message->data, message->received);
     drop_data(message);
-    if (OPAL_LIKELY(NULL != message->peer)) {
-        return_credit(message->peer, 0);
+    if (OPAL_LIKELY(NULL != peer)) {
+        return_credit(peer, 0);
     }
-    if (OPAL_LIKELY(!message->has_begin)) {
+    if (OPAL_LIKELY(NULL == peer || !message->has_begin)) {
         custom_request_finish(request);
         custom_pool_give(&custom_message_pool, message);
     } else {

@@ -27,14 +27,17 @@ typedef struct {
 
 static int packets_written;
 
-static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most)
+static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most, size_t following)
 {
     room_t room = {.size = most};
     if (CUSTOM_ROUTE_RING == peer->route) {
         room.size = custom_min(most, peer->piece);
         room.bytes = custom_ring_reserve(&peer->shm.writer, room.size);
     } else {
-        room.bytes = custom_btl_reserve(peer, least, &room.size);
+        const bool several = peer->backlog.next != peer->backlog.prev;
+        room.bytes =
+            custom_btl_reserve(peer, least, &room.size,
+                               several && most < peer->piece ? peer->piece - most : following);
     }
     return room;
 }
@@ -84,9 +87,10 @@ static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, ro
     packets_written++;
 }
 
-static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
+static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload,
+                         size_t following)
 {
-    const room_t room = reserve(peer, packet->size, packet->size);
+    const room_t room = reserve(peer, packet->size, packet->size, following);
     if (NULL == room.bytes) {
         return false;
     }
@@ -143,7 +147,7 @@ static bool write_data(custom_peer_t *peer, custom_request_t *request)
 
     while (send->offset < send->end) {
         const size_t left = custom_min(send->end - send->offset, piece);
-        const room_t room = reserve(peer, custom_min(left, CUSTOM_SMALLEST_PIECE), left);
+        const room_t room = reserve(peer, custom_min(left, CUSTOM_SMALLEST_PIECE), left, 0);
         if (NULL == room.bytes) {
             return false;
         }
@@ -163,7 +167,7 @@ static bool write_by_put(custom_peer_t *peer, custom_request_t *request)
         return custom_put_continue(request);
     }
     const custom_packet_t done = {.token = request->send.receiver_token, .kind = CUSTOM_PUT_DONE};
-    if (!write_packet(peer, &done, NULL)) {
+    if (!write_packet(peer, &done, NULL, 0)) {
         return false;
     }
     custom_put_release(request);
@@ -191,7 +195,7 @@ static bool write_small(custom_peer_t *peer, custom_request_t *request)
     const size_t length = request->buffer.length;
     const custom_packet_t packet = {
         .envelope = request->send.envelope, .size = (uint32_t) length, .kind = CUSTOM_EAGER};
-    const room_t room = reserve(peer, length, length);
+    const room_t room = reserve(peer, length, length, 0);
     if (NULL == room.bytes) {
         return false;
     }
@@ -218,7 +222,7 @@ static inline custom_request_t *batchable(custom_peer_t *peer, reprise_list_t *l
 static bool write_batch(custom_peer_t *peer, custom_request_t *request)
 {
     custom_packet_t packet = {.envelope = request->send.envelope, .kind = CUSTOM_BATCH};
-    const room_t room = reserve(peer, custom_batch_entry_size(LONGEST_BATCHED), LONGEST_BATCH);
+    const room_t room = reserve(peer, custom_batch_entry_size(LONGEST_BATCHED), LONGEST_BATCH, 0);
     if (NULL == room.bytes) {
         return false;
     }
@@ -269,7 +273,7 @@ static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
     const custom_packet_t packet = {
         .envelope = send->envelope, .size = sizeof begin, .kind = CUSTOM_BEGIN};
 
-    if (!write_packet(peer, &packet, &begin)) {
+    if (!write_packet(peer, &packet, &begin, eager ? sizeof packet + length : 0)) {
         return false;
     }
     send->begun = true;
@@ -306,7 +310,7 @@ static bool write_replies(custom_peer_t *peer)
 {
     REPRISE_LIST_FOREACH (link, &peer->replies) {
         custom_reply_t *reply = REPRISE_CONTAINER_OF(link, custom_reply_t, link);
-        if (!write_packet(peer, &reply->packet, reply->payload)) {
+        if (!write_packet(peer, &reply->packet, reply->payload, 0)) {
             return false;
         }
         reprise_list_remove(link);
@@ -372,7 +376,7 @@ void custom_reply(custom_peer_t *peer, custom_packet_kind_t kind, uint64_t token
                   const void *payload, size_t size)
 {
     const custom_packet_t packet = {.token = token, .size = (uint32_t) size, .kind = kind};
-    if (peer->detached || (0 != peer->shortcut_limit && write_packet(peer, &packet, payload))) {
+    if (peer->detached || (0 != peer->shortcut_limit && write_packet(peer, &packet, payload, 0))) {
         return;
     }
     custom_reply_t *reply = reprise_must_have(malloc(sizeof *reply + size));
