@@ -9,7 +9,6 @@ runs_as_written() {
     mpicc -O2 "$SOURCE/examples/task_farm.c" -o app
     cp -r "$SOURCE/examples" .
     chmod -R u+w examples
-    export PKG_CONFIG_PATH=${COMPONENTS%/*}/pkgconfig
     shell_blocks using "$1" >page.sh
     timeout "$TIME_LIMIT" bash -ex -o pipefail page.sh
 }

@@ -43,7 +43,8 @@ recovers() {
     on_host a reprise kill -d "$1" --rank 0
     on_host b reprise kill -d "$1" --rank 3
     wait "$job" || fail "$(<notes)"
-    cat notes
+    expect_match 'rank 0: .*restarting from' notes
+    expect_match 'rank 3: .*restarting from' notes
     expect_match '^answer: 412849 primes' output
 }
 
@@ -52,3 +53,5 @@ test_case "messages keep their order over both paths" messages_keep_their_order
 test_case "a window spans the hosts" windows_span_hosts
 test_case "replay from a shared directory" replays log
 test_case "replay from a directory on each host" replays local/log
+test_case "recovery with a shared directory" recovers log
+test_case "recovery with a directory on each host" recovers local/log
