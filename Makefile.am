@@ -15,7 +15,7 @@ bin_PROGRAMS =
 pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.pl quickstart config/shims debian .ci .clang-format .clang-tidy \
+EXTRA_DIST = autogen.pl quickstart config/shims debian .ci .clang-format .clang-tidy \
 	.shellcheckrc
 
 include ompi/mca/common/reprise/Makefile.include
