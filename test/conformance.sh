@@ -8,8 +8,10 @@
 
 # passes TRANSPORT PROGRAM RANKS ARGUMENT...
 passes() {
-    launch_counted "$1" "$3" reprise run "$MPICH_SUITE/$2" "${@:4}" | tee output
+    launch_counted "$1" "$3" --mca osc_pt2pt_report 1 reprise run "$MPICH_SUITE/$2" "${@:4}" |
+        tee output
     expect_match 'No Errors' output
+    expect_match 'osc_pt2pt_windows=' counters
 }
 
 if [[ ! -e $MPICH_SUITE/built ]]; then

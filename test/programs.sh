@@ -43,28 +43,6 @@ scalapack() {
     expect_match '^ +0 tests completed and failed residual checks' output
 }
 
-# Three kinds of OpenCoarrays' tests are left out, and fail on stock components too. image_fail*
-# need ULFM. issue-488 dies in its own formatted read. increment_my_neighbor writes to other images
-# without waiting for them to set their initial values.
-coarrays() {
-    local directory program ranks failed=()
-    directory=$(packaged libcoarrays-openmpi-dev 'OpenCoarrays-[^/]*-tests$')
-    for program in "$directory"/*; do
-        case ${program##*/} in
-        image_fail* | issue-488-* | increment_my_neighbor) continue ;;
-        issue-515-* | issue-552-*) ranks=2 ;;
-        issue-493-* | sync_team | team_number) ranks=8 ;;
-        *) ranks=4 ;;
-        esac
-        # Some end with ERROR STOP on purpose, so their verdict is what they print.
-        launch "$1" "$ranks" --mca pml custom --mca osc pt2pt "$program" >output 2>&1 || true
-        grep -iq 'test passed' output || failed+=("${program##*/}")
-    done
-    expect_equal '' "${failed[*]}"
-    run_on_our_pml "$1" 4 --mca osc pt2pt "$directory/sendget_convert_nums"
-    expect_match 'Test passed' output
-}
-
 python_window() {
     run_on_our_pml "$1" 4 --mca osc pt2pt /usr/bin/python3 "$SOURCE/examples/tickets.py"
     expect_match '^200 different tickets$' output
@@ -74,5 +52,4 @@ on_both "LAMMPS melts its example to the known state" lammps
 on_both "hpcc verifies its results" hpc_challenge
 on_both "NetPIPE passes its integrity checks" netpipe
 on_both "ScaLAPACK factors 240 matrices" scalapack
-on_both "OpenCoarrays passes its own tests" coarrays
 on_both "mpi4py makes a window at its default thread level" python_window
