@@ -24,14 +24,15 @@ registered() {
 }
 
 documented() {
+    # shellcheck disable=SC2016  # the backquotes are Markdown's
     sed -nE 's/^\| `([a-z0-9_]+)` \| ?([^|]*[^ |])? ?\| .* \|$/\1 \2/p; t
         s/^\| `([a-z0-9_]+)` \| .* \|$/\1/p' "$SOURCE/docs/parameters.md" | sort
 }
 
 parameters_are_documented() {
-    registered >registered
-    [[ -s registered ]]
-    documented | diff - registered
+    registered >expected
+    [[ -s expected ]]
+    documented | diff - expected
 }
 
 test_case "parameters.md has every parameter, default and counter" parameters_are_documented
