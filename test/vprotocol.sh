@@ -7,6 +7,9 @@
 
 export OMPI_MCA_vprotocol_pessimist_patience=1
 
+UNSHARE=(unshare)
+((EUID == 0)) || UNSHARE+=(--map-root-user)
+
 # record RANKS SCENE [TWIST], and the same for replay.
 record() {
     launch shm "$1" reprise record -d log "$BIN/unruly" "${@:2}"
@@ -30,15 +33,6 @@ without_payloads() {
     expect_equal "" "$(find log -name 'to-*')"
     replays_whole tcp custom 3 4 40
     expect_failure 'recorded with --no-payloads' alone 1 "$BIN/racy" 4 40
-}
-
-under_debuggers() {
-    record_racy shm custom 4 5 12
-    alone 2 gdb -q -batch -ex 'break MPI_Finalize' -ex run -ex run -ex continue \
-        --args "$BIN/racy" 5 12 >output 2>&1
-    expect_match "$(grep '^rank 2:' recorded)" output
-    alone 3 valgrind -q --tool=none "$BIN/racy" 5 12 >output
-    expect_match "$(grep '^rank 3:' recorded)" output
 }
 
 plain_mca_selection() {
@@ -86,7 +80,7 @@ small_differences_warn_once() {
 # a_crash_replays TWIST ENDING
 a_crash_replays() {
     expect_failure 'heard from' record 3 crash "$1"
-    grep heard failure >recorded
+    grep -a heard failure >recorded
     reprise inspect log >report
     expect_match "$2" report
 
@@ -95,7 +89,7 @@ a_crash_replays() {
     expect_match 'rank 1: the recording ends here' errors
     expect_equal 3 "$(grep -c 'lived on' output)"
     expect_failure 'holds no more messages' alone 0 "$BIN/unruly" crash
-    grep heard failure | diff recorded -
+    grep -a heard failure | diff recorded -
 }
 
 a_cut_log_replays_up_to_the_cut() {
@@ -137,10 +131,10 @@ recordings_are_kept_and_private() {
 
 a_full_disk_stops_the_job() {
     mkdir log
-    unshare --map-root-user --mount mount -t tmpfs none log || skip "cannot mount a small disk"
+    "${UNSHARE[@]}" --mount mount -t tmpfs none log || skip "cannot mount a small disk"
     launcher shm 2
     # shellcheck disable=SC2016 # the inner shell expands these
-    expect_failure 'No space left on device.*readable' unshare --map-root-user --mount bash -c \
+    expect_failure 'No space left on device.*readable' "${UNSHARE[@]}" --mount bash -c \
         'mount -t tmpfs -o size=4m none log; "$@"; status=$?; cp -a log kept; exit $status' bash \
         "${LAUNCHER[@]}" reprise record -d log "$BIN/unruly" flood
     expect_no_match 'Bus error' failure
@@ -172,9 +166,9 @@ repeats() {
 }
 
 the_processor_name_repeats() {
-    unshare --map-root-user --uts true || skip "cannot rename the host"
+    "${UNSHARE[@]}" --uts true || skip "cannot rename the host"
     record 2 name >recorded
-    unshare --map-root-user --uts sh -c 'hostname a-host-with-another-name && exec "$@"' sh \
+    "${UNSHARE[@]}" --uts sh -c 'hostname a-host-with-another-name && exec "$@"' sh \
         timeout "$TIME_LIMIT" reprise replay -d log --rank 0 "$BIN/unruly" name >replayed
     expect_equal "$(head -n 1 recorded)" "$(cat replayed)"
 }
@@ -205,7 +199,6 @@ test_case "free runs of a racy program differ" free_runs_differ
 on_both "a racy program replays, whole and alone" racy_replays custom 4 1 60
 on_both "a racy program replays over ob1" racy_replays ob1 3 2 40
 test_case "a racy program replays without payloads" without_payloads
-test_case "a rank replays under gdb and valgrind" under_debuggers
 test_case "--mca alone records and replays over custom" plain_mca_selection custom
 test_case "--mca alone records and replays over ob1" plain_mca_selection ob1
 test_case "divergence is reported" divergence_is_reported

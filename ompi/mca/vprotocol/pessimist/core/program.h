@@ -10,7 +10,9 @@ static inline const char *program_path(void)
 {
     static char path[PATH_MAX];
     if ('\0' == path[0]) {
-        (void) !readlink("/proc/self/exe", path, sizeof path - 1);
+        /* Valgrind leaves the end of its own name behind what it returns. */
+        const ssize_t length = readlink("/proc/self/exe", path, sizeof path - 1);
+        path[length > 0 ? length : 0] = '\0';
     }
     return path;
 }
