@@ -13,9 +13,11 @@ typedef struct reprise_list {
     ((type *) (void *) (((char *) (pointer)) - offsetof(type, member)))
 
 /* The body may unlink `link`, but no other item. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `link` is a name that the loop declares. */
 #define REPRISE_LIST_FOREACH(link, list)                                                           \
     for (reprise_list_t *link = (list)->next, *link##_after = link->next; link != (list);          \
          link = link##_after, link##_after = link->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void reprise_list_init(reprise_list_t *list)
 {
