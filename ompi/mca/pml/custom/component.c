@@ -117,7 +117,7 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
 static int component_finalize(void)
 {
     if (custom.parameters.report) {
-        custom_counters_print();
+        custom_counters_print(&mca_pml_custom_component.pmlm_version);
     }
     reprise_parts.pml = NULL;
     custom_waits_remove();

@@ -90,11 +90,12 @@ static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, ro
 static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload,
                          size_t following)
 {
-    const room_t room = reserve(peer, packet->size, packet->size, following);
+    const size_t size = packet->size;
+    const room_t room = reserve(peer, size, size, following);
     if (NULL == room.bytes) {
         return false;
     }
-    custom_copy(room.bytes, payload, packet->size);
+    custom_copy(room.bytes, payload, size);
     commit(peer, packet, room);
     return true;
 }

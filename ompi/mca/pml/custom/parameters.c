@@ -1,7 +1,5 @@
 #include "ompi/mca/pml/custom/parameters.h"
 
-#include <stdio.h>
-
 #include "opal/mca/base/mca_base_var.h"
 
 #include "ompi/mca/common/reprise/report.h"
@@ -34,11 +32,7 @@ static const struct {
      "Print each rank's counters in MPI_Finalize"},
 };
 
-static const struct {
-    const char *name;
-    reprise_counter_t *value;
-    const char *help;
-} counters[] = {
+static const reprise_counter_entry_t counters[] = {
     {"messages_sent", &custom.counters.messages_sent, "Messages sent"},
     {"messages_received", &custom.counters.messages_received, "Messages matched with a receive"},
     {"unexpected_messages", &custom.counters.unexpected_messages,
@@ -53,6 +47,7 @@ static const struct {
     {"shm_peers", &custom.counters.shm_peers, "Processes sent to through shared memory"},
     {"btl_peers", &custom.counters.btl_peers, "Processes sent to through a BTL"},
     {"sleeps", &custom.counters.sleeps, "Times that a wait slept on an oversubscribed node"},
+    {0},
 };
 
 static void register_single_copy(const mca_base_component_t *component)
@@ -88,9 +83,7 @@ void custom_parameters_register(const mca_base_component_t *component)
                                                MCA_BASE_VAR_SCOPE_READONLY, parameters[i].storage);
     }
     register_single_copy(component);
-    for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
-        reprise_counter_register(component, counters[i].name, counters[i].help, counters[i].value);
-    }
+    reprise_counters_register(component, counters);
 }
 
 void custom_parameters_check(void)
@@ -104,13 +97,7 @@ void custom_parameters_check(void)
     }
 }
 
-void custom_counters_print(void)
+void custom_counters_print(const mca_base_component_t *component)
 {
-    char line[1024];
-    size_t used = 0;
-    for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
-        used += (size_t) snprintf(line + used, sizeof line - used, "%spml_custom_%s=%llu",
-                                  0 == i ? "" : " ", counters[i].name, *counters[i].value);
-    }
-    reprise_warn("%s", line);
+    reprise_counters_print(component, counters);
 }

@@ -36,7 +36,6 @@ static struct {
     int host_waits;
     unsigned patience;
     bool oversubscribed;
-    time_t idle_since;
 } pace;
 
 static inline unsigned bump(unsigned *counter)
@@ -81,13 +80,19 @@ int custom_poll(void)
 
 static void dump_if_stuck(unsigned idle)
 {
-    if (idle == patience() + 1) {
-        pace.idle_since = time(NULL);
-    } else if (0 != pace.idle_since &&
-               time(NULL) - pace.idle_since > custom.parameters.dump_after) {
-        pace.idle_since = 0;
+    static unsigned last_idle = UINT_MAX;
+    static time_t idle_since; /* 0 once this stretch has been reported */
+
+    custom_lock();
+    /* Threads may report their counts out of order, so only a low one shows a fresh start. */
+    if (idle <= last_idle && idle < patience() + IDLE_POLLS_PER_YIELD) {
+        idle_since = time(NULL);
+    } else if (0 != idle_since && time(NULL) - idle_since > custom.parameters.dump_after) {
+        idle_since = 0;
         custom_dump(NULL, 0);
     }
+    last_idle = idle;
+    custom_unlock();
 }
 
 static void sleep_briefly(unsigned sleeps)

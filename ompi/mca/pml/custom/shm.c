@@ -152,10 +152,6 @@ void custom_shm_init(bool wanted)
     if (wanted && make_shared_segment(custom_node_ranks())) {
         custom_inboxes_init((custom_door_t *) segment, segment + door_size(own.lanes), own.lanes,
                             lane_size(own.spill_size), own.spill_size);
-        /* Where Yama is on, this lets in the launcher's other children, and nobody else. */
-        if (CUSTOM_NEVER != custom.parameters.single_copy) {
-            (void) prctl(PR_SET_PTRACER, getppid());
-        }
     } else {
         custom_inboxes_init(NULL, NULL, 0, 0, own.spill_size);
     }

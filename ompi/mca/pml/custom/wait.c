@@ -21,7 +21,7 @@ static inline int retire(ompi_request_t **handle)
 {
     ompi_request_t *request = *handle;
 
-    if (request->req_persistent) {
+    if (request->req_persistent || OMPI_REQUEST_INACTIVE == request->req_state) {
         request->req_state = OMPI_REQUEST_INACTIVE;
         return OMPI_SUCCESS;
     }

@@ -6,6 +6,8 @@ enum { COPIES_PER_TRIAL = 61, GREATEST_LEAD = 2, LINES_PER_WARMING = 4 };
 
 #include <x86intrin.h>
 
+enum { LONGEST_CACHED_PIECE = 8192 };
+
 #define CAN_PREFETCH_TO_WRITE __attribute__((target("prfchw")))
 
 /* memcpy would use `rep movsb` here, which is slow on lines that another core holds. */
@@ -75,7 +77,13 @@ void custom_courier_write(custom_courier_t *courier, void *to, const void *from,
 
 void custom_courier_read(void *to, const void *from, size_t size)
 {
-    copy_ordinary(to, from, size);
+    /* A long piece belongs to a message that is unlikely to be in the cache, and there `rep movsb`
+     * is faster: it does not read the lines that it overwrites. */
+    if (size > LONGEST_CACHED_PIECE) {
+        memcpy(to, from, size);
+    } else {
+        copy_ordinary(to, from, size);
+    }
 }
 
 #else
