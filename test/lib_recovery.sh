@@ -40,10 +40,10 @@ failure_column() {
         { print $column }' "log/rank-$1/failures"
 }
 
-# case_processes [NAME]: the pids of those that run in this case's directory, by their names.
+# case_processes REGEX: the pids of those with such a name that run in this case's directory.
 case_processes() {
     local pid
-    for pid in $(pgrep -x "${1:-reprise-keeper|reprise-dormant|victim|chaos}"); do
+    for pid in $(pgrep -x "$1"); do
         if [[ /proc/$pid/cwd -ef . ]]; then
             echo "$pid"
         fi
@@ -51,7 +51,7 @@ case_processes() {
 }
 
 no_process_is_left() {
-    [[ -z $(case_processes) ]]
+    [[ -z $(case_processes 'reprise-keeper|reprise-dormant|victim|chaos') ]]
 }
 
 # expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, whose output is in `out`.

@@ -61,7 +61,7 @@ test_case "files and streams come out right from snapshots" one_run_is_seen \
 
 # Starts a job that runs until finish_job.
 start_job() {
-    protect_in_background shm 3 "$@" "$BIN/victim" plain 0 >out 2>err
+    protect_in_background shm 3 "$BIN/victim" plain 0 >out 2>err
     JOB=$!
     wait_until is_running 0
     wait_until is_running 1

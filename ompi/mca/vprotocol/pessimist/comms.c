@@ -4,6 +4,7 @@
 #include "opal/class/opal_hash_table.h"
 
 #include "ompi/mca/vprotocol/pessimist/journal.h"
+#include "ompi/mca/vprotocol/pessimist/outbox.h"
 
 /* Open MPI exports this, but declares it in no header: a communicator is being constructed. */
 extern bool ompi_comm_request_progress_active;
@@ -196,12 +197,19 @@ static void release_unused(void)
     pessimist.care &= ~CARE_SWEEP;
 }
 
+/* A dead incarnation got past its last event, releasing nothing, and may have proposed an id. */
+static bool has_unlogged_past(void)
+{
+    return pessimist_protects() && outboxes_expect_repeats();
+}
+
 void comms_sweep(void)
 {
     journal_hold();
     if (pessimist.is_replaying) {
         replay_releases();
-    } else if (0 != (pessimist.care & CARE_SWEEP) && !comms_are_under_construction()) {
+    } else if (0 != (pessimist.care & CARE_SWEEP) && !comms_are_under_construction() &&
+               !has_unlogged_past()) {
         release_unused();
     }
     journal_release();

@@ -141,6 +141,9 @@ void recovery_note_call(void)
 {
     if (NULL != rank.page) {
         atomic_store_explicit(&rank.page->calls, ++rank.calls, memory_order_relaxed);
+    } else if (!rank.finished) {
+        reprise_fatal("cannot protect a program that uses Sessions before MPI_Init. Call MPI_Init "
+                      "first, or use `reprise record`.");
     }
 }
 

@@ -138,6 +138,7 @@ static void welcome_worker(void)
     char *text = system_format("%d\n", worker);
 
     keeper.worker_is_running = true;
+    output_note_worker(worker);
     replace_file(keeper.pid_path, text, strlen(text));
     free(text);
     for (int signal = 1; signal < NSIG; signal++) {

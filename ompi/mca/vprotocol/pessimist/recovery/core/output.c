@@ -32,8 +32,9 @@ static stream_t streams[] = {{.fd = STDOUT_FILENO, .pipe = {-1, -1}},
 static stream_t *const out = &streams[0];
 static stream_t *const err = &streams[1];
 static bool merged;
+static const char *host_name;
 
-enum { TAG_OURS, TAG_OPAL, TAG_BTL, TAG_COUNT };
+enum { TAG_OURS, TAG_OPAL, TAG_BACKTRACE, TAG_BTL, TAG_COUNT };
 static char tags[TAG_COUNT][TAG_SIZE] = {"reprise: "};
 
 static void open_pipe(stream_t *stream)
@@ -149,9 +150,21 @@ static void on_readable(int fd, short what, void *stream)
     pump(stream);
 }
 
+static void tag_process(int tag, pid_t process)
+{
+    (void) snprintf(tags[tag], TAG_SIZE, "[%s:%05d]", host_name, process);
+}
+
+void output_note_worker(pid_t worker)
+{
+    tag_process(TAG_BACKTRACE, worker);
+}
+
 void output_relay(struct event_base *base, const char *host, const char *process_name)
 {
-    (void) snprintf(tags[TAG_OPAL], TAG_SIZE, "[%s:%05d]", host, getpid());
+    host_name = host;
+    tag_process(TAG_OPAL, getpid());
+    tag_process(TAG_BACKTRACE, getpid());
     (void) snprintf(tags[TAG_BTL], TAG_SIZE, "[%s]%s", host, process_name);
     for (stream_t *stream = out; stream <= err; stream++) {
         if (stream->pipe[0] >= 0) {

@@ -9,6 +9,8 @@ void output_prepare(void);
 void output_redirect(void);
 void output_relay(struct event_base *base, const char *host, const char *process_name);
 
+void output_note_worker(pid_t worker);
+
 /* The rest are for the keeper, while the worker waits or is dead. */
 void output_drain(void);
 void output_mark_snapshot(void);
