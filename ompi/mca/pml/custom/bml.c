@@ -1,5 +1,7 @@
 #include "ompi/mca/pml/custom/bml.h"
 
+#include <signal.h>
+
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/pml/base/base.h"
@@ -130,9 +132,33 @@ int custom_add_procs(ompi_proc_t **procs, size_t count)
     return OMPI_SUCCESS == status ? custom_btl_listen() : status;
 }
 
+/* Returned credit may lie unread in a socket, and closing it then would reset the connection,
+ * which makes the peer's BTL complain. */
+static void drain(void)
+{
+    enum { QUIET_TURNS = 16, MOST_TURNS = 1000 };
+
+    for (int turn = 0, quiet = 0; turn < MOST_TURNS && quiet < QUIET_TURNS; turn++) {
+        const uint64_t before = custom_btl_traffic.moved;
+        opal_progress();
+        quiet = before == custom_btl_traffic.moved ? quiet + 1 : 0;
+    }
+}
+
+/* Open MPI calls this only as it finalizes, when peers may already have gone. */
 int custom_del_procs(ompi_proc_t **procs, size_t count)
 {
-    /* Open MPI calls this only as it finalizes. */
+    const struct sigaction ignore = {.sa_handler = SIG_IGN};
+    struct sigaction programs;
+
     custom_peers_silence();
-    return mca_bml.bml_del_procs(count, procs);
+    if (!custom_btl_traffic.in_use) {
+        return mca_bml.bml_del_procs(count, procs);
+    }
+    /* On Open MPI 5, btl/tcp writes a farewell to each. */
+    sigaction(SIGPIPE, &ignore, &programs);
+    drain();
+    const int status = mca_bml.bml_del_procs(count, procs);
+    sigaction(SIGPIPE, &programs, NULL);
+    return status;
 }

@@ -322,7 +322,7 @@ int custom_btl_poll(void)
             custom_btl_catch_up(REPRISE_CONTAINER_OF(link, custom_peer_t, all));
         }
     }
-    const int moved = custom_btl_traffic.moved;
-    custom_btl_traffic.moved = 0;
+    const int moved = (int) (custom_btl_traffic.moved - custom_btl_traffic.polled);
+    custom_btl_traffic.polled = custom_btl_traffic.moved;
     return moved;
 }

@@ -8,7 +8,8 @@ typedef struct {
     bool in_use;      /* some traffic has gone through a BTL */
     bool inside_call; /* a BTL may call back from there, while our queues are half updated */
     bool left_undone; /* by such a callback */
-    int moved;        /* fragments, since the last poll */
+    uint64_t moved;   /* fragments, either way */
+    uint64_t polled;  /* `moved` at the last poll */
 } custom_btl_traffic_t;
 
 CUSTOM_HIDDEN extern custom_btl_traffic_t custom_btl_traffic;

@@ -2,6 +2,8 @@
 #include "ompi/mca/pml/custom/custom.h"
 
 #include "ompi/mca/common/reprise/compat_pml.h"
+#include "ompi/mca/common/reprise/compat_spawn.h"
+#include "ompi/mca/common/reprise/patch.h"
 #include "ompi/mca/common/reprise/transports.h"
 #include "ompi/mca/pml/custom/bml.h"
 #include "ompi/mca/pml/custom/dump.h"
@@ -109,6 +111,7 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
     custom_contexts_init();
     custom_progress_init();
     custom_waits_install();
+    reprise_pass_selection_to_spawned();
     reprise_parts.pml = &contract;
     *priority = custom.parameters.priority;
     return &module;
@@ -120,6 +123,7 @@ static int component_finalize(void)
         custom_counters_print(&mca_pml_custom_component.pmlm_version);
     }
     reprise_parts.pml = NULL;
+    reprise_patches_undo();
     custom_waits_remove();
     custom_peers_silence();
     custom_contexts_finalize();

@@ -277,6 +277,8 @@ bool custom_shm_should_read(const custom_peer_t *peer)
     const uint32_t first = __atomic_load_n(pulse, __ATOMIC_RELAXED);
     const int64_t deadline = now_ns() + PULSE_PATIENCE_NS;
     while (first == __atomic_load_n(pulse, __ATOMIC_RELAXED)) {
+        /* The peer may be asking the same about us, and we must not then choose differently. */
+        custom_beat_pulse();
         if (now_ns() > deadline) {
             return true;
         }

@@ -1,0 +1,31 @@
+#include "ompi/mca/common/reprise/patch.h"
+
+#include "opal_config.h"
+
+#include <dlfcn.h>
+
+#include "opal/mca/patcher/base/base.h"
+
+static bool is_open;
+
+bool reprise_patch(const char *name, reprise_function_t *replacement)
+{
+    void *function = dlsym(RTLD_NEXT, name);
+    if (NULL == function) {
+        return true;
+    }
+    is_open = is_open || OPAL_SUCCESS == mca_base_framework_open(&opal_patcher_base_framework, 0);
+    return is_open &&
+           (NULL != opal_patcher->patch_address || OPAL_SUCCESS == opal_patcher_base_select()) &&
+           NULL != opal_patcher->patch_address &&
+           OPAL_SUCCESS ==
+               opal_patcher->patch_address((uintptr_t) function, (uintptr_t) replacement);
+}
+
+void reprise_patches_undo(void)
+{
+    if (is_open) {
+        is_open = false;
+        (void) mca_base_framework_close(&opal_patcher_base_framework);
+    }
+}
