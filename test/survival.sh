@@ -42,8 +42,8 @@ has_frames() {
 
 hpc_challenge() {
     sed -E 's/^[0-9]+( +Ns)$/500\1/' "$(packaged hpcc '/_hpccinf.txt$')" >hpccinf.txt
-    protect "$1" 4 --every 0.3 --mtbf 0.3 hpcc
-    (($(failures_of 0) + $(failures_of 1) + $(failures_of 2) + $(failures_of 3) > 0))
+    protect "$1" 4 --every 1 --kill-at 0:1000,1:5000,2:20000,3:40000,0:60000 hpcc
+    expect_equal '2 1 1 1' "$(failures_of 0) $(failures_of 1) $(failures_of 2) $(failures_of 3)"
     expect_match '^Success=1$' hpccoutf.txt
     expect_equal '' "$(grep -E '^(Begin|End) of' hpccoutf.txt | sort | uniq -d)"
 }
@@ -54,7 +54,7 @@ coarrays() {
         protect "$1" 4 --force --every 0.2 --kill-at 1:40,0:60 \
             "$(packaged libcoarrays-openmpi-dev "/$program\$")" >out
         expect_equal '1 1' "$(failures_of 0) $(failures_of 1)"
-        expect_match 'Test passed' out
+        expect_match '[Tt]est passed' out
     done
 }
 

@@ -43,7 +43,9 @@ static void accept_from(int source, uint64_t value)
 static uint64_t *make_message(int target, int words)
 {
     uint64_t *message = malloc(words * sizeof *message);
-    CHECK(NULL != message);
+    if (NULL == message) {
+        abort();
+    }
     message[0] = emit(target);
     for (int i = 1; i < words; i++) {
         message[i] = message[0] + i;

@@ -42,8 +42,8 @@ static const char *tcp_parameter(const char *name)
 {
     const char **value = NULL;
     const int index = mca_base_var_find(NULL, "btl", "tcp", name);
-    return index >= 0 && OPAL_SUCCESS == mca_base_var_get_value(index, &value, NULL, NULL) ? *value
-                                                                                           : NULL;
+    (void) mca_base_var_get_value(index, &value, NULL, NULL);
+    return NULL == value ? NULL : *value;
 }
 
 static void use_loopback(card_t *card)

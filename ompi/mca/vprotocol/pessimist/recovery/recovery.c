@@ -42,8 +42,7 @@ static void plan_next_fault(void)
 {
     const faults_t faults = {recovery_settings.kill_at, recovery_settings.kill_every,
                              recovery_settings.seed};
-    rank.next_fault =
-        faults_next(&faults, worker_family.rank, rank.page->faults_passed);
+    rank.next_fault = faults_next(&faults, worker_family.rank, rank.page->faults_passed);
     plan_next_stop();
 }
 

@@ -26,11 +26,11 @@ typedef struct {
     _Atomic uint64_t calls; /* that it has entered */
     _Atomic uint64_t events_replayed;
     _Atomic uint64_t snapshot_begun; /* a time */
-    _Atomic uint64_t killed_at;     /* the time of an injected fault, or 0 */
-    _Atomic uint64_t faults_passed; /* see faults.h */
-    atomic_bool explained;          /* the user knows why there are no snapshots */
-    atomic_bool trimmed;            /* the log no longer reaches back to the start */
-    atomic_bool finalized;          /* the keeper is to take leave of the launcher */
+    _Atomic uint64_t killed_at;      /* the time of an injected fault, or 0 */
+    _Atomic uint64_t faults_passed;  /* see faults.h */
+    atomic_bool explained;           /* the user knows why there are no snapshots */
+    atomic_bool trimmed;             /* the log no longer reaches back to the start */
+    atomic_bool finalized;           /* the keeper is to take leave of the launcher */
 } family_page_t;
 
 typedef struct {
