@@ -3,6 +3,8 @@
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
+# One of the coarray tests sends four million messages, one after another.
+TIME_LIMIT=900
 COARRAYS=$(dpkg --listfiles libcoarrays-openmpi-dev 2>/dev/null | grep -- '-tests$')
 
 many_seeds() {
