@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "ompi/mca/common/reprise/list.h"
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/comms.h"
 
 /* A message of another stream, which the reader has passed. */
 typedef struct {
@@ -97,6 +97,10 @@ static void check(int receiver, const log_message_t *logged, const log_message_t
     }
     if (logged->tag != sent->tag || logged->length != sent->length) {
         repeats_diverged(receiver, logged, sent);
+    }
+    /* Open MPI 5 sends a count of the communicators so far, which a checkpoint does not hold. */
+    if (0 != pessimist.parameters.checkpoint && sent->tag < 0 && comms_are_under_construction()) {
+        return;
     }
     if (sent->length > 0 && 0 != memcmp(logged->data, sent->data, sent->length)) {
         report_other_content(receiver, logged, sent);
