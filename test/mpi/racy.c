@@ -265,7 +265,7 @@ static MPI_Comm make_communicator(void)
 {
     const int style = random_below(&plan, 6);
     MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm parent = MPI_COMM_NULL;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Group everyone = MPI_GROUP_NULL;
     const int next = (rank + 1) % size;
@@ -278,16 +278,19 @@ static MPI_Comm make_communicator(void)
     } else if (2 == style) {
         MPI_Comm_split(MPI_COMM_WORLD, (int) (history % 2), -rank, &comm);
     } else if (3 == style) {
-        MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &rank, (const int[]){1}, &next, (const int[]){1},
+        /* Open MPI 4.1 gives a communicator's 24th nonblocking collective this call's own tag. */
+        MPI_Comm_dup(MPI_COMM_WORLD, &parent);
+        MPI_Dist_graph_create(parent, 1, &rank, (const int[]){1}, &next, (const int[]){1},
                               MPI_INFO_NULL, 0, &comm);
+        MPI_Comm_free(&parent);
     } else if (4 == style) {
         MPI_Comm_group(MPI_COMM_WORLD, &everyone);
         MPI_Comm_create_group(MPI_COMM_WORLD, everyone, TAG, &comm);
         MPI_Group_free(&everyone);
     } else {
-        MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
-        MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, TAG, &comm);
-        MPI_Comm_free(&half);
+        MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &parent);
+        MPI_Intercomm_create(parent, 0, MPI_COMM_WORLD, 1 - rank % 2, TAG, &comm);
+        MPI_Comm_free(&parent);
     }
     return comm;
 }

@@ -174,6 +174,14 @@ static void set_opaque(bool is_opaque)
     pessimist.care |= readings.opaque_calls > 0 ? CARE_OPAQUE : 0;
 }
 
+static void set_group_construction(const void *parent, int tag)
+{
+    pessimist.group_parent = parent;
+    pessimist.group_tag = tag;
+    pessimist.care &= ~CARE_GROUP;
+    pessimist.care |= NULL != parent ? CARE_GROUP : 0;
+}
+
 static void leave_child_alone(void)
 {
     readings.is_on = false;
@@ -186,7 +194,8 @@ void clock_set_logged(bool is_logged)
 
 void clock_open(void)
 {
-    static const preload_hooks_t hooks = {settle, ending_note_abort, set_opaque};
+    static const preload_hooks_t hooks = {settle, ending_note_abort, set_opaque,
+                                          set_group_construction};
     preload_attach_t *attach = find_preload();
     event_writer_init(&readings.writer, &pessimist.place, LOG_CLOCK);
 

@@ -1,13 +1,12 @@
 #include "ompi/mca/vprotocol/pessimist/escapes.h"
 
-#include <dlfcn.h>
-
 #include "ompi/mca/vprotocol/pessimist/completion.h"
 
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/osc/osc.h"
-#include "opal/mca/patcher/base/base.h"
+
+#include "ompi/mca/common/reprise/patch.h"
 
 static bool has_logged_osc;
 
@@ -49,7 +48,7 @@ static bool is_logged_coll(const char *name)
 
 static bool is_logged_osc(const char *name)
 {
-    return 0 == strcmp(name, "pt2pt");
+    return 0 == strcmp(name, "pt2pt") || 0 == strcmp(name, "pessimist");
 }
 
 static int inspect_window(struct ompi_win_t *window, void **base, size_t size, int unit,
@@ -107,15 +106,13 @@ static void refuse_partitions(void)
                   "run`.");
 }
 
-typedef void function_t(void);
-
 /* These reach no table that a component could change, so Open MPI's patcher redirects them. That
  * catches every language and every PMPI tool, with no preloaded library. */
 static const struct {
     const char *name;
-    function_t *replacement;
+    reprise_function_t *replacement;
 } redirections[] = {
-    {"PMPI_Request_get_status", (function_t *) completion_get_status},
+    {"PMPI_Request_get_status", (reprise_function_t *) completion_get_status},
     {"PMPI_File_read_shared", refuse_shared_file_pointer},
     {"PMPI_File_write_shared", refuse_shared_file_pointer},
     {"PMPI_File_iread_shared", refuse_shared_file_pointer},
@@ -129,21 +126,11 @@ static const struct {
     {"PMPI_Precv_init", refuse_partitions},
 };
 
-static bool open_patcher(void)
-{
-    return OPAL_SUCCESS == mca_base_framework_open(&opal_patcher_base_framework, 0) &&
-           (NULL != opal_patcher->patch_address || OPAL_SUCCESS == opal_patcher_base_select()) &&
-           NULL != opal_patcher->patch_address;
-}
-
 static void redirect_functions(void)
 {
-    bool works = open_patcher();
+    bool works = true;
     for (size_t i = 0; works && i < sizeof redirections / sizeof *redirections; i++) {
-        void *function = dlsym(RTLD_NEXT, redirections[i].name);
-        works = NULL == function ||
-                OPAL_SUCCESS == opal_patcher->patch_address(
-                                    (uintptr_t) function, (uintptr_t) redirections[i].replacement);
+        works = reprise_patch(redirections[i].name, redirections[i].replacement);
     }
     if (!works && 0 == pessimist.place.rank) {
         reprise_warn("Open MPI's patcher is not available, so MPI_Request_get_status and shared "
@@ -154,12 +141,12 @@ static void redirect_functions(void)
 void escapes_close_off(void)
 {
     (void) keep_components(&ompi_coll_base_framework, is_logged_coll);
-    has_logged_osc = keep_components(&ompi_osc_base_framework, is_logged_osc) > 0;
     add_window_inspector();
+    has_logged_osc = keep_components(&ompi_osc_base_framework, is_logged_osc) > 1;
     redirect_functions();
 }
 
 void escapes_reopen(void)
 {
-    (void) mca_base_framework_close(&opal_patcher_base_framework);
+    reprise_patches_undo();
 }

@@ -112,7 +112,7 @@ bool outbox_submit(const transfer_t *send, uint64_t *number)
         if (message_writer_append(&outbox_of(receiver)->writer, &message) && pessimist_protects()) {
             recovery_log_grew(receiver);
         }
-    } else if (!repeats && tag_is_background(send->tag) && recording_is_complete()) {
+    } else if (!repeats && transfer_is_background(send) && recording_is_complete()) {
         repeats_diverged(receiver, NULL, &message);
     }
     free(packed);

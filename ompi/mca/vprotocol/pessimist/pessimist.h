@@ -38,10 +38,11 @@ typedef struct {
 /* Why a call cannot take the short path, which only records, on pml/custom, in a single thread. */
 enum {
     CARE_ALWAYS = 1,
-    CARE_AGENT = 2,  /* one-sided steps must be placed among the calls */
-    CARE_SWEEP = 4,  /* freed communicators are due to be released */
-    CARE_INSIDE = 8, /* a careful call is under way */
-    CARE_OPAQUE = 16 /* Open MPI is exchanging names and pids, which differ from run to run */
+    CARE_AGENT = 2,   /* one-sided steps must be placed among the calls */
+    CARE_SWEEP = 4,   /* freed communicators are due to be released */
+    CARE_INSIDE = 8,  /* a careful call is under way */
+    CARE_OPAQUE = 16, /* Open MPI is exchanging names and pids, which differ from run to run */
+    CARE_GROUP = 32,  /* MPI_Comm_create_group is under way */
 };
 
 typedef struct {
@@ -52,6 +53,10 @@ typedef struct {
     int size;          /* of MPI_COMM_WORLD */
     log_place_t place;
     const char *advice; /* for a program that diverges, if there is better than the usual */
+
+    /* With CARE_GROUP: that call's arguments. */
+    const void *group_parent;
+    int group_tag;
 
     mca_pml_base_module_t host;
     ompi_request_fns_t host_requests;
@@ -97,6 +102,13 @@ static inline bool tag_is_background(int tag)
     return tag < 0 &&
            (OMPI_COMM_ALLREDUCE_TAG == tag || (tag <= MCA_COLL_BASE_TAG_NONBLOCKING_BASE &&
                                                tag >= MCA_COLL_BASE_TAG_NONBLOCKING_END));
+}
+
+/* MPI_Comm_create_group does the same, but with a tag of the program's. */
+static inline bool transfer_is_background(const transfer_t *transfer)
+{
+    return tag_is_background(transfer->tag) ||
+           (pessimist.group_parent == transfer->comm && pessimist.group_tag == transfer->tag);
 }
 
 /* Tags of ours on the host PML. They are hcoll's, which never runs beside us. */

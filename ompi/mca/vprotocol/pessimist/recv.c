@@ -81,7 +81,7 @@ __attribute__((noinline)) static int irecv_with_care(const transfer_t *receive,
                                                      ompi_request_t **request)
 {
     int status = OMPI_SUCCESS;
-    if (tag_is_background(receive->tag) && MPI_ANY_SOURCE != receive->rank) {
+    if (transfer_is_background(receive) && MPI_ANY_SOURCE != receive->rank) {
         journal_hold();
         status = post_from(receive->rank, receive->tag, receive, request);
         if (OMPI_SUCCESS == status) {

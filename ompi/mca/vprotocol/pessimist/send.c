@@ -132,7 +132,7 @@ int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, 
 __attribute__((noinline)) static int isend_with_care(const transfer_t *send,
                                                      ompi_request_t **request)
 {
-    if (tag_is_background(send->tag)) {
+    if (transfer_is_background(send)) {
         journal_note_background();
         return post_in_one_piece(send, request);
     }

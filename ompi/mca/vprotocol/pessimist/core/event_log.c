@@ -278,7 +278,8 @@ static bool take_record(event_reader_t *reader, event_t *event)
     }
     if (!take_event(&reader->model, head, &segments->at, event)) {
         reader->is_in_record = false;
-        return segment_reader_refuse(segments, "", "holds an unknown event");
+        (void) segment_reader_refuse(segments, "", "holds an unknown event");
+        return false;
     }
     learn(&reader->model, event);
     reader->number++;

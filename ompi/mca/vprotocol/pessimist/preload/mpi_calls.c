@@ -52,6 +52,21 @@ REPRISE_EXPORT int PMPI_Abort(MPI_Comm comm, int errorcode)
 }
 ALSO_WITHOUT_P(MPI_Abort);
 
+REPRISE_EXPORT int PMPI_Comm_create_group(MPI_Comm comm, MPI_Group group, int tag,
+                                          MPI_Comm *newcomm)
+{
+    const preload_hooks_t *hooks = reading_hooks();
+    if (NULL != hooks) {
+        hooks->set_group_construction(comm, tag);
+    }
+    const int result = NEXT(PMPI_Comm_create_group)(comm, group, tag, newcomm);
+    if (NULL != hooks) {
+        hooks->set_group_construction(NULL, 0);
+    }
+    return result;
+}
+ALSO_WITHOUT_P(MPI_Comm_create_group);
+
 static void set_opaque(bool is_opaque)
 {
     if (NULL != reading_hooks()) {

@@ -10,6 +10,8 @@ typedef struct {
     void (*aborting)(int code);
     /* Brackets a call in which Open MPI exchanges facts that differ from run to run. */
     void (*set_opaque)(bool is_opaque);
+    /* Brackets MPI_Comm_create_group; `parent` is NULL at its end. */
+    void (*set_group_construction)(const void *parent, int tag);
 } preload_hooks_t;
 
 /* The `comm` of a reading from before MPI_Init. */
