@@ -63,7 +63,7 @@ expect_one_history() {
     done
     # mpirun may cut one rank's line with another's, so this compares the bytes in any order.
     expect_equal "$(cat history-* | fold -w 1 | sort | cksum)" "$(fold -w 1 out | sort | cksum)"
-    expect_no_match 'reprise:.*(differ|diverge)' err
+    expect_equal '' "$(grep -Ev 'restarting from|plm:.*setpgid' err)"
 }
 
 # nap MILLISECONDS: for a random time below that.

@@ -162,7 +162,7 @@ test_case "a program that does not repeat itself is reported" does_not_repeat_it
 
 threads() {
     protect shm 2 --log-limit 1M --kill-at 1:600 "$BIN/victim" threads 400 >out 2>err
-    expect_equal 1 "$(grep -c 'rank 1: takes no snapshots while .* threads' err)"
+    expect_equal 1 "$(grep -c 'takes no snapshots while .* threads' err)"
     expect_match '^rank 1: 1 restarts' out
 
     protect shm 2 --force --log-limit 1M --kill-at 1:600 "$BIN/victim" blas 400 >out 2>err

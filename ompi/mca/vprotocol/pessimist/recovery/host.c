@@ -15,6 +15,7 @@
 #include "ompi/mca/vprotocol/pessimist/recovery/core/descriptors.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/post.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/worker.h"
 
 #define CARD_KEY "reprise.keeper"
 
@@ -111,6 +112,10 @@ static int show_relevant_help(const char *file, const char *topic, int want_head
                                            "did not receive full magic id string"};
     va_list arguments;
 
+    /* A rank that restarts at its very end finds that the last one shut the listening socket. */
+    if (0 == strcmp(topic, "accept failed") && worker_family.page->released) {
+        return OPAL_SUCCESS;
+    }
     for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
         if (0 == strcmp(topic, expected[i])) {
             return OPAL_SUCCESS;

@@ -12,31 +12,22 @@
 #include "ompi/mca/vprotocol/pessimist/recovery/host.h"
 
 /* The program's thread that last stood in the way, or 0. */
-static pid_t obstacle;
+static pid_t stubborn_thread;
 
-static void explain_once(const char *why)
+static void explain_once(obstacle_t obstacle)
 {
     if (!atomic_exchange(&worker_family.page->explained, true)) {
-        reprise_warn("takes no snapshots while %s. Until then a failure restarts it from its last "
-                     "snapshot, or from MPI_Init, and the logs are not trimmed.",
-                     why);
+        worker_tell(0, LETTER_OBSTRUCTED, obstacle);
     }
 }
 
-static bool can_fork(bool needed)
+static obstacle_t find_obstacle(void)
 {
-    const char *why = NULL;
-
-    obstacle = process_shed_threads();
-    if (0 != obstacle) {
-        why = "the program has threads of its own, such as OpenMP's, which a fork would lose";
-    } else if (descriptors_lead_to_child()) {
-        why = "the program has a pipe open to another process";
+    stubborn_thread = process_shed_threads();
+    if (0 != stubborn_thread) {
+        return OBSTACLE_THREADS;
     }
-    if (NULL != why && needed) {
-        explain_once(why);
-    }
-    return NULL == why;
+    return descriptors_lead_to_child() ? OBSTACLE_PIPE : OBSTACLE_NONE;
 }
 
 static void await_order(family_order_t order)
@@ -71,7 +62,7 @@ static void lie_dormant(int to_worker)
         _exit(1);
     }
     worker_family.incarnation = worker_family.page->incarnation;
-    obstacle = 0;
+    stubborn_thread = 0;
     process_unmask();
     undo_roll_back();
     descriptors_restore_files();
@@ -95,7 +86,7 @@ static snapshot_result_t fork_snapshot(bool then_die)
         worker_die();
     }
     if (PROCESS_FAILED == side) {
-        explain_once("the system refuses to fork it, for lack of memory or of processes");
+        explain_once(OBSTACLE_FORK);
     }
     (void) close(ends[1]);
     const bool taken = 1 == read(ends[0], &committed, 1);
@@ -110,18 +101,21 @@ snapshot_result_t snapshot_take(bool needed, bool then_die)
     sigset_t program_mask;
     sigset_t all;
 
-    if (0 != obstacle && process_has_thread(obstacle)) {
+    if (0 != stubborn_thread && process_has_thread(stubborn_thread)) {
         return SNAPSHOT_NOT_TAKEN;
     }
     worker_family.page->snapshot_begun = process_now();
     (void) sigfillset(&all);
     (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
     host_pause();
-    if (can_fork(needed)) {
+    const obstacle_t obstacle = find_obstacle();
+    if (OBSTACLE_NONE == obstacle) {
         undo_begin_snapshot();
         descriptors_save_files();
         result = fork_snapshot(then_die);
         undo_end_snapshot(SNAPSHOT_NOT_TAKEN != result);
+    } else if (needed) {
+        explain_once(obstacle);
     }
     host_resume(SNAPSHOT_RESTARTED == result);
     (void) pthread_sigmask(SIG_SETMASK, &program_mask, NULL);

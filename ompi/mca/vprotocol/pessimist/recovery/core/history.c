@@ -90,3 +90,20 @@ void history_receive(const letter_t *letter)
     }
     save();
 }
+
+void history_explain_obstacle(const letter_t *letter)
+{
+    static const char *const reasons[OBSTACLE_NONE] = {
+        [OBSTACLE_THREADS] = "it has threads of its own, such as OpenMP's, which a fork would lose",
+        [OBSTACLE_PIPE] = "it has a pipe open to another process",
+        [OBSTACLE_FORK] = "the system lacks the memory or the processes to fork it",
+    };
+    static bool explained[OBSTACLE_NONE];
+
+    if (letter->value < OBSTACLE_NONE && !explained[letter->value]) {
+        explained[letter->value] = true;
+        reprise_warn("a rank takes no snapshots while %s, as rank %d has found. A failure restarts "
+                     "it from its last snapshot, or from MPI_Init, and its logs are not trimmed.",
+                     reasons[letter->value], letter->from);
+    }
+}

@@ -12,5 +12,8 @@ void history_note_failure(int signal);
 /* Takes LETTER_RUNNING, LETTER_CAUGHT_UP and LETTER_RESENT. */
 void history_receive(const letter_t *letter);
 
+/* Takes LETTER_OBSTRUCTED, and tells the user once for the whole job. */
+void history_explain_obstacle(const letter_t *letter);
+
 /* The event at which the snapshot was taken. */
 uint64_t history_snapshot_event(void);

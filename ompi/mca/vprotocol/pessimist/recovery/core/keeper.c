@@ -171,6 +171,9 @@ static void receive(const letter_t *letter)
     case LETTER_RELEASE:
         barrier_receive(letter);
         break;
+    case LETTER_OBSTRUCTED:
+        history_explain_obstacle(letter);
+        break;
     case LETTER_KILL:
         inject_failure();
         break;

@@ -19,11 +19,15 @@ typedef enum {
     LETTER_RUNNING,
     LETTER_CAUGHT_UP,
     LETTER_FINISHED,      /* in MPI_Finalize; `value` is 1 if its snapshot is there too */
+    LETTER_OBSTRUCTED,    /* from any rank to keeper 0: `value` is an obstacle_t */
     LETTER_RESENT,        /* from any rank: `value` bytes go out again */
     LETTER_SUBTREE_STATE, /* from a keeper: `value` is 1 if all ranks under it have finished */
     LETTER_RELEASE,       /* from a keeper: every rank has finished */
     LETTER_KILL,          /* from `reprise kill` */
 } letter_kind_t;
+
+/* Why a rank takes no snapshots. */
+typedef enum { OBSTACLE_THREADS, OBSTACLE_PIPE, OBSTACLE_FORK, OBSTACLE_NONE } obstacle_t;
 
 enum { LETTER_FIRST_FOR_KEEPER = LETTER_SNAPSHOT_READY, LETTER_MOST_NUMBERS = 512 };
 
