@@ -26,6 +26,12 @@ awkward_moments() {
 }
 on_both "kills at the start, while recovering, together and in MPI_Finalize" awkward_moments
 
+flood() {
+    protect "$1" 2 --kill-at 1:20000 "$BIN/victim" flood 1000 >out
+    expect_match '^rank 1: 1 restarts' out
+}
+on_both "new messages do not overtake resent ones" flood
+
 seeded_injection() {
     local run
     for run in first second; do

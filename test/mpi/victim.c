@@ -7,7 +7,7 @@
 
 #include "test/mpi/check.h"
 
-enum { TROUBLE_STEP = 20, TOKEN_WORDS = 8192 };
+enum { TROUBLE_STEP = 20, TOKEN_WORDS = 8192, FLOOD_COUNT = 64 };
 
 static const char *how;
 static volatile sig_atomic_t signals_caught;
@@ -83,6 +83,26 @@ static void pass_token(int step)
     CHECK(step == token[0]);
 }
 
+/* Rank 0 runs far ahead of rank 1, so it has new messages waiting while it resends old ones. */
+static void flood(int step)
+{
+    int numbers[FLOOD_COUNT];
+    MPI_Request requests[FLOOD_COUNT];
+
+    for (int i = 0; i < FLOOD_COUNT; i++) {
+        numbers[i] = step * FLOOD_COUNT + i;
+        if (0 == world_rank()) {
+            MPI_Isend(&numbers[i], 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        } else {
+            MPI_Irecv(&numbers[i], 1, MPI_INT, 0, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+    }
+    MPI_Waitall(FLOOD_COUNT, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < FLOOD_COUNT; i++) {
+        CHECK(step * FLOOD_COUNT + i == numbers[i]);
+    }
+}
+
 static bool is_told_to_stop(void)
 {
     int stop = 0 == world_rank() && 0 == access("stop", F_OK);
@@ -111,7 +131,7 @@ int main(int argc, char **argv)
         if (TROUBLE_STEP == step && 1 == world_rank()) {
             make_trouble();
         }
-        pass_token(step);
+        (is("flood") ? flood : pass_token)(step);
     }
     (void) printf("rank %d: %llu restarts, %llu snapshots, %d signals\n", world_rank(),
                   counter("vprotocol_pessimist_restarts"), counter("vprotocol_pessimist_snapshots"),

@@ -299,7 +299,9 @@ static inline bool write_first(custom_peer_t *peer)
 
     if (!request->send.begun && is_small(peer, request)) {
         const uint64_t context = request->send.envelope.context;
+        /* While resending, the next message is in the log and not next in the backlog. */
         return NULL != batchable(peer, request->link.next, context) &&
+                       peer->resend_next >= peer->resend_end &&
                        NULL != batchable(peer, &request->link, context)
                    ? write_batch(peer, request)
                    : write_small(peer, request);
