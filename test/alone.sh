@@ -36,6 +36,12 @@ keeps_the_hosts() {
     expect_same_alone 0 3
 }
 
+serves_sessions() {
+    [[ $OMPI_SERIES != 4.1 ]] || skip "Sessions need Open MPI 5"
+    launch shm 2 reprise record -d log "$BIN/mpi4/sessions" >recorded 2>&1
+    alone 1 --strict "$BIN/mpi4/sessions"
+}
+
 is_empty() {
     [[ -z $(ls -A "$1") ]]
 }
@@ -82,6 +88,7 @@ runs_under_valgrind() {
 
 test_case "binding and collective settings are kept" keeps_binding_and_collective_settings
 test_case "the layout over hosts is kept" keeps_the_hosts
+test_case "a session is served" serves_sessions
 test_case "MPI_Abort is passed on, and nothing is left" passes_on_abort_and_cleans_up
 test_case "gdb runs the rank again and again" runs_again_under_gdb
 test_case "Ctrl-C stops the rank in gdb" survives_ctrl_c_under_gdb

@@ -92,7 +92,7 @@ passes_over_a_damaged_checkpoint() {
     expect_failure 'checkpoint-2 fails its checksum' reprise inspect "$LOG"
     cp -a "$LOG" copy
     saver resume bottom >second 2>&1
-    expect_match 'rank 2: .*checkpoint-2 fails its checksum' second
+    expect_match 'rank-2/checkpoint-2 fails its checksum' second
     expect_same_steps 10 27 first second
 
     LOG=copy

@@ -139,7 +139,6 @@ static void read_messages(const log_place_t *place, int receiver, uint64_t seek)
     log_message_t message;
 
     message_reader_open(&reader, place, receiver, seek);
-    reader.trusts_long_payloads = true;
     for (int pass = 0; pass < 2; pass++) {
         while (message_reader_next(&reader, &message)) {
             volatile const uint64_t touched = XXH3_64bits(message.data, message.length);

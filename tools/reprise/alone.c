@@ -38,6 +38,8 @@ static void steer_open_mpi(const alone_job_t *job)
         "OMPI_MCA_schizo=ompi",
         "OMPI_MCA_ess=pmi",
         "OMPI_MCA_orte_bound_at_launch=1",
+        /* Open MPI 5 would hand PMIx our component path, and PMIx complain of each file there. */
+        "PRTE_LAUNCHED=1",
     };
     const char *entry = NULL;
 

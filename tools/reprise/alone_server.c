@@ -31,6 +31,14 @@ static pmix_status_t on_job_control(const pmix_proc_t *process, const pmix_proc_
     return PMIX_SUCCESS;
 }
 
+enum { GROUP_FACTS = 2 };
+
+static void free_group_facts(void *facts)
+{
+    pmix_info_t *array = facts;
+    PMIX_INFO_FREE(array, GROUP_FACTS);
+}
+
 /* MPI_Comm_create_from_group wants a context id that the job has not used. */
 static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               const pmix_proc_t members[], size_t member_count,
@@ -38,15 +46,21 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               pmix_info_cbfunc_t done, void *argument)
 {
     static size_t next_context = UINT32_MAX;
-    pmix_info_t *context = calloc(1, sizeof *context);
+    const pmix_data_array_t membership = {PMIX_PROC, member_count, (void *) members};
+    pmix_info_t *facts = NULL;
 
-    (void) name, (void) members, (void) member_count, (void) directives, (void) directive_count;
-    if (NULL == context) {
+    (void) name, (void) directives, (void) directive_count;
+    if (PMIX_GROUP_CONSTRUCT != operation) {
+        return PMIX_OPERATION_SUCCEEDED; /* given `done`, PMIx 5.0 would ask a second time */
+    }
+    PMIX_INFO_CREATE(facts, GROUP_FACTS);
+    if (NULL == facts) {
         return PMIX_ERR_NOMEM;
     }
-    PMIx_Info_load(context, PMIX_GROUP_CONTEXT_ID, &next_context, PMIX_SIZE);
+    PMIx_Info_load(&facts[0], PMIX_GROUP_CONTEXT_ID, &next_context, PMIX_SIZE);
+    PMIx_Info_load(&facts[1], PMIX_GROUP_MEMBERSHIP, &membership, PMIX_DATA_ARRAY);
     next_context--;
-    done(PMIX_SUCCESS, context, PMIX_GROUP_CONSTRUCT == operation ? 1 : 0, argument, free, context);
+    done(PMIX_SUCCESS, facts, GROUP_FACTS, argument, free_group_facts, facts);
     return PMIX_SUCCESS;
 }
 

@@ -4,7 +4,6 @@
 
 #include "ompi/proc/proc.h"
 
-#include "ompi/mca/common/reprise/compat.h"
 #include "ompi/mca/common/reprise/modex.h"
 #include "ompi/mca/vprotocol/pessimist/checkpoint/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/checkpoint/source.h"
@@ -64,7 +63,9 @@ static void require_same_program(const char *directory, int rank)
 
 void checkpoint_offer(const char *directory)
 {
-    const checkpoint_series_t series = {directory, reprise_world_rank(), CHECKPOINT_MEMORY};
+    /* Open MPI 5 has not made its own ompi_proc_t yet. */
+    const checkpoint_series_t series = {directory, (int) OMPI_PROC_MY_NAME->vpid,
+                                        CHECKPOINT_MEMORY};
     const checkpoint_series_t positions = {directory, series.rank, CHECKPOINT_POSITION};
     int count = 0;
 

@@ -226,22 +226,30 @@ static size_t saved_size(int id)
     return NULL == saved ? 0 : saved->size;
 }
 
+static void require_size(int id, size_t protected_size)
+{
+    if (saved_size(id) != protected_size) {
+        reprise_fatal("checkpoint %d has %zu bytes with id %d, but the program protects %zu. "
+                      "Resume with the same input, or ask reprise_saved_size first.",
+                      source.memory.number, saved_size(id), id, protected_size);
+    }
+}
+
 static void fill(const regions_t *regions)
 {
     const regions_t *saved = &source.memory.regions;
 
-    /* Both are in order of id. */
-    for (size_t i = 0; i < regions->count || i < saved->count; i++) {
-        region_t has = i < saved->count ? saved->items[i] : (region_t){.id = INT_MAX};
-        region_t wants = i < regions->count ? regions->items[i] : (region_t){.id = INT_MAX};
-        if (has.id != wants.id || has.size != wants.size) {
-            const int id = has.id < wants.id ? has.id : wants.id;
-            reprise_fatal("checkpoint %d has %zu bytes with id %d, but the program protects %zu. "
-                          "Resume with the same input, or ask reprise_saved_size first.",
-                          source.memory.number, has.id == id ? has.size : 0, id,
-                          wants.id == id ? wants.size : 0);
+    for (size_t i = 0; i < regions->count; i++) {
+        require_size(regions->items[i].id, regions->items[i].size);
+    }
+    /* Both are in order of id, and all that is protected is saved. */
+    for (size_t i = 0; i < saved->count; i++) {
+        const region_t *region = &saved->items[i];
+        if (i < regions->count && regions->items[i].id == region->id) {
+            memcpy(regions->items[i].address, region->address, region->size);
+        } else {
+            require_size(region->id, 0);
         }
-        memcpy(wants.address, has.address, has.size);
     }
 }
 
