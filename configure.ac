@@ -25,7 +25,7 @@ PKG_CHECK_VAR([PMIX_LIBDIR], [pmix], [libdir])
 REPRISE_FIND_OPEN_MPI_INTERNALS
 AM_CONDITIONAL([HAVE_MPI4], [test "$OMPI_SERIES" != 4.1])
 
-PKG_CHECK_MODULES([CMOCKA], [cmocka], [],
+PKG_CHECK_EXISTS([cmocka], [],
     [AC_MSG_WARN([cmocka is missing (Debian package libcmocka-dev). Only the tests need it.])])
 
 AC_CONFIG_FILES([Makefile test/config.sh])
