@@ -2,19 +2,21 @@
  * of mixed sizes make the pieces of a message end inside them. */
 #include "test/mpi/p2p.h"
 
-enum { TRIALS = 150, MOST_FIELDS = 6 };
+enum { TRIALS = 200, MOST_FIELDS = 6, MOST_BYTES = MOST_FIELDS * 5 * 32 };
 
 /* A datatype, with the place of each of its bytes worked out by hand. */
 typedef struct {
     MPI_Datatype type;
     int size, extent;
-    int places[MOST_FIELDS * 5 * 16];
+    int places[MOST_BYTES];
+    bool is_padding[MOST_BYTES]; /* of an x87 long double, which Open MPI 5 may not pack */
 } layout_t;
 
 /* Both sides draw the same fields from `signature`, and their own gaps. */
 static layout_t new_layout(uint64_t signature, uint64_t *gaps)
 {
-    const MPI_Datatype elements[] = {MPI_CHAR, MPI_SHORT, MPI_INT, MPI_DOUBLE, MPI_DOUBLE_COMPLEX};
+    const MPI_Datatype elements[] = {MPI_CHAR,   MPI_SHORT,          MPI_INT,
+                                     MPI_DOUBLE, MPI_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX};
     const int fields = 1 + random_below(&signature, MOST_FIELDS);
     const int widest_gap = random_below(gaps, 3) * 8;
     MPI_Datatype types[MOST_FIELDS];
@@ -28,6 +30,8 @@ static layout_t new_layout(uint64_t signature, uint64_t *gaps)
         counts[field] = 1 + random_below(&signature, 5);
         starts[field] = layout.extent += random_below(gaps, widest_gap + 1);
         for (int i = 0; i < counts[field] << element; i++) {
+            layout.is_padding[layout.size] =
+                MPI_C_LONG_DOUBLE_COMPLEX == types[field] && i % 16 >= 10;
             layout.places[layout.size++] = layout.extent++;
         }
     }
@@ -39,6 +43,15 @@ static layout_t new_layout(uint64_t signature, uint64_t *gaps)
     return layout;
 }
 
+static void erase_padding(const layout_t *layout, unsigned char *image, int filled)
+{
+    for (int i = 0; i < layout->size; i++) {
+        for (int item = 0; layout->is_padding[i] && item < filled; item++) {
+            image[item * layout->extent + layout->places[i]] = GUARD;
+        }
+    }
+}
+
 /* `count` items of the layout, of which the first `filled` hold the pattern. */
 static unsigned char *new_image(const layout_t *layout, int count, int filled, int stamp)
 {
@@ -47,6 +60,7 @@ static unsigned char *new_image(const layout_t *layout, int count, int filled, i
         image[i / layout->size * layout->extent + layout->places[i % layout->size]] =
             pattern_at(stamp, i);
     }
+    erase_padding(layout, image, filled);
     return image;
 }
 
@@ -75,13 +89,21 @@ static void trial(int stamp, int destination, int source)
         if (0 == random_below(&own, 2)) {
             MPI_Probe(source, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         }
-        MPI_Irecv(received, room, in.type, source, 0, MPI_COMM_WORLD, &receive);
+        /* Open MPI frees a request that fails, even a persistent one. */
+        if (MPI_REQUEST_NULL == receive) {
+            MPI_Recv_init(received, room, in.type, source, 0, MPI_COMM_WORLD, &receive);
+        }
+        MPI_Start(&receive);
         CHECK(class_of(MPI_Wait(&receive, &status)) ==
               (room < count ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
         CHECK(bytes_in(&status) == fits * in.size);
+        erase_padding(&in, received, fits);
         CHECK(0 == memcmp(received, expected, (size_t) (count + 1) * in.extent));
         memset(received, GUARD, (size_t) (count + 1) * in.extent);
         MPI_Wait(&send, MPI_STATUS_IGNORE);
+    }
+    if (MPI_REQUEST_NULL != receive) {
+        MPI_Request_free(&receive);
     }
     MPI_Request_free(&send);
     MPI_Type_free(&in.type);

@@ -21,6 +21,7 @@ void custom_buffers_init(void);
 void custom_buffer_examine(custom_buffer_t *buffer, const void *address, size_t count,
                            ompi_datatype_t *datatype, custom_direction_t direction);
 void custom_buffer_drop_convertor(custom_buffer_t *buffer);
+void custom_buffer_rewind_convertor(custom_buffer_t *buffer);
 size_t custom_buffer_pack(custom_buffer_t *buffer, void *to, size_t size);
 void custom_buffer_write_long(custom_buffer_t *buffer, size_t offset, const void *from,
                               size_t size);
@@ -55,8 +56,7 @@ static inline void custom_buffer_close(custom_buffer_t *buffer)
 static inline void custom_buffer_rewind(custom_buffer_t *buffer)
 {
     if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
-        size_t start = 0;
-        opal_convertor_set_position(buffer->convertor, &start);
+        custom_buffer_rewind_convertor(buffer);
     }
 }
 
