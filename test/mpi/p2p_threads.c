@@ -1,6 +1,7 @@
 /* Threads on every rank send to the next rank at once, and compete for what comes from the last. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "test/mpi/p2p.h"
 
@@ -52,6 +53,69 @@ static void *exchange(void *first_tag)
     return NULL;
 }
 
+typedef struct {
+    MPI_Comm comm;
+    bool by_probe;
+    atomic_bool started;
+} waiter_t;
+
+static void *wait_for_one(void *argument)
+{
+    waiter_t *waiter = argument;
+    MPI_Comm comm = waiter->comm;
+    int value = -1;
+
+    waiter->started = true;
+    if (waiter->by_probe) {
+        MPI_Message message = MPI_MESSAGE_NULL;
+        MPI_Mprobe(1, 0, comm, &message, MPI_STATUS_IGNORE);
+        MPI_Mrecv(&value, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(&value, 1, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE);
+    }
+    CHECK(1 == value);
+    return NULL;
+}
+
+/* MPI has no way to tell that a thread is inside a call, but one that polls uses processor time. */
+static void wait_until_polling(pthread_t thread, const waiter_t *waiter)
+{
+    enum { POLLING_NS = 5000000 };
+    clockid_t clock = 0;
+    long first = -1;
+
+    CHECK(0 == pthread_getcpuclockid(thread, &clock));
+    for (long now = 0; first < 0 || now - first < POLLING_NS; usleep(1000)) {
+        const bool started = waiter->started;
+        struct timespec used;
+        CHECK(0 == clock_gettime(clock, &used));
+        now = used.tv_sec * 1000000000 + used.tv_nsec;
+        first = first < 0 && started ? now : first;
+    }
+}
+
+static void a_blocked_call_outlives_its_communicator(bool by_probe)
+{
+    const int rank = world_rank();
+    waiter_t waiter = {.by_probe = by_probe};
+    pthread_t thread;
+
+    MPI_Comm_dup(MPI_COMM_WORLD, &waiter.comm);
+    if (0 == rank) {
+        CHECK(0 == pthread_create(&thread, NULL, wait_for_one, &waiter));
+        wait_until_polling(thread, &waiter);
+        MPI_Comm_free(&waiter.comm);
+        MPI_Barrier(MPI_COMM_WORLD);
+        pthread_join(thread, NULL);
+    } else {
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (1 == rank) {
+            MPI_Send(&rank, 1, MPI_INT, 0, 0, waiter.comm);
+        }
+        MPI_Comm_free(&waiter.comm);
+    }
+}
+
 int main(int argc, char **argv)
 {
     pthread_t threads[THREADS];
@@ -70,5 +134,7 @@ int main(int argc, char **argv)
     for (int tag = 0; tag < THREADS * MESSAGES; tag++) {
         CHECK(1 == times_received[tag]);
     }
+    a_blocked_call_outlives_its_communicator(false);
+    a_blocked_call_outlives_its_communicator(true);
     return finalize_having_used_our_pml();
 }

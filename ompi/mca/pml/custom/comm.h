@@ -46,6 +46,21 @@ static inline custom_peer_t *custom_context_peer(custom_context_t *context, int 
     return OPAL_LIKELY(NULL != peer) ? peer : custom_context_add_peer(context, rank);
 }
 
+/* Around a blocking call, whose communicator another thread may free meanwhile. */
+static inline void custom_comm_hold(ompi_communicator_t *comm)
+{
+    if (OPAL_UNLIKELY(opal_using_threads())) {
+        OBJ_RETAIN(comm);
+    }
+}
+
+static inline void custom_comm_let_go(ompi_communicator_t *comm)
+{
+    if (OPAL_UNLIKELY(opal_using_threads())) {
+        OBJ_RELEASE(comm);
+    }
+}
+
 static inline custom_envelope_t custom_envelope(const ompi_communicator_t *comm, int tag)
 {
     return (custom_envelope_t){

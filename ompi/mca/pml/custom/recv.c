@@ -32,12 +32,16 @@ int custom_recv(void *address, size_t count, ompi_datatype_t *datatype, int sour
 {
     custom_request_t request;
 
+    custom_comm_hold(comm);
     custom_lock();
     prepare(&request, address, count, datatype, source, tag, comm);
     custom_request_activate_blocking(&request, CUSTOM_FOR_RECEIVE);
     custom_receive_post(&request);
     custom_unlock();
-    return finish_blocking(&request, status);
+
+    const int result = finish_blocking(&request, status);
+    custom_comm_let_go(comm);
+    return result;
 }
 
 int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
