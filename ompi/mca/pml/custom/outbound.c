@@ -354,10 +354,10 @@ int custom_pump(custom_peer_t *peer)
     bool done = true;
 
     packets_written = 0;
+    if (OPAL_UNLIKELY(CUSTOM_ROUTE_NONE == peer->route) && !peer->detached) {
+        custom_peer_connect(peer);
+    }
     if (OPAL_LIKELY(!peer->detached)) {
-        if (OPAL_UNLIKELY(CUSTOM_ROUTE_NONE == peer->route)) {
-            custom_peer_connect(peer);
-        }
         const bool caught_up = write_replies(peer) && write_backlog(peer);
         done = caught_up && write_streams(peer);
         if (CUSTOM_ROUTE_RING == peer->route) {

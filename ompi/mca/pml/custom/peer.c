@@ -100,6 +100,9 @@ void custom_peer_connect(custom_peer_t *peer)
 {
     if (custom_shm_connect(peer)) {
         peer->route = CUSTOM_ROUTE_RING;
+    } else if (custom_shm_has_left(peer)) {
+        /* MPI_Session_finalize waits for nobody, not even for those who owe it credit. */
+        peer->detached = true;
     } else if (custom_btl_connect(peer)) {
         peer->route = CUSTOM_ROUTE_BTL;
     } else {

@@ -59,8 +59,9 @@ typedef struct custom_peer {
 
     custom_btl_link_t btl;
 
+    bool detached; /* nothing is sent to it */
+
     /* Only recovery changes these. */
-    bool detached;
     uint32_t epoch;
     uint64_t resend_next, resend_end;
     reprise_list_t awaiters; /* requests that stand for a logged message */
@@ -81,7 +82,7 @@ custom_peer_t *custom_peer_named(uint64_t name);
 /* Linked through `all`. */
 reprise_list_t *custom_peers(void);
 
-/* Chooses the route, or ends the job if there is none. */
+/* Chooses the route, or ends the job if there is none. A peer that has left is detached instead. */
 void custom_peer_connect(custom_peer_t *peer);
 
 /* What each peer may send us unasked. */

@@ -232,6 +232,7 @@ void custom_shm_disconnect(custom_peer_t *peer)
 {
     if (peer->proc != ompi_proc_local()) {
         if (NULL != peer->shm.lane) {
+            __atomic_store_n(&peer->shm.lane->writer_has_left, true, __ATOMIC_RELEASE);
             munmap(peer->shm.lane, lane_size(peer->shm.writer.spill_size));
         }
         if (NULL != peer->shm.door) {
@@ -239,6 +240,12 @@ void custom_shm_disconnect(custom_peer_t *peer)
         }
     }
     peer->shm = (custom_shm_link_t){0};
+}
+
+bool custom_shm_has_left(const custom_peer_t *peer)
+{
+    return NULL != peer->inbox &&
+           0 != __atomic_load_n(&peer->inbox->lane->writer_has_left, __ATOMIC_ACQUIRE);
 }
 
 void custom_shm_knock(const custom_shm_link_t *link)

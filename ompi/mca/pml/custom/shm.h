@@ -26,6 +26,7 @@ typedef struct custom_door {
 /* The ring follows. */
 typedef struct custom_lane {
     _Alignas(custom_ring_t) uint32_t watched;
+    uint32_t writer_has_left;
     uint64_t writer_name;
 } custom_lane_t;
 
@@ -45,6 +46,8 @@ bool custom_shm_covers_node(ompi_proc_t **procs, size_t count);
 /* False if the peer's segment cannot be used, whatever the reason. */
 bool custom_shm_connect(custom_peer_t *peer);
 void custom_shm_disconnect(custom_peer_t *peer);
+/* Whether the peer wrote to us through a ring, and has finalized since. */
+bool custom_shm_has_left(const custom_peer_t *peer);
 
 void custom_shm_knock(const custom_shm_link_t *link);
 
