@@ -2,21 +2,20 @@
  * of mixed sizes make the pieces of a message end inside them. */
 #include "test/mpi/p2p.h"
 
-enum { TRIALS = 200, MOST_FIELDS = 6, MOST_BYTES = MOST_FIELDS * 5 * 32 };
+enum { TRIALS = 200, MOST_FIELDS = 6, KINDS = 6 };
 
 /* A datatype, with the place of each of its bytes worked out by hand. */
 typedef struct {
     MPI_Datatype type;
     int size, extent;
-    int places[MOST_BYTES];
-    bool is_padding[MOST_BYTES]; /* of an x87 long double, which Open MPI 5 may not pack */
+    int places[MOST_FIELDS * 5 * 32];
 } layout_t;
 
 /* Both sides draw the same fields from `signature`, and their own gaps. */
 static layout_t new_layout(uint64_t signature, uint64_t *gaps)
 {
-    const MPI_Datatype elements[] = {MPI_CHAR,   MPI_SHORT,          MPI_INT,
-                                     MPI_DOUBLE, MPI_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX};
+    const MPI_Datatype elements[KINDS] = {
+        MPI_CHAR, MPI_SHORT, MPI_INT, MPI_DOUBLE, MPI_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX};
     const int fields = 1 + random_below(&signature, MOST_FIELDS);
     const int widest_gap = random_below(gaps, 3) * 8;
     MPI_Datatype types[MOST_FIELDS];
@@ -25,13 +24,11 @@ static layout_t new_layout(uint64_t signature, uint64_t *gaps)
     layout_t layout = {0};
 
     for (int field = 0; field < fields; field++) {
-        const int element = random_below(&signature, COUNT_OF(elements));
+        const int element = random_below(&signature, KINDS);
         types[field] = elements[element];
         counts[field] = 1 + random_below(&signature, 5);
         starts[field] = layout.extent += random_below(gaps, widest_gap + 1);
         for (int i = 0; i < counts[field] << element; i++) {
-            layout.is_padding[layout.size] =
-                MPI_C_LONG_DOUBLE_COMPLEX == types[field] && i % 16 >= 10;
             layout.places[layout.size++] = layout.extent++;
         }
     }
@@ -43,15 +40,6 @@ static layout_t new_layout(uint64_t signature, uint64_t *gaps)
     return layout;
 }
 
-static void erase_padding(const layout_t *layout, unsigned char *image, int filled)
-{
-    for (int i = 0; i < layout->size; i++) {
-        for (int item = 0; layout->is_padding[i] && item < filled; item++) {
-            image[item * layout->extent + layout->places[i]] = GUARD;
-        }
-    }
-}
-
 /* `count` items of the layout, of which the first `filled` hold the pattern. */
 static unsigned char *new_image(const layout_t *layout, int count, int filled, int stamp)
 {
@@ -60,7 +48,6 @@ static unsigned char *new_image(const layout_t *layout, int count, int filled, i
         image[i / layout->size * layout->extent + layout->places[i % layout->size]] =
             pattern_at(stamp, i);
     }
-    erase_padding(layout, image, filled);
     return image;
 }
 
@@ -97,7 +84,6 @@ static void trial(int stamp, int destination, int source)
         CHECK(class_of(MPI_Wait(&receive, &status)) ==
               (room < count ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
         CHECK(bytes_in(&status) == fits * in.size);
-        erase_padding(&in, received, fits);
         CHECK(0 == memcmp(received, expected, (size_t) (count + 1) * in.extent));
         memset(received, GUARD, (size_t) (count + 1) * in.extent);
         MPI_Wait(&send, MPI_STATUS_IGNORE);
@@ -112,6 +98,35 @@ static void trial(int stamp, int destination, int source)
     free(expected);
 }
 
+/* The stride is no multiple of the element's size. Each end meets packed bytes at the other, so
+ * that a fault in one cannot undo the same in the other. */
+static void odd_stride(MPI_Datatype element, int size, int stride)
+{
+    enum { COUNT = 9000 };
+    const int next = (world_rank() + 1) % world_size();
+    const int previous = (world_rank() + world_size() - 1) % world_size();
+    const int length = COUNT * size;
+    unsigned char *packed = new_pattern(stride, length);
+    unsigned char *scattered = new_guarded((size_t) COUNT * stride);
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+
+    MPI_Type_create_hvector(COUNT, 1, stride, element, &type);
+    MPI_Type_commit(&type);
+    MPI_Sendrecv(packed, COUNT, element, next, 1, scattered, 1, type, previous, 1, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK(0 == memcmp(scattered + i * stride, packed + i * size, size));
+        CHECK(is_untouched(scattered + i * stride + size, stride - size));
+    }
+    memset(packed, GUARD, length);
+    MPI_Sendrecv(scattered, 1, type, next, 1, packed, COUNT, element, previous, 1, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+    CHECK(has_pattern(packed, stride, length));
+    MPI_Type_free(&type);
+    free(packed);
+    free(scattered);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -123,5 +138,7 @@ int main(int argc, char **argv)
         trial(stamp, (world_rank() + shift) % world_size(),
               (world_rank() + world_size() - shift) % world_size());
     }
+    odd_stride(MPI_DOUBLE_COMPLEX, 16, 24);
+    odd_stride(MPI_INT, 4, 5);
     return finalize_having_used_our_pml();
 }

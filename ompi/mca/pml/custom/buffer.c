@@ -1,12 +1,14 @@
 #include "ompi/mca/pml/custom/buffer.h"
 
+#include "ompi/mca/common/reprise/compat_convertor.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
 #include "ompi/mca/common/reprise/report.h"
 
 /* What a buffer's `convertor` points to. */
 typedef struct {
     opal_convertor_t convertor;
-    struct iovec block; /* what unpack_by_blocks has yet to fill of the latest */
+    bool by_blocks;     /* the convertor only tells where they lie, and we copy them */
+    struct iovec block; /* what is left of the latest */
 } layout_t;
 
 static layout_t *layout_of(const custom_buffer_t *buffer)
@@ -50,6 +52,7 @@ void custom_buffer_examine(custom_buffer_t *buffer, const void *address, size_t 
         opal_convertor_copy_and_prepare_for_recv(ompi_mpi_local_convertor, &datatype->super, count,
                                                  address, 0, convertor);
     }
+    layout->by_blocks = reprise_convertor_is_faulty(convertor);
     buffer->convertor = convertor;
 }
 
@@ -69,42 +72,51 @@ void custom_buffer_rewind_convertor(custom_buffer_t *buffer)
     layout_of(buffer)->block.iov_len = 0;
 }
 
-size_t custom_buffer_pack(custom_buffer_t *buffer, void *to, size_t size)
-{
-    struct iovec piece = {.iov_base = to, .iov_len = size};
-    uint32_t pieces = 1;
-    opal_convertor_pack(buffer->convertor, &piece, &pieces, &size);
-    return size;
-}
-
-static void unpack_by_blocks(layout_t *layout, const char *from, size_t size)
+/* The place of the next bytes, no more than `most`. */
+static struct iovec next_part(layout_t *layout, size_t most)
 {
     struct iovec *block = &layout->block;
 
-    while (0 != size) {
-        if (0 == block->iov_len) {
-            uint32_t blocks = 1;
-            size_t length = 0;
-            opal_convertor_raw(&layout->convertor, block, &blocks, &length);
-        }
-        const size_t part = custom_min(size, block->iov_len);
-        block->iov_base = mempcpy(block->iov_base, from, part);
-        block->iov_len -= part;
-        from += part;
-        size -= part;
+    if (0 == block->iov_len) {
+        uint32_t blocks = 1;
+        size_t length = 0;
+        opal_convertor_raw(&layout->convertor, block, &blocks, &length);
     }
+    const struct iovec part = {block->iov_base, custom_min(most, block->iov_len)};
+    block->iov_base = (char *) block->iov_base + part.iov_len;
+    block->iov_len -= part.iov_len;
+    return part;
+}
+
+size_t custom_buffer_pack(custom_buffer_t *buffer, void *to, size_t size)
+{
+    if (!layout_of(buffer)->by_blocks) {
+        struct iovec piece = {.iov_base = to, .iov_len = size};
+        uint32_t pieces = 1;
+        opal_convertor_pack(buffer->convertor, &piece, &pieces, &size);
+        return size;
+    }
+    for (size_t done = 0; done < size;) {
+        const struct iovec part = next_part(layout_of(buffer), size - done);
+        custom_copy((char *) to + done, part.iov_base, part.iov_len);
+        done += part.iov_len;
+    }
+    return size;
 }
 
 static void unpack(custom_buffer_t *buffer, const void *from, size_t size)
 {
-    /* Open MPI mends an element that two pieces share in 16 bytes of stack, which these overrun. */
-    if (0 != (buffer->convertor->pDesc->bdt_used & opal_datatype_long_double_complex.bdt_used)) {
-        unpack_by_blocks(layout_of(buffer), from, size);
+    if (!layout_of(buffer)->by_blocks) {
+        struct iovec piece = {.iov_base = (void *) from, .iov_len = size};
+        uint32_t pieces = 1;
+        opal_convertor_unpack(buffer->convertor, &piece, &pieces, &size);
         return;
     }
-    struct iovec piece = {.iov_base = (void *) from, .iov_len = size};
-    uint32_t pieces = 1;
-    opal_convertor_unpack(buffer->convertor, &piece, &pieces, &size);
+    for (size_t done = 0; done < size;) {
+        const struct iovec part = next_part(layout_of(buffer), size - done);
+        custom_copy(part.iov_base, (const char *) from + done, part.iov_len);
+        done += part.iov_len;
+    }
 }
 
 void custom_buffer_write_long(custom_buffer_t *buffer, size_t offset, const void *from, size_t size)
