@@ -8,8 +8,6 @@ enum { COPIES_PER_TRIAL = 61, GREATEST_LEAD = 2, LINES_PER_WARMING = 4 };
 
 enum { LONGEST_CACHED_PIECE = 8192 };
 
-#define CAN_PREFETCH_TO_WRITE __attribute__((target("prfchw")))
-
 /* memcpy would use `rep movsb` here, which is slow on lines that another core holds. */
 __attribute__((target("avx2"))) static void copy_lines_wide(char *to, const char *from, size_t size)
 {
@@ -88,8 +86,6 @@ void custom_courier_read(void *to, const void *from, size_t size)
 
 #else
 
-#define CAN_PREFETCH_TO_WRITE
-
 void custom_courier_write(custom_courier_t *courier, void *to, const void *from, size_t size)
 {
     (void) courier;
@@ -103,8 +99,7 @@ void custom_courier_read(void *to, const void *from, size_t size)
 
 #endif
 
-CAN_PREFETCH_TO_WRITE bool custom_courier_warm(custom_courier_t *courier,
-                                               const custom_ring_writer_t *writer)
+bool custom_courier_warm(custom_courier_t *courier, const custom_ring_writer_t *writer)
 {
     const uint64_t end = custom_min(writer->spill + courier->appetite, writer->spill_limit);
     /* Warm lines would make ordinary stores look better than they are. */
@@ -117,7 +112,7 @@ CAN_PREFETCH_TO_WRITE bool custom_courier_warm(custom_courier_t *courier,
         courier->warm = writer->spill;
     }
     for (int line = 0; line < LINES_PER_WARMING && courier->warm < end; line++) {
-        __builtin_prefetch(writer->ring->spill + (courier->warm & (writer->spill_size - 1)), 1);
+        custom_prefetch_to_write(writer->ring->spill + (courier->warm & (writer->spill_size - 1)));
         courier->warm += CUSTOM_CACHE_LINE;
     }
     return courier->warm < end;

@@ -13,6 +13,7 @@
 enum {
     CUSTOM_CACHE_LINE = 64,
     CUSTOM_RING_SLOTS = 512,
+    CUSTOM_SLOTS_AHEAD = 4,
     CUSTOM_SLOT_PAYLOAD = CUSTOM_CACHE_LINE - sizeof(custom_packet_t),
     /* The reader gives room back after this fraction of either area, which keeps its cursors' cache
      * line still. No payload exceeds the same fraction, so what is held back blocks nobody. */
@@ -72,6 +73,16 @@ static inline uint8_t custom_ring_lap(uint64_t position)
     return (uint8_t) (position / CUSTOM_RING_SLOTS % 2 + 1);
 }
 
+static inline void custom_prefetch_to_write(const void *line)
+{
+#if defined(__x86_64__)
+    /* The builtin gives only a prefetch to read, unless the whole build is for newer processors. */
+    __asm__("prefetchw %0" : : "m"(*(const char *) line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 static inline void *custom_ring_reserve_spill(custom_ring_writer_t *writer, size_t size)
 {
     const size_t mask = writer->spill_size - 1;
@@ -126,6 +137,8 @@ static inline void custom_ring_publish(custom_ring_writer_t *writer, const custo
     slot->packet.spilled = spilled;
     /* Pairs with the acquire in custom_ring_peek: whoever sees the mark sees the packet. */
     __atomic_store_n(&slot->packet.lap, custom_ring_lap(position), __ATOMIC_RELEASE);
+    /* Otherwise every later store waits while a slot's line is taken from the reader. */
+    custom_prefetch_to_write(custom_ring_slot(writer->ring, position + CUSTOM_SLOTS_AHEAD));
 }
 
 /* The next slot, or NULL if it is not ready. It stays valid until it is consumed. */
