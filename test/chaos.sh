@@ -7,6 +7,7 @@
 . "$SOURCE/test/lib_recovery.sh"
 
 : "${CHAOS_KILLS:=1000}" "${CHAOS_SEED:=1}"
+TIME_LIMIT=300
 transports=(shm tcp hosts)
 kinds=(messages collectives windows all)
 share=$((CHAOS_KILLS / (${#transports[@]} * ${#kinds[@]}) + 1))

@@ -88,7 +88,7 @@ static void restart(void)
     rank.page->attention =
         true; /* the last worker may have died between the flag and the letters */
     plan_next_fault();
-    worker_tell(worker_family.rank, LETTER_RUNNING, 0);
+    worker_tell(worker_family.rank, LETTER_RUNNING, process_now());
 }
 
 static snapshot_result_t take_snapshot(bool needed)

@@ -15,7 +15,7 @@ static struct {
     size_t count;
 } history;
 
-static void save(void)
+void history_save(void)
 {
     static bool warned;
     if (!failures_write(history.directory, history.family->rank, history.failures, history.count) &&
@@ -69,7 +69,6 @@ void history_note_failure(int signal)
         .restart_us = FAILURE_UNKNOWN,
         .recover_us = FAILURE_UNKNOWN,
     };
-    save();
 }
 
 void history_receive(const letter_t *letter)
@@ -78,17 +77,17 @@ void history_receive(const letter_t *letter)
         return;
     }
     failure_t *failure = &history.failures[letter->to_incarnation - 1];
-    const uint64_t elapsed = process_now() - history.started - failure->time_us;
+    const uint64_t noticed = history.started + failure->time_us;
 
     if (LETTER_RUNNING == letter->kind) {
-        failure->restart_us = elapsed;
+        failure->restart_us = letter->value - noticed;
     } else if (LETTER_CAUGHT_UP == letter->kind) {
-        failure->recover_us = elapsed;
+        failure->recover_us = process_now() - noticed;
         failure->events_replayed = letter->value - failure->snapshot_event;
     } else {
         failure->bytes_resent += letter->value;
     }
-    save();
+    history_save();
 }
 
 void history_explain_obstacle(const letter_t *letter)

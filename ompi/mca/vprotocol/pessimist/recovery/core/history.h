@@ -9,6 +9,9 @@ void history_open(const family_t *family, const char *directory);
 void history_note_snapshot(void);
 void history_note_failure(int signal);
 
+/* Apart from noting a failure, so that a slow disk does not delay the restart. */
+void history_save(void);
+
 /* Takes LETTER_RUNNING, LETTER_CAUGHT_UP and LETTER_RESENT. */
 void history_receive(const letter_t *letter);
 

@@ -214,6 +214,7 @@ static const char *reason_to_give_up(int signal)
 
 static _Noreturn void give_up(int status, const char *reason)
 {
+    history_save();
     reprise_warn("died of signal %d (%s) at event %" PRIu64 ", %s. %s\n   %s", WTERMSIG(status),
                  strsignal(WTERMSIG(status)), (uint64_t) keeper.page->event, reason,
                  keeper.page->trimmed ? "Snapshots have trimmed the log, so run the job under "
@@ -246,6 +247,7 @@ static void restart_worker(int status)
     page->worker = 0;
     page->incarnation++;
     order_snapshot(FAMILY_RESTART);
+    history_save();
 }
 
 static void on_worker_end(int status)

@@ -16,14 +16,14 @@ typedef enum {
 
     /* To a keeper, from its own rank unless noted. */
     LETTER_SNAPSHOT_READY, /* from the snapshot, whose pid is `value` */
-    LETTER_RUNNING,
-    LETTER_CAUGHT_UP,
-    LETTER_FINISHED,      /* in MPI_Finalize; `value` is 1 if its snapshot is there too */
-    LETTER_OBSTRUCTED,    /* from any rank to keeper 0: `value` is an obstacle_t */
-    LETTER_RESENT,        /* from any rank: `value` bytes go out again */
-    LETTER_SUBTREE_STATE, /* from a keeper: `value` is 1 if all ranks under it have finished */
-    LETTER_RELEASE,       /* from a keeper: every rank has finished */
-    LETTER_KILL,          /* from `reprise kill` */
+    LETTER_RUNNING,        /* since the time `value` */
+    LETTER_CAUGHT_UP,      /* at the event `value` */
+    LETTER_FINISHED,       /* in MPI_Finalize; `value` is 1 if its snapshot is there too */
+    LETTER_OBSTRUCTED,     /* from any rank to keeper 0: `value` is an obstacle_t */
+    LETTER_RESENT,         /* from any rank: `value` bytes go out again */
+    LETTER_SUBTREE_STATE,  /* from a keeper: `value` is 1 if all ranks under it have finished */
+    LETTER_RELEASE,        /* from a keeper: every rank has finished */
+    LETTER_KILL,           /* from `reprise kill` */
 } letter_kind_t;
 
 /* Why a rank takes no snapshots. */
