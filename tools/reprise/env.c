@@ -1,6 +1,5 @@
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tools/reprise/launch.h"
 #include "tools/reprise/verb.h"
@@ -22,12 +21,9 @@ static int env(char **operands)
 {
     (void) operands;
     print_export("OMPI_MCA_mca_base_component_path", offer_components());
-
-    /* Open MPI 5's mpirun gives PMIx the same path unless it has its own, and PMIx then complains
-     * of every file there. */
-    static const char pmix_path[] = "PMIX_MCA_mca_base_component_path";
-    if (NULL == getenv(pmix_path) && 0 == access(REPRISE_PMIX_COMPONENTS, R_OK)) {
-        print_export(pmix_path, REPRISE_PMIX_COMPONENTS);
+    const char *pmix_path = getenv(PMIX_COMPONENT_PATH);
+    if (NULL != pmix_path) {
+        print_export(PMIX_COMPONENT_PATH, pmix_path);
     }
     return EXIT_SUCCESS;
 }

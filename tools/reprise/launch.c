@@ -65,6 +65,12 @@ const char *offer_components(void)
     }
     free(prefix);
     free(ours);
+
+    /* Open MPI 5 gives PMIx the same path unless it has its own, and PMIx then complains of every
+     * file there. */
+    if (0 == access(REPRISE_PMIX_COMPONENTS, R_OK)) {
+        (void) setenv(PMIX_COMPONENT_PATH, REPRISE_PMIX_COMPONENTS, 0);
+    }
     return parameter_component_path();
 }
 

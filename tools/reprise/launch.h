@@ -10,7 +10,10 @@ char *own_executable(void);
  * it. Dies if the file is not there. */
 char *installed_file(const char *name);
 
-/* Puts our directory first on the component path, and returns that path. */
+#define PMIX_COMPONENT_PATH "PMIX_MCA_mca_base_component_path"
+
+/* Puts our directory first on the component path, and returns that path. Also gives the variable
+ * PMIX_COMPONENT_PATH its default. */
 const char *offer_components(void);
 
 /* Selects `wanted`, a list such as "sm,pt2pt" whose last item is ours, for the framework. A list
