@@ -134,6 +134,9 @@ static void reductions(void)
     check_reduction(MPI_UNSIGNED_LONG, MPI_MAX, &(unsigned long){1}, &(unsigned long){ULONG_MAX},
                     &(unsigned long){ULONG_MAX});
     check_reduction(MPI_FLOAT, MPI_MIN, &(float){2}, &(float){-3}, &(float){-3});
+    MPI_Datatype fortran_real = MPI_DATATYPE_NULL;
+    MPI_Type_create_f90_real(15, 300, &fortran_real);
+    check_reduction(fortran_real, MPI_SUM, &(double){2}, &(double){0.5}, &(double){2.5});
     check_reduction(MPI_C_BOOL, MPI_LXOR, &(bool){true}, &(bool){true}, &(bool){false});
     check_reduction(MPI_C_DOUBLE_COMPLEX, MPI_PROD, &(double complex){1 + 2 * I},
                     &(double complex){3 + I}, &(double complex){1 + 7 * I});

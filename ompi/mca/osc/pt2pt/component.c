@@ -5,6 +5,7 @@
 #include "ompi/mca/common/reprise/transports.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/datatype.h"
+#include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/hints.h"
 #include "ompi/mca/osc/pt2pt/thread.h"
 #include "ompi/mca/osc/pt2pt/window.h"
@@ -59,6 +60,7 @@ static int open_component(void)
 static int init_component(bool progress_threads, bool mpi_threads)
 {
     (void) progress_threads, (void) mpi_threads;
+    pt2pt_errors_init();
     return OMPI_SUCCESS;
 }
 
@@ -94,6 +96,7 @@ static int make_window(ompi_win_t *win, void **base, size_t size, int unit,
 {
     (void) info;
     pt2pt_thread_check();
+    pt2pt_require_host_memory(MPI_WIN_FLAVOR_CREATE == flavor ? *base : NULL);
     *model = MPI_WIN_UNIFIED;
     return pt2pt_window_create(win, base, size, unit, comm, flavor);
 }

@@ -1,6 +1,22 @@
 #include "ompi/mca/osc/pt2pt/errors.h"
 
+#include "ompi/mca/common/reprise/compat_pml.h"
 #include "ompi/mca/common/reprise/report.h"
+
+bool pt2pt_has_accelerator;
+
+void pt2pt_errors_init(void)
+{
+    pt2pt_has_accelerator = reprise_accelerator_is_on();
+}
+
+void pt2pt_refuse_device_memory(const void *address)
+{
+    if (NULL != address && reprise_is_device_memory(address)) {
+        reprise_fatal("a window or a one-sided buffer is in GPU memory, which osc/pt2pt does not "
+                      "support. Copy it to host memory.");
+    }
+}
 
 static bool is_fatal(const pt2pt_window_t *window)
 {

@@ -178,7 +178,7 @@ SPECIALIZED void offer_series(pt2pt_peer_t *peer, const call_t *call, pt2pt_reco
 {
     pt2pt_origin_t *origin = &peer->origin;
     origin->series.type = NULL;
-    if (PT2PT_WRITES == call->action && 1 == call->count &&
+    if (PT2PT_WRITES == call->action && 1 == call->count && !pt2pt_has_accelerator &&
         (8 == record->length || 4 == record->length)) {
         const size_t entries = (size_t) (origin->end - origin->next) / ENTRY_SIZE;
         origin->series = (pt2pt_series_t){
@@ -292,6 +292,8 @@ static inline void count_operation(void)
 SPECIALIZED int issue(ompi_win_t *win, const call_t call)
 {
     pt2pt_window_t *window = pt2pt_window_of(win);
+    pt2pt_require_host_memory(call.source.address);
+    pt2pt_require_host_memory(call.result.address);
     if (NULL != call.request) {
         *call.request = &ompi_request_empty;
     }

@@ -84,6 +84,7 @@ static int attach(ompi_win_t *win, void *base, size_t size)
     if (!window->dynamic) {
         return MPI_ERR_RMA_FLAVOR;
     }
+    pt2pt_require_host_memory(base);
     const reprise_logger_t *logger = reprise_parts.logger;
     const uintptr_t address = (uintptr_t) base;
     const uintptr_t name = NULL != logger && NULL != logger->pin ? logger->pin(address) : address;
