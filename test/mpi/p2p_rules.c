@@ -199,6 +199,24 @@ static void a_freed_communicator_takes_its_messages(void)
     MPI_Comm_free(&comm);
 }
 
+/* The acknowledgement may come at any point of MPI_Finalize, which destroys the communicator. */
+static void a_freed_synchronous_send_outlasts_the_program(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    int value = -1;
+
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    if (0 == rank) {
+        MPI_Issend(&rank, 1, MPI_INT, other, 9, comm, &request);
+        MPI_Request_free(&request);
+    } else {
+        MPI_Recv(&value, 1, MPI_INT, other, 9, comm, MPI_STATUS_IGNORE);
+        CHECK(other == value);
+    }
+    MPI_Comm_free(&comm);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -219,5 +237,6 @@ int main(int argc, char **argv)
     startall_batches_by_peer();
     intercommunicators_use_remote_ranks();
     a_freed_communicator_takes_its_messages();
+    a_freed_synchronous_send_outlasts_the_program();
     return finalize_having_used_our_pml();
 }

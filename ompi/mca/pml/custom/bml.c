@@ -151,6 +151,7 @@ int custom_del_procs(ompi_proc_t **procs, size_t count)
     const struct sigaction ignore = {.sa_handler = SIG_IGN};
     struct sigaction programs;
 
+    custom.comms_are_gone = true;
     custom_peers_silence();
     if (!custom_btl_traffic.in_use) {
         return mca_bml.bml_del_procs(count, procs);

@@ -66,6 +66,9 @@ static void end_deferred(custom_request_t *request)
 
     reprise_list_remove(&request->link);
     request->stage = CUSTOM_IDLE;
+    if (custom.comms_are_gone) {
+        request->super.req_mpi_object.comm = NULL;
+    }
     if (!abandoned) {
         custom_unlock();
         opal_atomic_wmb();
