@@ -142,7 +142,6 @@ static void start_segment(event_writer_t *writer)
     segment_writer_start(&writer->segments, writer->count, writer->base);
     memset(&writer->model, 0, sizeof writer->model);
     writer->count_at_record = writer->count;
-    writer->tally = 0;
 }
 
 void event_writer_init(event_writer_t *writer, const log_place_t *place, log_content_t content)

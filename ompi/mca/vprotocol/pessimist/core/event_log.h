@@ -31,7 +31,6 @@ typedef struct {
     /* The sum of event_base_step so far: for calls, the number of the latest receive; for matches,
      * the number of the receive that the latest event is about. */
     uint64_t base;
-    uint64_t tally;
     uint64_t count_at_record; /* as it was after the latest record */
     uint64_t kept_from;       /* a checkpoint needs the events from here on */
     segment_writer_t segments;
@@ -66,10 +65,11 @@ __attribute__((always_inline)) static inline void event_writer_append(event_writ
     }
     writer->count++;
     writer->base += event_base_step(&event);
-    writer->tally += EVENT_TALLY_UNIT;
+
     /* Pairs with the load in verify_records. */
-    atomic_store_explicit(&segment_writer_header(&writer->segments)->tally, writer->tally,
-                          memory_order_release);
+    _Atomic uint64_t *tally = &segment_writer_header(&writer->segments)->tally;
+    const uint64_t earlier = atomic_load_explicit(tally, memory_order_relaxed);
+    atomic_store_explicit(tally, earlier + EVENT_TALLY_UNIT, memory_order_release);
 }
 
 typedef struct {

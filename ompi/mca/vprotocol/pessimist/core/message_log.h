@@ -68,6 +68,7 @@ __attribute__((always_inline)) static inline bool
 message_writer_put_tiny(message_writer_t *writer, int32_t tag, const void *data, size_t length)
 {
     const uint64_t head = MESSAGE_PRESENT | length << 16 | (uint64_t) (uint32_t) tag << 32;
+    __builtin_prefetch(writer->segments.at + 256, 1);
     uint8_t *payload = mempcpy(writer->segments.at, &head, sizeof head);
     if (length > 0) {
         memcpy(payload, data, length);
