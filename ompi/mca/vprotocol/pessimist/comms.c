@@ -141,13 +141,16 @@ static void release(size_t index)
     OBJ_RELEASE(comm);
 }
 
-static void release_all(void)
+/* MPI_Finalize is about to drop one reference from every communicator, even if that one belongs to
+ * a freed request that the PML will still finish. So those in use are kept for good. */
+static void settle_for_finalize(void)
 {
     for (size_t index = 0; index < comms.capacity; index++) {
-        /* Open MPI drops one reference too many on these, which then is ours. */
-        const ompi_communicator_t *comm = comm_entries[index].comm;
-        if (is_held(comm) && !OMPI_COMM_IS_EXTRA_RETAIN(comm)) {
+        ompi_communicator_t *comm = comm_entries[index].comm;
+        if (is_held(comm) && is_unused(comm)) {
             release(index);
+        } else if (is_held(comm)) {
+            OBJ_RETAIN(comm);
         }
     }
 }
@@ -161,7 +164,7 @@ void comms_remove(ompi_communicator_t *comm)
         comm_entries[index] = (comm_entry_t){0};
     }
     if (&ompi_mpi_comm_self.comm == comm) {
-        release_all();
+        settle_for_finalize();
     }
 }
 
