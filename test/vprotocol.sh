@@ -214,6 +214,7 @@ test_case "a full disk stops the job" a_full_disk_stops_the_job
 test_case "determinants are small" determinants_are_small
 test_case "context ids come free after MPI_Comm_dup" repeats 2 communicators
 test_case "context ids come free after MPI_Comm_idup" repeats 2 communicators idup
+test_case "odd strides are logged as they were sent" repeats 2 strides
 test_case "threads that take turns replay" repeats 3 threads
 test_case "collective file access replays" repeats 2 file
 test_case "the processor name repeats" the_processor_name_repeats

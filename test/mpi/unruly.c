@@ -118,6 +118,33 @@ static void buffered(void)
     }
 }
 
+/* Strides that are no multiple of the element, which Open MPI's own packing gets wrong. */
+static void odd_strides(void)
+{
+    enum { BLOCKS = 100, GAP = 8 };
+    static unsigned char bytes[BLOCKS * 64];
+    const MPI_Datatype elements[] = {MPI_C_DOUBLE_COMPLEX, MPI_C_LONG_DOUBLE_COMPLEX};
+    for (int kind = 0; kind < 2; kind++) {
+        MPI_Datatype layout = MPI_DATATYPE_NULL;
+        int width = 0;
+        MPI_Type_size(elements[kind], &width);
+        MPI_Type_create_hvector(BLOCKS, 1, width + GAP, elements[kind], &layout);
+        MPI_Type_commit(&layout);
+        if (0 == rank) {
+            for (size_t i = 0; i < sizeof bytes; i++) {
+                bytes[i] = (unsigned char) i;
+            }
+            MPI_Send(bytes, 1, layout, 1, TAG, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(bytes, BLOCKS, elements[kind], 0, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            for (int i = 0; i < BLOCKS * width; i++) {
+                CHECK(bytes[i] == (unsigned char) (i + i / width * GAP));
+            }
+        }
+        MPI_Type_free(&layout);
+    }
+}
+
 static void flood(void)
 {
     static char block[100 << 10];
@@ -241,6 +268,7 @@ static const struct {
     {"wildcards", many_wildcards},
     {"polls", polls},
     {"buffered", buffered},
+    {"strides", odd_strides},
     {"flood", flood},
     {"communicators", many_communicators},
     {"child", child_process},

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "opal/datatype/opal_convertor.h"
+#include "ompi/mca/common/reprise/compat_convertor.h"
 
 /* Where those bytes lie already, or NULL if they are scattered. */
 static inline const void *packing_find(const transfer_t *send)
@@ -17,6 +17,20 @@ static inline const void *packing_find(const transfer_t *send)
     const bool is_contiguous =
         opal_datatype_is_contiguous_memory_layout(type, send->count > 1 ? 2 : 1);
     return is_contiguous ? (const char *) send->buffer + type->true_lb : NULL;
+}
+
+static inline void packing_copy_blocks(opal_convertor_t *convertor, char *space)
+{
+    enum { BLOCKS = 32 };
+    for (int is_done = 0; 0 == is_done;) {
+        struct iovec blocks[BLOCKS];
+        uint32_t count = BLOCKS;
+        size_t length = 0;
+        is_done = opal_convertor_raw(convertor, blocks, &count, &length);
+        for (uint32_t i = 0; i < count; i++) {
+            space = mempcpy(space, blocks[i].iov_base, blocks[i].iov_len);
+        }
+    }
 }
 
 static inline void packing_copy(const transfer_t *send, void *space)
@@ -32,8 +46,12 @@ static inline void packing_copy(const transfer_t *send, void *space)
     OBJ_CONSTRUCT(&convertor, opal_convertor_t);
     opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &send->datatype->super,
                                              send->count, send->buffer, 0, &convertor);
-    struct iovec piece = {space, length};
-    uint32_t pieces = 1;
-    opal_convertor_pack(&convertor, &piece, &pieces, &length);
+    if (reprise_convertor_is_faulty(&convertor)) {
+        packing_copy_blocks(&convertor, space);
+    } else {
+        struct iovec piece = {space, length};
+        uint32_t pieces = 1;
+        opal_convertor_pack(&convertor, &piece, &pieces, &length);
+    }
     OBJ_DESTRUCT(&convertor);
 }
