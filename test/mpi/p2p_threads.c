@@ -116,6 +116,27 @@ static void a_blocked_call_outlives_its_communicator(bool by_probe)
     }
 }
 
+/* Also when it has failed before the wait, and although another receive never completes. */
+static void waitall_reports_a_truncation(void)
+{
+    const int out[2] = {1, 2};
+    int in[3] = {0};
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    for (int i = 0; i < 3; i++) {
+        MPI_Irecv(&in[i], 1, MPI_INT, 0, i, MPI_COMM_SELF, &requests[i]);
+    }
+    MPI_Ssend(out, 2, MPI_INT, 0, 1, MPI_COMM_SELF);
+    MPI_Ssend(out, 1, MPI_INT, 0, 2, MPI_COMM_SELF);
+    CHECK(MPI_ERR_IN_STATUS == MPI_Waitall(3, requests, statuses));
+    CHECK(MPI_ERR_PENDING == statuses[0].MPI_ERROR && MPI_ERR_TRUNCATE == statuses[1].MPI_ERROR);
+    CHECK(MPI_SUCCESS == statuses[2].MPI_ERROR && MPI_REQUEST_NULL == requests[2]);
+    MPI_Cancel(&requests[0]);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv)
 {
     pthread_t threads[THREADS];
@@ -136,5 +157,6 @@ int main(int argc, char **argv)
     }
     a_blocked_call_outlives_its_communicator(false);
     a_blocked_call_outlives_its_communicator(true);
+    waitall_reports_a_truncation();
     return finalize_having_used_our_pml();
 }

@@ -11,57 +11,90 @@ static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
     return host.req_wait(request, status);
 }
 
-/* Errors and generalized requests have rules of their own, which Open MPI's code knows. */
-static inline bool is_plain(const ompi_request_t *request)
+static inline bool is_pending(const ompi_request_t *request)
 {
-    return MPI_SUCCESS == request->req_status.MPI_ERROR && OMPI_REQUEST_GEN != request->req_type;
+    return !custom_is_complete(request) && OMPI_REQUEST_INACTIVE != request->req_state;
 }
 
-static inline int retire(ompi_request_t **handle)
+static bool any_has_failed(size_t count, ompi_request_t *const *requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (custom_is_complete(requests[i]) && OMPI_REQUEST_INACTIVE != requests[i]->req_state &&
+            MPI_SUCCESS != requests[i]->req_status.MPI_ERROR) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A failure ends a long wait, since it may be why the rest never complete. Not under a logger,
+ * though: which requests were left pending would then be chance. */
+static inline void await_all(size_t count, ompi_request_t *const *requests)
+{
+    enum { TURNS_PER_SCAN = 1024 };
+    size_t turns = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        while (is_pending(requests[i])) {
+            custom_bulk_wait_turn();
+            if (OPAL_UNLIKELY(++turns > TURNS_PER_SCAN + count)) {
+                turns = 0;
+                if (NULL == reprise_parts.logger && any_has_failed(count, requests)) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/* Returns the request's error. One that has failed is left for the error handler to free. */
+static inline int retire(ompi_request_t **handle, ompi_status_public_t *status)
 {
     ompi_request_t *request = *handle;
+    const bool inactive = OMPI_REQUEST_INACTIVE == request->req_state;
 
-    if (request->req_persistent || OMPI_REQUEST_INACTIVE == request->req_state) {
+    if (OPAL_UNLIKELY(!inactive && !custom_is_complete(request))) {
+        return MPI_ERR_PENDING;
+    }
+    if (OPAL_UNLIKELY(OMPI_REQUEST_GEN == request->req_type)) {
+        return host.req_wait(handle, status);
+    }
+    if (MPI_STATUS_IGNORE != status) {
+        *status = inactive ? ompi_status_empty : request->req_status;
+    }
+    if (inactive) {
+        return MPI_SUCCESS;
+    }
+
+    const int error = request->req_status.MPI_ERROR;
+    if (request->req_persistent) {
         request->req_state = OMPI_REQUEST_INACTIVE;
-        return OMPI_SUCCESS;
-    }
-    if (&ompi_request_empty == request) {
+    } else if (&ompi_request_empty == request) {
         *handle = MPI_REQUEST_NULL;
-        return OMPI_SUCCESS;
+    } else if (OPAL_LIKELY(MPI_SUCCESS == error)) {
+        return request->req_free(handle);
     }
-    return request->req_free(handle);
+    return error;
 }
 
+/* Open MPI 4.1's own never returns under MPI_THREAD_MULTIPLE if a request has failed before. */
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
-    bool plain = true;
-    int result = OMPI_SUCCESS;
+    int errors = MPI_SUCCESS;
 
-    for (size_t i = 0; i < count; i++) {
-        const ompi_request_t *request = requests[i];
-        while (!custom_is_complete(request) && OMPI_REQUEST_INACTIVE != request->req_state) {
-            custom_bulk_wait_turn();
-        }
-        if (OPAL_UNLIKELY(!is_plain(request))) {
-            plain = false;
-        }
-    }
+    await_all(count, requests);
     custom_serve_agent();
-    if (!plain) {
-        return host.req_wait_all(count, requests, statuses);
-    }
-
-    for (size_t i = 0; MPI_STATUSES_IGNORE != statuses && i < count; i++) {
-        const bool inactive = OMPI_REQUEST_INACTIVE == requests[i]->req_state;
-        statuses[i] = inactive ? ompi_status_empty : requests[i]->req_status;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const int status = retire(&requests[i]);
-        if (OPAL_UNLIKELY(OMPI_SUCCESS != status)) {
-            result = status;
+    if (MPI_STATUSES_IGNORE == statuses) {
+        for (size_t i = 0; i < count; i++) {
+            errors |= retire(&requests[i], MPI_STATUS_IGNORE);
+        }
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            statuses[i].MPI_ERROR = retire(&requests[i], &statuses[i]);
+            errors |= statuses[i].MPI_ERROR;
         }
     }
-    return result;
+    return MPI_SUCCESS == errors ? MPI_SUCCESS : MPI_ERR_IN_STATUS;
 }
 
 /* Open MPI's own waits for any or some do not rescan the array, so they stay. */
