@@ -169,7 +169,7 @@ kill_job() {
     kill -KILL "${all[@]}" || true
 }
 
-# A step that was printed has happened. Only a resume that says it does not repeat may change it.
+# A step that was printed has happened. No resume may give it another result.
 survives_losses_at_random_moments() {
     local verb=$1 loss
     for ((loss = 0; loss < ${LOSSES:-2}; loss++)); do
@@ -180,9 +180,6 @@ survives_losses_at_random_moments() {
         kill_job $!
         wait $! || true
         expect_no_match 'diverged|unlike|differs|cannot' output
-        if grep 'without repeating' output; then
-            : >history
-        fi
         grep -E '^step [0-9]+ [0-9a-f]{16}$' output >>history || true
         expect_equal '' "$(sort -u history | cut -d ' ' -f 2 | uniq -d)"
         verb=resume

@@ -41,7 +41,9 @@ bool tail_is_sound(const tail_t *tail)
         is_sound = reader->number == start_of(tail, content);
         for (event_t event; event_reader_next(reader, &event);) {
         }
-        is_sound = is_sound && segment_reader_is_ok(&reader->segments) && !reader->segments.is_cut;
+        /* A kill can leave the last file empty, and then no event is lost. */
+        const bool lacks_events = reader->segments.is_cut && NULL != reader->segments.at;
+        is_sound = is_sound && segment_reader_is_ok(&reader->segments) && !lacks_events;
         event_reader_close(reader);
     }
     free(reader);
