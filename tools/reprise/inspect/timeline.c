@@ -226,7 +226,7 @@ static void open_lane(walk_t *walk, const survey_t *survey, int rank)
 {
     lane_t *lane = &walk->lanes[rank];
 
-    lane->rank = rank;
+    *lane = (lane_t){.rank = rank};
     for (pool_t pool = 0; pool < POOL_COUNT; pool++) {
         reprise_list_init(&lane->pending[pool]);
     }
@@ -250,7 +250,7 @@ static void close_lane(lane_t *lane)
 
 void timeline_walk(const survey_t *survey, timeline_visitor_t *visit, void *context)
 {
-    walk_t walk = {.lanes = allocate_zeroed((size_t) survey->size, sizeof *walk.lanes),
+    walk_t walk = {.lanes = must_have(reallocarray(NULL, survey->size, sizeof *walk.lanes)),
                    .visit = visit,
                    .context = context};
 
