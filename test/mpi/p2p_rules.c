@@ -145,9 +145,9 @@ static void only_an_unmatched_receive_is_cancelled(void)
 /* Small sends to two peers alternate with receives and with requests for MPI_PROC_NULL. */
 static void startall_batches_by_peer(void)
 {
-    enum { EACH = 100 };
+    enum { EACH = 100, REQUESTS = 4 * EACH + 1 };
     const unsigned long long before = counter("pml_custom_batched_sends");
-    MPI_Request requests[4 * EACH + 1];
+    MPI_Request requests[REQUESTS];
     int out[2 * EACH];
     int in[2 * EACH];
 
@@ -160,11 +160,11 @@ static void startall_batches_by_peer(void)
         for (int i = 0; i < 2 * EACH; i++) {
             out[i] = 1000 * start + i;
         }
-        MPI_Startall(COUNT_OF(requests), requests);
-        MPI_Waitall(COUNT_OF(requests), requests, MPI_STATUSES_IGNORE);
+        MPI_Startall(REQUESTS, requests);
+        MPI_Waitall(REQUESTS, requests, MPI_STATUSES_IGNORE);
         CHECK(0 == memcmp(in, out, sizeof in));
     }
-    for (int i = 0; i < COUNT_OF(requests); i++) {
+    for (int i = 0; i < REQUESTS; i++) {
         MPI_Request_free(&requests[i]);
     }
     CHECK(counter("pml_custom_batched_sends") - before > 5 * EACH);
