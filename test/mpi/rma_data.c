@@ -131,6 +131,11 @@ static void reductions(void)
     } doubles[] = {{1.5, 9}, {1.5, 4}};
 
     check_reduction(MPI_UINT8_T, MPI_SUM, &(uint8_t){200}, &(uint8_t){100}, &(uint8_t){44});
+    check_reduction(MPI_INT16_T, MPI_SUM, &(int16_t){-300}, &(int16_t){555}, &(int16_t){255});
+    check_reduction(MPI_INT, MPI_SUM, &(int){-70000}, &(int){1 << 20}, &(int){978576});
+    check_reduction(MPI_INT64_T, MPI_SUM, &(int64_t){UINT32_MAX}, &(int64_t){1},
+                    &(int64_t){INT64_C(1) << 32});
+    check_reduction(MPI_FLOAT, MPI_SUM, &(float){2}, &(float){-0.25F}, &(float){1.75F});
     check_reduction(MPI_UNSIGNED_LONG, MPI_MAX, &(unsigned long){1}, &(unsigned long){ULONG_MAX},
                     &(unsigned long){ULONG_MAX});
     check_reduction(MPI_FLOAT, MPI_MIN, &(float){2}, &(float){-3}, &(float){-3});

@@ -42,6 +42,7 @@ typedef struct {
     ompi_datatype_t *element;
     uint32_t length;
     int count;
+    uint8_t op;
     uintptr_t misaligned; /* address bits that rule out working in place */
 } pt2pt_reducer_t;
 
@@ -53,11 +54,15 @@ static inline pt2pt_reducer_t pt2pt_reducer_for(const pt2pt_record_t *record)
         .function = pt2pt_reduction(record->op, record->type),
         .element = element,
         .length = record->length,
+        .op = record->op,
         .count = record->length == size ? 1 : (int) (record->length / size),
         .misaligned = pt2pt_datatype_is_plain(element) ? element->super.align - 1 : UINTPTR_MAX,
     };
 }
 
+enum { PT2PT_LONG_REDUCTION = 256 };
+
+void pt2pt_reduce_long(const pt2pt_reducer_t *reducer, const char *operands, char *values);
 void pt2pt_reduce_staged(pt2pt_reducer_t *reducer, const char *operands, pt2pt_view_t view,
                          size_t position);
 
@@ -66,9 +71,11 @@ static inline void pt2pt_reduce(pt2pt_reducer_t *reducer, const char *operands, 
                                 size_t position)
 {
     const uintptr_t values = view.base + position;
-    if (NULL == view.layout && 0 == ((values | (uintptr_t) operands) & reducer->misaligned)) {
+    if (NULL != view.layout || 0 != ((values | (uintptr_t) operands) & reducer->misaligned)) {
+        pt2pt_reduce_staged(reducer, operands, view, position);
+    } else if (reducer->length < PT2PT_LONG_REDUCTION) {
         reducer->function(operands, (void *) values, &reducer->count, &reducer->element, NULL);
     } else {
-        pt2pt_reduce_staged(reducer, operands, view, position);
+        pt2pt_reduce_long(reducer, operands, (char *) values);
     }
 }
