@@ -56,10 +56,16 @@ static void avoid_a_cramped_dev_shm(void)
     }
 }
 
+/* Open MPI 5 links its own pessimist in, and that would be chosen over ours. This is done on
+ * registering, because ompi_info opens no component. */
+static int hide_stock_pessimist(void)
+{
+    ompi_vprotocol_base_framework.framework_static_components = NULL;
+    return 0;
+}
+
 static int open_component(void)
 {
-    /* Open MPI 5 links its own pessimist in, and that would be chosen over ours. */
-    ompi_vprotocol_base_framework.framework_static_components = NULL;
     avoid_a_cramped_dev_shm();
     return 0;
 }
@@ -83,6 +89,7 @@ REPRISE_EXPORT ompi_hook_base_component_1_0_0_t mca_hook_reprise_component = {
     .hookm_version = {OMPI_HOOK_BASE_VERSION_1_0_0, .mca_component_name = "reprise",
                       MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                             OMPI_RELEASE_VERSION),
-                      .mca_open_component = open_component},
+                      .mca_open_component = open_component,
+                      .mca_register_component_params = hide_stock_pessimist},
     .hookm_mpi_init_bottom = require_requested_logging,
 };
