@@ -1,5 +1,7 @@
 #include "ompi/mca/pml/custom/btl.h"
 
+#include <event2/event.h>
+
 #include "ompi/mca/bml/base/base.h"
 
 #include "ompi/mca/common/reprise/compat_pml.h"
@@ -25,6 +27,15 @@ typedef struct {
 } early_fragment_t;
 
 custom_btl_traffic_t custom_btl_traffic;
+
+static void begin_use(void)
+{
+    if (!custom_btl_traffic.in_use) {
+        custom_btl_traffic.in_use = true;
+        /* Otherwise the event loop polls the sockets once more before a wait sees its message. */
+        opal_progress_set_event_flag(EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    }
+}
 
 static size_t packet_size(size_t payload)
 {
@@ -61,7 +72,7 @@ bool custom_btl_connect(custom_peer_t *peer)
                       btl->btl_eager_limit, least);
     }
     peer->piece = payload_room(btl->btl_eager_limit - sizeof(fragment_header_t));
-    custom_btl_traffic.in_use = true;
+    begin_use();
     custom.counters.btl_peers++;
     return true;
 }
@@ -283,7 +294,7 @@ static void receive_fragment(const mca_btl_base_segment_t *segments, size_t coun
 
     custom_lock();
     custom_peer_t *peer = custom_peer_named(header.sender);
-    custom_btl_traffic.in_use = true;
+    begin_use();
     custom_btl_traffic.moved++;
     if (1 == count && !custom_btl_traffic.inside_call && is_due(peer, &header)) {
         read_fragment(peer, bytes + sizeof header, header.size);
