@@ -11,7 +11,7 @@ typedef void adder_t(const char *operands, char *values, size_t length);
     static void add_##lane(const char *operands, char *values, size_t length)                      \
     {                                                                                              \
         for (size_t i = 0; i < length; i += VECTOR_SIZE) {                                         \
-            lane __attribute__((vector_size(VECTOR_SIZE))) pair[2];                                \
+            __typeof__(lane) __attribute__((vector_size(VECTOR_SIZE))) pair[2];                    \
             memcpy(&pair[0], operands + i, VECTOR_SIZE);                                           \
             memcpy(&pair[1], values + i, VECTOR_SIZE);                                             \
             pair[1] += pair[0];                                                                    \
