@@ -10,6 +10,8 @@ export OMPI_MCA_vprotocol_pessimist_patience=1
 UNSHARE=(unshare)
 ((EUID == 0)) || UNSHARE+=(--map-root-user)
 
+ON_HOST=()
+
 # record RANKS SCENE [TWIST], and the same for replay.
 record() {
     launch shm "$1" reprise record -d log "$BIN/unruly" "${@:2}"
@@ -44,6 +46,42 @@ plain_mca_selection() {
     expect_equal 3 "$(find reprise-log -name info | wc -l)"
     expect_failure "would not be logged.*--mca pml.* $1,v" \
         launch shm 2 --mca pml "$1" --mca vprotocol pessimist "$BIN/unruly" plain
+}
+
+# by_mca MODE RANKS SCENE [TWIST]: with no preloaded library.
+by_mca() (
+    eval "$(reprise env)"
+    launcher shm "$2"
+    "${ON_HOST[@]}" "${LAUNCHER[@]}" --mca pml custom,v --mca vprotocol pessimist \
+        --mca vprotocol_pessimist_mode "$1" --mca vprotocol_pessimist_dir log \
+        --mca vprotocol_pessimist_strict 1 "$BIN/unruly" "${@:3}"
+)
+
+either_way_replays_the_other() {
+    by_mca record 3 constructions | sort >recorded
+    launch shm 3 reprise replay --strict -d log "$BIN/unruly" constructions | sort | diff recorded -
+    expect_equal "$(grep 'rank 1' recorded)" "$(alone 1 --strict "$BIN/unruly" constructions)"
+    expect_failure 'no clock readings' by_mca replay 3 plain
+
+    rm -r log
+    record 3 constructions | sort | diff recorded -
+    by_mca replay 3 constructions | sort | diff recorded -
+
+    rm -r log
+    record 2 plain
+    expect_failure 'only .reprise replay. can give back' by_mca replay 2 plain
+
+    rm -r log
+    expect_failure 'heard from' by_mca record 2 crash abort
+    reprise inspect log >report
+    expect_match 'MPI_Abort.* 42' report
+}
+
+names_of_another_length_replay() {
+    "${UNSHARE[@]}" --uts true || skip "cannot rename the host"
+    by_mca record 3 constructions | sort >recorded
+    ON_HOST=("${UNSHARE[@]}" --uts sh -c 'hostname localhost && exec "$@"' sh)
+    by_mca replay 3 constructions | sort | diff recorded -
 }
 
 divergence_is_reported() {
@@ -182,6 +220,7 @@ escapes_are_refused() {
     expect_failure 'only osc/pt2pt' launch shm 2 --mca osc sm "${force[@]}" window
     expect_failure 'progress.thread' \
         launch shm 2 --mca osc_pt2pt_progress_thread 1 "${force[@]}" window
+    expect_failure 'patcher is not available' launch shm 1 --mca patcher ^overwrite "${force[@]}" plain
     expect_failure 'pml ucx cannot be logged' launch shm 1 --mca pml ucx "${force[@]}" plain
 }
 
@@ -201,6 +240,8 @@ on_both "a racy program replays over ob1" racy_replays ob1 3 2 40
 test_case "a racy program replays without payloads" without_payloads
 test_case "--mca alone records and replays over custom" plain_mca_selection custom
 test_case "--mca alone records and replays over ob1" plain_mca_selection ob1
+test_case "--mca alone and reprise replay each other's logs" either_way_replays_the_other
+test_case "--mca alone replays under host and job names of another length" names_of_another_length_replay
 test_case "divergence is reported" divergence_is_reported
 test_case "a stuck replay is ended" a_stuck_replay_is_ended
 test_case "a replay on a PML that buffers less goes through" less_buffering_is_no_deadlock

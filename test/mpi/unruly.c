@@ -1,5 +1,6 @@
 /* unruly SCENE [TWIST]: small programs that a recording must cope with, refuse or tell apart. A
  * twist makes a replay depart from a recording that was made without it. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -228,6 +229,29 @@ static void file(void)
     MPI_File_close(&handle);
 }
 
+/* Calls in which Open MPI would send names, or send from inside progress. */
+static void constructions(void)
+{
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Group everyone = MPI_GROUP_NULL;
+    int peers = 0;
+    MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+    MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, TAG, &comm);
+    MPI_Allreduce(&(int){1 << rank}, &peers, 1, MPI_INT, MPI_SUM, comm);
+    CHECK(peers == ((0xaaaa >> rank % 2) & ((1 << size) - 1)));
+
+    /* As a library that is loaded later finds it. */
+    __typeof__(MPI_Comm_create_group) *create = dlsym(RTLD_DEFAULT, "MPI_Comm_create_group");
+    MPI_Comm_group(MPI_COMM_WORLD, &everyone);
+    create(MPI_COMM_WORLD, everyone, TAG, &comm);
+    MPI_Comm_create_group(MPI_COMM_WORLD, everyone, TAG, &comm);
+    MPI_Group_free(&everyone);
+    file();
+    printf("rank %d: %llu receives\n", rank,
+           (unsigned long long) counter("vprotocol_pessimist_receives"));
+}
+
 static void spawn(void)
 {
     MPI_Comm children = MPI_COMM_NULL;
@@ -276,6 +300,7 @@ static const struct {
     {"shared-window", shared_window},
     {"window", allocated_window},
     {"file", file},
+    {"constructions", constructions},
     {"spawn", spawn},
     {"threads", threads},
 };

@@ -17,7 +17,7 @@
 #define REPRISE_PLACEMENT_APP "pmix.appnum"
 #define REPRISE_PLACEMENT_UNIVERSE "pmix.univ.size"
 #define REPRISE_PLACEMENT_MAPPING "pmix.mapby"
-/* Process names are made from this, and travel in MPI_Intercomm_create's messages. */
+/* The job's id is made from this, and travels in MPI_File_open's messages. */
 #define REPRISE_PLACEMENT_JOB "PMIX_NAMESPACE"
 
 /* Whether the environment variable in NAME=VALUE is part of a placement. */

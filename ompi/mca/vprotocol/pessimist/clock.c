@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "ompi/mca/vprotocol/pessimist/ending.h"
 #include "ompi/mca/vprotocol/pessimist/preload/preload.h"
 #include "ompi/mca/vprotocol/pessimist/recording.h"
 
@@ -15,7 +14,6 @@ static struct {
     bool is_replaying;
     bool has_warned;
     pthread_t thread;
-    int opaque_calls;
 
     /* By source: the latest replayed value, and what keeps live ones from falling behind it. */
     uint64_t replayed[SOURCES];
@@ -155,7 +153,7 @@ static bool replay(event_t *reading)
 
 static void settle(event_t *reading)
 {
-    if (!readings.is_on || readings.opaque_calls > 0) {
+    if (!readings.is_on || 0 != (pessimist.care & CARE_OPAQUE)) {
         return;
     }
     reading->tag = (int32_t) (uint32_t) pessimist.calls.count;
@@ -165,21 +163,6 @@ static void settle(event_t *reading)
             event_writer_append(&readings.writer, *reading);
         }
     }
-}
-
-static void set_opaque(bool is_opaque)
-{
-    readings.opaque_calls += is_opaque ? 1 : -1;
-    pessimist.care &= ~CARE_OPAQUE;
-    pessimist.care |= readings.opaque_calls > 0 ? CARE_OPAQUE : 0;
-}
-
-static void set_group_construction(const void *parent, int tag)
-{
-    pessimist.group_parent = parent;
-    pessimist.group_tag = tag;
-    pessimist.care &= ~CARE_GROUP;
-    pessimist.care |= NULL != parent ? CARE_GROUP : 0;
 }
 
 static void leave_child_alone(void)
@@ -192,27 +175,41 @@ void clock_set_logged(bool is_logged)
     readings.is_on = is_logged;
 }
 
+/* Readings from before MPI_Init may be a library's, and of no consequence. */
+static void do_without_readings(void)
+{
+    clock_start_replay();
+    if (readings.is_replaying) {
+        reprise_fatal("%s has the program's clock readings, which only `reprise replay` can give "
+                      "back. Put it before the program.",
+                      pessimist.place.directory);
+    }
+    if (readings.writer.count > 0 && 0 == pessimist.place.rank) {
+        reprise_warn("%s has clock readings or random numbers from before MPI_Init, which only "
+                     "`reprise replay` can give back.",
+                     pessimist.place.directory);
+    }
+}
+
 void clock_open(void)
 {
-    static const preload_hooks_t hooks = {settle, ending_note_abort, set_opaque,
-                                          set_group_construction};
     preload_attach_t *attach = find_preload();
     event_writer_init(&readings.writer, &pessimist.place, LOG_CLOCK);
 
     if (!pessimist.is_writing && !recording_has_clock()) {
+        pessimist.advice = " This recording was made without `reprise record`, so it has no clock "
+                           "readings or random numbers.";
         return;
     }
     if (NULL == attach) {
         if (!pessimist.is_writing) {
-            reprise_fatal("%s has the program's clock readings, which only `reprise replay` can "
-                          "give back. Put it before the program.",
-                          pessimist.place.directory);
+            do_without_readings();
         }
         return;
     }
 
     size_t early_count = 0;
-    const event_t *early = attach(&hooks, &early_count);
+    const event_t *early = attach(settle, &early_count);
     if (pessimist.is_writing) {
         for (size_t i = 0; i < early_count; i++) {
             event_writer_append(&readings.writer, early[i]);

@@ -6,6 +6,7 @@
 #include "ompi/proc/proc.h"
 
 #include "ompi/mca/common/reprise/counter.h"
+#include "ompi/mca/vprotocol/pessimist/brackets.h"
 #include "ompi/mca/vprotocol/pessimist/checkpoint/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/clock.h"
 #include "ompi/mca/vprotocol/pessimist/completion.h"
@@ -177,6 +178,7 @@ static int enable(bool is_enabled)
     /* With Sessions, MPI can start and finish several times; the log spans them all. */
     if (NULL == pessimist.place.directory) {
         open_log();
+        brackets_install();
     }
     logger.recoverable = pessimist_protects();
     reprise_parts.logger = &logger;

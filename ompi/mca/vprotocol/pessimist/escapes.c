@@ -7,6 +7,7 @@
 #include "ompi/mca/osc/osc.h"
 
 #include "ompi/mca/common/reprise/patch.h"
+#include "ompi/mca/vprotocol/pessimist/members.h"
 
 static bool has_logged_osc;
 
@@ -113,6 +114,8 @@ static const struct {
     reprise_function_t *replacement;
 } redirections[] = {
     {"PMPI_Request_get_status", (reprise_function_t *) completion_get_status},
+    {"ompi_proc_pack", (reprise_function_t *) members_pack},
+    {"ompi_proc_unpack", (reprise_function_t *) members_unpack},
     {"PMPI_File_read_shared", refuse_shared_file_pointer},
     {"PMPI_File_write_shared", refuse_shared_file_pointer},
     {"PMPI_File_iread_shared", refuse_shared_file_pointer},
@@ -128,13 +131,12 @@ static const struct {
 
 static void redirect_functions(void)
 {
-    bool works = true;
-    for (size_t i = 0; works && i < sizeof redirections / sizeof *redirections; i++) {
-        works = reprise_patch(redirections[i].name, redirections[i].replacement);
-    }
-    if (!works && 0 == pessimist.place.rank) {
-        reprise_warn("Open MPI's patcher is not available, so MPI_Request_get_status and shared "
-                     "file pointers would escape the log. Leave out --mca patcher.");
+    for (size_t i = 0; i < sizeof redirections / sizeof *redirections; i++) {
+        if (!reprise_patch(redirections[i].name, redirections[i].replacement)) {
+            reprise_fatal("Open MPI's patcher is not available, so %s and other calls would escape "
+                          "the log. Leave out --mca patcher, or use `reprise run`.",
+                          redirections[i].name);
+        }
     }
 }
 

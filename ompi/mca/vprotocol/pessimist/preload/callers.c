@@ -7,10 +7,11 @@
 /* How the file names begin: Open MPI, what it runs on, and allocators, which read the clock at
  * moments that depend on everyone's allocations. */
 static const char *const not_the_program[] = {
-    "libmpi.",    "libopen-",    "mca_",        "libmca_",     "libpmix",   "pmix_mca_",
-    "libevent",   "libhwloc",    "hwloc_",      "libuc",       "libfabric", "libpsm",
-    "libibverbs", "librdmacm",   "libmlx",      "libefa",      "libnl-",    "libinfinipath",
-    "libmunge",   "libjemalloc", "libtcmalloc", "libmimalloc", "libasan",   "libtsan",
+    "libmpi.",     "libopen-",    "mca_",          "libmca_",   "libpmix",
+    "pmix_mca_",   "libevent",    "libhwloc",      "hwloc_",    "libuc",
+    "libfabric",   "libpsm",      "libibverbs",    "librdmacm", "libmlx",
+    "libefa",      "libnl-",      "libinfinipath", "libmunge",  "libudev",
+    "libjemalloc", "libtcmalloc", "libmimalloc",   "libasan",   "libtsan",
 };
 
 static bool look_up(const void *address)

@@ -14,7 +14,7 @@
 enum { MOST_EARLY = 1 << 16 };
 
 static struct {
-    const preload_hooks_t *hooks;
+    preload_settle_t *settle;
     pthread_t thread;
     volatile sig_atomic_t is_busy; /* a signal handler may read the clock too */
 
@@ -76,8 +76,8 @@ uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint6
     readings.is_busy = true;
     if (!caller_is_program(caller)) {
         /* It stays live. */
-    } else if (NULL != readings.hooks) {
-        readings.hooks->settle(&reading);
+    } else if (NULL != readings.settle) {
+        readings.settle(&reading);
     } else if (readings.recorded_count > 0) {
         replay_early(&reading);
     } else if (readings.early_count < MOST_EARLY) {
@@ -99,14 +99,9 @@ void reading_settle_bytes(const void *caller, event_kind_t kind, char *bytes, si
     }
 }
 
-const preload_hooks_t *reading_hooks(void)
+const event_t *reprise_preload_attach(preload_settle_t *settle, size_t *early_count)
 {
-    return readings.hooks;
-}
-
-const event_t *reprise_preload_attach(const preload_hooks_t *hooks, size_t *early_count)
-{
-    readings.hooks = hooks;
+    readings.settle = settle;
     readings.thread = pthread_self();
     *early_count = readings.early_count;
     return readings.early;

@@ -9,6 +9,3 @@ uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint6
 
 /* The same for bytes, in place. */
 void reading_settle_bytes(const void *caller, event_kind_t kind, char *bytes, size_t length);
-
-/* NULL before the component has loaded. */
-const preload_hooks_t *reading_hooks(void);
