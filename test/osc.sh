@@ -12,6 +12,11 @@ with_thread() {
     OMPI_MCA_osc_pt2pt_progress_thread=1 run_program "$@"
 }
 
+# Long batches wait for their receives, and the short ones behind them must not pass.
+without_eager_batches() {
+    OMPI_MCA_pml_custom_eager_limit=512 run_program "$@"
+}
+
 # takes TRANSPORT FLAVOURS: the kinds of window that are ours.
 takes() {
     expect_equal "$2" "$(run_program "$1" 2 rma_limits selection | xargs)"
@@ -42,6 +47,7 @@ test_case "random programs on 1 rank" run_program shm 1 rma_model 2 20
 test_case "random programs on 7 ranks" run_program shm 7 rma_model 3 10
 on_both "random programs with ob1" over_ob1 3 rma_model 4 30
 test_case "random programs with the progress thread" with_thread shm 3 rma_model 5 30
+test_case "random programs with a low eager limit" without_eager_batches shm 3 rma_model 6 30
 on_both "data and hints" run_program 2 rma_data
 test_case "data with the progress thread" with_thread tcp 2 rma_data
 on_both "bad calls" run_program 2 rma_errors

@@ -72,12 +72,28 @@ typedef struct {
     void (*logged_message)(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
 } reprise_logger_t;
 
+/* Is lent a whole message, aligned to 8 bytes, for the length of the call, and may call the PML.
+ * Returns false to have the message matched as usual. */
+typedef bool reprise_tap_t(void *owner, int source, const void *data, size_t length);
+
 /* pml/custom. */
 typedef struct {
     /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
     void (*wait_turn)(void);
     /* Polls the shared-memory rings once, without serving the agent. */
     int (*poll)(void);
+
+    /* These two bypass the mca_pml table, so they are not for use with a logger. Both decline every
+     * message while there are threads. */
+
+    /* Lets `tap` take short messages in place of a persistent receive from any source, while that
+     * is posted and so has missed none before them. It stays posted. A communicator has one tap at
+     * a time; NULL removes it. */
+    void (*tap)(struct ompi_request_t *receive, reprise_tap_t *tap, void *owner);
+    /* A standard send of bytes that does not poll. False, with nothing sent, if it would have to
+     * wait or to keep the data. */
+    bool (*send_now)(struct ompi_communicator_t *comm, int destination, int tag, const void *data,
+                     size_t length);
 
     /* Has the next receive that is posted or started reported to the logger's `matched`. The
      * token is not 0. */

@@ -1,5 +1,6 @@
 /* All that happens because a request of the PML finished happens in a step of the agent (see
- * contract.h). One lock guards the steps and every window.
+ * contract.h). One lock guards the steps and every window. Only without a logger does the channel
+ * take messages outside steps.
  *
  * A logger must be able to repeat a run from its steps, so nothing else may look at whether a
  * request has finished, and every MPI call and every wait is bracketed by enter and leave. */

@@ -104,8 +104,10 @@ static void reject(pt2pt_peer_t *peer, const pt2pt_record_t *record)
     }
 }
 
-static inline void access_memory(pt2pt_peer_t *peer, const pt2pt_record_t *record,
-                                 const char *payload, pt2pt_view_t view, size_t position)
+__attribute__((always_inline)) static inline void access_memory(pt2pt_peer_t *peer,
+                                                                const pt2pt_record_t *record,
+                                                                const char *payload,
+                                                                pt2pt_view_t view, size_t position)
 {
     const size_t length = record->length;
     char *contiguous = (char *) (view.base + position);
@@ -125,8 +127,10 @@ static inline void access_memory(pt2pt_peer_t *peer, const pt2pt_record_t *recor
     }
 
     if (PT2PT_REPLACE != record->op) {
-        pt2pt_reducer_t reducer = pt2pt_reducer_for(record);
-        pt2pt_reduce(&reducer, payload, view, position);
+        if (NULL != view.layout ||
+            !pt2pt_add_word(pt2pt_sum_in(record), length, payload, contiguous)) {
+            pt2pt_reduce(record, payload, view, position);
+        }
     } else if (NULL == view.layout) {
         pt2pt_copy(contiguous, payload, length);
     } else {
@@ -185,10 +189,10 @@ static void apply_series(pt2pt_peer_t *peer, const pt2pt_record_t *record, const
             pt2pt_copy((void *) (base + offset_in(entry)), payload_in(entry), length);
         }
     } else if (!dynamic && PT2PT_WRITES == record->action) {
-        pt2pt_reducer_t reducer = pt2pt_reducer_for(record);
-        for (; entry < end; entry += stride) {
-            pt2pt_reduce(&reducer, payload_in(entry), (pt2pt_view_t){base + offset_in(entry), NULL},
-                         0);
+        const unsigned sum = pt2pt_sum_in(record);
+        while (entry < end &&
+               pt2pt_add_word(sum, length, payload_in(entry), (char *) (base + offset_in(entry)))) {
+            entry += stride;
         }
     }
     for (; entry < end; entry += stride) {
@@ -201,7 +205,8 @@ static void apply_series(pt2pt_peer_t *peer, const pt2pt_record_t *record, const
     }
 }
 
-void pt2pt_apply(pt2pt_peer_t *peer, const char *records, size_t length)
+__attribute__((noinline)) static void apply_all(pt2pt_peer_t *peer, const char *records,
+                                                size_t length)
 {
     for (const char *end = records + length; records < end;) {
         const pt2pt_record_t *record = (const pt2pt_record_t *) records;
@@ -215,5 +220,17 @@ void pt2pt_apply(pt2pt_peer_t *peer, const char *records, size_t length)
             records += record->more * stride;
             apply_series(peer, record, records, stride);
         }
+    }
+}
+
+void pt2pt_apply(pt2pt_peer_t *peer, const char *records, size_t length)
+{
+    /* A lone record of up to a word, for which the origin is likely to be waiting. */
+    const pt2pt_record_t *record = (const pt2pt_record_t *) records;
+    if (length - sizeof *record <= sizeof(uint64_t) && !peer->window->dynamic) {
+        access_memory(peer, record, (const char *) (record + 1),
+                      (pt2pt_view_t){peer->window->base + record->offset, NULL}, 0);
+    } else {
+        apply_all(peer, records, length);
     }
 }

@@ -84,7 +84,7 @@ static void on_message_sent(pt2pt_watch_t *watch)
     recycle(message);
 }
 
-void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
+__attribute__((noinline)) static void start_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
 {
     pt2pt_window_t *window = peer->window;
     pt2pt_watch_t *watch = &message->watch;
@@ -92,7 +92,6 @@ void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
     require(MCA_PML_CALL(isend(&message->header, sizeof message->header + message->length, MPI_BYTE,
                                peer->rank, PT2PT_TAG_BATCH, MCA_PML_BASE_SEND_STANDARD,
                                window->comm, &watch->request)));
-    pt2pt_counters.messages++;
     post_standby(window);
 
     /* Whether a send finishes at once is chance, which a logger must see as a step. */
@@ -104,6 +103,19 @@ void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
     window->sending++;
     watch->finished = on_message_sent;
     pt2pt_watch_begin(watch);
+}
+
+void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
+{
+    const pt2pt_window_t *window = peer->window;
+    if (NULL != window->express &&
+        window->express->send_now(window->comm, peer->rank, PT2PT_TAG_BATCH, &message->header,
+                                  sizeof message->header + message->length)) {
+        recycle(message);
+    } else {
+        start_send(message, peer);
+    }
+    pt2pt_counters.messages++;
 }
 
 bool pt2pt_channel_is_idle(const void *window)
@@ -148,20 +160,42 @@ void pt2pt_transfer_receive(const pt2pt_transfer_t *transfer)
                            transfer->tag, transfer->peer->window->comm, watch_transfer(transfer))));
 }
 
+static void take(pt2pt_window_t *window, int source, const pt2pt_header_t *message, size_t size)
+{
+    pt2pt_peer_t *peer = pt2pt_peer(window, source);
+    if (0 != (message->flags & PT2PT_REPLY)) {
+        pt2pt_origin_take_reply(peer, message, size - sizeof *message);
+    } else {
+        pt2pt_target_take_batch(peer, message, size - sizeof *message);
+    }
+}
+
+/* With no logger and no threads, a message need not wait for a step. */
+static bool take_lent(void *window, int source, const void *message, size_t size)
+{
+    if (pt2pt_agent_busy) {
+        return false;
+    }
+    pt2pt_agent_busy = true;
+    take(window, source, message, size);
+    pt2pt_agent_busy = false;
+    return true;
+}
+
+static void tap_inbox(pt2pt_window_t *window, reprise_tap_t *tap)
+{
+    if (NULL != window->express) {
+        window->express->tap(window->inbox_watch.request, tap, window);
+    }
+}
+
 static void on_message_arrived(pt2pt_watch_t *watch)
 {
     pt2pt_window_t *window = REPRISE_CONTAINER_OF(watch, pt2pt_window_t, inbox_watch);
     ompi_request_t *request = watch->request;
     pt2pt_header_t *message = window->inbox;
     require(request->req_status.MPI_ERROR);
-
-    pt2pt_peer_t *peer = pt2pt_peer(window, request->req_status.MPI_SOURCE);
-    const size_t length = request->req_status._ucount - sizeof *message;
-    if (0 != (message->flags & PT2PT_REPLY)) {
-        pt2pt_origin_take_reply(peer, message, length);
-    } else {
-        pt2pt_target_take_batch(peer, message, length);
-    }
+    take(window, request->req_status.MPI_SOURCE, message, request->req_status._ucount);
 
     post_standby(window);
     watch->request = window->standby.request;
@@ -169,6 +203,7 @@ static void on_message_arrived(pt2pt_watch_t *watch)
     window->standby.request = request;
     window->standby.inbox = message;
     window->standby.posted = false;
+    tap_inbox(window, take_lent);
 }
 
 static pt2pt_header_t *new_inbox(pt2pt_window_t *window, ompi_request_t **request)
@@ -187,6 +222,8 @@ void pt2pt_channel_open(pt2pt_window_t *window)
     post(&watch->request);
     watch->finished = on_message_arrived;
     pt2pt_watch_begin(watch);
+    window->express = NULL == reprise_parts.logger ? reprise_parts.pml : NULL;
+    tap_inbox(window, take_lent);
 }
 
 static void close_inbox(pt2pt_header_t *inbox, ompi_request_t **request, bool posted)
@@ -200,6 +237,7 @@ static void close_inbox(pt2pt_header_t *inbox, ompi_request_t **request, bool po
 
 void pt2pt_channel_close(pt2pt_window_t *window)
 {
+    tap_inbox(window, NULL);
     pt2pt_watch_end(&window->inbox_watch);
     close_inbox(window->inbox, &window->inbox_watch.request, true);
     close_inbox(window->standby.inbox, &window->standby.request, window->standby.posted);

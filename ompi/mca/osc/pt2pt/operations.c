@@ -22,6 +22,7 @@ PT2PT_SPECIALIZED int issue(ompi_win_t *win, const pt2pt_call_t call)
     pt2pt_window_t *window = pt2pt_window_of(win);
     pt2pt_require_host_memory(call.source.address);
     pt2pt_require_host_memory(call.result.address);
+    pt2pt_require_host_memory(call.expected);
     if (NULL != call.request) {
         *call.request = &ompi_request_empty;
     }
@@ -73,6 +74,27 @@ PT2PT_SPECIALIZED int exchange(pt2pt_buffer_t source, pt2pt_buffer_t result, int
                                      displacement, count, type, request});
 }
 
+/* These two have their callers' parameters, so that those reach them by a jump and need no frame.
+ */
+__attribute__((noinline)) static int put_apart(const void *source, int source_count,
+                                               ompi_datatype_t *source_type, int rank,
+                                               ptrdiff_t displacement, int count,
+                                               ompi_datatype_t *type, ompi_win_t *win)
+{
+    return store((pt2pt_buffer_t){source, source_count, source_type}, rank, displacement, count,
+                 type, NULL, win, NULL);
+}
+
+__attribute__((noinline)) static int accumulate_apart(const void *source, int source_count,
+                                                      ompi_datatype_t *source_type, int rank,
+                                                      ptrdiff_t displacement, int count,
+                                                      ompi_datatype_t *type, ompi_op_t *op,
+                                                      ompi_win_t *win)
+{
+    return store((pt2pt_buffer_t){source, source_count, source_type}, rank, displacement, count,
+                 type, op, win, NULL);
+}
+
 int pt2pt_put(const void *source, int source_count, ompi_datatype_t *source_type, int rank,
               ptrdiff_t displacement, int count, ompi_datatype_t *type, ompi_win_t *win)
 {
@@ -80,8 +102,7 @@ int pt2pt_put(const void *source, int source_count, ompi_datatype_t *source_type
                            displacement, count, type, NULL)) {
         return OMPI_SUCCESS;
     }
-    return pt2pt_rput(source, source_count, source_type, rank, displacement, count, type, win,
-                      NULL);
+    return put_apart(source, source_count, source_type, rank, displacement, count, type, win);
 }
 
 int pt2pt_rput(const void *source, int source_count, ompi_datatype_t *source_type, int rank,
@@ -115,8 +136,8 @@ int pt2pt_accumulate(const void *source, int source_count, ompi_datatype_t *sour
                            displacement, count, type, op)) {
         return OMPI_SUCCESS;
     }
-    return pt2pt_raccumulate(source, source_count, source_type, rank, displacement, count, type, op,
-                             win, NULL);
+    return accumulate_apart(source, source_count, source_type, rank, displacement, count, type, op,
+                            win);
 }
 
 int pt2pt_raccumulate(const void *source, int source_count, ompi_datatype_t *source_type, int rank,

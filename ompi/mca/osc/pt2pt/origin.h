@@ -43,14 +43,15 @@ static inline bool pt2pt_origin_has_room(const pt2pt_origin_t *origin, size_t le
            (0 == reply_length || origin->reply_length + reply_length <= PT2PT_BATCH_ROOM);
 }
 
-/* For the record just added. Takes over the fetch's references. */
-static inline void pt2pt_origin_expect(pt2pt_origin_t *origin, pt2pt_fetch_t fetch)
+/* Says where the bytes that the latest record reads will go. Takes over the references. */
+static inline void pt2pt_origin_expect(pt2pt_origin_t *origin, pt2pt_view_t view, size_t position,
+                                       size_t length, pt2pt_request_t *request)
 {
-    if (origin->fetches.end == origin->fetches.capacity) {
+    if (OPAL_UNLIKELY(origin->fetches.end == origin->fetches.capacity)) {
         pt2pt_origin_grow_fetches(origin);
     }
-    origin->fetches.items[origin->fetches.end++] = fetch;
-    origin->reply_length += fetch.length;
+    origin->fetches.items[origin->fetches.end++] = (pt2pt_fetch_t){view, position, length, request};
+    origin->reply_length += length;
 }
 
 /* Whether the target has answered for everything up to `mark`. Marks wrap around. */

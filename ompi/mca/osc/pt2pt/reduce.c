@@ -1,21 +1,14 @@
 #include "ompi/mca/osc/pt2pt/reduce.h"
 
-#include <string.h>
-
 enum { STAGE_SIZE = 2048, VECTOR_SIZE = 16 };
 
-typedef void adder_t(const char *operands, char *values, size_t length);
-
-/* Unsigned lanes serve signed integers too, since both wrap alike. */
+/* `length` is a multiple of VECTOR_SIZE. */
 #define DEFINE_ADDER(lane)                                                                         \
     static void add_##lane(const char *operands, char *values, size_t length)                      \
     {                                                                                              \
+        __typeof__(lane) __attribute__((vector_size(VECTOR_SIZE))) vector;                         \
         for (size_t i = 0; i < length; i += VECTOR_SIZE) {                                         \
-            __typeof__(lane) __attribute__((vector_size(VECTOR_SIZE))) pair[2];                    \
-            memcpy(&pair[0], operands + i, VECTOR_SIZE);                                           \
-            memcpy(&pair[1], values + i, VECTOR_SIZE);                                             \
-            pair[1] += pair[0];                                                                    \
-            memcpy(values + i, &pair[1], VECTOR_SIZE);                                             \
+            PT2PT_ADD(vector, operands + i, values + i);                                           \
         }                                                                                          \
     }
 
@@ -26,28 +19,41 @@ DEFINE_ADDER(uint64_t)
 DEFINE_ADDER(float)
 DEFINE_ADDER(double)
 
-static adder_t *const adders[OMPI_OP_BASE_TYPE_MAX] = {
-    [OMPI_OP_BASE_TYPE_INT8_T] = add_uint8_t,   [OMPI_OP_BASE_TYPE_UINT8_T] = add_uint8_t,
-    [OMPI_OP_BASE_TYPE_INT16_T] = add_uint16_t, [OMPI_OP_BASE_TYPE_UINT16_T] = add_uint16_t,
-    [OMPI_OP_BASE_TYPE_INT32_T] = add_uint32_t, [OMPI_OP_BASE_TYPE_UINT32_T] = add_uint32_t,
-    [OMPI_OP_BASE_TYPE_INT64_T] = add_uint64_t, [OMPI_OP_BASE_TYPE_UINT64_T] = add_uint64_t,
-    [OMPI_OP_BASE_TYPE_FLOAT] = add_float,      [OMPI_OP_BASE_TYPE_DOUBLE] = add_double,
-};
+typedef void adder_t(const char *operands, char *values, size_t length);
 
 /* Sums are what programs accumulate in bulk, and Open MPI's loops take one element at a time. */
-void pt2pt_reduce_long(const pt2pt_reducer_t *reducer, const char *operands, char *values)
+static adder_t *adder_for(const pt2pt_record_t *record)
 {
-    ompi_datatype_t *element = reducer->element;
-    adder_t *adder =
-        OMPI_OP_BASE_FORTRAN_SUM == reducer->op ? adders[ompi_op_ddt_map[element->id]] : NULL;
-    size_t done = 0;
+    switch (pt2pt_sum_in(record)) {
+    case PT2PT_SUM_INT8:
+        return add_uint8_t;
+    case PT2PT_SUM_INT16:
+        return add_uint16_t;
+    case PT2PT_SUM_INT32:
+        return add_uint32_t;
+    case PT2PT_SUM_INT64:
+        return add_uint64_t;
+    case PT2PT_SUM_FLOAT:
+        return add_float;
+    case PT2PT_SUM_DOUBLE:
+        return add_double;
+    default:
+        return NULL;
+    }
+}
 
+static void reduce_in_place(const pt2pt_record_t *record, ompi_datatype_t *element,
+                            const char *operands, char *values)
+{
+    adder_t *adder = record->length >= VECTOR_SIZE ? adder_for(record) : NULL;
+    uint32_t done = 0;
     if (NULL != adder) {
-        done = reducer->length - reducer->length % VECTOR_SIZE;
+        done = record->length - record->length % VECTOR_SIZE;
         adder(operands, values, done);
     }
-    int count = (int) ((reducer->length - done) / element->super.size);
-    reducer->function(operands + done, values + done, &count, &element, NULL);
+    int count = (int) ((record->length - done) / (uint32_t) element->super.size);
+    pt2pt_reduction(record->op, record->type)(operands + done, values + done, &count, &element,
+                                              NULL);
 }
 
 typedef struct {
@@ -55,27 +61,40 @@ typedef struct {
 } stage_t;
 
 /* The reductions want aligned arrays, with the padding of pairs such as MPI_DOUBLE_INT in place. */
-void pt2pt_reduce_staged(pt2pt_reducer_t *reducer, const char *operands, pt2pt_view_t view,
-                         size_t position)
+__attribute__((noinline)) static void reduce_staged(const pt2pt_record_t *record,
+                                                    ompi_datatype_t *element, const char *operands,
+                                                    pt2pt_view_t view, size_t position)
 {
     stage_t left;
     stage_t right;
     stage_t packed;
-    ompi_datatype_t *element = reducer->element;
     pt2pt_layout_t *padding =
         pt2pt_datatype_is_plain(element) ? NULL : pt2pt_datatype_layout(element);
     const pt2pt_view_t staged_operands = {(uintptr_t) left.bytes, padding};
     const pt2pt_view_t staged_values = {(uintptr_t) right.bytes, padding};
     const size_t most = STAGE_SIZE / (element->super.ub - element->super.lb) * element->super.size;
 
-    for (size_t done = 0; done < reducer->length; done += most) {
-        const size_t length = pt2pt_smaller(reducer->length - done, most);
+    for (size_t done = 0; done < record->length; done += most) {
+        const size_t length = pt2pt_smaller(record->length - done, most);
         int count = (int) (length / element->super.size);
         pt2pt_view_unpack(staged_operands, 0, length, operands + done);
         pt2pt_view_pack(view, position + done, length, packed.bytes);
         pt2pt_view_unpack(staged_values, 0, length, packed.bytes);
-        reducer->function(left.bytes, right.bytes, &count, &element, NULL);
+        pt2pt_reduction(record->op, record->type)(left.bytes, right.bytes, &count, &element, NULL);
         pt2pt_view_pack(staged_values, 0, length, packed.bytes);
         pt2pt_view_unpack(view, position + done, length, packed.bytes);
+    }
+}
+
+void pt2pt_reduce(const pt2pt_record_t *record, const char *operands, pt2pt_view_t view,
+                  size_t position)
+{
+    ompi_datatype_t *element = (ompi_datatype_t *) ompi_datatype_basicDatatypes[record->type];
+    const uintptr_t values = view.base + position;
+    if (NULL == view.layout && pt2pt_datatype_is_plain(element) &&
+        0 == ((values | (uintptr_t) operands) & (element->super.align - 1))) {
+        reduce_in_place(record, element, operands, (char *) values);
+    } else {
+        reduce_staged(record, element, operands, view, position);
     }
 }

@@ -36,46 +36,51 @@ pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t *op, const ompi_dat
     return NULL != pt2pt_reduction(record->op, record->type);
 }
 
-/* A record's reduction, ready to be run. */
-typedef struct {
-    ompi_op_base_handler_fn_t function;
-    ompi_datatype_t *element;
-    uint32_t length;
-    int count;
-    uint8_t op;
-    uintptr_t misaligned; /* address bits that rule out working in place */
-} pt2pt_reducer_t;
+/* The sums that are done here and not by Open MPI: a kind of number, and its size. */
+typedef enum {
+    PT2PT_SUM_INT8 = OMPI_DATATYPE_FLAG_DATA_INT | 1,
+    PT2PT_SUM_INT16 = OMPI_DATATYPE_FLAG_DATA_INT | 2,
+    PT2PT_SUM_INT32 = OMPI_DATATYPE_FLAG_DATA_INT | 4,
+    PT2PT_SUM_INT64 = OMPI_DATATYPE_FLAG_DATA_INT | 8,
+    PT2PT_SUM_FLOAT = OMPI_DATATYPE_FLAG_DATA_FLOAT | sizeof(float),
+    PT2PT_SUM_DOUBLE = OMPI_DATATYPE_FLAG_DATA_FLOAT | sizeof(double),
+} pt2pt_sum_t;
 
-static inline pt2pt_reducer_t pt2pt_reducer_for(const pt2pt_record_t *record)
+/* Any other reduction gives some other value. */
+static inline unsigned pt2pt_sum_in(const pt2pt_record_t *record)
 {
-    ompi_datatype_t *element = (ompi_datatype_t *) ompi_datatype_basicDatatypes[record->type];
-    const uint32_t size = (uint32_t) element->super.size;
-    return (pt2pt_reducer_t){
-        .function = pt2pt_reduction(record->op, record->type),
-        .element = element,
-        .length = record->length,
-        .op = record->op,
-        .count = record->length == size ? 1 : (int) (record->length / size),
-        .misaligned = pt2pt_datatype_is_plain(element) ? element->super.align - 1 : UINTPTR_MAX,
-    };
+    const opal_datatype_t *element = &ompi_datatype_basicDatatypes[record->type]->super;
+    return OMPI_OP_BASE_FORTRAN_SUM == record->op
+               ? (element->flags & OMPI_DATATYPE_FLAG_DATA_TYPE) | (unsigned) element->size
+               : 0;
 }
 
-enum { PT2PT_LONG_REDUCTION = 256 };
+/* Adds one number or vector, at any alignment. Unsigned types serve signed integers too, since both
+ * wrap alike. */
+#define PT2PT_ADD(type, operand, value)                                                            \
+    do {                                                                                           \
+        __typeof__(type) pair[2];                                                                  \
+        memcpy(&pair[0], operand, sizeof *pair);                                                   \
+        memcpy(&pair[1], value, sizeof *pair);                                                     \
+        pair[1] += pair[0];                                                                        \
+        memcpy(value, &pair[1], sizeof *pair);                                                     \
+    } while (false)
 
-void pt2pt_reduce_long(const pt2pt_reducer_t *reducer, const char *operands, char *values);
-void pt2pt_reduce_staged(pt2pt_reducer_t *reducer, const char *operands, pt2pt_view_t view,
-                         size_t position);
-
-/* Combines the packed `operands` into the view's data at `position`. */
-static inline void pt2pt_reduce(pt2pt_reducer_t *reducer, const char *operands, pt2pt_view_t view,
-                                size_t position)
+/* Counters and histograms add one word at a time. False, with nothing done, for anything else. */
+static inline bool pt2pt_add_word(unsigned sum, size_t length, const char *operand, char *value)
 {
-    const uintptr_t values = view.base + position;
-    if (NULL != view.layout || 0 != ((values | (uintptr_t) operands) & reducer->misaligned)) {
-        pt2pt_reduce_staged(reducer, operands, view, position);
-    } else if (reducer->length < PT2PT_LONG_REDUCTION) {
-        reducer->function(operands, (void *) values, &reducer->count, &reducer->element, NULL);
+    if (PT2PT_SUM_INT64 == sum && sizeof(uint64_t) == length) {
+        PT2PT_ADD(uint64_t, operand, value);
+    } else if (PT2PT_SUM_DOUBLE == sum && sizeof(double) == length) {
+        PT2PT_ADD(double, operand, value);
+    } else if (PT2PT_SUM_INT32 == sum && sizeof(uint32_t) == length) {
+        PT2PT_ADD(uint32_t, operand, value);
     } else {
-        pt2pt_reduce_long(reducer, operands, (char *) values);
+        return false;
     }
+    return true;
 }
+
+/* Combines the record's packed `operands` into the view's data at `position`. */
+void pt2pt_reduce(const pt2pt_record_t *record, const char *operands, pt2pt_view_t view,
+                  size_t position);

@@ -89,9 +89,8 @@ static bool issue_batched(pt2pt_peer_t *peer, pt2pt_sendreq_t *sendreq)
     if (0 != (action & PT2PT_READS)) {
         const bool awaited = NULL != sendreq->request && sendreq->position == sendreq->total;
         pt2pt_layout_retain(sendreq->result.layout);
-        pt2pt_origin_expect(&peer->origin,
-                            (pt2pt_fetch_t){sendreq->result, position, length,
-                                            awaited ? pt2pt_request_hold(sendreq->request) : NULL});
+        pt2pt_origin_expect(&peer->origin, sendreq->result, position, length,
+                            awaited ? pt2pt_request_hold(sendreq->request) : NULL);
         if (awaited) {
             pt2pt_origin_send(peer, 0);
         }

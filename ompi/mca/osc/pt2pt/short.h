@@ -23,8 +23,8 @@ PT2PT_SPECIALIZED bool pt2pt_is_short(const pt2pt_call_t *call)
 }
 
 /* Returns the peer with that much room in its open batch, or NULL as pt2pt_accessible_peer does. */
-static inline pt2pt_peer_t *pt2pt_await_room(pt2pt_window_t *window, int rank, size_t length,
-                                             size_t reply_length)
+PT2PT_SPECIALIZED pt2pt_peer_t *pt2pt_await_room(pt2pt_window_t *window, int rank, size_t length,
+                                                 size_t reply_length)
 {
     pt2pt_peer_t *peer = pt2pt_accessible_peer(window, rank);
     while (NULL != peer &&
@@ -85,8 +85,7 @@ PT2PT_SPECIALIZED bool pt2pt_join_series(const pt2pt_window_t *window, pt2pt_buf
     return true;
 }
 
-/* With no threads and no logger, nothing can come between, so there is no need to enter the agent.
- */
+/* With no threads and no logger nothing can come between, so this does not enter the agent. */
 PT2PT_SPECIALIZED bool pt2pt_join_at_once(const ompi_win_t *win, pt2pt_buffer_t source, int rank,
                                           ptrdiff_t displacement, int count,
                                           const ompi_datatype_t *type, const ompi_op_t *op)
@@ -135,9 +134,8 @@ PT2PT_SPECIALIZED int pt2pt_issue_short(pt2pt_window_t *window, const pt2pt_call
         pt2pt_copy(payload + length, call->expected, length);
     }
     if (0 != (call->action & PT2PT_READS)) {
-        pt2pt_origin_expect(
-            &peer->origin,
-            (pt2pt_fetch_t){.view.base = (uintptr_t) call->result.address, .length = length});
+        pt2pt_origin_expect(&peer->origin, (pt2pt_view_t){(uintptr_t) call->result.address, NULL},
+                            0, length, NULL);
     }
     peer->origin.next += footprint;
     pt2pt_offer_series(peer, call, record);

@@ -30,7 +30,7 @@ static bool holds_lock(pt2pt_peer_t *peer, unsigned flags)
 }
 
 /* Whether the origin's next batch may run. If not, whatever it waits for will resume the peer. */
-static bool admit(pt2pt_peer_t *peer, const pt2pt_header_t *batch)
+static inline bool admit(pt2pt_peer_t *peer, const pt2pt_header_t *batch)
 {
     pt2pt_target_t *target = &peer->target;
     if (0 != target->ending.flags) {
@@ -59,7 +59,7 @@ static void reply_to(pt2pt_peer_t *peer, uint32_t mark)
     target->claim.overtook = false;
 }
 
-static void end_batch(pt2pt_peer_t *peer, pt2pt_header_t batch)
+static inline void end_batch(pt2pt_peer_t *peer, pt2pt_header_t batch)
 {
     pt2pt_window_t *window = peer->window;
     if (0 != (batch.flags & PT2PT_WANTS_REPLY)) {
@@ -78,7 +78,7 @@ static void end_batch(pt2pt_peer_t *peer, pt2pt_header_t batch)
     }
 }
 
-static void run(pt2pt_peer_t *peer, const pt2pt_header_t *batch, size_t length)
+static inline void run(pt2pt_peer_t *peer, const pt2pt_header_t *batch, size_t length)
 {
     pt2pt_apply(peer, (const char *) (batch + 1), length);
     if (0 == peer->target.transfers) {

@@ -101,8 +101,7 @@ struct pt2pt_window {
     pt2pt_regions_t regions;
     pt2pt_regions_t renamed; /* in a replay, those that other processes know by another address */
 
-    /* Two take turns, so that one can be posted again later, while this process would be waiting.
-     */
+    /* Two inboxes take turns, so that each is posted again while this process would be waiting. */
     pt2pt_watch_t inbox_watch; /* on the one that is filled next */
     pt2pt_header_t *inbox;
     struct {
@@ -110,7 +109,8 @@ struct pt2pt_window {
         pt2pt_header_t *inbox;
         bool posted;
     } standby;
-    size_t sending; /* batches and replies that the PML has not finished with */
+    const reprise_pml_t *express; /* NULL unless short messages may bypass the mca_pml table */
+    size_t sending;               /* batches and replies that the PML has not finished with */
 
     pt2pt_epoch_t epoch;
     reprise_list_t members; /* the targets of a start or lock epoch; of lock_all, those so far */

@@ -9,10 +9,17 @@
 #include "ompi/mca/pml/custom/core/match.h"
 #include "ompi/mca/pml/custom/peer.h"
 
+typedef struct {
+    const struct custom_receive *receive; /* NULL if there is no tap */
+    reprise_tap_t *take;
+    void *owner;
+} custom_tap_t;
+
 typedef struct mca_pml_comm_t {
     uint64_t id;
     custom_peer_t **peers;     /* by rank, each NULL until it is sent to */
     ompi_communicator_t *comm; /* NULL before add_comm */
+    custom_tap_t tap;
     custom_matcher_t matcher;
     reprise_list_t all;
 } custom_context_t;

@@ -16,6 +16,7 @@
 #include "ompi/mca/pml/custom/send.h"
 #include "ompi/mca/pml/custom/shm.h"
 #include "ompi/mca/pml/custom/start.h"
+#include "ompi/mca/pml/custom/tap.h"
 #include "ompi/mca/pml/custom/wait.h"
 
 custom_state_t custom = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
@@ -62,6 +63,8 @@ static void watch_next_receive(uint64_t token)
 static const reprise_pml_t contract = {
     .wait_turn = custom_wait_turn,
     .poll = custom_poll,
+    .tap = custom_tap,
+    .send_now = custom_send_now,
     .watch_next_receive = watch_next_receive,
     .inject = custom_inject,
     .redirect = custom_redirect,

@@ -45,6 +45,8 @@ typedef struct {
 typedef struct {
     /* A datatype with this flag needs no second look. None has it if buffers may be on a GPU. */
     uint16_t plain_datatype_flag;
+    bool lending;                /* a tap is reading a packet in its ring, so no ring may be read */
+    bool tapped;                 /* one has taken a packet since the last turn of a wait */
     struct custom_peer *warming; /* whose ring an idle wait prepares for the next message */
     uint64_t watch_token;        /* for the next receive; see reprise_pml_t.watch_next_receive */
     reprise_list_t busy_peers;   /* those with packets that found no room */

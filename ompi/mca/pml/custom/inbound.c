@@ -2,6 +2,7 @@
 
 #include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/tap.h"
 
 custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
 
@@ -351,10 +352,26 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
     }
 }
 
+static inline void read_eager(custom_peer_t *peer, const custom_packet_t *packet,
+                              const void *payload)
+{
+    custom_context_t *context = custom_context_named(packet->envelope.context);
+    if (custom_tap_takes(context, packet, payload)) {
+        peer->arrived++;
+        return_credit(peer, custom_charge(packet->size));
+    } else {
+        receive_whole(peer, context, packet->envelope.source, packet->envelope.tag, payload,
+                      packet->size);
+    }
+}
+
 int custom_read_rings(int budget)
 {
     int handled = 0;
 
+    if (OPAL_UNLIKELY(custom.lending)) {
+        return 0;
+    }
     if (OPAL_UNLIKELY(custom_bell_is_rung())) {
         custom_inboxes_answer_door();
     }
@@ -365,7 +382,7 @@ int custom_read_rings(int budget)
              left--, handled++) {
             const void *payload = custom_ring_payload(&inbox->reader, slot);
             if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
-                receive_eager(inbox->peer, &slot->packet, payload);
+                read_eager(inbox->peer, &slot->packet, payload);
             } else {
                 custom_receive_packet(inbox->peer, &slot->packet, payload);
             }

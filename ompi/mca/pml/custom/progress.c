@@ -157,7 +157,12 @@ static inline void turn(int budget)
                                                               : 1;
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.agent)) {
-        events += reprise_agent_serve();
+        if (custom
+                .tapped) { /* the caller may be waiting for just that; the host's turn serves too */
+            custom.tapped = false;
+        } else {
+            events += reprise_agent_serve();
+        }
     }
 
     const unsigned idle = note_events(events);

@@ -30,7 +30,7 @@ typedef struct {
     };
 } custom_send_t;
 
-typedef struct {
+typedef struct custom_receive {
     custom_posted_t posted;
     custom_context_t *context;
     uint64_t key;

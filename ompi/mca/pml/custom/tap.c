@@ -1,0 +1,34 @@
+#include "ompi/mca/pml/custom/tap.h"
+
+#include "ompi/mca/pml/custom/outbound.h"
+
+void custom_tap(ompi_request_t *handle, reprise_tap_t *tap, void *owner)
+{
+    const custom_receive_t *receive = &((custom_request_t *) handle)->receive;
+    custom_lock();
+    receive->context->tap = (custom_tap_t){NULL != tap ? receive : NULL, tap, owner};
+    custom_unlock();
+}
+
+__attribute__((noinline)) static bool send_longer(custom_peer_t *peer, custom_envelope_t envelope,
+                                                  const void *data, size_t length)
+{
+    return custom_send_at_once(peer, envelope, &(custom_buffer_t){(char *) data, length, NULL});
+}
+
+bool custom_send_now(ompi_communicator_t *comm, int destination, int tag, const void *data,
+                     size_t length)
+{
+    custom_peer_t *peer = opal_using_threads() ? NULL : comm->c_pml_comm->peers[destination];
+    if (OPAL_UNLIKELY(NULL == peer)) {
+        return false;
+    }
+    if (!custom_send_shortcut(peer, custom_envelope(comm, tag),
+                              &(custom_buffer_t){(char *) data, length, NULL}, CUSTOM_TINY)) {
+        return send_longer(peer, custom_envelope(comm, tag), data, length);
+    }
+    if (custom_shm_needs_knock(&peer->shm)) {
+        custom_shm_knock(&peer->shm);
+    }
+    return true;
+}
