@@ -1,6 +1,8 @@
 /* What the one-sided tests share. */
 #pragma once
 
+#include <unistd.h>
+
 #include "test/mpi/check.h"
 
 typedef struct {
@@ -42,6 +44,24 @@ static inline void signal_to(int rank)
 static inline void await_signal(int rank)
 {
     MPI_Recv(NULL, 0, MPI_BYTE, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+/* `take` leaves rank 0 sure that it holds rank 1's exclusive lock, which rank 1 then asks for. */
+static inline void check_lock_is_held_after(void (*take)(MPI_Win win))
+{
+    long *memory = NULL;
+    MPI_Win win = window_of_longs(&memory, 1);
+    if (0 == world_rank()) {
+        take(win);
+        signal_to(1);
+        usleep(20000); /* time for rank 1 to get in, if it can */
+        MPI_Put(&(long){1}, 1, MPI_LONG, 1, 0, 1, MPI_LONG, win);
+        MPI_Win_unlock(1, win);
+    } else if (1 == world_rank()) {
+        await_signal(0);
+        CHECK(1 == read_own(win, memory));
+    }
+    free_window(win, memory);
 }
 
 static inline MPI_Group group_of(int count, const int *ranks)

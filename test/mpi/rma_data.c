@@ -115,6 +115,8 @@ static void check_reduction(MPI_Datatype type, MPI_Op op, const void *old, const
 {
     const void *const values[] = {old, operand, wanted};
     check_reduction_at(type, op, values, 1, 0, 1);
+    check_reduction_at(type, op, values, 1, 3, 1);
+    check_reduction_at(type, op, values, 2, 0, 1);
     check_reduction_at(type, op, values, 9001, 0, 1);
     check_reduction_at(type, op, values, 9001, 3, 2);
 }
@@ -138,6 +140,11 @@ static void reductions(void)
     check_reduction(MPI_FLOAT, MPI_SUM, &(float){2}, &(float){-0.25F}, &(float){1.75F});
     check_reduction(MPI_UNSIGNED_LONG, MPI_MAX, &(unsigned long){1}, &(unsigned long){ULONG_MAX},
                     &(unsigned long){ULONG_MAX});
+    check_reduction(MPI_OFFSET, MPI_MIN, &(MPI_Offset){1}, &(MPI_Offset){-1}, &(MPI_Offset){-1});
+    check_reduction(MPI_LONG, MPI_SUM, &(long){-1}, &(long){1L << 40}, &(long){(1L << 40) - 1});
+    check_reduction(MPI_DOUBLE, MPI_SUM, &(double){2}, &(double){0.5}, &(double){2.5});
+    check_reduction(MPI_C_FLOAT_COMPLEX, MPI_SUM, &(float complex){1 + 2 * I},
+                    &(float complex){3 + I}, &(float complex){4 + 3 * I});
     check_reduction(MPI_FLOAT, MPI_MIN, &(float){2}, &(float){-3}, &(float){-3});
     MPI_Datatype fortran_real = MPI_DATATYPE_NULL;
     MPI_Type_create_f90_real(15, 300, &fortran_real);

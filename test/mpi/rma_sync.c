@@ -44,8 +44,10 @@ static void starve_a_writer(bool by_lock_all)
     long *memory = NULL;
     MPI_Win win = window_of_longs(&memory, 2);
 
-    if (0 == world_rank()) {
+    if (1 != world_rank()) {
         await_signal(1);
+    }
+    if (0 == world_rank()) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
         memory[1] = 1;
         MPI_Win_unlock(0, win);
@@ -55,6 +57,8 @@ static void starve_a_writer(bool by_lock_all)
         const long ticket = fetch(0, 0, MPI_SUM, win);
         if (1 == world_rank() && 0 == turn) {
             signal_to(0);
+            signal_to(2);
+            signal_to(3);
         }
         for (int i = 0; i < PATIENCE && fetch(0, 0, MPI_NO_OP, win) == ticket + 1; i++) {
             usleep(1000);
@@ -115,6 +119,25 @@ static void nested_locks_keep_their_order(void)
         MPI_Win_unlock(0, win);
     }
     free_window(win, memory);
+}
+
+static void lock_and_flush(MPI_Win win)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+    MPI_Win_flush(1, win);
+}
+
+static void lock_and_flush_all(MPI_Win win)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+    MPI_Win_flush_local_all(win);
+    MPI_Win_flush_all(win);
+}
+
+static void flushes_take_the_lock(void)
+{
+    check_lock_is_held_after(lock_and_flush);
+    check_lock_is_held_after(lock_and_flush_all);
 }
 
 /* Rank 1 gets many epochs ahead of rank 0, whose window must change only when it is exposed. */
@@ -210,6 +233,7 @@ int main(int argc, char **argv)
         {"locks_are_fair", locks_are_fair},
         {"lock_all_passes_queued_writers", lock_all_passes_queued_writers},
         {"nested_locks_keep_their_order", nested_locks_keep_their_order},
+        {"flushes_take_the_lock", flushes_take_the_lock},
         {"origins_may_run_ahead", origins_may_run_ahead},
         {"messages_are_few", messages_are_few},
         {0},

@@ -95,10 +95,35 @@ static void a_window_each(void)
     }
 }
 
+static void *lock_own_part(void *win)
+{
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+    MPI_Win_unlock(0, win);
+    return NULL;
+}
+
+static void nest_around_another_threads_lock(MPI_Win win)
+{
+    pthread_t other;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+    CHECK(0 == pthread_create(&other, NULL, lock_own_part, win));
+    pthread_join(other, NULL);
+    lock_own_part(win);
+}
+
+static void each_threads_locks_keep_their_order(void)
+{
+    check_lock_is_held_after(nest_around_another_threads_lock);
+}
+
 int main(int argc, char **argv)
 {
     static const rma_case_t cases[] = {
-        {"one_window", one_window}, {"a_window_each", a_window_each}, {0}};
+        {"one_window", one_window},
+        {"a_window_each", a_window_each},
+        {"each_threads_locks_keep_their_order", each_threads_locks_keep_their_order},
+        {0},
+    };
     int level = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     CHECK(MPI_THREAD_MULTIPLE == level);

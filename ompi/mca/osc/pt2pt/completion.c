@@ -53,7 +53,8 @@ void pt2pt_party_gather(pt2pt_party_t *party, reprise_list_t *list, size_t link)
 
 static bool is_settled(const pt2pt_origin_t *origin)
 {
-    return origin->acked == origin->sent && NULL == origin->batch && NULL == origin->pending;
+    return origin->acked == origin->sent && NULL == origin->batch && NULL == origin->pending &&
+           0 == (origin->flags & PT2PT_LOCK_ANY);
 }
 
 int pt2pt_party_finish(pt2pt_party_t *party)

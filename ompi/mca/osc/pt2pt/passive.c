@@ -57,10 +57,13 @@ static int await_or_poll(pt2pt_peer_t *peer, uint32_t mark)
  * held before its next is asked for. */
 static void secure_latest_lock(pt2pt_window_t *window)
 {
-    pt2pt_peer_t *peer = window->latest_lock.peer;
-    if (NULL != peer && pthread_equal(window->latest_lock.thread, pthread_self())) {
-        window->latest_lock.peer = NULL;
-        pt2pt_await_all_of(peer);
+    REPRISE_LIST_FOREACH (link, &window->latest_locks) {
+        pt2pt_peer_t *peer = PT2PT_PEER_OF(link, origin.in_latest_locks);
+        if (pthread_equal(peer->origin.locker, pthread_self())) {
+            pt2pt_delist(link);
+            pt2pt_await_all_of(peer);
+            return;
+        }
     }
 }
 
@@ -83,8 +86,9 @@ int pt2pt_lock(int type, int rank, int assertions, ompi_win_t *win)
 
     secure_latest_lock(window);
     include(peer, MPI_LOCK_EXCLUSIVE == type ? PT2PT_LOCK_EXCLUSIVE : PT2PT_LOCK_SHARED);
-    window->latest_lock.peer = peer;
-    window->latest_lock.thread = pthread_self();
+    peer->origin.locker = pthread_self();
+    pt2pt_enlist(&window->latest_locks, &peer->origin.in_latest_locks);
+    pt2pt_enlist(&window->touched, &peer->origin.in_touched); /* for MPI_Win_flush_all to take it */
     if (rank == window->rank) { /* the program may load and store as soon as this returns */
         secure_latest_lock(window);
     }
@@ -103,9 +107,7 @@ int pt2pt_unlock(int rank, ompi_win_t *win)
         return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
     pt2pt_peer_t *peer = window->peers[rank];
-    if (window->latest_lock.peer == peer) {
-        window->latest_lock.peer = NULL;
-    }
+    pt2pt_delist(&peer->origin.in_latest_locks);
     const int status = await_or_poll(peer, release(peer));
     pt2pt_wait_until(pt2pt_channel_is_idle, window);
     return pt2pt_leave(status);

@@ -19,6 +19,18 @@ static inline ompi_op_base_handler_fn_t pt2pt_reduction(unsigned op, unsigned ty
     return kind < 0 ? NULL : ompi_op_base_functions[op][kind];
 }
 
+/* Open MPI compares MPI_OFFSET as if it were unsigned, and in 4.1.4 MPI_UNSIGNED_LONG as signed. */
+static inline uint8_t pt2pt_type_number(const ompi_datatype_t *element)
+{
+    if (MPI_OFFSET == element && 8 == sizeof(MPI_Offset)) {
+        return OMPI_DATATYPE_MPI_INT64_T;
+    }
+    if (MPI_UNSIGNED_LONG == element && 8 == sizeof(long)) {
+        return OMPI_DATATYPE_MPI_UINT64_T;
+    }
+    return (uint8_t) element->id;
+}
+
 /* Sets the record's op and type. False if `op` is not defined on that predefined datatype. */
 __attribute__((always_inline)) static inline bool
 pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t *op, const ompi_datatype_t *element)
@@ -29,10 +41,8 @@ pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t *op, const ompi_dat
     if (op->o_f_to_c_index >= OMPI_OP_BASE_FORTRAN_OP_MAX || NULL == element) {
         return false;
     }
-    /* Open MPI 4.1.4 compares MPI_UNSIGNED_LONG as if it were signed. */
-    const bool unsigned_long = MPI_UNSIGNED_LONG == element && 8 == sizeof(long);
     record->op = (uint8_t) op->o_f_to_c_index;
-    record->type = (uint8_t) (unsigned_long ? OMPI_DATATYPE_MPI_UINT64_T : element->id);
+    record->type = pt2pt_type_number(element);
     return NULL != pt2pt_reduction(record->op, record->type);
 }
 

@@ -161,6 +161,7 @@ static pt2pt_window_t *new_window(ompi_communicator_t *comm)
     reprise_list_init(&window->touched);
     reprise_list_init(&window->early);
     reprise_list_init(&window->overtaken);
+    reprise_list_init(&window->latest_locks);
     pt2pt_lock_init(&window->lock);
     return window;
 }

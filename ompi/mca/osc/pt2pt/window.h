@@ -51,8 +51,9 @@ typedef struct {
         size_t first, end, capacity;
     } fetches; /* where the bytes of coming replies go */
 
-    bool locks; /* the epoch takes the peer's lock */
-    reprise_list_t in_members, in_touched, in_overtaken;
+    bool locks;       /* the epoch takes the peer's lock */
+    pthread_t locker; /* the thread that called MPI_Win_lock */
+    reprise_list_t in_members, in_touched, in_overtaken, in_latest_locks;
     pt2pt_catalog_t catalog;
 } pt2pt_origin_t;
 
@@ -124,11 +125,8 @@ struct pt2pt_window {
 
     pt2pt_lock_t lock;
     bool lock_all_checks;
-    reprise_list_t overtaken; /* targets at which lock_all has overtaken */
-    struct {
-        pt2pt_peer_t *peer;
-        pthread_t thread;
-    } latest_lock;
+    reprise_list_t overtaken;    /* targets at which lock_all has overtaken */
+    reprise_list_t latest_locks; /* the target of each thread's, which may not be held yet */
 };
 
 /* Collective. */
