@@ -32,6 +32,14 @@ stop() {
     exit 1
 }
 
+# await COMMAND...: polls until it succeeds, while the job in the background runs.
+await() {
+    until "$@"; do
+        kill -0 "$job" 2>/dev/null || stop "the protected run ended early."
+        sleep 0.01
+    done
+}
+
 "${MPICC:-mpicc}" -O2 "$examples/task_farm.c" -o task_farm
 
 printf '\n1. A task farm gives each task to the worker that asks first, so its runs differ.\n\n'
@@ -49,13 +57,14 @@ show alone reprise replay -d log --rank 0 ./task_farm $TASKS
 same schedule recorded alone || stop "the lone rank had another schedule."
 
 printf '\n4. A protected run survives kill -9 of a rank. Only that rank goes back.\n\n'
-show protected mpirun -n 4 reprise protect -d safe ./task_farm $TASKS &
+touch hold
+show protected mpirun -n 4 reprise protect -d safe ./task_farm $TASKS hold &
 job=$!
-until grep -qs third protected; do
-    kill -0 $job 2>/dev/null || stop "the protected run ended early."
-    sleep 0.01
-done
+await grep -qs third protected
+victim=$(<safe/rank-2/pid)
 show killed reprise kill -d safe --rank 2
+await grep -qsvx "$victim" safe/rank-2/pid
+rm hold
 wait $job || stop "the protected run did not survive."
 same answer first protected || stop "the answer changed."
 

@@ -2,15 +2,17 @@
  *
  * Rank 0 gives the next block of numbers to whichever worker asks first, through a persistent
  * wildcard receive. The workers put their counts straight into its window. So the schedule differs
- * from run to run, and the answer does not.
+ * from run to run, and the answer does not. For as long as the file HOLD exists, the run waits a
+ * third of the way through, which leaves time to kill a rank.
  *
  *     mpicc -O2 task_farm.c -o task_farm
- *     mpirun -n 4 reprise run ./task_farm [TASKS]
+ *     mpirun -n 4 reprise run ./task_farm [TASKS [HOLD]]
  */
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MANAGER = 0, TAG_ASK = 1, TAG_TASK = 2, NO_TASK = -1 };
 enum { BLOCK = 10000, DEFAULT_TASKS = 200, MAX_TASKS = 100000, SHOWN = 48 };
@@ -51,7 +53,7 @@ static void work(MPI_Win counts)
     MPI_Request_free(&requests[1]);
 }
 
-static void manage(int tasks, int workers)
+static void manage(int tasks, int workers, const char *hold)
 {
     char schedule[SHOWN + 1] = "";
     unsigned digest = 0;
@@ -72,6 +74,9 @@ static void manage(int tasks, int workers)
         if (turn == tasks / 3) {
             printf("a third of the tasks are handed out\n");
             (void) fflush(stdout);
+            while (NULL != hold && 0 == access(hold, F_OK)) {
+                usleep(10000);
+            }
         }
     }
     MPI_Request_free(&ask);
@@ -97,7 +102,7 @@ int main(int argc, char **argv)
     MPI_Win_create(counts, MANAGER == rank ? (MPI_Aint) sizeof counts : 0, sizeof counts[0],
                    MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     if (MANAGER == rank) {
-        manage((int) tasks, size - 1);
+        manage((int) tasks, size - 1, argc > 2 ? argv[2] : NULL);
     } else {
         work(window);
     }

@@ -37,15 +37,17 @@ replays() {
 recovers() {
     make_hosts
     "$MPICC" -O2 "$SOURCE/examples/task_farm.c" -o app
-    launch_in_background hosts 4 reprise protect -d "$1" ./app 600 >output 2>notes
+    touch hold
+    launch_in_background hosts 4 reprise protect -d "$1" ./app 200 hold >output 2>notes
     local job=$!
     wait_until grep -q third output
     on_host a reprise kill -d "$1" --rank 0
     on_host b reprise kill -d "$1" --rank 3
+    wait_until grep -q 'rank 0: .*restarting from' notes
+    wait_until grep -q 'rank 3: .*restarting from' notes
+    rm hold
     wait "$job" || fail "$(<notes)"
-    expect_match 'rank 0: .*restarting from' notes
-    expect_match 'rank 3: .*restarting from' notes
-    expect_match '^answer: 412849 primes' output
+    expect_match '^answer: 148933 primes' output
 }
 
 test_case "each host has two ranks and a disk of its own" hosts_are_apart
