@@ -10,9 +10,9 @@ prints() {
     plain_commands
     cp "$EXAMPLES/$1" .
     sed -nE 's/^[ *!]+(mpi(cc|fort|run) [^[]*).*/\1/p' "$1" >commands.sh
-    OMPI_MCA_pml_custom_report=1 bash -ex commands.sh 2>&1 | tee output
+    OMPI_MCA_pml_custom_report=1 bash -ex commands.sh >output 2>counters || fail "$(<counters)"
     expect_match "$2" output
-    expect_match 'pml_custom_messages_sent=[1-9]' output
+    expect_match 'pml_custom_messages_sent=[1-9]' counters
 }
 
 checkpoints() {

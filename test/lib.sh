@@ -26,11 +26,13 @@ test_case() {
     shift
     [[ $name =~ ${ONLY:-} ]] || return 0
     scratch=$(mktemp -d "${TMPDIR:-/tmp}/reprise-test.XXXXXX")
-    mkdir "$scratch/work"
+    mkdir "$scratch"/{work,tmp}
     (
         set -eE
         trap 'echo "${BASH_SOURCE[0]##*/}:$LINENO: status $? from: $BASH_COMMAND" >&2' ERR
         trap 'stop_background_jobs; remove_hosts' EXIT
+        # An Open MPI that is ending removes the directory in which another may be starting.
+        export TMPDIR=$scratch/tmp
         cd "$scratch/work"
         "$@"
     ) >"$scratch/output" 2>&1 </dev/null
@@ -45,7 +47,8 @@ test_case() {
         return 0
         ;;
     esac
-    rm -rf "$scratch"
+    # A daemon of Open MPI's may still be tidying up in there.
+    rm -rf "$scratch" 2>/dev/null || true
 }
 
 stop_background_jobs() {
