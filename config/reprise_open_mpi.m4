@@ -45,7 +45,7 @@ AC_DEFUN([_REPRISE_USE_OPEN_MPI], [
 dnl A filter for compiler flags, which keeps our warnings out of other people's headers.
 AC_DEFUN([_REPRISE_AS_SYSTEM_HEADERS], [sed 's/^-I/-isystem /; s/ -I/ -isystem /g'])
 
-dnl Sets OMPI_CFLAGS and OMPI_LIBS for plugins.
+dnl Sets OMPI_CFLAGS and OMPI_LIBS for plugins, and OPAL_LIBRARY to the soname of libopen-pal.
 AC_DEFUN([REPRISE_FIND_OPEN_MPI_INTERNALS], [
     AC_ARG_WITH([ompi-source], [AS_HELP_STRING([--with-ompi-source=DIR],
         [for an Open MPI installed without its internal headers: the tree in which it was configured])])
@@ -71,12 +71,44 @@ AC_DEFUN([REPRISE_FIND_OPEN_MPI_INTERNALS], [
 #include "ompi/mca/pml/pml.h"
 #include "opal/runtime/opal_progress.h"
 ]], [[opal_progress(); return 0 == mca_pml.pml_max_tag;]])],
-        [AC_MSG_RESULT([yes])],
+        [AC_MSG_RESULT([yes])
+         OPAL_LIBRARY=`$OBJDUMP -p conftest$EXEEXT | sed -n 's/^ *NEEDED *libopen-pal/libopen-pal/p'`],
         [AC_MSG_RESULT([no])
          AC_MSG_ERROR([cannot build a plugin with the internal headers of Open MPI $OMPI_VERSION; config.log has the compiler's words.
 On Debian they are in the package libopenmpi-dev. An Open MPI built from source installs them only
 if configured --with-devel-headers; otherwise pass --with-ompi-source=DIR, the tree it was built in.])])
+    AC_SUBST([OPAL_LIBRARY])
+    _REPRISE_CHECK_LAYOUTS
     CPPFLAGS=$reprise_cppflags LIBS=$reprise_libs
+])
+
+dnl Headers that were configured otherwise than the library still compile, and would corrupt its
+dnl objects. The library knows each class's true size.
+AC_DEFUN([_REPRISE_CHECK_LAYOUTS], [
+    AC_MSG_CHECKING([whether they match its libraries])
+    reprise_library_path=`$MPICC --showme:libdirs | tr ' ' :`
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[
+#include "ompi_config.h"
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/request/request.h"
+#include "ompi/win/win.h"
+#include "opal/datatype/opal_convertor.h"
+#include "opal/mca/btl/btl.h"
+#define DIFFERS(type) (sizeof(type) != OBJ_CLASS(type)->cls_sizeof)
+]], [[return DIFFERS(ompi_communicator_t) || DIFFERS(ompi_datatype_t) || DIFFERS(ompi_proc_t) ||
+             DIFFERS(ompi_request_t) || DIFFERS(ompi_win_t) || DIFFERS(opal_convertor_t) ||
+             DIFFERS(mca_btl_base_descriptor_t);]])],
+        [LD_LIBRARY_PATH=$reprise_library_path${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+             ./conftest$EXEEXT 2>&AS_MESSAGE_LOG_FD
+         reprise_status=$?],
+        [reprise_status=1])
+    AS_CASE([$reprise_status],
+        [0], [AC_MSG_RESULT([yes])],
+        [1], [AC_MSG_RESULT([no])
+              AC_MSG_ERROR([these headers were configured otherwise than the Open MPI of $MPICC.
+Configure its tree again, with the options that `ompi_info --config` shows.])],
+        [AC_MSG_RESULT([cannot run the test])])
 ])
 
 dnl Adds to reprise_includes what Open MPI's own components are compiled with in the tree $1.

@@ -4,11 +4,12 @@
 . "$(dirname "$0")/lib.sh"
 
 doctor_reports() {
-    OMPI_MCA_btl_tcp_if_include=lo TMPDIR=$PWD reprise doctor | tee report
+    OMPI_MCA_btl_tcp_if_include=lo TMPDIR=$PWD reprise doctor 2>noise | tee report
+    expect_equal '' "$(<noise)"
     expect_equal 3 "$(grep -Ec '^(pml/custom|osc/pt2pt|vprotocol/pessimist) +ran$' report)"
     expect_match '^shared memory +usable' report
     expect_match '^single copy ' report
-    expect_equal '' "$(find . -name 'reprise-doctor*')"
+    expect_equal '' "$(find . -name 'reprise.*')"
 }
 
 doctor_sees_settings() {
@@ -28,13 +29,20 @@ selects_by_name() {
     expect_no_match '^[^r]' counters
 }
 
+# runs_without_a_launcher WRAPPER...
 runs_without_a_launcher() {
     "$MPICC" "$SOURCE/examples/halo.c" -o app
     OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_pml_custom_report=1 \
-        timeout "$TIME_LIMIT" reprise run ./app >output 2>counters
+        timeout "$TIME_LIMIT" "$@" ./app >output 2>counters
     expect_match '^total heat 1000' output
     expect_match 'pml_custom_messages_sent=[1-9]' counters
     expect_no_match '^[^r]' counters
+}
+
+# A singleton starts PMIx by itself, with whatever component path it finds.
+runs_without_a_launcher_after_env() {
+    eval "$(reprise env)"
+    runs_without_a_launcher env OMPI_MCA_pml=custom
 }
 
 writes_only_under_its_prefix() {
@@ -68,7 +76,8 @@ test_case "doctor finds all three components" doctor_reports
 test_case "doctor reports what settings turn off" doctor_sees_settings
 on_both "--mca pml custom, after env," selects_by_name
 on_both "--mca pml custom --mca osc pt2pt, after env," selects_by_name --mca osc pt2pt
-test_case "one rank runs quietly with no launcher" runs_without_a_launcher
+test_case "one rank runs quietly with no launcher" runs_without_a_launcher reprise run
+test_case "one rank runs quietly with no launcher, after env" runs_without_a_launcher_after_env
 test_case "make install writes only under the prefix" writes_only_under_its_prefix
 test_case "jobs that do not ask for us do not get us" leaves_other_jobs_alone
 test_case "it can be moved, to a path with a space and a quote" can_be_moved

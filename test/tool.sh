@@ -49,6 +49,20 @@ explains_bad_usage() {
     expect_failure 'which program' reprise run
     expect_failure 'no option --fast' reprise run --fast true
     expect_failure 'cannot run \./absent' reprise run ./absent
+    expect_failure 'needs a value before --force' reprise record -d --force true
+    mkdir log
+    expect_failure 'log: it is a directory.* -d' reprise replay log ./app
+    expect_failure 'leave out mpirun' launch shm 2 reprise replay -d log --rank 1 true
+    expect_failure 'cannot write the output' sh -c 'reprise env >/dev/full'
+}
+
+takes_a_value_in_any_spelling() {
+    local option
+    for option in '-d log' -dlog -d=log '--dir log' --dir=log; do
+        # shellcheck disable=SC2086  # some are two words
+        expect_equal "$(pwd -P)/log" \
+            "$(reprise record $option printenv OMPI_MCA_vprotocol_pessimist_dir)"
+    done
 }
 
 commands() {
@@ -60,6 +74,7 @@ describes_every_command() {
     for command in $(commands); do
         reprise "$command" --help >help
         expect_match "^  .*reprise $command" help
+        reprise help "$command" | cmp - help
         expect_match "^\.SS \"reprise $command" "$STAGE/share/man/man1/reprise.1"
     done
     [[ -s help ]]
@@ -88,14 +103,25 @@ env_can_be_repeated() {
     expect_equal '' "$(<noise)"
 }
 
+# An empty file hides the library, as if the system had moved on to another series.
+explains_a_missing_open_mpi() {
+    touch "$(ldd "$COMPONENTS/mca_pml_custom.so" | awk '/libopen-pal/ { print $1 }')"
+    export LD_LIBRARY_PATH=$PWD
+    expect_failure "built for Open MPI $OMPI_SERIES.*build Reprise again" reprise run true
+    expect_failure "built for Open MPI $OMPI_SERIES" reprise doctor
+    reprise --version
+}
+
 test_case "run selects our components" selects_ours
 test_case "run keeps choices from the command line" keeps_the_command_line
 test_case "run keeps choices from parameter files" keeps_parameter_files
 test_case "run passes arguments and the exit status" passes_arguments_and_status
 test_case "bad usage is explained" explains_bad_usage
+test_case "an option takes its value in any spelling" takes_a_value_in_any_spelling
 test_case "every command has help with an example, and is in the man page" describes_every_command
 test_case "bash completes commands and options" completes
 test_case "env can be repeated, and makes mpirun no noisier" env_can_be_repeated
+test_case "a missing Open MPI is explained" explains_a_missing_open_mpi
 test_case "another series of Open MPI is refused" \
     expect_failure "built for Open MPI v$OMPI_SERIES.x, but this is Open MPI v3.1.6" \
     run_program shm 2 other_series

@@ -14,6 +14,7 @@
 
 #include "ompi/mca/common/reprise/placement.h"
 #include "tools/reprise/alone_server.h"
+#include "tools/reprise/errors.h"
 
 static void assign(const char *assignment, bool overwrite)
 {
@@ -90,22 +91,18 @@ static bool receive_environment(int lifeline)
     return 1 == length;
 }
 
-bool alone_present_job(int rank, int size, const placement_blob_t placements[])
+void alone_present_job(int rank, int size, const placement_blob_t placements[])
 {
     const alone_job_t job = {.rank = rank, .size = size, .placements = placements};
     int lifeline[2];
 
     /* The program inherits its end, and the server lives for as long as that is open. */
     if (0 != socketpair(AF_UNIX, SOCK_STREAM, 0, lifeline) || !detach_server(&job, lifeline)) {
-        (void) fprintf(stderr, "reprise: cannot start a PMIx server: %s.\n", strerror(errno));
-        return false;
+        die("cannot start a PMIx server: %s.", strerror(errno));
     }
     close(lifeline[1]);
     if (!receive_environment(lifeline[0])) {
-        (void) fprintf(stderr, "reprise: rank %d cannot run alone without its PMIx server.\n",
-                       rank);
-        return false;
+        die("rank %d cannot run alone without its PMIx server.", rank);
     }
     steer_open_mpi(&job);
-    return true;
 }

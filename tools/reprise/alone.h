@@ -1,7 +1,6 @@
 /* Makes one process believe that it is a rank of a recorded job, with no launcher. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* What reprise_placement_describe gave a rank. Empty if that is not known. */
@@ -11,5 +10,5 @@ typedef struct {
 } placement_blob_t;
 
 /* Sets up this process's environment, so that the program it then executes starts as `rank` of
- * `size`. A debugger may start that program any number of times. On failure, says why. */
-bool alone_present_job(int rank, int size, const placement_blob_t placements[]);
+ * `size`. A debugger may start that program any number of times. Dies on failure. */
+void alone_present_job(int rank, int size, const placement_blob_t placements[]);

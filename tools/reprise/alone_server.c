@@ -1,14 +1,14 @@
 #include "tools/reprise/alone_server.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <pmix_server.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "ompi/mca/common/reprise/tree.h"
+#include "tools/reprise/errors.h"
+#include "tools/reprise/launch.h"
 
 /* The rank exits by itself, and there is no other to stop. */
 static pmix_status_t on_abort(const pmix_proc_t *process, void *object, int status,
@@ -69,7 +69,7 @@ static bool succeeded(pmix_status_t status, const char *step)
     if (PMIX_SUCCESS == status || PMIX_OPERATION_SUCCEEDED == status) {
         return true;
     }
-    (void) fprintf(stderr, "reprise: PMIx could not %s: %s.\n", step, PMIx_Error_string(status));
+    note("PMIx could not %s: %s.", step, PMIx_Error_string(status));
     return false;
 }
 
@@ -132,20 +132,8 @@ static void await_close(int lifeline)
 
 void alone_server_run(const alone_job_t *job, int lifeline)
 {
-    const char *parent = getenv("TMPDIR");
-    char scratch[PATH_MAX];
+    char *scratch = make_scratch_directory();
 
-    if (NULL == parent || '\0' == *parent) {
-        parent = "/tmp";
-    }
-    (void) snprintf(scratch, sizeof scratch, "%s/reprise.XXXXXX", parent);
-    if (NULL == mkdtemp(scratch)) {
-        (void) fprintf(stderr,
-                       "reprise: cannot make a directory in %s: %s. Set TMPDIR to one that you "
-                       "can write to.\n",
-                       parent, strerror(errno));
-        return;
-    }
     if (start(job, scratch)) {
         if (register_job(job, scratch) && send_environment(job, lifeline)) {
             await_close(lifeline);
@@ -153,4 +141,5 @@ void alone_server_run(const alone_job_t *job, int lifeline)
         PMIx_server_finalize();
     }
     (void) reprise_remove_tree(scratch);
+    free(scratch);
 }

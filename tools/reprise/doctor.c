@@ -1,5 +1,3 @@
-#include <errno.h>
-#include <ftw.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,8 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/tree.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
+#include "tools/reprise/parameters.h"
 #include "tools/reprise/verb.h"
 
 static char *launcher(void)
@@ -52,23 +52,12 @@ static bool job_succeeds(char *verb, char *option)
     return child == waitpid(child, &status, 0) && WIFEXITED(status) && 0 == WEXITSTATUS(status);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void) status, (void) type, (void) place;
-    return remove(path);
-}
-
 static bool recorded_job_succeeds(void)
 {
-    const char *parent = getenv("TMPDIR");
-    char *directory = format_text("%s/reprise-doctor.XXXXXX", NULL != parent ? parent : P_tmpdir);
-    if (NULL == mkdtemp(directory)) {
-        die("cannot make %s: %s. Set TMPDIR to a directory that you can write.", directory,
-            strerror(errno));
-    }
+    char *directory = make_scratch_directory();
     char *option = format_text("-d%s/log", directory);
     const bool succeeded = job_succeeds("record", option);
-    (void) nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    (void) reprise_remove_tree(directory);
     free(option);
     free(directory);
     return succeeded;
@@ -78,6 +67,7 @@ static int doctor(char **operands)
 {
     (void) operands;
     char *components = installed_file(".");
+    parameters_open();
     printf("%-20s %s, built for Open MPI %s\n", "reprise", REPRISE_VERSION, REPRISE_OMPI_VERSION);
     printf("%-20s %s\n", "components", components);
     printf("%-20s %s\n", "launcher", launcher());

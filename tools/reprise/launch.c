@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tools/reprise/errors.h"
@@ -35,11 +37,23 @@ char *installed_file(const char *name)
     return path;
 }
 
-bool list_has(const char *list, char separator, const char *item)
+char *make_scratch_directory(void)
+{
+    const char *given = getenv("TMPDIR");
+    const char *parent = NULL != given && '\0' != *given ? given : P_tmpdir;
+    char *directory = format_text("%s/reprise.XXXXXX", parent);
+    if (NULL == mkdtemp(directory)) {
+        die("cannot make a directory in %s: %s. Set TMPDIR to one that you can write to.", parent,
+            strerror(errno));
+    }
+    return directory;
+}
+
+bool list_has(const char *list, const char *item)
 {
     const size_t length = strlen(item);
     while ('\0' != *list) {
-        const char *end = strchrnul(list, separator);
+        const char *end = strchrnul(list, ',');
         if ((size_t) (end - list) == length && 0 == strncmp(list, item, length)) {
             return true;
         }
@@ -80,7 +94,7 @@ static void mention_if_passed_over(const char *framework, const char *given, con
     const char *last_comma = strrchr(wanted, ',');
     const char *ours = NULL != last_comma ? last_comma + 1 : wanted;
     const char *rank = getenv("PMIX_RANK");
-    if (parameter_is_from_file(framework) && !list_has(given, ',', ours) &&
+    if (parameter_is_from_file(framework) && !list_has(given, ours) &&
         (NULL == rank || 0 == strcmp(rank, "0"))) {
         note("keeping %s = %s from an MCA parameter file. To use ours, give --mca %s %s.",
              framework, given, framework, wanted);
@@ -101,7 +115,7 @@ void select_components(const char *framework, const char *wanted)
     char *end = selected;
     for (char *rest = items; NULL != rest;) {
         const char *item = strsep(&rest, ",");
-        if (NULL == rest || NULL == given || !list_has(given + 1, ',', item)) {
+        if (NULL == rest || NULL == given || !list_has(given + 1, item)) {
             end = stpcpy(stpcpy(end, end == selected ? "" : ","), item);
         }
     }
@@ -145,6 +159,11 @@ void exec_program(char **command)
         free(here);
     }
     const int error = errno;
-    note("cannot run %s: %s.", command[0], strerror(error));
+    struct stat file;
+    if (0 == stat(command[0], &file) && S_ISDIR(file.st_mode)) {
+        note("cannot run %s: it is a directory. A log directory is named with -d.", command[0]);
+    } else {
+        note("cannot run %s: %s.", command[0], strerror(error));
+    }
     exit(ENOENT == error ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE);
 }

@@ -10,6 +10,9 @@ char *own_executable(void);
  * it. Dies if the file is not there. */
 char *installed_file(const char *name);
 
+/* Makes a private directory under TMPDIR, or dies. The caller frees the name. */
+char *make_scratch_directory(void);
+
 #define PMIX_COMPONENT_PATH "PMIX_MCA_mca_base_component_path"
 
 /* Puts our directory first on the component path, and returns that path. Also gives the variable
@@ -21,12 +24,11 @@ const char *offer_components(void);
  * ours, which Debian's configuration excludes under its stock namesake. */
 void select_components(const char *framework, const char *wanted);
 
-/* Whether `item` is one of the items of `list`, which `separator` divides. */
-bool list_has(const char *list, char separator, const char *item);
+/* Whether a comma-separated list has the item. */
+bool list_has(const char *list, const char *item);
 
 /* Adds a library among our components to LD_PRELOAD. */
 void preload_library(const char *name);
 
-/* Becomes the program, found as a shell would. Failing that, says why and exits as a shell would.
- */
+/* Becomes the program. Failing that, says why and exits as a shell would. */
 _Noreturn void exec_program(char **command);

@@ -14,18 +14,15 @@ static void select_pml(void)
 {
     select_components("pml", "custom");
     const char *given = parameter_get("pml");
-    if (!list_has(given, ',', "custom") && !list_has(given, ',', "ob1")) {
+    if (!list_has(given, "custom") && !list_has(given, "ob1")) {
         die("--mca pml %s cannot be logged. Leave it out, or use --mca pml ob1.", given);
     }
-    parameter_set("pml", list_has(given, ',', "custom") ? "custom,v" : "ob1,v");
+    parameter_set("pml", list_has(given, "custom") ? "custom,v" : "ob1,v");
 }
 
 /* A wrapper script may change directory before the program starts. */
 static void anchor_directory(void)
 {
-    if ('\0' == logging_directory[0]) {
-        usage_error("the log directory's name is empty.");
-    }
     char *here = '/' == logging_directory[0] ? NULL : getcwd(NULL, 0);
     if (NULL != here) {
         logging_directory = format_text("%s/%s", here, logging_directory);

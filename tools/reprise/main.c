@@ -59,6 +59,11 @@ int main(int argc, char **argv)
         print_help(stderr);
         return 2;
     }
+    if (asks_for_help(argv[1]) && argc > 2) {
+        /* `reprise help record` is `reprise record --help`. */
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     if (asks_for_help(argv[1])) {
         print_help(stdout);
         return EXIT_SUCCESS;

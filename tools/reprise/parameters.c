@@ -2,8 +2,8 @@
 
 #include "opal_config.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "opal/constants.h"
 #include "opal/mca/base/base.h"
@@ -13,12 +13,30 @@
 #include "tools/reprise/errors.h"
 
 /* Which files Open MPI reads, and in what order, depends on its version and on other parameters,
- * so we let its own library read them. */
-static void open_parameter_files(void)
+ * so we let its own library read them. That is loaded and not linked, so that a system without it
+ * gets our explanation, and can still inspect a log. */
+static void *opal_symbol(const char *name)
+{
+    static void *library;
+    if (NULL == library) {
+        library = dlopen(REPRISE_OPAL_LIBRARY, RTLD_LAZY | RTLD_GLOBAL);
+    }
+    void *symbol = NULL != library ? dlsym(library, name) : NULL;
+    if (NULL == symbol) {
+        die("this was built for Open MPI %s, which cannot be loaded here (%s). Make that version "
+            "available, or build Reprise again with the mpicc of the one that you have.",
+            REPRISE_OMPI_VERSION, dlerror());
+    }
+    return symbol;
+}
+
+#define OPAL(name) (*(__typeof__(name) *) opal_symbol(#name))
+
+void parameters_open(void)
 {
     static bool opened;
-    if (!opened &&
-        (OPAL_SUCCESS != opal_init_util(NULL, NULL) || OPAL_SUCCESS != mca_base_open())) {
+    if (!opened && (OPAL_SUCCESS != OPAL(opal_init_util)(NULL, NULL) ||
+                    OPAL_SUCCESS != OPAL(mca_base_open)())) {
         die("Open MPI cannot read its parameters. Check that `ompi_info` works.");
     }
     opened = true;
@@ -30,15 +48,15 @@ static const char *registered_value(const char *name)
     static char *storage[MAX_REGISTERED];
     static int used;
 
-    open_parameter_files();
+    parameters_open();
     int index = -1;
-    if (OPAL_SUCCESS != mca_base_var_find_by_name(name, &index) && used < MAX_REGISTERED) {
-        index = mca_base_var_register("ompi", NULL, NULL, name, NULL, MCA_BASE_VAR_TYPE_STRING,
-                                      NULL, 0, 0, OPAL_INFO_LVL_9, MCA_BASE_VAR_SCOPE_READONLY,
-                                      &storage[used++]);
+    if (OPAL_SUCCESS != OPAL(mca_base_var_find_by_name)(name, &index) && used < MAX_REGISTERED) {
+        index = OPAL(mca_base_var_register)("ompi", NULL, NULL, name, NULL,
+                                            MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0, OPAL_INFO_LVL_9,
+                                            MCA_BASE_VAR_SCOPE_READONLY, &storage[used++]);
     }
     const char **value = NULL;
-    if (OPAL_SUCCESS != mca_base_var_get_value(index, &value, NULL, NULL) || NULL == value) {
+    if (OPAL_SUCCESS != OPAL(mca_base_var_get_value)(index, &value, NULL, NULL) || NULL == value) {
         die("Open MPI cannot read the parameter %s. Check that `ompi_info` works.", name);
     }
     return *value;
@@ -66,16 +84,6 @@ bool parameter_is_from_file(const char *name)
     return NULL == environment_value(name) && NULL != parameter_get(name);
 }
 
-bool parameter_is_true(const char *name, bool otherwise)
-{
-    const char *value = parameter_get(name);
-    if (NULL == value) {
-        return otherwise;
-    }
-    /* Open MPI takes a number, or true, t, enabled, yes or y. */
-    return 0 != strtol(value, NULL, 10) || NULL != strchr("tTeEyY", *value);
-}
-
 void parameter_set(const char *name, const char *value)
 {
     char *variable = format_text("OMPI_MCA_%s", name);
@@ -95,6 +103,6 @@ void parameter_default(const char *name, const char *value)
 const char *parameter_component_path(void)
 {
     const char *path = parameter_get("mca_base_component_path");
-    open_parameter_files();
-    return NULL != path ? path : mca_base_system_default_path;
+    parameters_open();
+    return NULL != path ? path : OPAL(mca_base_system_default_path);
 }

@@ -3,13 +3,14 @@
 
 #include <stdbool.h>
 
+/* Loads the Open MPI that we were built for, or dies. The others call this when they need it. */
+void parameters_open(void);
+
 /* The value from the environment or any of Open MPI's parameter files, or NULL. */
 const char *parameter_get(const char *name);
 
+/* Whether it is set, but not in the environment. */
 bool parameter_is_from_file(const char *name);
-
-/* Whether a Boolean parameter is true, or `otherwise` if it is not set. */
-bool parameter_is_true(const char *name, bool otherwise);
 
 /* Sets the parameter in the environment, whatever the user gave. */
 void parameter_set(const char *name, const char *value);

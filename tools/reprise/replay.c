@@ -47,6 +47,12 @@ static placement_blob_t read_placement(int rank)
 
 static void present_job(int rank)
 {
+    const char *launched = getenv("OMPI_COMM_WORLD_SIZE");
+    if (NULL != launched && 0 != strcmp(launched, "1")) {
+        usage_error("each of the %s processes would run rank %d. With --rank, leave out mpirun.",
+                    launched, rank);
+    }
+
     log_info_t own;
     read_own_info(&own, rank);
     placement_blob_t *placements = calloc((size_t) own.size, sizeof *placements);
@@ -58,9 +64,7 @@ static void present_job(int rank)
     }
 
     parameter_set("pml", "custom,v");
-    if (!alone_present_job(rank, own.size, placements)) {
-        exit(EXIT_FAILURE);
-    }
+    alone_present_job(rank, own.size, placements);
     for (int peer = 0; peer < own.size; peer++) {
         free((void *) placements[peer].bytes);
     }

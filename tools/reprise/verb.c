@@ -89,6 +89,8 @@ static void apply_option(const option_t *option, const char *argument)
         argument = NULL != option->flag_value ? option->flag_value : "1";
     } else if ('\0' == *argument) {
         usage_error("the %s of --%s is empty.", option->argument, option->name);
+    } else if (0 == strncmp(argument, "--", 2)) {
+        usage_error("--%s needs a value before %s.", option->name, argument);
     }
     if (NULL != option->parameter) {
         parameter_set(option->parameter, argument);
@@ -134,6 +136,10 @@ static void parse_options(const verb_t *verb, int argc, char **argv)
         if ('?' == code) {
             usage_error("%s has no option %s.", verb->name, argv[optind - 1]);
         }
+        /* getopt would take -d=log to name the directory "=log". */
+        if (NULL != optarg && optarg == argv[optind - 1] + 2 && '=' == *optarg) {
+            optarg++;
+        }
         for (int i = 0; i < option_count(verb); i++) {
             if (option_code(verb, i) == code) {
                 apply_option(&verb->options[i], optarg);
@@ -147,7 +153,7 @@ int verb_main(const verb_t *verb, int argc, char **argv)
     running = verb;
     parse_options(verb, argc, argv);
     char **operands = &argv[optind];
-    if (verb->takes_program && NULL == operands[0]) {
+    if (verb->takes_program && (NULL == operands[0] || '\0' == *operands[0])) {
         usage_error("say which program to %s.", verb->name);
     }
     if (NULL == verb->operands && NULL != operands[0]) {
@@ -161,5 +167,9 @@ int verb_main(const verb_t *verb, int argc, char **argv)
             *option->value = NULL != given ? given : *option->value;
         }
     }
-    return verb->run(operands);
+    const int status = verb->run(operands);
+    if (EXIT_SUCCESS == status && (0 != fflush(stdout) || 0 != ferror(stdout))) {
+        die("cannot write the output: %s.", strerror(errno));
+    }
+    return status;
 }
