@@ -3,15 +3,26 @@
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# over_ofi RANKS PROGRAM [ARGUMENT...]
-over_ofi() {
+# Makes the hosts, and sets OFI to the options that leave btl/ofi the only way between them.
+prepare() {
     local shared=sm
     [[ $OMPI_SERIES != 4.1 ]] || shared=vader
     [[ $("${MPIRUN%/*}/ompi_info" --parsable) == *mca:btl:ofi:* ]] || skip "there is no btl/ofi"
     make_hosts
-    launch_counted hosts "$1" --mca btl "self,ofi,$shared" --mca btl_ofi_mode 2 \
-        --mca btl_ofi_provider_include sockets -x FI_SOCKETS_IFACE=wire \
-        reprise run "$BIN/$2" "${@:3}"
+    OFI=(--mca btl "self,ofi,$shared" --mca btl_ofi_mode 2 --mca btl_ofi_provider_include sockets
+        -x FI_SOCKETS_IFACE=wire)
+}
+
+# over_ofi RANKS PROGRAM [ARGUMENT...]
+over_ofi() {
+    prepare
+    launch_counted hosts "$1" "${OFI[@]}" reprise run "$BIN/$2" "${@:3}"
+}
+
+is_not_protected() {
+    prepare
+    expect_failure 'btl/ofi cannot reconnect' \
+        launch hosts 4 "${OFI[@]}" reprise protect -d log "$BIN/mixed_paths"
 }
 
 puts_large_messages() {
@@ -21,3 +32,4 @@ puts_large_messages() {
 
 test_case "messages keep their order over btl/ofi" over_ofi 4 mixed_paths
 test_case "large messages go by btl/ofi's RDMA" puts_large_messages
+test_case "protect refuses btl/ofi, which cannot reconnect" is_not_protected

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What Open MPI 5.0 has of MPI 4.
+# What Open MPI 5.0 adds: parts of MPI 4, ULFM and accelerators.
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -15,8 +15,40 @@ outlives_a_sender() {
     expect_match 'rank 0: .*pml_custom_messages_received=4[5-9][0-9] ' counters
 }
 
+refuses_ulfm() {
+    expect_failure 'pml/custom does not support ULFM' \
+        launch shm 2 --with-ft ulfm "$@" "$BIN/p2p_rules"
+}
+
+refuses_ulfm_by_name() {
+    eval "$(reprise env)"
+    refuses_ulfm --mca pml custom
+}
+
+# with_a_gpu COMMAND...
+with_a_gpu() {
+    launch shm 2 env OMPI_MCA_accelerator=mock OMPI_MCA_mca_base_component_path="$BIN/mock" "$@"
+}
+
+# refuses_gpu_buffers 'CALL...' VERB [OPTION...]
+refuses_gpu_buffers() {
+    local call
+    with_a_gpu reprise "${@:2}" "$BIN/mpi4/gpu_buffers" none
+    for call in $1; do
+        expect_failure 'rank 0: .* is in GPU memory' \
+            with_a_gpu reprise "${@:2}" "$BIN/mpi4/gpu_buffers" "$call"
+    done
+}
+
 on_both "a session" runs sessions
 on_both "one session after another" runs sessions twice
 test_case "a sender that ends its session early" outlives_a_sender
 on_both "partitioned communication" runs partitioned
 on_both "persistent collectives" runs persistent_collectives
+test_case "ULFM is refused" refuses_ulfm reprise run
+test_case "ULFM is refused under --mca pml custom" refuses_ulfm_by_name
+test_case "host buffers work beside a GPU" with_a_gpu reprise run "$BIN/p2p_rules"
+test_case "GPU buffers are refused" refuses_gpu_buffers \
+    'send recv bsend irecv send_init mrecv create put get attach' run
+test_case "GPU buffers are refused while logging" refuses_gpu_buffers \
+    'send bsend send_init recv' record --force
