@@ -5,13 +5,28 @@
 . "$(dirname "$0")/lib.sh"
 
 : "${MPICH_SUITE:=${XDG_CACHE_HOME:-$HOME/.cache}/reprise/mpich-suite-$OMPI_SERIES}"
+# Some programs spin in dozens of threads, and take over a minute on two busy cores.
+TIME_LIMIT=600
+
+# What a program says of Open MPI's own code, with or without Reprise: 5.0's MPI_Request_get_status
+# leaves MPI_ERROR unset, and its osc/sm forgets a hint.
+declare -rA HOST_FAULTS=(
+    ['5.0 pt2pt/rqstatus']='non-empty MPI_Status returned for MPI_REQUEST_NULL'
+    ['5.0 rma/win_info']='alloc_shared_noncontig not defined'
+)
 
 # passes TRANSPORT PROGRAM RANKS ARGUMENT...
 passes() {
-    launch_counted "$1" "$3" --mca osc_pt2pt_report 1 reprise run "$MPICH_SUITE/$2" "${@:4}" |
-        tee output
-    expect_match 'No Errors' output
-    expect_match 'osc_pt2pt_windows=' counters
+    local fault=${HOST_FAULTS[$OMPI_SERIES $2]:-}
+    if (launch_counted "$1" "$3" --mca osc_pt2pt_report 1 reprise run "$MPICH_SUITE/$2" "${@:4}") |
+        tee output; then
+        expect_match 'No Errors' output
+        expect_match 'osc_pt2pt_windows=' counters
+    else
+        [[ -n $fault ]]
+        expect_match "Found $(cat output counters | grep -c "$fault") errors" output
+        skip "every error is Open MPI's own: $fault"
+    fi
 }
 
 if [[ ! -e $MPICH_SUITE/built ]]; then
