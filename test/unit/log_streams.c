@@ -74,8 +74,8 @@ static log_message_t message_at(uint64_t number)
     const size_t length = (noise >> 8) % (0 == noise % 16 ? LONGEST : 20);
     memset(payload, (int) number, length);
     const uint64_t context = number / 7 % 3;
-    return (log_message_t){context, (int32_t) context, (int32_t) noise, 0 == number % 11, length,
-                           payload};
+    return (log_message_t){context, (int32_t) context, (int32_t) noise, 0 == number % 11,
+                           length,  .data = payload};
 }
 
 static void write_events(uint64_t count)

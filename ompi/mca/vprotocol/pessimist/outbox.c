@@ -12,19 +12,31 @@
 outbox_t **outboxes;
 
 static int receivers_with_repeats;
+static recycler_t recycler;
 
 void outboxes_open(void)
 {
     outboxes = reprise_must_have(calloc((size_t) pessimist.size, sizeof(outbox_t *)));
+    recycler.directory = log_format("%s/rank-%d", pessimist.place.directory, pessimist.place.rank);
 }
 
 void outboxes_finish(void)
 {
+    if (!pessimist.is_writing) {
+        return;
+    }
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
         if (NULL != outboxes[receiver]) {
+            outboxes[receiver]->writer.segments.recycler = NULL;
             message_writer_finish(&outboxes[receiver]->writer);
         }
     }
+    recycler_clear(&recycler);
+}
+
+void outboxes_pause(void)
+{
+    recycler_pause(&recycler);
 }
 
 outbox_t *outbox_of(int receiver)
@@ -32,6 +44,7 @@ outbox_t *outbox_of(int receiver)
     if (NULL == outboxes[receiver]) {
         outboxes[receiver] = reprise_must_have(calloc(1, sizeof(outbox_t)));
         message_writer_init(&outboxes[receiver]->writer, &pessimist.place, receiver);
+        outboxes[receiver]->writer.segments.recycler = &recycler;
     }
     return outboxes[receiver];
 }
@@ -58,8 +71,10 @@ static void look_up_repeats(int receiver)
 
 void outboxes_start_replay(void)
 {
+    recycler_clear(&recycler);
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
         look_up_repeats(receiver);
+        message_writer_measure(&outboxes[receiver]->writer);
     }
 }
 

@@ -16,6 +16,8 @@ PESSIMIST_HIDDEN extern outbox_t **outboxes;
 
 void outboxes_open(void);
 void outboxes_finish(void);
+/* Leaves no thread of theirs running, until a later message needs one. */
+void outboxes_pause(void);
 outbox_t *outbox_of(int receiver);
 
 /* Logs a message; or, if the log has it from an earlier run or incarnation, checks it against that

@@ -4,6 +4,7 @@
 
 #include "ompi/mca/common/reprise/list.h"
 #include "ompi/mca/vprotocol/pessimist/comms.h"
+#include "ompi/mca/vprotocol/pessimist/core/payload_hash.h"
 
 /* A message of another stream, which the reader has passed. */
 typedef struct {
@@ -78,7 +79,8 @@ static void report_other_content(int receiver, const log_message_t *logged,
     has_warned = true;
 
     size_t offset = 0;
-    while (((const char *) logged->data)[offset] == ((const char *) sent->data)[offset]) {
+    while (offset < sent->length &&
+           ((const char *) logged->data)[offset] == ((const char *) sent->data)[offset]) {
         offset++;
     }
     const bool strict = pessimist.parameters.strict;
@@ -88,6 +90,15 @@ static void report_other_content(int receiver, const log_message_t *logged,
         strict ? "Without --strict this is only a warning."
                : "CPU times, addresses and padding differ harmlessly; --strict makes this an "
                  "error. Later differences are not reported.");
+}
+
+/* A long payload may be on disk only, and is not worth fetching. */
+static bool has_same_content(const log_message_t *logged, const log_message_t *sent)
+{
+    if (message_is_long(sent)) {
+        return logged->check == payload_hash(sent->data, sent->length);
+    }
+    return 0 == sent->length || 0 == memcmp(logged->data, sent->data, sent->length);
 }
 
 static void check(int receiver, const log_message_t *logged, const log_message_t *sent)
@@ -102,7 +113,7 @@ static void check(int receiver, const log_message_t *logged, const log_message_t
     if (0 != pessimist.parameters.checkpoint && sent->tag < 0 && comms_are_under_construction()) {
         return;
     }
-    if (sent->length > 0 && 0 != memcmp(logged->data, sent->data, sent->length)) {
+    if (!has_same_content(logged, sent)) {
         report_other_content(receiver, logged, sent);
     }
 }
@@ -138,7 +149,7 @@ bool repeats_claim(repeats_t *repeats, const log_message_t *sent, uint64_t *numb
     }
 
     log_message_t logged;
-    while (reader->number < repeats->end && message_reader_next(reader, &logged)) {
+    while (reader->number < repeats->end && message_reader_skim(reader, &logged)) {
         *number = reader->number - 1;
         if (share_stream(&logged, sent)) {
             check(repeats->receiver, &logged, sent);

@@ -21,6 +21,11 @@ void rollback_abandon(void)
     clock_set_logged(false);
 }
 
+void rollback_prepare_fork(void)
+{
+    outboxes_pause();
+}
+
 void rollback_restart(void)
 {
     rollback_adopt();
@@ -43,7 +48,7 @@ uint64_t rollback_sent_count(int peer)
 
 uint64_t rollback_kept_bytes(int peer)
 {
-    return NULL == outboxes[peer] ? 0 : log_stream_size(&outboxes[peer]->writer.segments.stream);
+    return NULL == outboxes[peer] ? 0 : message_writer_size(&outboxes[peer]->writer);
 }
 
 void rollback_trim_sent(int peer, uint64_t below)
@@ -54,6 +59,7 @@ void rollback_trim_sent(int peer, uint64_t below)
             segment_reader_release(&outbox->resender->segments, below);
         }
         log_stream_drop(&outbox->writer.segments.stream, below);
+        message_writer_measure(&outbox->writer);
     }
 }
 

@@ -14,6 +14,9 @@ void rollback_adopt(void);
 /* This process stays behind, and must not touch the log again. */
 void rollback_abandon(void);
 
+/* Ends the logger's own thread, which a fork would lose. */
+void rollback_prepare_fork(void);
+
 /* As rollback_adopt, for a process whose log has moved on. It replays that stretch, and then goes
  * back to recording by itself. */
 void rollback_restart(void);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -60,7 +61,7 @@ log_mapping_t log_file_create(const char *path, const void *head, size_t head_si
     }
     close(file);
     (void) madvise(bytes, size, MADV_HUGEPAGE);
-    return (log_mapping_t){bytes, size};
+    return (log_mapping_t){.bytes = bytes, .size = size};
 }
 
 void log_file_finish(const char *path, log_mapping_t *mapping, size_t used)
@@ -93,15 +94,54 @@ static bool map_open_file(int file, const char *path, log_mapping_t *mapping, lo
         if (MAP_FAILED == bytes) {
             return log_refuse_unreadable(error, path);
         }
-        *mapping = (log_mapping_t){bytes, (size_t) status.st_size};
+        *mapping = (log_mapping_t){.bytes = bytes, .size = (size_t) status.st_size};
     }
     return true;
+}
+
+static bool has_been_replaced(int file, const char *path)
+{
+    struct stat opened;
+    struct stat named;
+    return 0 == fstat(file, &opened) && (0 != stat(path, &named) || opened.st_ino != named.st_ino);
+}
+
+/* The lock lasts as long as any mapping of the file, and is what log_file_has_readers sees. */
+static int open_locked(const char *path)
+{
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file >= 0) {
+        (void) flock(file, LOCK_SH | LOCK_NB);
+    }
+    return file;
+}
+
+/* A recycler may take the file between the open and the lock, but never takes its replacement. */
+static int open_for_reading(const char *path)
+{
+    const int file = open_locked(path);
+    if (file < 0 || !has_been_replaced(file, path)) {
+        return file;
+    }
+    close(file);
+    return open_locked(path);
+}
+
+bool log_file_has_readers(const char *path)
+{
+    const int file = open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0) {
+        return true;
+    }
+    const bool is_locked = 0 != flock(file, LOCK_EX | LOCK_NB);
+    close(file);
+    return is_locked;
 }
 
 bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error)
 {
     *mapping = (log_mapping_t){0};
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int file = open_for_reading(path);
     if (file < 0) {
         return log_refuse_unreadable(error, path);
     }

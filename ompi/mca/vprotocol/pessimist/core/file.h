@@ -9,6 +9,7 @@
 typedef struct {
     uint8_t *bytes; /* NULL for an empty file */
     size_t size;
+    bool is_resident; /* storing into it takes no page faults */
 } log_mapping_t;
 
 /* Creates or replaces a file that starts with `head`, and maps it for writing. Its disk space is
@@ -23,6 +24,10 @@ void log_file_write(const char *path, const void *bytes, size_t size, size_t off
 
 /* Maps a file for reading. */
 bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error);
+
+/* Whether any process may have that mapping of a file, which has been renamed since. If not, none
+ * will get it. */
+bool log_file_has_readers(const char *path);
 
 void log_file_unmap(log_mapping_t *mapping);
 

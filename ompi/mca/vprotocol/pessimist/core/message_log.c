@@ -30,11 +30,31 @@ void message_writer_finish(message_writer_t *writer)
 {
     if (NULL != writer->data.bytes) {
         char *path = data_path(writer);
-        log_file_finish(path, &writer->data, writer->data_used);
+        recycler_finish(writer->segments.recycler, path, &writer->data, writer->data_used);
         free(path);
         writer->data_last_used = writer->data_used;
+        writer->finished_size += writer->data_used;
     }
-    segment_writer_finish(&writer->segments);
+    if (NULL != writer->segments.file.bytes) {
+        segment_writer_finish(&writer->segments);
+        writer->finished_size += writer->segments.last_used;
+    }
+}
+
+static size_t open_size(const message_writer_t *writer)
+{
+    return writer->segments.file.size + writer->data.size;
+}
+
+uint64_t message_writer_size(const message_writer_t *writer)
+{
+    return writer->finished_size + open_size(writer);
+}
+
+void message_writer_measure(message_writer_t *writer)
+{
+    const uint64_t size = log_stream_size(&writer->segments.stream);
+    writer->finished_size = size > open_size(writer) ? size - open_size(writer) : 0;
 }
 
 void message_writer_move(message_writer_t *writer, uint64_t count)
@@ -52,7 +72,7 @@ static size_t next_data_offset(const message_writer_t *writer)
 static bool has_room(const message_writer_t *writer, const log_message_t *message)
 {
     const size_t overhead = sizeof(message_head_t) + sizeof(message_origin_t);
-    if (message->length <= MESSAGE_LONGEST_INLINE) {
+    if (!message_is_long(message)) {
         return segment_writer_room(&writer->segments) >= overhead + message->length;
     }
     return segment_writer_room(&writer->segments) >= overhead + sizeof(message_reference_t) &&
@@ -60,21 +80,28 @@ static bool has_room(const message_writer_t *writer, const log_message_t *messag
             next_data_offset(writer) + message->length <= writer->data.size);
 }
 
+static size_t next_data_size(const message_writer_t *writer, size_t length)
+{
+    size_t size = segment_writer_next_size(&writer->segments, writer->data_last_used + length);
+    while (size < length && size < RECYCLER_LARGEST) {
+        size *= 2;
+    }
+    return size > length ? size : length;
+}
+
 static message_reference_t store_long_payload(message_writer_t *writer,
                                               const log_message_t *message)
 {
     if (NULL == writer->data.bytes) {
-        const size_t size =
-            segment_writer_next_size(&writer->segments, writer->data_last_used + message->length);
         char *path = data_path(writer);
-        writer->data =
-            log_file_create(path, NULL, 0, size > message->length ? size : message->length);
+        writer->data = recycler_create(writer->segments.recycler, path, NULL, 0,
+                                       next_data_size(writer, message->length));
         writer->data_used = 0;
         free(path);
     }
 
     const size_t offset = next_data_offset(writer);
-    if (message->length < SHORTEST_WRITTEN) {
+    if (writer->data.is_resident || message->length < SHORTEST_WRITTEN) {
         memcpy(writer->data.bytes + offset, message->data, message->length);
     } else {
         char *path = data_path(writer);
@@ -105,7 +132,7 @@ bool message_writer_append(message_writer_t *writer, const log_message_t *messag
         at = mempcpy(at, &origin, sizeof origin);
         writer->context = message->context;
     }
-    if (message->length > MESSAGE_LONGEST_INLINE) {
+    if (message_is_long(message)) {
         const message_reference_t reference = store_long_payload(writer, message);
         head.flags |= MESSAGE_IS_LONG;
         memcpy(at, &reference, sizeof reference);
@@ -125,7 +152,8 @@ static size_t measure_record(const uint8_t *bytes, size_t available)
     if (available >= sizeof head) {
         memcpy(&head, bytes, sizeof head);
     }
-    const bool is_whole = 0 != (head.flags & MESSAGE_PRESENT) && record_size(head) <= available;
+    const bool is_whole = 0 != (head.flags & MESSAGE_PRESENT) &&
+                          head.length <= MESSAGE_LONGEST_INLINE && record_size(head) <= available;
     return is_whole ? record_size(head) : 0;
 }
 
@@ -188,6 +216,9 @@ static bool find_long_payload(message_reader_t *reader, const uint8_t *at, log_m
 
     message_reference_t reference;
     (void) take(at, &reference, sizeof reference);
+    if (reference.length <= MESSAGE_LONGEST_INLINE) {
+        return segment_reader_refuse(segments, "", "holds a record that makes no sense");
+    }
     if (reference.offset >= segment->data.size ||
         reference.length > segment->data.size - reference.offset) {
         segments->is_cut = true;
@@ -198,11 +229,11 @@ static bool find_long_payload(message_reader_t *reader, const uint8_t *at, log_m
     }
     message->data = segment->data.bytes + reference.offset;
     message->length = reference.length;
-    return reference.check == payload_hash(message->data, message->length) ||
-           segment_reader_refuse(segments, SEGMENT_DATA_SUFFIX, "fails its checksum");
+    message->check = reference.check;
+    return true;
 }
 
-bool message_reader_next(message_reader_t *reader, log_message_t *message)
+bool message_reader_skim(message_reader_t *reader, log_message_t *message)
 {
     segment_reader_t *segments = &reader->segments;
     while (segments->at == segments->end) {
@@ -223,6 +254,19 @@ bool message_reader_next(message_reader_t *reader, log_message_t *message)
         segments->at = segments->end;
         reader->number--;
         return false;
+    }
+    return true;
+}
+
+bool message_reader_next(message_reader_t *reader, log_message_t *message)
+{
+    if (!message_reader_skim(reader, message)) {
+        return false;
+    }
+    if (message_is_long(message) &&
+        message->check != payload_hash(message->data, message->length)) {
+        reader->number--;
+        return segment_reader_refuse(&reader->segments, SEGMENT_DATA_SUFFIX, "fails its checksum");
     }
     return true;
 }

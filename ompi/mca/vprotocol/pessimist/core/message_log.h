@@ -12,6 +12,7 @@ typedef struct {
     bool synchronous;
     uint64_t length;
     const void *data;
+    uint64_t check; /* from a reader: the hash of a long payload */
 } log_message_t;
 
 /* A record starts with this. Then come a message_origin_t if MESSAGE_HAS_ORIGIN, and either the
@@ -30,6 +31,11 @@ enum {
 };
 
 enum { MESSAGE_LONGEST_INLINE = 4096 };
+
+static inline bool message_is_long(const log_message_t *message)
+{
+    return message->length > MESSAGE_LONGEST_INLINE;
+}
 
 typedef struct __attribute__((packed)) {
     uint64_t context;
@@ -50,6 +56,7 @@ typedef struct {
     log_mapping_t data;
     size_t data_used;
     size_t data_last_used;
+    uint64_t finished_size; /* of the files before the open segment */
 } message_writer_t;
 
 /* Touches no file before the first message. */
@@ -60,6 +67,10 @@ void message_writer_finish(message_writer_t *writer);
 
 /* Goes on from message `count`, leaving the files as another process left them. */
 void message_writer_move(message_writer_t *writer, uint64_t count);
+
+/* The disk space that the stream takes. Measure it anew when others have changed its files. */
+uint64_t message_writer_size(const message_writer_t *writer);
+void message_writer_measure(message_writer_t *writer);
 
 /* The message outlives the process once this returns. True if it started a segment. */
 bool message_writer_append(message_writer_t *writer, const log_message_t *message);
@@ -113,4 +124,6 @@ void message_reader_seek(message_reader_t *reader, uint64_t number);
 
 /* The data stays in place until segment_reader_release passes it, or the reader is closed. */
 bool message_reader_next(message_reader_t *reader, log_message_t *message);
+/* The same, but a long payload is neither read nor verified. */
+bool message_reader_skim(message_reader_t *reader, log_message_t *message);
 void message_reader_close(message_reader_t *reader);

@@ -111,7 +111,7 @@ void segment_writer_init(segment_writer_t *writer, log_stream_t stream)
 size_t segment_writer_next_size(const segment_writer_t *writer, size_t last_used)
 {
     size_t size = SEGMENT_SMALLEST;
-    while (size < last_used + last_used / 2 && 2 * size <= writer->largest) {
+    while (size < 3 * last_used && 2 * size <= writer->largest) {
         size *= 2;
     }
     return size;
@@ -133,7 +133,7 @@ void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t bas
 
     char *path = log_stream_path(stream, first, "");
     log_directory_create(stream->directory);
-    writer->file = log_file_create(path, &header, sizeof header,
+    writer->file = recycler_create(writer->recycler, path, &header, sizeof header,
                                    segment_writer_next_size(writer, writer->last_used));
     free(path);
 
@@ -148,7 +148,7 @@ void segment_writer_finish(segment_writer_t *writer)
     if (NULL != writer->file.bytes) {
         char *path = log_stream_path(&writer->stream, writer->first, "");
         writer->last_used = (size_t) (writer->at - writer->file.bytes);
-        log_file_finish(path, &writer->file, writer->last_used);
+        recycler_finish(writer->recycler, path, &writer->file, writer->last_used);
         free(path);
     }
     writer->at = writer->end = NULL;

@@ -8,8 +8,8 @@
 
 #include <stdatomic.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/file.h"
 #include "ompi/mca/vprotocol/pessimist/core/format.h"
+#include "ompi/mca/vprotocol/pessimist/core/recycler.h"
 
 typedef struct {
     log_preamble_t preamble;
@@ -45,7 +45,7 @@ uint64_t log_stream_size(const log_stream_t *stream);
 
 #define SEGMENT_DATA_SUFFIX ".data"
 
-enum { SEGMENT_SMALLEST = 16 << 10, SEGMENT_LARGEST = 32 << 20 };
+enum { SEGMENT_SMALLEST = 16 << 10, SEGMENT_LARGEST = RECYCLER_SMALLEST };
 
 typedef struct {
     uint8_t *at;  /* where the next record goes */
@@ -55,6 +55,7 @@ typedef struct {
     uint64_t first;
     size_t last_used; /* a busy stream gets ever larger segments, and a quiet one stays small */
     size_t largest;
+    recycler_t *recycler; /* or NULL */
     log_stream_t stream;
 } segment_writer_t;
 

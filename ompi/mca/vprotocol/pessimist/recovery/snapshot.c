@@ -10,6 +10,7 @@
 #include "ompi/mca/vprotocol/pessimist/recovery/core/undo.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/worker.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/host.h"
+#include "ompi/mca/vprotocol/pessimist/rollback.h"
 
 /* The program's thread that last stood in the way, or 0. */
 static pid_t stubborn_thread;
@@ -108,6 +109,7 @@ snapshot_result_t snapshot_take(bool needed, bool then_die)
     (void) sigfillset(&all);
     (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
     host_pause();
+    rollback_prepare_fork();
     const obstacle_t obstacle = find_obstacle();
     if (OBSTACLE_NONE == obstacle) {
         undo_begin_snapshot();

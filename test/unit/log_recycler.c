@@ -1,0 +1,209 @@
+/* A log whose files are recycled reads the same as any other, whoever reads it and when. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <glob.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "ompi/mca/vprotocol/pessimist/core/info.h"
+#include "ompi/mca/vprotocol/pessimist/core/message_log.h"
+
+/* A round of messages fills at least one file of each kind. */
+enum { RECEIVER = 1, LONGEST = 300000, ROUND = 1600 };
+
+static char directory[64];
+static const log_place_t place = {.directory = directory, .job = 7};
+static recycler_t recycler;
+static message_writer_t writer;
+
+static int set_up(void **state)
+{
+    (void) state;
+    (void) snprintf(directory, sizeof directory, "log.XXXXXX");
+    assert_non_null(mkdtemp(directory));
+    log_info_write(&(log_info_t){.place = place, .size = 2});
+    recycler = (recycler_t){.directory = log_format("%s/rank-0", directory)};
+    message_writer_init(&writer, &place, RECEIVER);
+    writer.segments.recycler = &recycler;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void) state;
+    glob_t spares;
+    char *pattern = log_format("%s/spare*", recycler.directory);
+
+    message_writer_finish(&writer);
+    recycler_clear(&recycler);
+    assert_int_equal(GLOB_NOMATCH, glob(pattern, 0, NULL, &spares));
+    free(pattern);
+    free(recycler.directory);
+    free(writer.segments.stream.directory);
+    assert_true(log_delete_rank(directory, 0));
+    return rmdir(directory);
+}
+
+/* Rounds of short payloads and of long ones take turns. */
+static log_message_t message_at(uint64_t number)
+{
+    static uint8_t payload[LONGEST];
+    const uint64_t noise = XXH3_64bits(&number, sizeof number);
+    const bool is_long = 1 == number / ROUND % 2 && 0 == number % 40;
+    const size_t length = is_long ? LONGEST - noise % 200000 : 4000 - noise % 1000;
+
+    memset(payload, (int) (number % 251), length);
+    return (log_message_t){.tag = (int32_t) number, .length = length, .data = payload};
+}
+
+static void await_copies(void)
+{
+    for (size_t i = 0; i < RECYCLER_SLOTS; i++) {
+        while (SLOT_QUEUED == recycler.slots[i].state || SLOT_COPYING == recycler.slots[i].state) {
+            sched_yield();
+        }
+    }
+}
+
+static void append_next(void)
+{
+    const log_message_t message = message_at(writer.count);
+    message_writer_append(&writer, &message);
+}
+
+/* As on a disk that is never behind. */
+static void write_rounds(uint64_t rounds)
+{
+    for (uint64_t i = 0; i < rounds * ROUND; i++) {
+        append_next();
+        await_copies();
+    }
+}
+
+static void expect_message(uint64_t number, const log_message_t *message)
+{
+    const log_message_t expected = message_at(number);
+    assert_int_equal(expected.tag, message->tag);
+    assert_int_equal(expected.length, message->length);
+    assert_int_equal(0, memcmp(expected.data, message->data, expected.length));
+}
+
+/* Returns the number at which the stream ends. */
+static uint64_t read_from(uint64_t first)
+{
+    message_reader_t reader;
+    message_reader_open(&reader, &place, RECEIVER, first);
+    for (log_message_t message; message_reader_next(&reader, &message);) {
+        expect_message(reader.number - 1, &message);
+    }
+    assert_int_equal(LOG_OK, reader.segments.error.status);
+    message_reader_close(&reader);
+    return reader.number;
+}
+
+static void expect_reuse_since(uint64_t earlier)
+{
+    if (recycler.is_unable) {
+        skip();
+    }
+    assert_true(recycler.reused > earlier);
+}
+
+static void files_are_reused_and_nothing_is_lost(void **state)
+{
+    (void) state;
+    write_rounds(4);
+    assert_int_equal(writer.count, read_from(0));
+    recycler_pause(&recycler);
+    const uint64_t reused = recycler.reused;
+    write_rounds(2);
+    assert_int_equal(writer.count, read_from(0));
+    expect_reuse_since(reused);
+}
+
+static void what_a_reader_holds_stays_in_place(void **state)
+{
+    (void) state;
+    message_reader_t readers[2];
+    log_message_t held[2];
+
+    write_rounds(3);
+    for (int i = 0; i < 2; i++) {
+        append_next();
+        message_reader_open(&readers[i], &place, RECEIVER, writer.count - 1);
+        assert_true(message_reader_next(&readers[i], &held[i]));
+    }
+    assert_true(message_is_long(&held[0]) && !message_is_long(&held[1]));
+    const uint64_t reused = recycler.reused;
+    write_rounds(3);
+    for (int i = 0; i < 2; i++) {
+        expect_message(readers[i].number - 1, &held[i]);
+        message_reader_close(&readers[i]);
+    }
+    expect_reuse_since(reused);
+}
+
+static void a_file_may_be_trimmed_while_it_is_copied(void **state)
+{
+    (void) state;
+    write_rounds(2);
+    const bool was_unable = recycler.is_unable;
+    message_writer_finish(&writer);
+    append_next();
+    log_stream_drop(&writer.segments.stream, writer.count);
+    write_rounds(2);
+    assert_int_equal(writer.count, read_from(0));
+    assert_int_equal(was_unable, recycler.is_unable);
+
+    /* Copies are padded to whole blocks. */
+    recycler_pause(&recycler);
+    message_writer_measure(&writer);
+    write_rounds(2);
+    recycler_pause(&recycler);
+    const uint64_t size = log_stream_size(&writer.segments.stream);
+    assert_in_range(message_writer_size(&writer), size - 65536, size);
+}
+
+static void a_successor_goes_on_after_a_kill(void **state)
+{
+    (void) state;
+    write_rounds(2);
+    for (uint64_t kills = 1; kills <= 3; kills++) {
+        const uint64_t first = writer.count;
+        recycler_pause(&recycler);
+        const pid_t child = fork();
+        if (0 == child) {
+            while (writer.count < first + kills * (ROUND - 300)) {
+                append_next();
+            }
+            (void) raise(SIGKILL);
+        }
+        assert_int_equal(child, waitpid(child, NULL, 0));
+        recycler_clear(&recycler);
+        message_writer_move(&writer, read_from(first));
+        assert_int_equal(first + kills * (ROUND - 300), writer.count);
+    }
+    write_rounds(1);
+    assert_int_equal(writer.count, read_from(0));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(files_are_reused_and_nothing_is_lost),
+        TEST(what_a_reader_holds_stays_in_place),
+        TEST(a_file_may_be_trimmed_while_it_is_copied),
+        TEST(a_successor_goes_on_after_a_kill),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
