@@ -98,33 +98,84 @@ static void trial(int stamp, int destination, int source)
     free(expected);
 }
 
-/* The stride is no multiple of the element's size. Each end meets packed bytes at the other, so
- * that a fault in one cannot undo the same in the other. */
-static void odd_stride(MPI_Datatype element, int size, int stride)
+/* `rows` vectors, each of `blocks` blocks of `size` bytes. */
+typedef struct {
+    MPI_Datatype element;
+    int size, blocks, rows;
+    MPI_Aint stride, row_stride;
+} vector_t;
+
+/* A second field keeps the type from being a plain vector. */
+static MPI_Datatype new_vector_type(const vector_t *vector, bool in_two_halves)
 {
-    enum { COUNT = 9000 };
+    const int half = in_two_halves ? vector->blocks / 2 : 0;
+    MPI_Datatype parts[2];
+    MPI_Datatype row = MPI_DATATYPE_NULL;
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    int element_size = 0;
+
+    MPI_Type_size(vector->element, &element_size);
+    const int elements = vector->size / element_size;
+    MPI_Type_create_hvector(vector->blocks - half, elements, vector->stride, vector->element,
+                            &parts[0]);
+    MPI_Type_create_hvector(half, vector->size, vector->stride, MPI_BYTE, &parts[1]);
+    MPI_Type_create_struct(0 == half ? 1 : 2, (int[]){1, 1},
+                           (MPI_Aint[]){0, (vector->blocks - half) * vector->stride}, parts, &row);
+    MPI_Type_create_resized(row, 0, vector->row_stride, &type);
+    MPI_Type_commit(&type);
+    MPI_Type_free(&row);
+    MPI_Type_free(&parts[0]);
+    MPI_Type_free(&parts[1]);
+    return type;
+}
+
+/* Each end meets packed bytes at the other, so that a fault in one cannot undo the same in the
+ * other. */
+static void vectors(const vector_t *vector, bool in_two_halves)
+{
     const int next = (world_rank() + 1) % world_size();
     const int previous = (world_rank() + world_size() - 1) % world_size();
-    const int length = COUNT * size;
-    unsigned char *packed = new_pattern(stride, length);
-    unsigned char *scattered = new_guarded((size_t) COUNT * stride);
-    MPI_Datatype type = MPI_DATATYPE_NULL;
+    const int length = vector->rows * vector->blocks * vector->size;
+    const size_t reach =
+        vector->rows * labs(vector->row_stride) + vector->blocks * labs(vector->stride);
+    unsigned char *packed = new_pattern(length, length);
+    unsigned char *scattered = new_guarded(2 * reach);
+    unsigned char *expected = new_guarded(2 * reach);
+    MPI_Datatype type = new_vector_type(vector, in_two_halves);
 
-    MPI_Type_create_hvector(COUNT, 1, stride, element, &type);
-    MPI_Type_commit(&type);
-    MPI_Sendrecv(packed, COUNT, element, next, 1, scattered, 1, type, previous, 1, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
-    for (size_t i = 0; i < COUNT; i++) {
-        CHECK(0 == memcmp(scattered + i * stride, packed + i * size, size));
-        CHECK(is_untouched(scattered + i * stride + size, stride - size));
+    for (MPI_Aint i = 0; i < (MPI_Aint) vector->rows * vector->blocks; i++) {
+        memcpy(expected + reach + i / vector->blocks * vector->row_stride +
+                   i % vector->blocks * vector->stride,
+               packed + i * vector->size, vector->size);
     }
+    MPI_Sendrecv(packed, length, MPI_PACKED, next, 1, scattered + reach, vector->rows, type,
+                 previous, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(0 == memcmp(scattered, expected, 2 * reach));
     memset(packed, GUARD, length);
-    MPI_Sendrecv(scattered, 1, type, next, 1, packed, COUNT, element, previous, 1, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
-    CHECK(has_pattern(packed, stride, length));
+    MPI_Sendrecv(scattered + reach, vector->rows, type, next, 1, packed, length, MPI_PACKED,
+                 previous, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK(has_pattern(packed, length, length));
     MPI_Type_free(&type);
     free(packed);
     free(scattered);
+    free(expected);
+}
+
+/* Strides are of either sign, and need be no multiple of the element's size. */
+static void random_vectors(uint64_t seed)
+{
+    const MPI_Datatype elements[] = {MPI_CHAR, MPI_SHORT, MPI_INT, MPI_DOUBLE, MPI_DOUBLE_COMPLEX};
+    const int kind = random_below(&seed, 5);
+    vector_t vector = {.element = elements[kind],
+                       .size = (1 + random_below(&seed, 1 << 2 * random_below(&seed, 4))) << kind,
+                       .blocks = 1 + random_below(&seed, 1 << random_below(&seed, 9)),
+                       .rows = 1 + random_below(&seed, 1 << random_below(&seed, 7))};
+
+    vector.stride = vector.size + random_below(&seed, 10);
+    vector.row_stride = vector.blocks * vector.stride + random_below(&seed, 3);
+    vector.stride *= 0 == random_below(&seed, 4) ? -1 : 1;
+    vector.row_stride *= 0 == random_below(&seed, 4) ? -1 : 1;
+    vectors(&vector, 0 == random_below(&seed, 4));
 }
 
 int main(int argc, char **argv)
@@ -137,8 +188,11 @@ int main(int argc, char **argv)
         const int shift = stamp % world_size();
         trial(stamp, (world_rank() + shift) % world_size(),
               (world_rank() + world_size() - shift) % world_size());
+        random_vectors((uint64_t) stamp);
     }
-    odd_stride(MPI_DOUBLE_COMPLEX, 16, 24);
-    odd_stride(MPI_INT, 4, 5);
+    for (int in_two_halves = 0; in_two_halves < 2; in_two_halves++) {
+        vectors(&(vector_t){MPI_DOUBLE_COMPLEX, 16, 9000, 1, 24, 0}, in_two_halves);
+        vectors(&(vector_t){MPI_INT, 4, 9000, 1, 5, 0}, in_two_halves);
+    }
     return finalize_having_used_our_pml();
 }

@@ -80,8 +80,6 @@ typedef bool reprise_tap_t(void *owner, int source, const void *data, size_t len
 typedef struct {
     /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
     void (*wait_turn)(void);
-    /* Polls the shared-memory rings once, without serving the agent. */
-    int (*poll)(void);
 
     /* These two bypass the mca_pml table, so they are not for use with a logger. Both decline every
      * message while there are threads. */

@@ -3,14 +3,13 @@
 
 #include "ompi/mca/pml/custom/custom.h"
 
-#include "ompi/datatype/ompi_datatype.h"
-
+#include "ompi/mca/common/reprise/packer.h"
 #include "ompi/mca/pml/custom/core/courier.h"
 
 typedef struct {
-    char *bytes; /* where the data lies, if there is no convertor */
+    char *bytes; /* where the data lies, if there is no packer */
     size_t length;
-    opal_convertor_t *convertor; /* only for scattered layouts; it holds the datatype */
+    reprise_packer_t *packer; /* only for scattered layouts */
 } custom_buffer_t;
 
 typedef enum { CUSTOM_FOR_SEND, CUSTOM_FOR_RECEIVE } custom_direction_t;
@@ -20,9 +19,6 @@ void custom_buffers_init(void);
 /* The slow halves of the inline functions below. */
 void custom_buffer_examine(custom_buffer_t *buffer, const void *address, size_t count,
                            ompi_datatype_t *datatype, custom_direction_t direction);
-void custom_buffer_drop_convertor(custom_buffer_t *buffer);
-void custom_buffer_rewind_convertor(custom_buffer_t *buffer);
-size_t custom_buffer_pack(custom_buffer_t *buffer, void *to, size_t size);
 void custom_buffer_write_long(custom_buffer_t *buffer, size_t offset, const void *from,
                               size_t size);
 
@@ -34,7 +30,7 @@ static inline bool custom_buffer_describe(custom_buffer_t *buffer, const void *a
 
     buffer->bytes = (char *) ((uintptr_t) address + (uintptr_t) type->true_lb);
     buffer->length = count * type->size;
-    buffer->convertor = NULL;
+    buffer->packer = NULL;
     return 0 != (type->flags & custom.plain_datatype_flag);
 }
 
@@ -48,15 +44,16 @@ static inline void custom_buffer_open(custom_buffer_t *buffer, const void *addre
 
 static inline void custom_buffer_close(custom_buffer_t *buffer)
 {
-    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
-        custom_buffer_drop_convertor(buffer);
+    if (OPAL_UNLIKELY(NULL != buffer->packer)) {
+        reprise_packer_close(buffer->packer);
+        buffer->packer = NULL;
     }
 }
 
 static inline void custom_buffer_rewind(custom_buffer_t *buffer)
 {
-    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
-        custom_buffer_rewind_convertor(buffer);
+    if (OPAL_UNLIKELY(NULL != buffer->packer)) {
+        reprise_packer_rewind(buffer->packer);
     }
 }
 
@@ -65,8 +62,8 @@ static inline void custom_buffer_rewind(custom_buffer_t *buffer)
 static inline size_t custom_buffer_read(custom_buffer_t *buffer, size_t offset, void *to,
                                         size_t size)
 {
-    if (OPAL_UNLIKELY(NULL != buffer->convertor)) {
-        return custom_buffer_pack(buffer, to, size);
+    if (OPAL_UNLIKELY(NULL != buffer->packer)) {
+        return reprise_packer_move(buffer->packer, to, size);
     }
     custom_copy(to, buffer->bytes + offset, size);
     return size;
@@ -77,7 +74,7 @@ static inline void custom_buffer_write(custom_buffer_t *buffer, size_t offset, c
                                        size_t size)
 {
     if (OPAL_LIKELY(size <= CUSTOM_TINY && offset + size <= buffer->length &&
-                    NULL == buffer->convertor)) {
+                    NULL == buffer->packer)) {
         custom_copy_tiny(buffer->bytes + offset, from, size);
     } else {
         custom_buffer_write_long(buffer, offset, from, size);

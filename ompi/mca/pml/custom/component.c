@@ -62,7 +62,6 @@ static void watch_next_receive(uint64_t token)
 
 static const reprise_pml_t contract = {
     .wait_turn = custom_wait_turn,
-    .poll = custom_poll,
     .tap = custom_tap,
     .send_now = custom_send_now,
     .watch_next_receive = watch_next_receive,

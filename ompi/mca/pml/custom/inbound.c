@@ -152,7 +152,7 @@ static void settle(custom_message_t *message)
 
 static bool copy_once(custom_message_t *message, const custom_buffer_t *buffer)
 {
-    if (0 == message->begin.address || NULL != buffer->convertor ||
+    if (0 == message->begin.address || NULL != buffer->packer ||
         !custom_shm_should_read(message->peer) ||
         !custom_shm_read(message->peer, buffer->bytes, message->begin.address, message->end)) {
         return false;
@@ -170,7 +170,7 @@ static void send_clear(custom_message_t *message, const custom_buffer_t *buffer)
     size_t key_size = 0;
 
     reply.clear = (custom_clear_t){.token = custom_token_of(message), .length = message->end};
-    if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS) && NULL == buffer->convertor &&
+    if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS) && NULL == buffer->packer &&
         custom_put_expose(message->peer, buffer->bytes, message->end, &message->registration,
                           &key_size)) {
         reply.clear.address = custom_token_of(buffer->bytes);
@@ -189,7 +189,7 @@ static void fetch(custom_message_t *message)
     if (CUSTOM_ROUTE_NONE == peer->route) {
         custom_peer_connect(peer);
     }
-    /* A convertor does not stop inside an element, so a scattered sender is asked for it all. */
+    /* A packer does not stop inside an element, so a scattered sender is asked for it all. */
     if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS)) {
         message->end = custom_min(message->length, buffer->length);
     }

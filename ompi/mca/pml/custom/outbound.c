@@ -42,21 +42,14 @@ static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most, siz
     return room;
 }
 
-static inline void knock_if_needed(custom_peer_t *peer)
-{
-    if (custom_shm_needs_knock(&peer->shm)) {
-        custom_shm_knock(&peer->shm);
-    }
-}
-
 bool custom_send_at_once(custom_peer_t *peer, custom_envelope_t envelope,
                          const custom_buffer_t *buffer)
 {
-    if (NULL != buffer->convertor ||
+    if (NULL != buffer->packer ||
         !custom_send_shortcut(peer, envelope, buffer, CUSTOM_COURIER_MIN - 1)) {
         return false;
     }
-    knock_if_needed(peer);
+    custom_shm_knock_if_needed(&peer->shm);
     return true;
 }
 
@@ -65,8 +58,7 @@ static inline size_t fill(custom_peer_t *peer, custom_request_t *request, size_t
                           size_t size)
 {
     custom_buffer_t *buffer = &request->buffer;
-    if (size < CUSTOM_COURIER_MIN || NULL != buffer->convertor ||
-        CUSTOM_ROUTE_RING != peer->route) {
+    if (size < CUSTOM_COURIER_MIN || NULL != buffer->packer || CUSTOM_ROUTE_RING != peer->route) {
         return custom_buffer_read(buffer, offset, to, size);
     }
     custom_courier_write(&peer->shm.courier, to, buffer->bytes + offset, size);
@@ -80,7 +72,7 @@ static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, ro
 {
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_publish(&peer->shm.writer, packet, room.size);
-        knock_if_needed(peer);
+        custom_shm_knock_if_needed(&peer->shm);
     } else {
         custom_btl_commit(peer, packet);
     }
@@ -248,7 +240,7 @@ static bool write_batch(custom_peer_t *peer, custom_request_t *request)
 
 static bool offers_single_copy(const custom_peer_t *peer, const custom_request_t *request)
 {
-    if (NULL != request->buffer.convertor || CUSTOM_ROUTE_RING != peer->route) {
+    if (NULL != request->buffer.packer || CUSTOM_ROUTE_RING != peer->route) {
         return false;
     }
     return peer->proc == ompi_proc_local() ||
@@ -269,7 +261,7 @@ static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
         .address = offers_single_copy(peer, request) ? custom_token_of(request->buffer.bytes) : 0,
         .number = send->number,
         .flags = send->flags | (eager ? 0 : CUSTOM_RENDEZVOUS) |
-                 (NULL == request->buffer.convertor ? CUSTOM_CONTIGUOUS : 0),
+                 (NULL == request->buffer.packer ? CUSTOM_CONTIGUOUS : 0),
     };
     const custom_packet_t packet = {
         .envelope = send->envelope, .size = sizeof begin, .kind = CUSTOM_BEGIN};

@@ -73,11 +73,6 @@ static inline int poll_transports(int budget)
     return OPAL_UNLIKELY(deferred) ? events + custom_requests_end_deferred() : events;
 }
 
-int custom_poll(void)
-{
-    return poll_transports(CUSTOM_READ_MANY);
-}
-
 static void dump_if_stuck(unsigned idle)
 {
     static unsigned last_idle = UINT_MAX;

@@ -8,7 +8,6 @@ void custom_progress_init(void);
 /* The callback for opal_progress. */
 int custom_progress(void);
 /* As in reprise_pml_t. */
-int custom_poll(void);
 void custom_wait_turn(void);
 /* The same, for a wait that expects many messages. */
 void custom_bulk_wait_turn(void);

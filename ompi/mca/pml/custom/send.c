@@ -27,9 +27,7 @@ try_tiny(const void *address, size_t count, const ompi_datatype_t *datatype, int
 
 __attribute__((noinline)) static int follow_up(custom_peer_t *peer)
 {
-    if (custom_shm_needs_knock(&peer->shm)) {
-        custom_shm_knock(&peer->shm);
-    }
+    custom_shm_knock_if_needed(&peer->shm);
     custom_serve_agent();
     return OMPI_SUCCESS;
 }

@@ -58,6 +58,13 @@ static inline bool custom_shm_needs_knock(const custom_shm_link_t *link)
     return OPAL_UNLIKELY(0 == __atomic_load_n(&link->lane->watched, __ATOMIC_RELAXED));
 }
 
+static inline void custom_shm_knock_if_needed(const custom_shm_link_t *link)
+{
+    if (custom_shm_needs_knock(link)) {
+        custom_shm_knock(link);
+    }
+}
+
 /* Whether to read a large message straight from the peer, rather than have it streamed. */
 bool custom_shm_should_read(const custom_peer_t *peer);
 /* Reads the peer's memory in one copy. After a refusal it returns false, now and from then on. */

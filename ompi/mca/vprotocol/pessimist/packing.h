@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "ompi/mca/common/reprise/compat_convertor.h"
+#include "ompi/mca/common/reprise/packer.h"
 
 /* Where those bytes lie already, or NULL if they are scattered. */
 static inline const void *packing_find(const transfer_t *send)
@@ -19,39 +19,17 @@ static inline const void *packing_find(const transfer_t *send)
     return is_contiguous ? (const char *) send->buffer + type->true_lb : NULL;
 }
 
-static inline void packing_copy_blocks(opal_convertor_t *convertor, char *space)
-{
-    enum { BLOCKS = 32 };
-    for (int is_done = 0; 0 == is_done;) {
-        struct iovec blocks[BLOCKS];
-        uint32_t count = BLOCKS;
-        size_t length = 0;
-        is_done = opal_convertor_raw(convertor, blocks, &count, &length);
-        for (uint32_t i = 0; i < count; i++) {
-            space = mempcpy(space, blocks[i].iov_base, blocks[i].iov_len);
-        }
-    }
-}
-
 static inline void packing_copy(const transfer_t *send, void *space)
 {
-    size_t length = transfer_length(send);
+    const size_t length = transfer_length(send);
     const void *bytes = packing_find(send);
     if (NULL != bytes) {
         memcpy(space, bytes, length);
         return;
     }
 
-    opal_convertor_t convertor;
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &send->datatype->super,
-                                             send->count, send->buffer, 0, &convertor);
-    if (reprise_convertor_is_faulty(&convertor)) {
-        packing_copy_blocks(&convertor, space);
-    } else {
-        struct iovec piece = {space, length};
-        uint32_t pieces = 1;
-        opal_convertor_pack(&convertor, &piece, &pieces, &length);
-    }
-    OBJ_DESTRUCT(&convertor);
+    reprise_packer_t *packer =
+        reprise_packer_open(send->buffer, send->count, send->datatype, REPRISE_PACK);
+    reprise_packer_move(packer, space, length);
+    reprise_packer_close(packer);
 }

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "ompi/mca/common/reprise/blocks.h"
+
 pt2pt_layout_t *pt2pt_layout_new(size_t count)
 {
     pt2pt_layout_t *layout = calloc(1, sizeof *layout + count * sizeof(pt2pt_node_t));
@@ -161,44 +163,24 @@ void pt2pt_view_walk(pt2pt_view_t view, size_t position, size_t length, pt2pt_vi
     }
 }
 
-static inline void copy_each(uintptr_t to, ptrdiff_t to_stride, uintptr_t from,
-                             ptrdiff_t from_stride, size_t length, size_t count)
+static reprise_blocks_t blocks_of(const pt2pt_run_t *run)
 {
-    for (; 0 != count; count--, to += (uintptr_t) to_stride, from += (uintptr_t) from_stride) {
-        memcpy((void *) to, (const void *) from, length);
-    }
-}
-
-/* A constant length turns each memcpy into a single move. */
-static void copy_blocks(uintptr_t to, ptrdiff_t to_stride, uintptr_t from, ptrdiff_t from_stride,
-                        const pt2pt_run_t *run)
-{
-    switch (run->length) {
-    case 4:
-        copy_each(to, to_stride, from, from_stride, 4, run->count);
-        break;
-    case 8:
-        copy_each(to, to_stride, from, from_stride, 8, run->count);
-        break;
-    case 16:
-        copy_each(to, to_stride, from, from_stride, 16, run->count);
-        break;
-    default:
-        copy_each(to, to_stride, from, from_stride, run->length, run->count);
-    }
+    return (reprise_blocks_t){run->address, run->stride};
 }
 
 static void pack_run(const pt2pt_run_t *run, void *context)
 {
     uintptr_t *packed = context;
-    copy_blocks(*packed, (ptrdiff_t) run->length, run->address, run->stride, run);
+    reprise_blocks_copy((reprise_blocks_t){*packed, (ptrdiff_t) run->length}, blocks_of(run),
+                        run->length, run->count);
     *packed += run->length * run->count;
 }
 
 static void unpack_run(const pt2pt_run_t *run, void *context)
 {
     uintptr_t *packed = context;
-    copy_blocks(run->address, run->stride, *packed, (ptrdiff_t) run->length, run);
+    reprise_blocks_copy(blocks_of(run), (reprise_blocks_t){*packed, (ptrdiff_t) run->length},
+                        run->length, run->count);
     *packed += run->length * run->count;
 }
 
