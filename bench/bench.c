@@ -1,10 +1,12 @@
-/* bench SUITE [PATTERN]: prints "pattern size nanoseconds" for each point, on two ranks. */
+/* bench SUITE [PATTERN...]: prints "pattern size nanoseconds" for each point, on two ranks. */
 #include "bench/bench.h"
 
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "bench/turns.h"
 
 enum { CACHE_LINE = 64, PAGE = 4096, ROUNDS = 3 };
 
@@ -16,7 +18,8 @@ static const struct {
     const char *name;
     const pattern_t *patterns;
 } suites[] = {
-    {"sizes", size_patterns},        {"threads", thread_patterns},      {"small", small_patterns},
+    {"logging", logging_patterns},   {"sizes", size_patterns},
+    {"threads", thread_patterns},    {"small", small_patterns},
     {"matching", matching_patterns}, {"one-sided", one_sided_patterns},
 };
 
@@ -92,11 +95,35 @@ static double nanoseconds_each(const pattern_t *pattern, long size)
     return 1e9 * seconds[ROUNDS / 2] / (double) operations;
 }
 
+static void take_turn(void)
+{
+    if (!turn_take(rank)) {
+        give_up("$TURN names no FIFO");
+    }
+}
+
+static void pass_turn(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (!turn_pass(rank)) {
+        give_up("$NEXT_TURN names no FIFO");
+    }
+}
+
+/* No job gets past this while another is still before it. */
+static void meet_other_jobs(void)
+{
+    take_turn();
+    pass_turn();
+}
+
 static void sweep(const pattern_t *pattern)
 {
     for (long size = pattern->first; size <= pattern->last;
          size = 0 == size ? 1 : size * pattern->factor) {
+        take_turn();
         const double nanoseconds = nanoseconds_each(pattern, size);
+        pass_turn();
         if (0 == rank) {
             printf("%s\t%ld\t%.1f\n", pattern->name, size, nanoseconds);
         }
@@ -111,6 +138,16 @@ static const pattern_t *suite_named(const char *name)
         }
     }
     return NULL;
+}
+
+/* An empty list stands for every name. */
+static bool is_among(const char *name, char **names)
+{
+    bool found = NULL == *names;
+    for (; NULL != *names; names++) {
+        found |= 0 == strcmp(name, *names);
+    }
+    return found;
 }
 
 static unsigned char *new_buffer(void)
@@ -135,7 +172,8 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (2 != ranks || NULL == patterns || provided < level) {
-        give_up("run two ranks, and name a suite: sizes, threads, small, matching or one-sided");
+        give_up("run two ranks, and name a suite: sizes, threads, small, matching, one-sided or "
+                "logging");
     }
     peer = 1 - rank;
     outgoing = new_buffer();
@@ -144,11 +182,13 @@ int main(int argc, char **argv)
         MPI_Win_create(incoming, 1 << 20, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     }
 
+    meet_other_jobs();
     for (const pattern_t *pattern = patterns; NULL != pattern->name; pattern++) {
-        if (argc < 3 || 0 == strcmp(pattern->name, argv[2])) {
+        if (is_among(pattern->name, argv + 2)) {
             sweep(pattern);
         }
     }
+    meet_other_jobs();
     if (one_sided_patterns == patterns) {
         MPI_Win_free(&window);
     }

@@ -1,5 +1,4 @@
-/* A pattern is a way of using MPI between two ranks, timed at each of a range of sizes or depths.
- */
+/* A pattern is a way of using MPI between two ranks, timed at a range of sizes or depths. */
 #pragma once
 
 #include <mpi.h>
@@ -18,7 +17,7 @@ typedef struct {
 
 /* Each ends with an entry that has no name. */
 extern const pattern_t size_patterns[], thread_patterns[], small_patterns[], matching_patterns[],
-    one_sided_patterns[];
+    one_sided_patterns[], logging_patterns[];
 
 extern int rank, peer;
 extern unsigned char *outgoing, *incoming;

@@ -102,6 +102,13 @@ const pattern_t size_patterns[] = {
     {0},
 };
 
+/* Few sizes, because every byte goes to disk. */
+const pattern_t logging_patterns[] = {
+    {"latency", latency, 8, 1 << 20, 16},
+    {"stream", stream, 8, 8, 2},
+    {0},
+};
+
 const pattern_t thread_patterns[] = {
     {"one-thread", latency, 1, LARGEST_MESSAGE, 8},
     {"two-threads", two_threads, 1, LARGEST_MESSAGE, 8},
