@@ -97,7 +97,7 @@ static double nanoseconds_each(const pattern_t *pattern, long size)
 
 static void take_turn(void)
 {
-    if (!turn_take(rank)) {
+    if (!turn_take()) {
         give_up("$TURN names no FIFO");
     }
 }
@@ -105,7 +105,7 @@ static void take_turn(void)
 static void pass_turn(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
-    if (!turn_pass(rank)) {
+    if (!turn_pass()) {
         give_up("$NEXT_TURN names no FIFO");
     }
 }

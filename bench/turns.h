@@ -12,7 +12,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static inline bool turn_move(const char *variable, int rank, bool takes)
+#include "bench/bench.h"
+
+static inline bool turn_move(const char *variable, bool takes)
 {
     const char *prefix = getenv(variable);
     char path[PATH_MAX];
@@ -27,12 +29,12 @@ static inline bool turn_move(const char *variable, int rank, bool takes)
            0 == close(fifo);
 }
 
-static inline bool turn_take(int rank)
+static inline bool turn_take(void)
 {
-    return turn_move("TURN", rank, true);
+    return turn_move("TURN", true);
 }
 
-static inline bool turn_pass(int rank)
+static inline bool turn_pass(void)
 {
-    return turn_move("NEXT_TURN", rank, false);
+    return turn_move("NEXT_TURN", false);
 }
