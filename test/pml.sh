@@ -17,6 +17,13 @@ falls_back_quietly() {
     expect_equal '' "$(<output)"
 }
 
+overlaps_computing() {
+    local status=0
+    run_program shm 2 p2p_overlap || status=$?
+    ((status != SKIPPED)) || skip "the kernel denies process_vm_readv"
+    expect_equal 0 "$status"
+}
+
 uses_one_route() {
     launch_counted "$1" 2 reprise run "$BIN/p2p_rules"
     if [[ $1 == shm ]]; then
@@ -107,6 +114,7 @@ on_both "floods" with 3 unexpected_limit=3m p2p_pressure
 on_both "threads" run_program 2 p2p_threads
 on_both "a message over 4 GiB" with 2 single_copy=never p2p_huge
 test_case "a message over 4 GiB by single copy" with shm 2 single_copy=always p2p_huge
+test_case "a large message arrives while its sender computes" overlaps_computing
 test_case "spawn and connect" run_program shm 2 p2p_spawn
 for call in nothing process_vm_readv memfd_create fallocate; do
     test_case "the kernel refuses $call" falls_back_quietly "$call"

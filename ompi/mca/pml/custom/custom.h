@@ -51,6 +51,7 @@ typedef struct {
     uint64_t watch_token;        /* for the next receive; see reprise_pml_t.watch_next_receive */
     reprise_list_t busy_peers;   /* those with packets that found no room */
     reprise_list_t deferred;     /* requests whose end must run outside the lock */
+    size_t open_offers;          /* see single_copy.h */
     bool comms_are_gone;         /* finalizing has taken the references that requests held */
     custom_counters_t counters;
     custom_parameters_t parameters;

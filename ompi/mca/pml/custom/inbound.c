@@ -3,6 +3,7 @@
 #include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/tap.h"
+#include "ompi/mca/pml/custom/single_copy.h"
 
 custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
 
@@ -152,13 +153,8 @@ static void settle(custom_message_t *message)
 
 static bool copy_once(custom_message_t *message, const custom_buffer_t *buffer)
 {
-    if (0 == message->begin.address || NULL != buffer->packer ||
-        !custom_shm_should_read(message->peer) ||
-        !custom_shm_read(message->peer, buffer->bytes, message->begin.address, message->end)) {
-        return false;
-    }
-    custom.counters.single_copies += message->peer->proc != ompi_proc_local();
-    return true;
+    return 0 != message->begin.address && NULL == buffer->packer &&
+           custom_single_copy(message->peer, &message->begin, buffer->bytes, message->end);
 }
 
 static void send_clear(custom_message_t *message, const custom_buffer_t *buffer)

@@ -1,9 +1,9 @@
 #include "ompi/mca/pml/custom/outbound.h"
 
 #include "ompi/mca/pml/custom/btl.h"
-#include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/put.h"
 #include "ompi/mca/pml/custom/recovery.h"
+#include "ompi/mca/pml/custom/single_copy.h"
 
 enum {
     /* Longer messages gain nothing from sharing a packet. */
@@ -150,6 +150,9 @@ static bool write_data(custom_peer_t *peer, custom_request_t *request)
         commit(peer, &packet, room);
         send->offset += size;
     }
+    if (!send->unmatched) {
+        custom_single_copy_close_offer(request);
+    }
     all_written(request);
     return true;
 }
@@ -238,16 +241,6 @@ static bool write_batch(custom_peer_t *peer, custom_request_t *request)
     return true;
 }
 
-static bool offers_single_copy(const custom_peer_t *peer, const custom_request_t *request)
-{
-    if (NULL != request->buffer.packer || CUSTOM_ROUTE_RING != peer->route) {
-        return false;
-    }
-    return peer->proc == ompi_proc_local() ||
-           (0 != peer->shm.pid && request->buffer.length >= custom.parameters.single_copy_min &&
-            !custom_is_recoverable());
-}
-
 static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
 {
     custom_send_t *send = &request->send;
@@ -258,7 +251,7 @@ static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
     const custom_begin_t begin = {
         .length = length,
         .token = custom_token_of(request),
-        .address = offers_single_copy(peer, request) ? custom_token_of(request->buffer.bytes) : 0,
+        .address = eager ? 0 : custom_single_copy_address(request),
         .number = send->number,
         .flags = send->flags | (eager ? 0 : CUSTOM_RENDEZVOUS) |
                  (NULL == request->buffer.packer ? CUSTOM_CONTIGUOUS : 0),
@@ -278,6 +271,8 @@ static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
     if (eager) {
         peer->credit -= custom_charge(length);
     } else {
+        custom_single_copy_note_offer(request,
+                                      0 != begin.address && peer->proc != ompi_proc_local());
         custom.counters.rendezvous_sends++;
         custom.counters.credit_stalls += wants_eager;
     }
@@ -412,6 +407,7 @@ void custom_on_taken(const custom_packet_t *packet)
     custom_request_t *request = custom_token_record(packet->token);
 
     request->send.unmatched = false;
+    custom_single_copy_close_offer(request);
     if (request->send.offset == request->send.end) {
         finish(request);
     }

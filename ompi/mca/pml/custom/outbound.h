@@ -57,6 +57,7 @@ static inline void custom_send_prepare(custom_request_t *request, custom_peer_t 
     request->send.envelope = envelope;
     request->send.flags = synchronous ? CUSTOM_SYNCHRONOUS : 0;
     request->send.buffered = false;
+    request->send.offered = false;
     request->send.packed = false;
 }
 

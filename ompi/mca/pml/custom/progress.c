@@ -9,6 +9,7 @@
 #include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/node.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/single_copy.h"
 
 enum {
     /* A wait polls the rings itself, and gives the rest of Open MPI one turn in this many. */
@@ -178,9 +179,11 @@ void custom_wait_turn(void)
  * that follow, and is not copied aside as unexpected. */
 void custom_wait_until_complete(const ompi_request_t *request)
 {
+    custom_single_copy_promise(custom_token_of(request));
     do {
         turn(1);
     } while (!custom_is_complete(request));
+    custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
 }
 
 void custom_bulk_wait_turn(void)

@@ -19,6 +19,7 @@ typedef struct {
     bool buffered;   /* a persistent MPI_Bsend, which sends a copy */
     bool begun;      /* the envelope is out */
     bool unmatched;  /* the receiver still owes it TAKEN or CLEAR */
+    bool offered;    /* it counts in custom.open_offers */
     bool packed;     /* the buffer is from MPI_Buffer_attach's space */
     union {
         struct {

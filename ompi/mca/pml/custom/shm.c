@@ -7,8 +7,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "ompi/mca/common/reprise/modex.h"
@@ -18,12 +16,8 @@
 
 #define ADDRESS_KEY "reprise.pml.segment"
 
-enum {
-    /* With many ranks on a node, rings shrink so that one rank's spill areas take about this. */
-    SPILL_BUDGET = 4 << 20,
-    /* Time for a sender to get from its send to its wait, or to copy one piece. */
-    PULSE_PATIENCE_NS = 4000,
-};
+/* With many ranks on a node, rings shrink so that one rank's spill areas take about this. */
+enum { SPILL_BUDGET = 4 << 20 };
 
 /* What a peer needs to open a segment. */
 typedef struct {
@@ -261,54 +255,4 @@ void custom_shm_knock(const custom_shm_link_t *link)
         __atomic_exchange_n(&door->bell, CUSTOM_BELL_RUNG, __ATOMIC_SEQ_CST)) {
         syscall(SYS_futex, &door->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     }
-}
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-/* Streaming lets two cores copy at once, which beats the kernel's one copy. But it stands still
- * while the sender computes, or has no processor. */
-bool custom_shm_should_read(const custom_peer_t *peer)
-{
-    if (peer->proc == ompi_proc_local()) {
-        return true;
-    }
-    if (0 == peer->shm.pid || CUSTOM_ALWAYS == custom.parameters.single_copy) {
-        return 0 != peer->shm.pid;
-    }
-    const uint32_t *pulse = &peer->shm.door->pulse;
-    const uint32_t first = __atomic_load_n(pulse, __ATOMIC_RELAXED);
-    const int64_t deadline = now_ns() + PULSE_PATIENCE_NS;
-    while (first == __atomic_load_n(pulse, __ATOMIC_RELAXED)) {
-        /* The peer may be asking the same about us, and we must not then choose differently. */
-        custom_beat_pulse();
-        if (now_ns() > deadline) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool custom_shm_read(custom_peer_t *peer, void *to, uint64_t from, size_t length)
-{
-    if (peer->proc == ompi_proc_local()) {
-        memcpy(to, custom_token_record(from), length);
-        return true;
-    }
-    /* One call moves under 2 GiB. */
-    for (size_t done = 0; done < length;) {
-        const struct iovec here = {(char *) to + done, length - done};
-        const struct iovec there = {custom_token_record(from + done), length - done};
-        const ssize_t moved = process_vm_readv(peer->shm.pid, &here, 1, &there, 1, 0);
-        if (moved <= 0) {
-            peer->shm.pid = 0;
-            return false;
-        }
-        done += (size_t) moved;
-    }
-    return true;
 }

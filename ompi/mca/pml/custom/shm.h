@@ -20,6 +20,7 @@ typedef enum { CUSTOM_UNUSED, CUSTOM_KNOCKED, CUSTOM_ANSWERED } custom_knock_t;
 typedef struct custom_door {
     uint32_t bell;                                    /* a custom_bell_t, and a futex */
     _Alignas(2 * CUSTOM_CACHE_LINE) uint32_t pulse;   /* changes while the owner polls */
+    uint64_t awaited;                                 /* see custom_single_copy_promise */
     _Alignas(2 * CUSTOM_CACHE_LINE) uint8_t knocks[]; /* a custom_knock_t for each lane */
 } custom_door_t;
 
@@ -64,8 +65,3 @@ static inline void custom_shm_knock_if_needed(const custom_shm_link_t *link)
         custom_shm_knock(link);
     }
 }
-
-/* Whether to read a large message straight from the peer, rather than have it streamed. */
-bool custom_shm_should_read(const custom_peer_t *peer);
-/* Reads the peer's memory in one copy. After a refusal it returns false, now and from then on. */
-bool custom_shm_read(custom_peer_t *peer, void *to, uint64_t from, size_t length);

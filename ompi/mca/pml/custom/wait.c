@@ -1,6 +1,7 @@
 #include "ompi/mca/pml/custom/wait.h"
 
 #include "ompi/mca/pml/custom/progress.h"
+#include "ompi/mca/pml/custom/single_copy.h"
 
 static ompi_request_fns_t host;
 
@@ -82,7 +83,11 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
 {
     int errors = MPI_SUCCESS;
 
+    if (0 != __atomic_load_n(&custom.open_offers, __ATOMIC_RELAXED)) {
+        custom_single_copy_promise(custom_single_copy_awaited(count, requests));
+    }
     await_all(count, requests);
+    custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
     custom_serve_agent();
     if (MPI_STATUSES_IGNORE == statuses) {
         for (size_t i = 0; i < count; i++) {

@@ -1,0 +1,89 @@
+#include "ompi/mca/pml/custom/single_copy.h"
+
+#include <sys/uio.h>
+#include <time.h>
+
+/* Time for a sender to get from its send to its wait, or to copy one piece. */
+enum { PATIENCE_NS = 4000 };
+
+uint64_t custom_single_copy_address(const custom_request_t *request)
+{
+    const custom_peer_t *peer = request->send.peer;
+    const custom_buffer_t *buffer = &request->buffer;
+
+    if (NULL != buffer->packer || CUSTOM_ROUTE_RING != peer->route) {
+        return 0;
+    }
+    const bool is_worth_it =
+        peer->proc == ompi_proc_local() || (0 != peer->shm.pid && !custom_is_recoverable() &&
+                                            buffer->length >= custom.parameters.single_copy_min);
+    return is_worth_it ? custom_token_of(buffer->bytes) : 0;
+}
+
+uint64_t custom_single_copy_awaited(size_t count, ompi_request_t *const *requests)
+{
+    size_t offers = 0;
+
+    custom_lock();
+    for (size_t i = 0; i < count; i++) {
+        const custom_request_t *request = (const custom_request_t *) requests[i];
+        offers += OMPI_REQUEST_PML == requests[i]->req_type &&
+                  CUSTOM_FOR_SEND == request->direction && request->send.offered;
+    }
+    const bool has_all = offers == custom.open_offers;
+    custom_unlock();
+    return has_all ? CUSTOM_AWAITS_ALL_OFFERS : CUSTOM_AWAITS_NOTHING;
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool sender_would_stream(const custom_door_t *door, uint64_t token)
+{
+    const uint32_t first = __atomic_load_n(&door->pulse, __ATOMIC_RELAXED);
+
+    for (const int64_t deadline = now_ns() + PATIENCE_NS; now_ns() < deadline;) {
+        const uint64_t awaited = __atomic_load_n(&door->awaited, __ATOMIC_RELAXED);
+        if ((token == awaited || CUSTOM_AWAITS_ALL_OFFERS == awaited) &&
+            first != __atomic_load_n(&door->pulse, __ATOMIC_RELAXED)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_memory(custom_peer_t *peer, void *to, uint64_t from, size_t length)
+{
+    /* One call moves under 2 GiB. */
+    for (size_t done = 0; done < length;) {
+        const struct iovec here = {(char *) to + done, length - done};
+        const struct iovec there = {custom_token_record(from + done), length - done};
+        const ssize_t moved = process_vm_readv(peer->shm.pid, &here, 1, &there, 1, 0);
+        if (moved <= 0) {
+            peer->shm.pid = 0;
+            return false;
+        }
+        done += (size_t) moved;
+    }
+    custom.counters.single_copies++;
+    return true;
+}
+
+bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *to, size_t length)
+{
+    if (peer->proc == ompi_proc_local()) {
+        memcpy(to, custom_token_record(offer->address), length);
+        return true;
+    }
+    if (0 == peer->shm.pid) {
+        return false;
+    }
+    const bool is_better = CUSTOM_ALWAYS == custom.parameters.single_copy ||
+                           0 != custom.open_offers ||
+                           !sender_would_stream(peer->shm.door, offer->token);
+    return is_better && read_memory(peer, to, offer->address, length);
+}

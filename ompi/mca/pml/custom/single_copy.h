@@ -1,0 +1,40 @@
+/* Large messages that the receiver reads straight from a sender on its node.
+ *
+ * The sender offers its address, and the receiver chooses. Streaming through the ring lets two
+ * cores copy at once, which beats the kernel's one copy. But it stands still unless the sender
+ * stays in MPI and has a processor, and it gains nothing if both cores have copying to do anyway.
+ */
+#pragma once
+
+#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/request.h"
+
+/* The address to offer with a send's envelope, or 0. */
+uint64_t custom_single_copy_address(const custom_request_t *request);
+
+/* Bracket the time from an offer to another process until the send has nothing more to copy. */
+static inline void custom_single_copy_note_offer(custom_request_t *request, bool is_made)
+{
+    request->send.offered = is_made;
+    custom.open_offers += is_made;
+}
+
+static inline void custom_single_copy_close_offer(custom_request_t *request)
+{
+    custom.open_offers -= request->send.offered;
+    request->send.offered = false;
+}
+
+enum { CUSTOM_AWAITS_NOTHING, CUSTOM_AWAITS_ALL_OFFERS };
+
+/* Tells receivers which send this process stays in MPI for: its token, or one of the above. */
+static inline void custom_single_copy_promise(uint64_t awaited)
+{
+    __atomic_store_n(&custom_watch.door->awaited, awaited, __ATOMIC_RELAXED);
+}
+
+/* What a wait for all of these requests can promise. */
+uint64_t custom_single_copy_awaited(size_t count, ompi_request_t *const *requests);
+
+/* Takes up an offer if that is the better way. After the kernel has refused once, it never is. */
+bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *to, size_t length);
