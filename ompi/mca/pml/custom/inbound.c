@@ -2,8 +2,8 @@
 
 #include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/outbound.h"
-#include "ompi/mca/pml/custom/tap.h"
 #include "ompi/mca/pml/custom/single_copy.h"
+#include "ompi/mca/pml/custom/tap.h"
 
 custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
 

@@ -153,12 +153,9 @@ static inline void turn(int budget)
                                                               : 1;
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.agent)) {
-        if (custom
-                .tapped) { /* the caller may be waiting for just that; the host's turn serves too */
-            custom.tapped = false;
-        } else {
-            events += reprise_agent_serve();
-        }
+        /* The caller may be waiting for just what a tap took. The host's turn serves too. */
+        events += custom.tapped ? 0 : reprise_agent_serve();
+        custom.tapped = false;
     }
 
     const unsigned idle = note_events(events);

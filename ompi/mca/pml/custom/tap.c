@@ -27,8 +27,6 @@ bool custom_send_now(ompi_communicator_t *comm, int destination, int tag, const 
                               &(custom_buffer_t){(char *) data, length, NULL}, CUSTOM_TINY)) {
         return send_longer(peer, custom_envelope(comm, tag), data, length);
     }
-    if (custom_shm_needs_knock(&peer->shm)) {
-        custom_shm_knock(&peer->shm);
-    }
+    custom_shm_knock_if_needed(&peer->shm);
     return true;
 }
