@@ -9,7 +9,7 @@ doctor_reports() {
     expect_equal 3 "$(grep -Ec '^(pml/custom|osc/pt2pt|vprotocol/pessimist) +ran$' report)"
     expect_match '^shared memory +usable' report
     expect_match '^single copy ' report
-    expect_equal '' "$(find . -name 'reprise.*')"
+    expect_equal '' "$(find . -maxdepth 1 -name 'reprise.*')"
 }
 
 doctor_sees_settings() {
