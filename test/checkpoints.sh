@@ -8,16 +8,24 @@ RANKS=3
 LOG='my log'
 
 # saver 'VERB [OPTION...]' [ARGUMENT...]
+# The ranks write to files, since mpirun cuts one stream's lines with the other's, and may drop the
+# last ones of a job that fails.
 saver() {
-    local words
+    local words status=0
     read -ra words <<<"$1"
-    launch "$TRANSPORT" "$RANKS" reprise "${words[@]}" -d "$LOG" "$BIN/saver" "${@:2}"
+    : >saver.out 2>saver.err
+    launch "$TRANSPORT" "$RANKS" sh -c 'exec "$@" >>saver.out 2>>saver.err' sh \
+        reprise "${words[@]}" -d "$LOG" "$BIN/saver" "${@:2}" || status=$?
+    cat saver.out
+    cat saver.err >&2
+    return "$status"
 }
 
-# lose OUTPUT 'VERB [OPTION...]' ARGUMENT...: a job whose ranks are all killed.
+# lose OUTPUT 'VERB [OPTION...]' ARGUMENT...: a job whose ranks are killed.
 lose() {
     rm -f died-*
-    expect_failure 'signal 9' saver "${@:2}"
+    expect_failure '' saver "${@:2}"
+    expect_equal "$RANKS" "$(echo died-* | wc -w)"
     mv failure "$1"
 }
 
@@ -49,7 +57,7 @@ does_nothing_unlogged() {
     local flags
     read -ra flags < <(PKG_CONFIG_PATH=${COMPONENTS%/*}/pkgconfig pkg-config --cflags --libs reprise)
     "$MPICC" -std=c99 -Wall -Werror "$SOURCE/examples/checkpoints.c" -o example "${flags[@]}"
-    launch shm 2 ./example >output 2>&1
+    launch shm 2 ./example >output
     expect_match '^value [0-9]+ after 1000 steps$' output
     expect_equal 'example output' "$(echo *)"
 
@@ -63,6 +71,7 @@ resumes_again_and_again() {
     lose first record die=27
     expect_kept '[3,2]'
     lose ignored resume early
+    expect_failure 'cannot .*/matches' saver resume torn
     lose second resume die=22
     expect_match 'from checkpoint 3, and repeating' second
     saver resume >third 2>&1
@@ -147,9 +156,7 @@ fails_on_all_ranks_and_goes_on() {
 
 # Snapshots trim all of the log but the tail, and the resumed ranks die in setup, tail and later.
 resumes_a_protected_job() {
-    rm -f died-*
-    expect_failure 'restart' saver 'protect --every 0.02 --max-restarts 0' die=27 slow
-    mv failure first
+    lose first 'protect --every 0.02 --max-restarts 0' die=27 lone slow
     expect_equal true "$(reprise inspect "$LOG" --json | jq '.ranks[0].trimmed')"
     saver 'resume --kill-at 0:2,1:20,2:60,2:finalize' >second 2>&1
     expect_match 'from checkpoint 3, and repeating' second
@@ -174,12 +181,12 @@ survives_losses_at_random_moments() {
     local verb=$1 loss
     for ((loss = 0; loss < ${LOSSES:-2}; loss++)); do
         launch_in_background shm "$RANKS" reprise "$verb" -d "$LOG" "$BIN/saver" steps=999999 \
-            >output 2>&1
-        wait_until grep -Eq '^checkpoint [1-9]|reprise: .*(diverged|cannot)' output
+            >output 2>errors
+        wait_until grep -Eq '^checkpoint [1-9]|reprise: .*(diverged|cannot)' output errors
         sleep "0.$(printf %03d $((RANDOM % 150)))"
         kill_job $!
         wait $! || true
-        expect_no_match 'diverged|unlike|differs|cannot' output
+        expect_no_match 'reprise: .*(diverged|unlike|differs|cannot)' errors
         grep -E '^step [0-9]+ [0-9a-f]{16}$' output >>history || true
         expect_equal '' "$(sort -u history | cut -d ' ' -f 2 | uniq -d)"
         verb=resume

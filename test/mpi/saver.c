@@ -3,6 +3,8 @@
  *
  * Each argument is one of:
  *   die=N      all ranks are killed once step N is printed
+ *   lone       with that, only rank 0 is, and the others wait for the launcher to end them
+ *   torn       the log's wildcard matches cannot be written
  *   early      all ranks are killed before they restore
  *   bottom     checkpoints come at the end of a step, and not at its start
  *   barrier    a barrier follows the restore, which the log does not have after a checkpoint
@@ -13,6 +15,7 @@
  *   slow       each step takes 2 ms more
  */
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -140,7 +143,18 @@ static void die_together(void)
             usleep(1000);
         }
     }
+    while (argument("lone") >= 0 && 0 != world_rank()) {
+        pause();
+    }
     CHECK(0 == raise(SIGKILL));
+}
+
+static void block_match_log(void)
+{
+    char path[PATH_MAX];
+    (void) snprintf(path, sizeof path, "%s/rank-%d/matches",
+                    getenv("OMPI_MCA_vprotocol_pessimist_dir"), world_rank());
+    CHECK(0 == symlink("absent/absent", path));
 }
 
 static void restore(void)
@@ -154,6 +168,9 @@ static void restore(void)
     }
     if (argument("early") >= 0) {
         die_together();
+    }
+    if (argument("torn") >= 0) {
+        block_match_log();
     }
     const int number = reprise_restore();
     if (0 == world_rank()) {

@@ -70,13 +70,18 @@ position_t bookmark_here(int number, uint64_t checkpoint_job, uint64_t flags)
     };
 }
 
+static void store(const position_t *position)
+{
+    const int cause = position_write(pessimist.place.directory, pessimist.place.rank, position);
+    if (0 != cause) {
+        log_write_failed(pessimist.place.directory, cause);
+    }
+}
+
 void bookmark_keep(const position_t *here)
 {
     if (checkpoint_newest(own_series(CHECKPOINT_POSITION)) < here->file.number) {
-        const int cause = position_write(pessimist.place.directory, pessimist.place.rank, here);
-        if (0 != cause) {
-            log_write_failed(pessimist.place.directory, cause);
-        }
+        store(here);
     }
     pessimist.calls.kept_from = here->head.calls;
     matches_writer()->kept_from = here->head.matches;
@@ -165,7 +170,8 @@ static uint64_t judge(const position_t *there, const tail_t *tail)
 {
     const position_t here = bookmark_here(0, 0, 0);
 
-    if (there->head.checkpoint_job != source.memory.job || !tail_is_sound(tail)) {
+    if (there->head.checkpoint_job != source.memory.job ||
+        0 != (there->head.flags & POSITION_LACKS_TAIL) || !tail_is_sound(tail)) {
         return TAIL_INCOMPLETE;
     }
     if (!position_fits(&here, there)) {
@@ -209,6 +215,8 @@ void bookmark_follow_tail(void)
         !tail_copy(&tail, &(tail_t){pessimist.place, here.head}, &error)) {
         reprise_fatal("%s Resume with --no-replay.", error.text);
     }
+    here.head.flags &= ~(uint64_t) POSITION_LACKS_TAIL;
+    store(&here);
     replay_from(&here.head);
     position_close(&there);
     position_close(&here);

@@ -148,18 +148,30 @@ static int choose(void)
     return 0;
 }
 
-/* A resume that was killed before it restored has recorded nothing worth keeping. */
-static bool earlier_is_still_wanted(const char *earlier)
+static bool read_position(const char *directory, int number, position_head_t *head)
 {
     position_t position;
     log_error_t error;
 
-    if (checkpoint_newest(own_series(CHECKPOINT_POSITION)) > 0 ||
-        !position_read(earlier, pessimist.place.rank, source.origin, &position, &error)) {
+    if (!position_read(directory, pessimist.place.rank, number, &position, &error)) {
         return false;
     }
+    *head = position.head;
     position_close(&position);
-    return position.head.checkpoint_job == source.memory.job;
+    return true;
+}
+
+/* A resume that was killed before it had the whole tail has recorded nothing worth keeping. */
+static bool earlier_is_still_wanted(const char *earlier)
+{
+    const int newest = checkpoint_newest(own_series(CHECKPOINT_POSITION));
+    position_head_t head;
+    const bool got_nowhere =
+        0 == newest || (read_position(pessimist.place.directory, newest, &head) &&
+                        0 != (head.flags & POSITION_LACKS_TAIL));
+
+    return got_nowhere && read_position(earlier, source.origin, &head) &&
+           head.checkpoint_job == source.memory.job;
 }
 
 static void make_room(void)

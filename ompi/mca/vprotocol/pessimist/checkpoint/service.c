@@ -283,7 +283,8 @@ static bool agree_on_tail(void)
 
 static void begin_recording_at_origin(void)
 {
-    const position_t here = bookmark_here(source.origin, source.memory.job, POSITION_IS_ORIGIN);
+    const uint64_t flags = POSITION_IS_ORIGIN | (progress.follows_tail ? POSITION_LACKS_TAIL : 0);
+    const position_t here = bookmark_here(source.origin, source.memory.job, flags);
 
     bookmark_keep(&here);
     if (progress.follows_tail) {

@@ -9,6 +9,7 @@ enum { MARK_TAG_CHECKPOINT, MARK_TAG_RESTORE, MARK_TAG_OUTCOME };
 enum {
     POSITION_IS_ORIGIN = 1, /* the recording began by restoring this checkpoint */
     POSITION_HAS_WINDOWS = 2,
+    POSITION_LACKS_TAIL = 4, /* the earlier recording's is still being copied */
 };
 
 typedef struct {
