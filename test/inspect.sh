@@ -47,8 +47,9 @@ draws_one_sided_steps_in_order() {
     expect_count 22 messages wildcard
     sed -En "s/^<path class='(named|one-sided)'.*<title>rank 1,.*: (a|got) .*/\1-\2/p" picture.svg |
         tr '\n' ' ' >worker
-    # The rounds of MPI_Win_free's barrier, at the end, can overtake each other.
-    expect_match '^(named-a named-got one-sided-a one-sided-got )*named-a named-got (one-\S+ )+$' worker
+    # The rounds of MPI_Win_free's barrier can overtake each other, and the last answer too.
+    expect_match '^(named-a named-got one-sided-a one-sided-got )*named-a (one-sided-got )*named-got (one-\S+ )+$' \
+        worker
 }
 
 lists_failures() {

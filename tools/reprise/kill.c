@@ -60,9 +60,7 @@ static bool tell_keeper(const card_t *card, int address_index, const letter_t *l
 
 static int run(char **operands)
 {
-    if (NULL != operands[0]) {
-        usage_error("unexpected '%s'. Name the rank with --rank.", operands[0]);
-    }
+    (void) operands;
     if (NULL == rank_text) {
         usage_error("name the rank to kill with --rank.");
     }
@@ -83,7 +81,6 @@ static int run(char **operands)
 
 const verb_t kill_verb = {
     .name = "kill",
-    .operands = "",
     .summary = "kill one rank of a protected job, to see it come back",
     .description = "Has the keeper of a rank send it SIGKILL. The job must be running under\n"
                    "`reprise protect`, and DIR must be visible from here.\n",

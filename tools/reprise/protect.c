@@ -19,7 +19,7 @@ static void check_seconds(const char *option, const char *text)
 {
     char *end = NULL;
     if (NULL != text && (!(strtod(text, &end) >= 0) || end == text || '\0' != *end)) {
-        usage_error("%s takes a number of seconds, not '%s'.", option, text);
+        usage_error("%s takes a number of seconds, not \"%s\".", option, text);
     }
 }
 
@@ -27,7 +27,7 @@ static void check_size(const char *option, const char *text)
 {
     const char *unit = NULL == text ? "" : text + strspn(text, "0123456789");
     if (unit == text || strlen(unit) > 1 || NULL == strchr("kKmMgG", *unit)) {
-        usage_error("%s takes a size such as 500M or 2G, not '%s'.", option, text);
+        usage_error("%s takes a size such as 500M or 2G, not \"%s\".", option, text);
     }
 }
 

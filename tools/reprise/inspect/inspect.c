@@ -40,9 +40,8 @@ static void write_diagram(const survey_t *survey)
 
     for (int number = 0; number < survey->size; number++) {
         if (survey->ranks[number].is_trimmed) {
-            die("snapshots have trimmed the log of rank %d, so its messages cannot be paired. For "
-                "a "
-                "diagram, use `reprise record`.",
+            die("snapshots have trimmed the log of rank %d, so its messages cannot be paired. "
+                "For a diagram, use `reprise record`.",
                 number);
         }
         if (LOG_OK != survey->ranks[number].error.status) {
