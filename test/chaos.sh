@@ -11,25 +11,15 @@ TIME_LIMIT=300
 transports=(shm tcp hosts)
 kinds=(messages collectives windows all)
 share=$((CHAOS_KILLS / (${#transports[@]} * ${#kinds[@]}) + 1))
-tally=$(mktemp)
-
-kill_share() {
-    local seed=$3 total=0
-    [[ $1 != hosts ]] || make_hosts
-    for (( ; total < share; seed++)); do
-        rm -rf log
-        chaos "$1" "$2" "$seed" 80
-        total=$((total + KILLS))
-        echo "$KILLS" >>"$tally"
-    done
-}
+TALLY=$(mktemp)
+UNEXPECTED=.
 
 first_seed=$CHAOS_SEED
 for transport in "${transports[@]}"; do
     for kind in "${kinds[@]}"; do
-        test_case "$kind over $transport" kill_share "$transport" "$kind" "$first_seed"
+        test_case "$kind over $transport" chaos_until "$transport" "$kind" "$first_seed" 80 "$share"
         first_seed=$((first_seed + 101))
     done
 done
-awk '{ kills += $1 } END { print "chaos: " kills + 0 " kills survived in " NR " jobs" }' "$tally"
-rm "$tally"
+awk '{ kills += $1 } END { print "chaos: " kills + 0 " kills survived in " NR " jobs" }' "$TALLY"
+rm "$TALLY"

@@ -54,7 +54,8 @@ no_process_is_left() {
     [[ -z $(case_processes 'reprise-keeper|reprise-dormant|victim|chaos') ]]
 }
 
-# expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, whose output is in `out`.
+# expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, whose output is in `out` and `err`. What
+# Open MPI says of dead peers depends on the moment, so it counts only if it matches UNEXPECTED.
 expect_one_history() {
     local rank
     for ((rank = 0; rank < $1; rank++)); do
@@ -63,7 +64,24 @@ expect_one_history() {
     done
     # mpirun may cut one rank's line with another's, so this compares the bytes in any order.
     expect_equal "$(cat history-* | fold -w 1 | sort | cksum)" "$(fold -w 1 out | sort | cksum)"
-    expect_equal '' "$(grep -Ev 'restarting from|plm:.*setpgid' err)"
+    expect_equal '' "$(grep -E "${UNEXPECTED:-reprise: }" err | grep -Ev 'restarting from|plm:.*setpgid')"
+}
+
+# ends_as_clean_run RANKS 'OPTION...' PROGRAM...: protected with those options, it prints the same
+# and leaves the same files as under `reprise run`. Only rank 0 may print.
+ends_as_clean_run() {
+    local options
+    read -ra options <<<"$2"
+    if [[ ! -e clean ]]; then
+        mkdir clean
+        (cd clean && launch shm "$1" reprise run "${@:3}" >out)
+    fi
+    rm -rf killed
+    mkdir killed
+    (cd killed && protect shm "$1" "${options[@]}" "${@:3}" >out 2>../err) || fail "$(<err)"
+    diff -r -x log clean killed
+    expect_match 'rank 0: died' err
+    expect_match 'rank 1: died' err
 }
 
 # nap MILLISECONDS: for a random time below that.
@@ -119,5 +137,19 @@ chaos() {
     KILLS=0
     for ((rank = 0; rank < ranks; rank++)); do
         KILLS=$((KILLS + $(failures_of "$rank")))
+    done
+}
+
+# chaos_until TRANSPORT KIND SEED ROUNDS KILLS: chaos with one seed after another, until that many
+# kills have hit. Adds a line with each job's number to the file $TALLY.
+chaos_until() {
+    local seed=$3 total=0
+    [[ $1 != hosts ]] || make_hosts
+    for (( ; total < $5; seed++)); do
+        ((seed < $3 + $5 + 20)) || fail "the kills do not hit"
+        rm -rf log
+        chaos "$1" "$2" "$seed" "$4"
+        total=$((total + KILLS))
+        echo "$KILLS" >>"${TALLY:-tally}"
     done
 }

@@ -1,18 +1,17 @@
 #!/usr/bin/env bash
 # Killed ranks come back, and the outside world sees one run. chaos.sh is the long version.
+# mpirun may put one rank's line before the newline of another's, so no pattern here has a ^.
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=test/lib_recovery.sh
 . "$SOURCE/test/lib_recovery.sh"
 
-short_chaos() {
-    [[ $1 != hosts ]] || make_hosts
-    chaos "$1" all "$2" 30
-    ((KILLS > 0)) || fail "no kill hit a rank"
-}
-test_case "random kills over shm" short_chaos shm 1
-test_case "random kills over tcp" short_chaos tcp 2
-test_case "random kills on two hosts" short_chaos hosts 3
+# Ranks that poll get few turns beside other work.
+TIME_LIMIT=400
+
+test_case "random kills over shm" chaos_until shm all 1 30 1
+test_case "random kills over tcp" chaos_until tcp all 2 30 1
+test_case "random kills on two hosts" chaos_until hosts all 3 30 1
 
 awkward_moments() {
     protect "$1" 4 --kill-at 0:0,0:300,0:200,0:250,1:300,2:300,3:300,2:finalize,3:exit,1:exit \
@@ -28,7 +27,7 @@ on_both "kills at the start, while recovering, together and in MPI_Finalize" awk
 
 flood() {
     protect "$1" 2 --kill-at 1:20000 "$BIN/victim" flood 1000 >out
-    expect_match '^rank 1: 1 restarts' out
+    expect_match 'rank 1: 1 restarts' out
 }
 on_both "new messages do not overtake resent ones" flood
 
@@ -55,7 +54,7 @@ one_run_is_seen() {
     expect_match 'rank 1: died' killed.err
     for stream in {0,1}\ {out,err}; do
         for run in clean killed; do
-            grep "^rank $stream" "$run.${stream#? }" >"$run.lines"
+            grep -Eo "rank $stream ([0-9]+|last)" "$run.${stream#? }" >"$run.lines"
         done
         diff clean.lines killed.lines
     done
@@ -64,6 +63,27 @@ test_case "files and streams come out right from MPI_Init" one_run_is_seen \
     --kill-at 0:100,1:150,0:50,1:finalize,0:exit
 test_case "files and streams come out right from snapshots" one_run_is_seen \
     --every 0.01 --kill-every 60 --kill-at 1:snapshot,0:snapshot,1:exit
+
+parallel_io() {
+    ends_as_clean_run 3 '--strict --kill-at 0:900,1:1100,2:1500,0:2500,1:2600' "$BIN/parallel_io" 24
+    ends_as_clean_run 3 '--strict --every 0.01 --kill-every 700' "$BIN/parallel_io" 24
+}
+test_case "MPI-IO's files come out right" parallel_io
+
+fortran() {
+    "${MPICC/mpicc/mpifort}" "$SOURCE/test/survivors/rod.f90" -o rod "$@"
+    OMP_NUM_THREADS=2 ends_as_clean_run 3 '--strict --kill-at 0:300,1:400,2:500,0:200' "$PWD/rod"
+    OMP_NUM_THREADS=2 ends_as_clean_run 3 '--strict --every 0.001 --kill-at 0:300,1:400,0:500' "$PWD/rod"
+}
+test_case "a Fortran program's files come out right" fortran
+
+openmp() {
+    OMP_WAIT_POLICY=passive fortran -fopenmp
+    expect_equal 1 "$(grep -c 'takes no snapshots while .* threads' err)"
+    OMP_NUM_THREADS=2 expect_failure 'after the other ranks had left' \
+        protect shm 2 --kill-at 1:exit ./rod
+}
+test_case "an OpenMP program restarts from MPI_Init" openmp
 
 # Starts a job that runs until finish_job.
 start_job() {
@@ -114,9 +134,10 @@ kill_verb() {
     kill -9 "$snapshot"
     wait_until has_other_snapshot 2 "$snapshot"
     kill -USR1 "$(keeper_of 1)"
+    wait_until test -e signalled
     finish_job
-    expect_match '^rank 1: 0 restarts, .* 1 signals' out
-    expect_match '^rank 2: 1 restarts, 2 snapshots, 0 signals' out
+    expect_match 'rank 1: 0 restarts, .* 1 signals' out
+    expect_match 'rank 2: 1 restarts, 2 snapshots, 0 signals' out
     expect_failure 'cannot read' reprise kill -d log --rank 2
 }
 test_case "reprise kill needs the secret, signals pass, and a lost snapshot is replaced" kill_verb
@@ -159,6 +180,13 @@ repeated_crash() {
 }
 test_case "a crash that repeats ends the job with the way to gdb" repeated_crash
 
+passing_crash() {
+    protect shm 2 "$BIN/victim" stumble 50 2>err
+    expect_match 'rank 1: died of signal 6' err
+    expect_equal "$(seq 0 49)" "$(grep -Eo 'took step [0-9]+' err | cut -d ' ' -f 3)"
+}
+test_case "the report of a crash that does not repeat hides no later line" passing_crash
+
 does_not_repeat_itself() {
     expect_failure 'rank 1: .*diverge' protect shm 2 --kill-at 1:50 "$BIN/victim" wayward 100
     protect shm 2 --force --kill-at 1:50 "$BIN/victim" fickle 100 2>err
@@ -169,7 +197,7 @@ test_case "a program that does not repeat itself is reported" does_not_repeat_it
 threads() {
     protect shm 2 --log-limit 1M --kill-at 1:600 "$BIN/victim" threads 400 >out 2>err
     expect_equal 1 "$(grep -c 'takes no snapshots while .* threads' err)"
-    expect_match '^rank 1: 1 restarts' out
+    expect_match 'rank 1: 1 restarts' out
 
     protect shm 2 --force --log-limit 1M --kill-at 1:600 "$BIN/victim" blas 400 >out 2>err
     expect_no_match 'no snapshots' err
@@ -181,7 +209,7 @@ test_case "threads that a fork would lose stop snapshots, and a threaded BLAS do
 
 logs_are_trimmed() {
     protect shm 2 --log-limit 4M --kill-at 1:5000 "$BIN/victim" plain 3000 >out
-    expect_match '^rank 1: 1 restarts' out
+    expect_match 'rank 1: 1 restarts' out
     # Each rank has sent 94 MiB.
     (($(du -sm log | cut -f 1) < 40))
 }

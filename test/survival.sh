@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Debian's own binaries of real programs, with ranks killed: `make check-survival`.
+# Debian's own binaries of real programs, and some in C++ and Python, with ranks killed:
+# `make check-survival`.
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=test/lib_recovery.sh
@@ -58,6 +59,23 @@ coarrays() {
     done
 }
 
+# survives PROGRAM...
+survives() {
+    ends_as_clean_run 3 '--kill-at 0:200,1:250,2:300,0:100,1:exit' "$@"
+    ends_as_clean_run 3 '--every 0.001 --kill-at 0:200,1:250,2:300,0:350,1:400' "$@"
+}
+
+streams() {
+    "${MPICC/mpicc/mpicxx}" -std=c++17 "$SOURCE/test/survivors/streams.cpp" -o streams
+    survives "$PWD/streams"
+}
+
+numpy() {
+    OPENBLAS_NUM_THREADS=2 survives /usr/bin/python3 "$SOURCE/test/survivors/power.py"
+}
+
+test_case "C++ streams come out right" streams
+test_case "mpi4py with NumPy comes out right" numpy
 on_both "LAMMPS, killed twice, prints and dumps the same" lammps
 on_both "hpcc verifies its results" hpc_challenge
 on_both "coarray programs pass" coarrays

@@ -1,6 +1,7 @@
 /* outside STEPS: uses files and the standard streams in the usual ways. What it leaves behind is
  * the same in every run, so a run with failures can be compared with one without. */
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -58,6 +59,13 @@ static void make_and_remove(int step)
     }
 }
 
+static void replace_through_temporary(int step)
+{
+    char name[] = "temporary-XXXXXX";
+    const int fd = mkstemp(name);
+    CHECK(dprintf(fd, "%d\n", step) > 0 && 0 == close(fd) && 0 == rename(name, "renamed"));
+}
+
 static FILE *rotate(FILE *file, int step)
 {
     char name[32];
@@ -66,14 +74,32 @@ static FILE *rotate(FILE *file, int step)
     return must_open("rotating", "a");
 }
 
+static void read_back_own_part(long step)
+{
+    const off_t place = world_rank() * sizeof step;
+    const int writing = open("../shared-parts", O_WRONLY);
+    const int reading = open("../shared-parts", O_RDONLY);
+    long found = -1;
+
+    CHECK(pwrite(writing, &step, sizeof step, place) == sizeof step);
+    CHECK(pread(reading, &found, sizeof found, place) == sizeof found && step == found);
+    CHECK(0 == close(writing) && 0 == close(reading));
+}
+
+/* It holds a lock meanwhile, as HDF5 does, which no snapshot may keep. */
 static void write_in_turn(int step)
 {
+    const int locked = open("input", O_RDONLY);
+
+    CHECK(0 == flock(locked, LOCK_EX | LOCK_NB));
     for (int turn = 0; turn < world_size(); turn++) {
         if (turn == world_rank()) {
             write_line("../shared", 0 == step + turn ? "w" : "a", 100L * step + turn);
+            write_line("../shared-anew", 0 == turn ? "w" : "a", 1L << (step + turn) % 40);
         }
         MPI_Barrier(MPI_COMM_WORLD);
     }
+    CHECK(0 == close(locked));
 }
 
 int main(int argc, char **argv)
@@ -84,6 +110,14 @@ int main(int argc, char **argv)
     const int rank = world_rank();
     (void) snprintf(home, sizeof home, "rank-%d", rank);
     CHECK(2 == argc && 0 == mkdir(home, 0700) && 0 == chdir(home));
+
+    /* Until a second rank has opened a file, the first would roll it back; hence twice. */
+    for (int round = 0; round < 2; round++) {
+        CHECK(0 == fclose(must_open("../shared", "a")));
+        CHECK(0 == fclose(must_open("../shared-anew", "a")));
+        CHECK(0 == fclose(must_open("../shared-parts", "a")));
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
 
     const int steps = (int) strtol(argv[1], NULL, 10);
     for (int step = 0; step < steps; step++) {
@@ -110,6 +144,8 @@ int main(int argc, char **argv)
         count_in_place(in_place, step);
         count_in_place(fileno(scratch), step);
         make_and_remove(step);
+        replace_through_temporary(step);
+        read_back_own_part(step);
         (void) printf("rank %d out %d\n", rank, step);
         (void) fprintf(stderr, "rank %d err %d\n", rank, step);
         write_in_turn(step);

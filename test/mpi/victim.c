@@ -1,5 +1,6 @@
 /* victim HOW STEPS: passes a token round a ring, and misbehaves on rank 1 as HOW says. With 0 steps
- * it goes on until the file `stop` exists. */
+ * it goes on until the file `stop` exists. SIGUSR1 makes the file `signalled`. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -55,12 +56,16 @@ static void count_signal(int signal)
 {
     (void) signal;
     signals_caught++;
+    (void) close(creat("signalled", 0600));
 }
 
 static void make_trouble(void)
 {
     if (is("crash")) {
         (void) raise(SIGSEGV);
+    } else if (is("stumble") && 0 == counter("vprotocol_pessimist_restarts")) {
+        (void) fputs("something is\nwrong\n", stderr);
+        abort();
     } else if (is("abort")) {
         MPI_Abort(MPI_COMM_WORLD, 7);
     } else if (is("exit")) {
@@ -131,7 +136,12 @@ int main(int argc, char **argv)
         if (TROUBLE_STEP == step && 1 == world_rank()) {
             make_trouble();
         }
-        (is("flood") ? flood : pass_token)(step);
+        if (is("stumble") && 1 == world_rank()) {
+            (void) fprintf(stderr, "took step %d\n", step);
+        }
+        if (0 != steps) {
+            (is("flood") ? flood : pass_token)(step);
+        }
     }
     (void) printf("rank %d: %llu restarts, %llu snapshots, %d signals\n", world_rank(),
                   counter("vprotocol_pessimist_restarts"), counter("vprotocol_pessimist_snapshots"),

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/tree.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/faults.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/journal.h"
@@ -38,6 +39,7 @@ static void output_is_shown_once_whatever_the_restarts(void **unused)
             text[i] = "\nabcdef"[random_below(&draws, 7)];
         }
         for (size_t at = 0; at < LENGTH;) {
+            tally.may_end_in_crash = 0 == trial % 2;
             const size_t length = 1 + random_below(&draws, LENGTH - at) % 40;
             const size_t repeated = tally_count_repeated(&tally, text + at, length);
             shown_end = mempcpy(shown_end, text + at + repeated, length - repeated);
@@ -68,6 +70,18 @@ static void a_line_of_another_length_shifts_nothing(void **unused)
     assert_int_equal(13, tally_count_repeated(&tally, "took 10 s\nhalf\n", 15));
 }
 
+static void the_report_of_a_crash_hides_nothing(void **unused)
+{
+    tally_t tally = {0};
+
+    (void) unused;
+    assert_int_equal(0, tally_count_repeated(&tally, "step 1\nsignal 11\nbacktrace\n", 27));
+    tally.worker = tally.snapshot;
+    tally.may_end_in_crash = true;
+    assert_int_equal(7, tally_count_repeated(&tally, "step 1\nstep 2\n", 14));
+    assert_int_equal(0, tally_count_repeated(&tally, "step 3\n", 7));
+}
+
 static void put(const char *path, const char *mode, const char *text)
 {
     FILE *file = fopen(path, mode);
@@ -94,13 +108,14 @@ static void the_journal_rolls_back_again_and_again(void **unused)
     (void) unused;
     put("grown", "w", "old");
     put("spared", "w", "old");
-    assert_true(journal_reset(&journal) && journal_add(&journal, "grown", false));
+    assert_true(journal_reset(&journal) && journal_add(&journal, "grown", JOURNAL_SIZE));
     for (int incarnation = 0; incarnation < 3; incarnation++) {
         journal_t later = journal;
         put("grown", "a", " and new");
-        assert_true(journal_add(&later, "grown", true) && 0 == unlink("grown"));
-        assert_true(journal_add(&later, "made", true) && 0 == mkdir("made", 0700));
-        assert_true(journal_add(&later, "made/file", true) && journal_add(&later, "spared", true));
+        assert_true(journal_add(&later, "grown", JOURNAL_CONTENT) && 0 == unlink("grown"));
+        assert_true(journal_add(&later, "made", JOURNAL_CONTENT) && 0 == mkdir("made", 0700));
+        assert_true(journal_add(&later, "made/file", JOURNAL_CONTENT) &&
+                    journal_add(&later, "spared", JOURNAL_CONTENT));
         put("made/file", "w", "new");
         put("spared", "w", "new");
 
@@ -109,6 +124,35 @@ static void the_journal_rolls_back_again_and_again(void **unused)
         expect_content("spared", "new");
         assert_int_not_equal(0, access("made", F_OK));
     }
+}
+
+static int64_t find(journal_t *journal, uint64_t call, uint64_t subject, int64_t live)
+{
+    journal_finding_t finding = {call, subject, live};
+    assert_true(journal_recall(journal, &finding) || journal_note_finding(journal, &finding));
+    return finding.value;
+}
+
+static void findings_are_recalled_at_their_own_calls(void **unused)
+{
+    journal_t snapshot = {.directory = "findings"};
+
+    (void) unused;
+    assert_true(journal_reset(&snapshot));
+    journal_t journal = snapshot;
+    assert_int_equal(10, find(&journal, 1, 'a', 10));
+    assert_int_equal(20, find(&journal, 1, 'a', 20));
+    assert_int_equal(30, find(&journal, 2, 'a', 30));
+
+    journal = snapshot;
+    assert_int_equal(-1, find(&journal, 1, 'b', -1));
+    assert_int_equal(10, find(&journal, 1, 'a', -1));
+    assert_int_equal(30, find(&journal, 2, 'a', -1));
+    assert_int_equal(40, find(&journal, 2, 'a', 40));
+
+    journal = snapshot;
+    assert_int_equal(30, find(&journal, 2, 'a', -1));
+    assert_int_equal(40, find(&journal, 2, 'a', -1));
 }
 
 static void faults_follow_the_list_and_then_the_seed(void **unused)
@@ -154,7 +198,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(output_is_shown_once_whatever_the_restarts),
         cmocka_unit_test(a_line_of_another_length_shifts_nothing),
+        cmocka_unit_test(the_report_of_a_crash_hides_nothing),
         cmocka_unit_test(the_journal_rolls_back_again_and_again),
+        cmocka_unit_test(findings_are_recalled_at_their_own_calls),
         cmocka_unit_test(faults_follow_the_list_and_then_the_seed),
         cmocka_unit_test(records_of_failures_are_read_back),
     };
@@ -165,7 +211,7 @@ int main(void)
     }
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);
     if (0 == chdir("..")) {
-        journal_remove_tree(scratch);
+        (void) reprise_remove_tree(scratch);
     }
     return failed;
 }

@@ -1,6 +1,7 @@
 #include "ompi/mca/vprotocol/pessimist/escapes.h"
 
 #include "ompi/mca/vprotocol/pessimist/completion.h"
+#include "ompi/mca/vprotocol/pessimist/file_pointer.h"
 
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/mca/osc/base/base.h"
@@ -116,6 +117,7 @@ static const struct {
     {"PMPI_Request_get_status", (reprise_function_t *) completion_get_status},
     {"ompi_proc_pack", (reprise_function_t *) members_pack},
     {"ompi_proc_unpack", (reprise_function_t *) members_unpack},
+    {"mca_sharedfp_base_file_select", (reprise_function_t *) file_pointer_select},
     {"PMPI_File_read_shared", refuse_shared_file_pointer},
     {"PMPI_File_write_shared", refuse_shared_file_pointer},
     {"PMPI_File_iread_shared", refuse_shared_file_pointer},

@@ -9,7 +9,9 @@
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/descriptors.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/faults.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/file_calls.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/keeper.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/mute.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/process.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/undo.h"
@@ -80,13 +82,16 @@ static void restart(void)
     rank.recovering = true;
     rank.restarted_at = rank.page->event;
     rank.page->calls = rank.calls;
+    if (!worker_is_repeating()) {
+        mute_end();
+    }
     peers_leave_all();
     rollback_restart();
     if (!rank.page->released) {
         peers_rejoin_all();
     }
-    rank.page->attention =
-        true; /* the last worker may have died between the flag and the letters */
+    /* The last worker may have died between clearing the flag and reading its letters. */
+    rank.page->attention = true;
     plan_next_fault();
     worker_tell(worker_family.rank, LETTER_RUNNING, process_now());
 }
@@ -109,7 +114,6 @@ static snapshot_result_t take_snapshot(bool needed)
 static void catch_up(uint64_t event)
 {
     rank.recovering = false;
-    undo_catch_up();
     rank.page->events_replayed += event - rank.restarted_at;
     update_counters();
     worker_tell(worker_family.rank, LETTER_CAUGHT_UP, event);
@@ -124,8 +128,8 @@ static void attend(uint64_t event)
     if (!rank.recovering && rank.page->snapshot_wanted && SNAPSHOT_TAKEN == take_snapshot(true)) {
         trim_after_snapshot();
     }
-    if (rank.recovering && rank.calls >= rank.page->most_calls) {
-        undo_catch_up();
+    if (rank.recovering && !worker_is_repeating()) {
+        mute_end();
         if (!rollback_is_replaying()) {
             catch_up(event);
         }
@@ -254,6 +258,7 @@ void recovery_start(const char *directory)
     card_t *cards = host_gather_cards();
     split_off_keeper(absolute, cards);
     undo_open(absolute, worker_family.rank, XXH64(cards[0].countersign, CARD_SECRET_SIZE, 0));
+    file_calls_open();
     free(cards);
     free(absolute);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ompi/mca/vprotocol/pessimist/recovery/core/descriptors.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/file_calls.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/process.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/undo.h"
@@ -47,7 +48,7 @@ static void await_order(family_order_t order)
 static void lie_dormant(int to_worker)
 {
     process_disguise("reprise-dormant");
-    descriptors_drop_connections();
+    descriptors_let_go();
     worker_tell(worker_family.rank, LETTER_SNAPSHOT_READY, getpid());
     await_order(FAMILY_COMMITTED);
     /* This fails only if the worker has died meanwhile. */
@@ -112,10 +113,12 @@ snapshot_result_t snapshot_take(bool needed, bool then_die)
     rollback_prepare_fork();
     const obstacle_t obstacle = find_obstacle();
     if (OBSTACLE_NONE == obstacle) {
+        file_calls_ignore(true);
         undo_begin_snapshot();
         descriptors_save_files();
         result = fork_snapshot(then_die);
         undo_end_snapshot(SNAPSHOT_NOT_TAKEN != result);
+        file_calls_ignore(false);
     } else if (needed) {
         explain_once(obstacle);
     }

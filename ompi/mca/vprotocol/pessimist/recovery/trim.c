@@ -23,12 +23,6 @@ static struct {
     uint64_t alarm; /* the size at which to ask for snapshots */
 } trim;
 
-static void want_snapshot(void)
-{
-    worker_family.page->snapshot_wanted = true;
-    worker_family.page->attention = true;
-}
-
 static void measure(int peer)
 {
     ledger_t *ledger = &trim.ledgers[peer];
@@ -66,7 +60,7 @@ void trim_note_growth(int peer)
         return;
     }
     set_alarm();
-    want_snapshot();
+    family_want_snapshot(worker_family.page);
     for (int rank = 0; rank < worker_family.size; rank++) {
         if (rank != worker_family.rank &&
             rollback_sent_count(rank) > trim.ledgers[rank].held_by_peer) {
@@ -102,7 +96,7 @@ void trim_receive(const letter_t *letter)
 
     if (LETTER_SNAPSHOT_WANTED == letter->kind) {
         ledger->awaits_answer = true;
-        want_snapshot();
+        family_want_snapshot(worker_family.page);
     } else {
         ledger->held_by_peer = letter->value;
         trim_log(letter->from);

@@ -55,6 +55,11 @@ void barrier_set_finished(bool finished)
     report_change();
 }
 
+bool barrier_is_finished(void)
+{
+    return barrier.finished;
+}
+
 void barrier_receive(const letter_t *letter)
 {
     if (LETTER_SUBTREE_STATE == letter->kind) {

@@ -7,8 +7,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/recovery/core/mute.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/undo.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/writers.h"
+
+#define LINK_PATH "/proc/self/fd/%d"
 
 typedef struct {
     int fd;
@@ -58,12 +62,6 @@ static bool list_has(const descriptors_t *list, const descriptor_t *wanted, int 
     return false;
 }
 
-static void replace(int fd, int replacement)
-{
-    const bool closes_on_exec = 0 != (fcntl(fd, F_GETFD) & FD_CLOEXEC);
-    (void) dup3(replacement, fd, closes_on_exec ? O_CLOEXEC : 0);
-}
-
 static int socket_option(int fd, int option)
 {
     int value = 0;
@@ -83,7 +81,7 @@ void descriptors_spare_sockets(void)
     spared_sockets = list_of_type(S_IFSOCK);
 }
 
-void descriptors_drop_connections(void)
+static void drop_connections(void)
 {
     const descriptors_t sockets = list_of_type(S_IFSOCK);
 
@@ -92,12 +90,52 @@ void descriptors_drop_connections(void)
         int ends[2];
         if (is_connection(one->fd) && !list_has(&spared_sockets, one, -1)) {
             system_must(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), "make a socket");
-            replace(one->fd, ends[0]);
+            system_replace_descriptor(one->fd, ends[0]);
             (void) close(ends[0]);
             (void) close(ends[1]);
         }
     }
     free(sockets.items);
+}
+
+static void reopen(const descriptor_t *file, const char *path)
+{
+    const int reopened = open(path, file->flags & ~O_NOFOLLOW);
+    system_replace_descriptor(file->fd, reopened);
+    (void) close(reopened);
+}
+
+static bool holds_lock(int fd)
+{
+    char text[512] = "";
+    char *path = system_format("/proc/self/fdinfo/%d", fd);
+    const int information = open(path, O_RDONLY | O_CLOEXEC);
+
+    (void) !read(information, text, sizeof text - 1);
+    (void) close(information);
+    free(path);
+    return NULL != strstr(text, "\nlock:");
+}
+
+/* Such a lock as HDF5 takes lasts until every process has closed the descriptor. */
+static void drop_locks(void)
+{
+    const descriptors_t files = list_of_type(S_IFREG);
+
+    for (size_t i = 0; i < files.count; i++) {
+        if (holds_lock(files.items[i].fd)) {
+            char *link = system_format(LINK_PATH, files.items[i].fd);
+            reopen(&files.items[i], link);
+            free(link);
+        }
+    }
+    free(files.items);
+}
+
+void descriptors_let_go(void)
+{
+    drop_connections();
+    drop_locks();
 }
 
 void descriptors_spare_pipes(void)
@@ -119,26 +157,41 @@ bool descriptors_lead_to_child(void)
     return found;
 }
 
-/* A path that opens the file. Returns NULL for shared memory, which is not the program's data. */
+/* Returns NULL for shared memory too, which is not the program's data. */
+static char *target_of(int fd)
+{
+    char link[32];
+    char target[PATH_MAX] = "";
+
+    (void) snprintf(link, sizeof link, LINK_PATH, fd);
+    const bool is_data = readlink(link, target, sizeof target - 1) > 0 &&
+                         !system_starts_with(target, "/memfd:") && undo_covers(target);
+    return is_data ? reprise_must_have(strdup(target)) : NULL;
+}
+
+char *descriptors_name_of(int fd)
+{
+    struct stat status;
+    const bool is_named = 0 == fstat(fd, &status) && S_ISREG(status.st_mode) && status.st_nlink > 0;
+    return is_named ? target_of(fd) : NULL;
+}
+
+/* A path that opens the file, or NULL. */
 static char *path_of(const descriptor_t *file)
 {
-    char target[PATH_MAX] = "";
-    char *link = system_format("/proc/self/fd/%d", file->fd);
+    char *target = target_of(file->fd);
 
-    if (readlink(link, target, sizeof target - 1) < 0 || system_starts_with(target, "/memfd:") ||
-        !undo_covers(target)) {
-        free(link);
-        return NULL;
+    if (NULL == target || file->status.st_nlink > 0) {
+        return target;
     }
-    if (0 == file->status.st_nlink) {
-        return link;
-    }
-    free(link);
-    return reprise_must_have(strdup(target));
+    free(target);
+    return system_format(LINK_PATH, file->fd);
 }
 
 void descriptors_save_files(void)
 {
+    static bool is_past_first;
+
     for (size_t i = 0; i < saved_files.count; i++) {
         free(saved_files.items[i].path);
     }
@@ -156,7 +209,12 @@ void descriptors_save_files(void)
             const bool rereads = O_RDWR == access && 0 == (file->flags & O_APPEND);
             undo_keep(file->path, rereads ? CHANGE_OVERWRITE : CHANGE_APPEND);
         }
+        /* Nobody saw it opened. */
+        if (NULL != file->path && O_RDWR == access && !is_past_first) {
+            writers_note_reading_back(file->path);
+        }
     }
+    is_past_first = true;
 }
 
 void descriptors_restore_files(void)
@@ -170,13 +228,11 @@ void descriptors_restore_files(void)
         }
         /* A file that was renamed or removed has come back as a copy. */
         if (0 == stat(file->path, &named) && !system_is_same_file(&named, &file->status)) {
-            const int reopened = open(file->path, file->flags);
-            replace(file->fd, reopened);
-            (void) close(reopened);
+            reopen(file, file->path);
         }
         (void) lseek(file->fd, file->offset, SEEK_SET);
-        if (0 != (file->flags & O_APPEND)) {
-            undo_mute_if_shared(file->fd, file->path);
+        if (0 != (file->flags & O_APPEND) && writers_are_several(file->path)) {
+            mute_descriptor(file->fd);
         }
     }
 }

@@ -33,6 +33,12 @@ typedef struct {
     atomic_bool finalized;           /* the keeper is to take leave of the launcher */
 } family_page_t;
 
+static inline void family_want_snapshot(family_page_t *page)
+{
+    page->snapshot_wanted = true;
+    page->attention = true;
+}
+
 typedef struct {
     int rank, size;
     pid_t keeper;

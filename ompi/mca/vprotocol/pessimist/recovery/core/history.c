@@ -1,5 +1,6 @@
 #include "ompi/mca/vprotocol/pessimist/recovery/core/history.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
@@ -9,10 +10,13 @@
 static struct {
     const family_t *family;
     const char *directory;
+    char *replay_command;
     uint64_t started;
     uint64_t snapshot_event;
     failure_t *failures; /* the one at index I ended incarnation I */
     size_t count;
+    int crash_signal;
+    uint64_t crash_call;
 } history;
 
 void history_save(void)
@@ -26,10 +30,24 @@ void history_save(void)
     }
 }
 
+static char *describe_replay(void)
+{
+    char *command = NULL;
+    size_t length = 0;
+    FILE *line = reprise_must_have(open_memstream(&command, &length));
+
+    (void) fputs(" reprise replay -d", line);
+    process_quote(line, history.directory);
+    (void) fprintf(line, " --rank %d gdb --args", history.family->rank);
+    process_quote_command(line);
+    return reprise_must_have(0 == fclose(line) ? command : NULL);
+}
+
 void history_open(const family_t *family, const char *directory)
 {
     history.family = family;
     history.directory = directory;
+    history.replay_command = describe_replay();
     history.started = process_now();
 }
 
@@ -69,6 +87,47 @@ void history_note_failure(int signal)
         .restart_us = FAILURE_UNKNOWN,
         .recover_us = FAILURE_UNKNOWN,
     };
+}
+
+int history_last_signal(void)
+{
+    return (int) history.failures[history.count - 1].signal;
+}
+
+/* SIGKILL comes from outside, so it says nothing about the place where it lands. */
+bool history_repeats_crash(int signal)
+{
+    const uint64_t call = history.family->page->calls;
+
+    if (SIGKILL == signal) {
+        return false;
+    }
+    const bool same = signal == history.crash_signal && call == history.crash_call;
+    history.crash_signal = signal;
+    history.crash_call = call;
+    return same;
+}
+
+void history_announce_restart(void)
+{
+    const int signal = history_last_signal();
+    reprise_warn("died of signal %d (%s) at event %" PRIu64 "; restarting from event %" PRIu64 ".",
+                 signal, strsignal(signal), history.failures[history.count - 1].event,
+                 history.snapshot_event);
+}
+
+void history_explain_loss(const char *reason)
+{
+    const int signal = history_last_signal();
+
+    history_save();
+    reprise_warn("died of signal %d (%s) at event %" PRIu64 ", %s. %s\n   %s", signal,
+                 strsignal(signal), history.failures[history.count - 1].event, reason,
+                 history.family->page->trimmed
+                     ? "Snapshots have trimmed the log, so run the job under `reprise record`, and "
+                       "then debug this rank with"
+                     : "Debug it with",
+                 history.replay_command);
 }
 
 void history_receive(const letter_t *letter)

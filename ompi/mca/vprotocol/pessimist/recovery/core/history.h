@@ -1,13 +1,20 @@
-/* The keeper's account of its rank's failures, which it keeps up to date on disk. */
+/* The keeper's account of its rank's failures, on disk and to the user. */
 #pragma once
 
 #include "ompi/mca/vprotocol/pessimist/recovery/core/family.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
 
+/* While the process still has the program's command line. */
 void history_open(const family_t *family, const char *directory);
 
 void history_note_snapshot(void);
 void history_note_failure(int signal);
+
+/* These are about the failure that was noted last. */
+int history_last_signal(void);
+bool history_repeats_crash(int signal);
+void history_announce_restart(void);
+void history_explain_loss(const char *reason);
 
 /* Apart from noting a failure, so that a slow disk does not delay the restart. */
 void history_save(void);

@@ -13,8 +13,8 @@ static struct {
     int read_end;  /* -1 if stdin needs no relay */
     int write_end; /* -1 once the worker has been given the end of the input */
     bool exhausted;
-    struct evbuffer *kept; /* since the snapshot */
-    size_t fed;            /* of `kept` */
+    struct evbuffer *fed; /* since the snapshot */
+    struct evbuffer *unfed;
     struct event *readable, *writable;
 } input = {.read_end = -1};
 
@@ -44,20 +44,18 @@ void input_redirect(void)
 static bool feed_piece(void)
 {
     char piece[PIPE_BUF];
-    struct evbuffer_ptr place;
+    const ssize_t length = evbuffer_copyout(input.unfed, piece, sizeof piece);
 
-    (void) evbuffer_ptr_set(input.kept, &place, input.fed, EVBUFFER_PTR_SET);
-    const ssize_t length = evbuffer_copyout_from(input.kept, &place, piece, sizeof piece);
     if (length <= 0 || write(input.write_end, piece, length) != length) {
         return false;
     }
-    input.fed += length;
+    (void) evbuffer_remove_buffer(input.unfed, input.fed, length);
     return true;
 }
 
 static void feed(void)
 {
-    while (input.fed < evbuffer_get_length(input.kept)) {
+    while (evbuffer_get_length(input.unfed) > 0) {
         if (!feed_piece()) {
             (void) event_add(input.writable, NULL);
             return;
@@ -76,7 +74,7 @@ static void on_ready(int fd, short what, void *unused)
 {
     (void) unused;
     if (0 != (what & EV_READ)) {
-        const int length = evbuffer_read(input.kept, fd, -1);
+        const int length = evbuffer_read(input.unfed, fd, -1);
         input.exhausted = 0 == length || (length < 0 && EAGAIN != errno && EINTR != errno);
     }
     feed();
@@ -92,7 +90,8 @@ static void start_feeding(struct event_base *base)
 void input_relay(struct event_base *base)
 {
     if (input.read_end >= 0) {
-        input.kept = reprise_must_have(evbuffer_new());
+        input.fed = reprise_must_have(evbuffer_new());
+        input.unfed = reprise_must_have(evbuffer_new());
         input.readable = reprise_must_have(event_new(base, STDIN_FILENO, EV_READ, on_ready, NULL));
         start_feeding(base);
     }
@@ -108,9 +107,7 @@ static size_t unread(void)
 void input_mark_snapshot(void)
 {
     if (input.read_end >= 0) {
-        const size_t consumed = input.fed - unread();
-        (void) evbuffer_drain(input.kept, consumed);
-        input.fed -= consumed;
+        (void) evbuffer_drain(input.fed, evbuffer_get_length(input.fed) - unread());
     }
 }
 
@@ -123,7 +120,7 @@ void input_roll_back(void)
     }
     while (unread() > 0 && read(input.read_end, piece, sizeof piece) > 0) {
     }
-    input.fed = 0;
+    (void) evbuffer_prepend_buffer(input.unfed, input.fed);
     event_free(input.writable);
     if (input.write_end < 0) {
         /* Linux lets a pipe that has ended gain a new writer. */

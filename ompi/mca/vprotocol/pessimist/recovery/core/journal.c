@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,6 +9,8 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "ompi/mca/common/reprise/tree.h"
 
 typedef enum { WAS_ABSENT, WAS_DIRECTORY, HAD_SIZE, HAD_CONTENT } state_t;
 
@@ -24,7 +25,7 @@ typedef struct {
     char text[PATH_MAX];
 } name_t;
 
-enum { COPY_STEP = 1 << 30, OPEN_DIRECTORIES = 8 };
+enum { COPY_STEP = 1 << 30 };
 
 static name_t name_of(const journal_t *journal, uint64_t index, const char *suffix)
 {
@@ -63,32 +64,20 @@ static bool copy_file(const char *from, const char *to, mode_t mode)
     return finish(source, target >= 0 && finish(target, copy_bytes(source, target)));
 }
 
-static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void) status, (void) type, (void) place;
-    (void) remove(path);
-    return 0;
-}
-
-void journal_remove_tree(const char *directory)
-{
-    (void) nftw(directory, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
-}
-
 bool journal_reset(journal_t *journal)
 {
-    journal_remove_tree(journal->directory);
-    journal->count = 0;
+    (void) reprise_remove_tree(journal->directory);
+    journal->count = journal->findings_passed = 0;
     return 0 == mkdir(journal->directory, 0700);
 }
 
-bool journal_add(journal_t *journal, const char *path, bool whole)
+bool journal_add(journal_t *journal, const char *path, journal_depth_t depth)
 {
     entry_t entry = {.state = WAS_ABSENT};
     struct stat status;
 
-    if (0 == stat(path, &status)) {
-        const state_t of_file = whole ? HAD_CONTENT : HAD_SIZE;
+    if (JOURNAL_ABSENCE != depth && 0 == stat(path, &status)) {
+        const state_t of_file = JOURNAL_CONTENT == depth ? HAD_CONTENT : HAD_SIZE;
         entry.state = S_ISDIR(status.st_mode) ? WAS_DIRECTORY : of_file;
         entry.mode = status.st_mode & ALLPERMS;
         entry.size = status.st_size;
@@ -144,4 +133,49 @@ bool journal_roll_back(const journal_t *journal, bool (*spare)(const char *path)
         }
     }
     return true;
+}
+
+static int open_findings(const journal_t *journal, int flags)
+{
+    name_t name;
+    (void) snprintf(name.text, sizeof name.text, "%s/findings", journal->directory);
+    return open(name.text, flags | O_CLOEXEC, 0600);
+}
+
+/* Findings are in the order of their calls, so one more or less does not shift the later ones. */
+bool journal_recall(journal_t *journal, journal_finding_t *finding)
+{
+    const int fd = open_findings(journal, O_RDONLY);
+    journal_finding_t noted;
+
+    for (uint64_t index = journal->findings_passed;
+         pread(fd, &noted, sizeof noted, index * sizeof noted) == sizeof noted &&
+         noted.call <= finding->call;
+         index++) {
+        const bool is_match = noted.call == finding->call && noted.subject == finding->subject;
+        if (is_match || noted.call < finding->call) {
+            journal->findings_passed = index + 1;
+        }
+        if (is_match) {
+            *finding = noted;
+            return finish(fd, true);
+        }
+    }
+    return finish(fd, false);
+}
+
+bool journal_note_finding(journal_t *journal, const journal_finding_t *finding)
+{
+    const int fd = open_findings(journal, O_WRONLY | O_CREAT);
+    const off_t place = journal->findings_passed * sizeof *finding;
+
+    if (fd < 0) {
+        return false;
+    }
+    /* An earlier incarnation got further without it, and its findings must stay. */
+    if (lseek(fd, 0, SEEK_END) >= place + (off_t) sizeof *finding) {
+        return finish(fd, true);
+    }
+    journal->findings_passed++;
+    return finish(fd, pwrite(fd, finding, sizeof *finding, place) == sizeof *finding);
 }

@@ -35,7 +35,7 @@ static bool merged;
 static const char *host_name;
 
 enum { TAG_OURS, TAG_OPAL, TAG_BACKTRACE, TAG_BTL, TAG_COUNT };
-static char tags[TAG_COUNT][TAG_SIZE] = {"reprise: "};
+static char tags[TAG_COUNT][TAG_SIZE] = {"reprise: rank "};
 
 static void open_pipe(stream_t *stream)
 {
@@ -187,9 +187,10 @@ void output_mark_snapshot(void)
     }
 }
 
-void output_roll_back(void)
+void output_roll_back(bool has_crashed)
 {
     output_drain();
+    err->tally.may_end_in_crash |= has_crashed;
     for (stream_t *stream = out; stream <= err; stream++) {
         stream->tally.worker = stream->tally.snapshot;
         stream->text = TEXT_PROGRAM;

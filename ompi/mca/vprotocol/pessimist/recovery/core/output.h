@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdbool.h>
 
 /* Before the first fork; then in the worker; and in the keeper. Open MPI starts its own
  * messages with `host` and `process_name`. */
@@ -14,4 +15,4 @@ void output_note_worker(pid_t worker);
 /* The rest are for the keeper, while the worker waits or is dead. */
 void output_drain(void);
 void output_mark_snapshot(void);
-void output_roll_back(void);
+void output_roll_back(bool has_crashed);

@@ -3,11 +3,13 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "ompi/mca/common/reprise/report.h"
 
@@ -35,6 +37,12 @@ __attribute__((format(printf, 1, 2))) static inline char *system_format(const ch
 static inline bool system_is_same_file(const struct stat *one, const struct stat *other)
 {
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+static inline void system_replace_descriptor(int fd, int replacement)
+{
+    const bool closes_on_exec = 0 != (fcntl(fd, F_GETFD) & FD_CLOEXEC);
+    (void) dup3(replacement, fd, closes_on_exec ? O_CLOEXEC : 0);
 }
 
 /* Calls `handler` whenever `fd` can be read. */

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { TALLY_LINES = 256, TALLY_COLUMNS = 48 };
+
 typedef struct {
     uint64_t line, column;
 } tally_place_t;
@@ -15,6 +17,11 @@ typedef struct {
     tally_place_t shown;    /* how far the user has read */
     tally_place_t worker;   /* how far this incarnation has written */
     tally_place_t snapshot; /* where the next one will start */
+
+    /* A crash leaves a report that no replay prints. Then the first line that begins otherwise than
+     * the one that was shown is new, and so is all after it. */
+    bool may_end_in_crash;
+    char beginnings[TALLY_LINES][TALLY_COLUMNS]; /* of the last lines shown */
 } tally_t;
 
 /* Takes the worker's next bytes, and returns how many at their start have been shown before. */

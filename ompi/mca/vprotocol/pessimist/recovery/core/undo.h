@@ -1,6 +1,5 @@
-/* Rolls the rank's files back with it. Before a file first changes after a snapshot, its state goes
- * into a journal. A file that several ranks write cannot be rolled back for one of them; there a
- * replay leaves out the changes that are not safe to repeat. */
+/* Rolls the rank's own files back with it. Before a file first changes after a snapshot, its state
+ * goes into a journal. Paths are absolute. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,21 +7,26 @@
 
 #include "ompi/mca/vprotocol/pessimist/recovery/core/file_hooks.h"
 
+typedef enum { FINDING_EXISTENCE, FINDING_SIZE } finding_t;
+
 /* `job` is the same for all ranks, and tells this job's notes from any left in `directory`. */
 void undo_open(const char *directory, int rank, uint64_t job);
 
-/* Whether changes to the file with this absolute path are rolled back. */
+/* Whether changes to the file are rolled back. */
 bool undo_covers(const char *path);
+
+void undo_keep(const char *path, change_t change);
+bool undo_has_kept(const char *path);
+
+/* If an earlier incarnation looked at the file at this point, gives what it found. Otherwise notes
+ * `value` for later ones, and returns false. */
+bool undo_recall(const char *path, finding_t finding, int64_t *value);
 
 /* Brackets a snapshot; the files that are open go into its journal through undo_keep. */
 void undo_begin_snapshot(void);
-void undo_keep(const char *path, change_t change);
 void undo_end_snapshot(bool committed);
 
-/* Brackets the first part of a restart, until the rank is as far as it had been. */
 void undo_roll_back(void);
-void undo_mute_if_shared(int fd, const char *path);
-void undo_catch_up(void);
 
 /* For the keeper, at the end. */
 void undo_remove_journals(const char *directory, int rank);

@@ -6,6 +6,12 @@
 
 extern family_t worker_family;
 
+/* Whether a dead incarnation has been where the program is, and on to a later call. */
+static inline bool worker_is_repeating(void)
+{
+    return worker_family.page->calls < worker_family.page->most_calls;
+}
+
 /* Signs the letter and hands it to the keeper. */
 void worker_send(letter_t *letter);
 

@@ -39,9 +39,9 @@ void writers_add_self(const char *path)
     free(note);
 }
 
-void writers_add_all(const char *path)
+static void add_note(const char *path, const char *topic)
 {
-    char *note = note_about(path, "several");
+    char *note = note_about(path, topic);
     if (0 != symlink(writers.rank, note) && EEXIST != errno) {
         reprise_fatal("cannot write %s: %s. Make room there, or choose another directory with -d.",
                       note, strerror(errno));
@@ -49,11 +49,36 @@ void writers_add_all(const char *path)
     free(note);
 }
 
-bool writers_are_several(const char *path)
+static bool has_note(const char *path, const char *topic)
 {
     struct stat status;
-    char *note = note_about(path, "several");
+    char *note = note_about(path, topic);
     const bool noted = 0 == lstat(note, &status);
     free(note);
     return noted;
+}
+
+void writers_add_all(const char *path)
+{
+    add_note(path, "several");
+}
+
+bool writers_are_any(const char *path)
+{
+    return has_note(path, "first");
+}
+
+bool writers_are_several(const char *path)
+{
+    return has_note(path, "several");
+}
+
+void writers_note_reading_back(const char *path)
+{
+    add_note(path, writers.rank);
+}
+
+bool writers_self_reads(const char *path)
+{
+    return has_note(path, writers.rank);
 }
