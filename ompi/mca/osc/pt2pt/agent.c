@@ -8,6 +8,8 @@
 enum {
     /* So that an idle poll costs the same with a thousand windows as with a few. */
     WATCHES_PER_POLL = 8,
+    /* Among many windows, so many that were in use lately are looked at in every poll. */
+    RECENT_INBOXES = 4,
     /* So that origins that never pause cannot keep a target from its own work. */
     STEPS_IN_A_ROW = 64,
 };
@@ -22,7 +24,8 @@ static struct {
 } watches;
 
 /* These choose among the steps that are ready, which a logger records anyway. */
-static uint32_t next_place, latest_step, steps_in_a_row;
+static uint32_t next_place, steps_in_a_row;
+static uint32_t recent_steps[RECENT_INBOXES]; /* the latest first */
 
 static void grow_watches(void)
 {
@@ -72,8 +75,26 @@ static bool find_ready(uint64_t *step)
             return true;
         }
     }
-    *step = latest_step;
-    return many && has_finished(latest_step);
+    for (size_t i = 0; many && i < RECENT_INBOXES; i++) {
+        if (has_finished(recent_steps[i])) {
+            *step = recent_steps[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_recent(uint32_t step)
+{
+    uint32_t moved = step;
+    for (size_t i = 0; i < RECENT_INBOXES; i++) {
+        const uint32_t displaced = recent_steps[i];
+        recent_steps[i] = moved;
+        if (displaced == step) {
+            return;
+        }
+        moved = displaced;
+    }
 }
 
 /* Fails while this thread or another is inside the agent. */
@@ -125,7 +146,9 @@ static void take_step(uint64_t step)
     if (has_finished(step)) {
         opal_atomic_rmb(); /* pairs with the PML's completing of the request */
         pt2pt_watch_t *watch = watches.by_step[step];
-        latest_step = watch->request->req_persistent ? step : latest_step;
+        if (watch->request->req_persistent) {
+            note_recent(step);
+        }
         watch->finished(watch);
     }
     pt2pt_agent_unlock();
