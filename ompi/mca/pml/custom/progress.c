@@ -190,6 +190,9 @@ void custom_bulk_wait_turn(void)
 
 void custom_poll_for_agent(void)
 {
+    if (custom.lending) { /* the agent is the caller, and whatever ran now could not wait */
+        return;
+    }
     if (custom_btl_traffic.in_use && 0 == bump(&pace.calls) % CALLS_PER_BTL_TURN) {
         opal_progress();
     }
