@@ -19,7 +19,7 @@ works_from() {
     mkdir home
     if ((EUID == 0)); then
         chmod a+x ..
-        chown nobody home
+        chown nobody home ../tmp
         user=(setpriv --reuid nobody --regid nogroup --clear-groups "${user[@]}")
     fi
     "${user[@]}" reprise doctor
@@ -40,14 +40,13 @@ from_clone() {
     works_from "$PWD/.local"
 }
 
+# from_deb SUITE
 from_deb() {
-    command -v dh >/dev/null || fail "debhelper is missing: run ./quickstart deps deb"
     unpack
-    (cd source && dpkg-buildpackage --build=binary --no-sign)
-    dpkg-deb --extract reprise_*.deb root
-    works_from "$PWD/root/usr"
+    "$SOURCE/test/in-root" "$1" "$PWD/root" source test/try-deb
 }
 
 test_case "from the tarball" from_tarball
 test_case "from a clone" from_clone
-test_case "from the .deb" from_deb
+test_case "from the .deb on Debian 12" from_deb bookworm
+test_case "from the .deb on Debian 13" from_deb trixie
