@@ -1,5 +1,7 @@
 #include "ompi/mca/pml/custom/core/courier.h"
 
+#include "ompi/mca/common/reprise/bypass.h"
+
 enum { COPIES_PER_TRIAL = 61, GREATEST_LEAD = 2, LINES_PER_WARMING = 4 };
 
 #if defined(__x86_64__)
@@ -28,21 +30,6 @@ static void copy_ordinary(char *to, const char *from, size_t size)
     custom_copy(to + lines, from + lines, size - lines);
 }
 
-static void copy_bypassing(char *to, const char *from, size_t size)
-{
-    const size_t lines = size - size % CUSTOM_CACHE_LINE;
-    for (size_t i = 0; i < lines; i += CUSTOM_CACHE_LINE) {
-#pragma GCC unroll 4
-        for (size_t part = 0; part < CUSTOM_CACHE_LINE / sizeof(__m128i); part++) {
-            _mm_stream_si128((__m128i *) (to + i) + part,
-                             _mm_loadu_si128((const __m128i *) (from + i) + part));
-        }
-    }
-    custom_copy(to + lines, from + lines, size - lines);
-    /* These stores are not ordered by the release in custom_ring_publish without this. */
-    _mm_sfence();
-}
-
 /* In cycles for each KiB. */
 static uint64_t cost_of(void (*copy)(char *, const char *, size_t), void *to, const void *from,
                         size_t size)
@@ -62,12 +49,12 @@ void custom_courier_write(custom_courier_t *courier, void *to, const void *from,
         courier->trial_cost = cost_of(copy_ordinary, to, from, size);
     } else if (COPIES_PER_TRIAL - 1 == phase) {
         /* Bypassing must win clearly, since it also sends the reader to memory. */
-        const bool won = 4 * courier->trial_cost > 5 * cost_of(copy_bypassing, to, from, size);
+        const bool won = 4 * courier->trial_cost > 5 * cost_of(reprise_copy_bypassing, to, from, size);
         if (won ? courier->lead < GREATEST_LEAD : courier->lead > -GREATEST_LEAD) {
             courier->lead += won ? 1 : -1;
         }
     } else if (courier->lead > 0) {
-        copy_bypassing(to, from, size);
+        reprise_copy_bypassing(to, from, size);
     } else {
         copy_ordinary(to, from, size);
     }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ompi/mca/common/reprise/bypass.h"
 #include "ompi/mca/vprotocol/pessimist/core/payload_hash.h"
 
 enum { DATA_ALIGNMENT = 64 };
@@ -30,15 +31,11 @@ void message_writer_finish(message_writer_t *writer)
 {
     if (NULL != writer->data.bytes) {
         char *path = data_path(writer);
-        recycler_finish(writer->segments.recycler, path, &writer->data, writer->data_used);
+        writer->segments.finished_size += recycler_finish(writer->segments.recycler, path, &writer->data, writer->data_used);
         free(path);
         writer->data_last_used = writer->data_used;
-        writer->finished_size += writer->data_used;
     }
-    if (NULL != writer->segments.file.bytes) {
-        segment_writer_finish(&writer->segments);
-        writer->finished_size += writer->segments.last_used;
-    }
+    segment_writer_finish(&writer->segments);
 }
 
 static size_t open_size(const message_writer_t *writer)
@@ -48,13 +45,13 @@ static size_t open_size(const message_writer_t *writer)
 
 uint64_t message_writer_size(const message_writer_t *writer)
 {
-    return writer->finished_size + open_size(writer);
+    return writer->segments.finished_size + open_size(writer);
 }
 
 void message_writer_measure(message_writer_t *writer)
 {
     const uint64_t size = log_stream_size(&writer->segments.stream);
-    writer->finished_size = size > open_size(writer) ? size - open_size(writer) : 0;
+    writer->segments.finished_size = size > open_size(writer) ? size - open_size(writer) : 0;
 }
 
 void message_writer_move(message_writer_t *writer, uint64_t count)
@@ -101,7 +98,9 @@ static message_reference_t store_long_payload(message_writer_t *writer,
     }
 
     const size_t offset = next_data_offset(writer);
-    if (writer->data.is_resident || message->length < SHORTEST_WRITTEN) {
+    if (writer->data.is_resident) {
+        reprise_copy_bypassing((char *) writer->data.bytes + offset, message->data, message->length);
+    } else if (message->length < SHORTEST_WRITTEN) {
         memcpy(writer->data.bytes + offset, message->data, message->length);
     } else {
         char *path = data_path(writer);

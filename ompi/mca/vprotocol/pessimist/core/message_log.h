@@ -56,7 +56,6 @@ typedef struct {
     log_mapping_t data;
     size_t data_used;
     size_t data_last_used;
-    uint64_t finished_size; /* of the files before the open segment */
 } message_writer_t;
 
 /* Touches no file before the first message. */

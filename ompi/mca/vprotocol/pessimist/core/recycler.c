@@ -12,6 +12,20 @@
 
 /* Direct I/O takes whole blocks. */
 enum { BLOCK = 4096 };
+enum { MOST_UNUSED = 256 << 10 };
+
+static size_t whole_blocks(size_t size)
+{
+    return (size + BLOCK - 1) / BLOCK * BLOCK;
+}
+
+/* Freeing disk space may wait for the disk, behind our copies, so a little is not worth it. */
+static size_t finish_in_place(const char *path, log_mapping_t *mapping, size_t used)
+{
+    const size_t kept = mapping->size - used > MOST_UNUSED ? used : mapping->size;
+    log_file_finish(path, mapping, kept);
+    return kept;
+}
 
 static char *slot_name(const recycler_t *recycler, size_t index)
 {
@@ -20,7 +34,7 @@ static char *slot_name(const recycler_t *recycler, size_t index)
 
 static bool write_copy(const recycler_slot_t *slot)
 {
-    const size_t size = (slot->used + BLOCK - 1) / BLOCK * BLOCK;
+    const size_t size = whole_blocks(slot->used);
     return (ssize_t) size == pwrite(slot->copy, slot->pages.bytes, size, 0);
 }
 
@@ -82,7 +96,7 @@ static void collect(recycler_t *recycler, size_t index)
     if (!is_swapped) {
         /* A file that has been trimmed meanwhile is no fault of the file system's. */
         recycler->is_unable |= is_copied ? ENOENT != errno : !recycler->is_stopping;
-        log_file_finish(slot->path, &slot->pages, slot->used);
+        finish_in_place(slot->path, &slot->pages, slot->used);
     }
     if (is_swapped && !log_file_has_readers(name)) {
         slot->state = SLOT_SPARE;
@@ -202,14 +216,18 @@ static bool enqueue(recycler_t *recycler, const char *path, log_mapping_t pages,
     return true;
 }
 
-void recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used)
+size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used)
 {
+    if (NULL == recycler) {
+        log_file_finish(path, mapping, used);
+        return used;
+    }
     if (is_recyclable(recycler, mapping->size) && !recycler->is_unable &&
         enqueue(recycler, path, *mapping, used)) {
         *mapping = (log_mapping_t){0};
-    } else {
-        log_file_finish(path, mapping, used);
+        return whole_blocks(used);
     }
+    return finish_in_place(path, mapping, used);
 }
 
 void recycler_pause(recycler_t *recycler)

@@ -50,10 +50,10 @@ typedef struct {
 } recycler_t;
 
 /* As log_file_create and log_file_finish, which is all they do if `recycler` is NULL. A new file
- * holds old bytes after its head. */
+ * may hold old bytes after its head, and a finished one after `used`; its size is returned. */
 log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void *head,
                               size_t head_size, size_t size);
-void recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used);
+size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used);
 
 /* Ends the thread until it is needed again, so that the process can be forked. */
 void recycler_pause(recycler_t *recycler);

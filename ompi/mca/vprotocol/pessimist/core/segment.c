@@ -148,7 +148,7 @@ void segment_writer_finish(segment_writer_t *writer)
     if (NULL != writer->file.bytes) {
         char *path = log_stream_path(&writer->stream, writer->first, "");
         writer->last_used = (size_t) (writer->at - writer->file.bytes);
-        recycler_finish(writer->recycler, path, &writer->file, writer->last_used);
+        writer->finished_size += recycler_finish(writer->recycler, path, &writer->file, writer->last_used);
         free(path);
     }
     writer->at = writer->end = NULL;

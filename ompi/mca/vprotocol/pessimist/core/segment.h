@@ -55,6 +55,7 @@ typedef struct {
     uint64_t first;
     size_t last_used; /* a busy stream gets ever larger segments, and a quiet one stays small */
     size_t largest;
+    uint64_t finished_size; /* of the files before the open one, and their companions */
     recycler_t *recycler; /* or NULL */
     log_stream_t stream;
 } segment_writer_t;
