@@ -154,22 +154,21 @@ static void what_a_reader_holds_stays_in_place(void **state)
 static void a_file_may_be_trimmed_while_it_is_copied(void **state)
 {
     (void) state;
-    write_rounds(2);
+    write_rounds(4);
     const bool was_unable = recycler.is_unable;
     message_writer_finish(&writer);
     append_next();
-    log_stream_drop(&writer.segments.stream, writer.count);
+    segment_writer_drop(&writer.segments, writer.count);
     write_rounds(2);
     assert_int_equal(writer.count, read_from(0));
     assert_int_equal(was_unable, recycler.is_unable);
 
-    /* Copies are padded to whole blocks. */
     recycler_pause(&recycler);
     message_writer_measure(&writer);
     write_rounds(2);
     recycler_pause(&recycler);
     const uint64_t size = log_stream_size(&writer.segments.stream);
-    assert_in_range(message_writer_size(&writer), size - 65536, size);
+    assert_int_equal(size, message_writer_size(&writer));
 }
 
 static void a_successor_goes_on_after_a_kill(void **state)

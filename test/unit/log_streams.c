@@ -248,7 +248,7 @@ static void a_prefix_can_be_dropped(void **state)
 {
     (void) state;
     write_messages(2000);
-    log_stream_drop(&messages.segments.stream, 1500);
+    segment_writer_drop(&messages.segments, 1500);
 
     message_reader_t reader;
     message_reader_open(&reader, &place, RECEIVER, 0);

@@ -58,7 +58,7 @@ void rollback_trim_sent(int peer, uint64_t below)
         if (NULL != outbox->resender) {
             segment_reader_release(&outbox->resender->segments, below);
         }
-        log_stream_drop(&outbox->writer.segments.stream, below);
+        segment_writer_drop(&outbox->writer.segments, below);
         message_writer_measure(&outbox->writer);
     }
 }

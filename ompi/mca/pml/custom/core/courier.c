@@ -49,7 +49,8 @@ void custom_courier_write(custom_courier_t *courier, void *to, const void *from,
         courier->trial_cost = cost_of(copy_ordinary, to, from, size);
     } else if (COPIES_PER_TRIAL - 1 == phase) {
         /* Bypassing must win clearly, since it also sends the reader to memory. */
-        const bool won = 4 * courier->trial_cost > 5 * cost_of(reprise_copy_bypassing, to, from, size);
+        const bool won =
+            4 * courier->trial_cost > 5 * cost_of(reprise_copy_bypassing, to, from, size);
         if (won ? courier->lead < GREATEST_LEAD : courier->lead > -GREATEST_LEAD) {
             courier->lead += won ? 1 : -1;
         }

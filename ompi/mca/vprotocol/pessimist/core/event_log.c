@@ -169,7 +169,7 @@ void event_writer_drop_all(event_writer_t *writer)
 {
     if (writer->count > 0) {
         start_segment(writer);
-        log_stream_drop(&writer->segments.stream, writer->kept_from);
+        segment_writer_drop(&writer->segments, writer->kept_from);
     }
 }
 

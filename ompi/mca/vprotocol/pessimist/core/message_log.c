@@ -31,7 +31,8 @@ void message_writer_finish(message_writer_t *writer)
 {
     if (NULL != writer->data.bytes) {
         char *path = data_path(writer);
-        writer->segments.finished_size += recycler_finish(writer->segments.recycler, path, &writer->data, writer->data_used);
+        writer->segments.finished_size +=
+            recycler_finish(writer->segments.recycler, path, &writer->data, writer->data_used);
         free(path);
         writer->data_last_used = writer->data_used;
     }
@@ -99,7 +100,8 @@ static message_reference_t store_long_payload(message_writer_t *writer,
 
     const size_t offset = next_data_offset(writer);
     if (writer->data.is_resident) {
-        reprise_copy_bypassing((char *) writer->data.bytes + offset, message->data, message->length);
+        reprise_copy_bypassing((char *) writer->data.bytes + offset, message->data,
+                               message->length);
     } else if (message->length < SHORTEST_WRITTEN) {
         memcpy(writer->data.bytes + offset, message->data, message->length);
     } else {

@@ -44,7 +44,18 @@ static bool claim(recycler_slot_t *slot, recycler_state_t state)
     return atomic_compare_exchange_strong(&slot->state, &expected, state);
 }
 
-static void *copy_queued_files(void *argument)
+static bool free_one_deleted(recycler_t *recycler)
+{
+    if (recycler->freed_count == recycler->deleted_count) {
+        return false;
+    }
+    log_file_unmap(&recycler->deleted[recycler->freed_count % RECYCLER_MOST_DELETED]);
+    recycler->freed_count++;
+    return true;
+}
+
+/* It is woken once for each file. */
+static void *work(void *argument)
 {
     recycler_t *recycler = argument;
 
@@ -55,22 +66,25 @@ static void *copy_queued_files(void *argument)
                 slot->state = write_copy(slot) ? SLOT_COPIED : SLOT_UNCOPIED;
             }
         }
+        (void) free_one_deleted(recycler);
     }
     return NULL;
 }
 
-static bool start_thread(recycler_t *recycler)
+static bool ensure_thread(recycler_t *recycler)
 {
     sigset_t all;
     sigset_t program_mask;
 
+    if (recycler->has_thread) {
+        return true;
+    }
     recycler->is_stopping = false;
     (void) sem_init(&recycler->work, 0, 0);
     /* The program's signals must not come to it. */
     (void) sigfillset(&all);
     (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
-    recycler->has_thread =
-        0 == pthread_create(&recycler->thread, NULL, copy_queued_files, recycler);
+    recycler->has_thread = 0 == pthread_create(&recycler->thread, NULL, work, recycler);
     (void) pthread_sigmask(SIG_SETMASK, &program_mask, NULL);
     return recycler->has_thread;
 }
@@ -203,7 +217,7 @@ static bool enqueue(recycler_t *recycler, const char *path, log_mapping_t pages,
         return false;
     }
     recycler_slot_t *slot = &recycler->slots[index];
-    slot->copy = recycler->has_thread || start_thread(recycler) ? open_copy(recycler, index) : -1;
+    slot->copy = ensure_thread(recycler) ? open_copy(recycler, index) : -1;
     if (slot->copy < 0) {
         recycler->is_unable = true;
         return false;
@@ -230,6 +244,21 @@ size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *ma
     return finish_in_place(path, mapping, used);
 }
 
+void recycler_delete(recycler_t *recycler, const char *path)
+{
+    log_mapping_t file = {0};
+    log_error_t error;
+    const bool is_kept = NULL != recycler && recycler->reused > 0 &&
+                         recycler->deleted_count - recycler->freed_count < RECYCLER_MOST_DELETED &&
+                         ensure_thread(recycler) && log_file_map(path, &file, &error);
+    (void) unlink(path);
+    if (is_kept) {
+        recycler->deleted[recycler->deleted_count % RECYCLER_MOST_DELETED] = file;
+        recycler->deleted_count++;
+        (void) sem_post(&recycler->work);
+    }
+}
+
 void recycler_pause(recycler_t *recycler)
 {
     if (!recycler->has_thread) {
@@ -243,6 +272,8 @@ void recycler_pause(recycler_t *recycler)
     (void) pthread_join(recycler->thread, NULL);
     (void) sem_destroy(&recycler->work);
     recycler->has_thread = false;
+    while (free_one_deleted(recycler)) {
+    }
     collect_all(recycler);
 }
 

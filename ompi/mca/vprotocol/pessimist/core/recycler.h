@@ -18,7 +18,7 @@
 /* Files whose size is a power of two within these bounds are recycled. */
 enum { RECYCLER_SMALLEST = 4 << 20, RECYCLER_LARGEST = 32 << 20 };
 
-enum { RECYCLER_SLOTS = 32, RECYCLER_MOST_BYTES = 128 << 20 };
+enum { RECYCLER_SLOTS = 32, RECYCLER_MOST_BYTES = 128 << 20, RECYCLER_MOST_DELETED = 1024 };
 
 typedef enum {
     SLOT_EMPTY,
@@ -47,6 +47,10 @@ typedef struct {
     sem_t work;
     uint64_t reused; /* files so far */
     recycler_slot_t slots[RECYCLER_SLOTS];
+
+    /* A ring of files that are deleted, and that only these mappings keep from being freed. */
+    atomic_size_t deleted_count, freed_count;
+    log_mapping_t deleted[RECYCLER_MOST_DELETED];
 } recycler_t;
 
 /* As log_file_create and log_file_finish, which is all they do if `recycler` is NULL. A new file
@@ -54,6 +58,9 @@ typedef struct {
 log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void *head,
                               size_t head_size, size_t size);
 size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used);
+
+/* Unlinks a file. Once the log is busy, the thread frees its space, which may wait for the disk. */
+void recycler_delete(recycler_t *recycler, const char *path);
 
 /* Ends the thread until it is needed again, so that the process can be forked. */
 void recycler_pause(recycler_t *recycler);

@@ -62,21 +62,21 @@ static bool find_segments(const log_stream_t *stream, segment_t **segments, size
     return NULL != grown;
 }
 
-static void delete_file(const log_stream_t *stream, uint64_t first, const char *suffix)
+static void delete_file(const segment_writer_t *writer, uint64_t first, const char *suffix)
 {
-    char *path = log_stream_path(stream, first, suffix);
-    (void) unlink(path);
+    char *path = log_stream_path(&writer->stream, first, suffix);
+    recycler_delete(writer->recycler, path);
     free(path);
 }
 
-void log_stream_drop(const log_stream_t *stream, uint64_t number)
+void segment_writer_drop(const segment_writer_t *writer, uint64_t number)
 {
     segment_t *segments = NULL;
     size_t count = 0;
-    (void) find_segments(stream, &segments, &count);
+    (void) find_segments(&writer->stream, &segments, &count);
     for (size_t i = 0; i + 1 < count && segments[i + 1].first <= number; i++) {
-        delete_file(stream, segments[i].first, SEGMENT_DATA_SUFFIX);
-        delete_file(stream, segments[i].first, "");
+        delete_file(writer, segments[i].first, SEGMENT_DATA_SUFFIX);
+        delete_file(writer, segments[i].first, "");
     }
     free(segments);
 }
@@ -148,7 +148,8 @@ void segment_writer_finish(segment_writer_t *writer)
     if (NULL != writer->file.bytes) {
         char *path = log_stream_path(&writer->stream, writer->first, "");
         writer->last_used = (size_t) (writer->at - writer->file.bytes);
-        writer->finished_size += recycler_finish(writer->recycler, path, &writer->file, writer->last_used);
+        writer->finished_size +=
+            recycler_finish(writer->recycler, path, &writer->file, writer->last_used);
         free(path);
     }
     writer->at = writer->end = NULL;

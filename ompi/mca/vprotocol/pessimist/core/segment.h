@@ -37,9 +37,6 @@ log_stream_t log_stream(const log_place_t *place, log_content_t content, int pee
 /* The path of the segment that starts with item `first`, plus `suffix`. The caller frees it. */
 char *log_stream_path(const log_stream_t *stream, uint64_t first, const char *suffix);
 
-/* Deletes the segments that hold only items below `number`. The last one always stays. */
-void log_stream_drop(const log_stream_t *stream, uint64_t number);
-
 /* The size of all its files together. */
 uint64_t log_stream_size(const log_stream_t *stream);
 
@@ -56,7 +53,7 @@ typedef struct {
     size_t last_used; /* a busy stream gets ever larger segments, and a quiet one stays small */
     size_t largest;
     uint64_t finished_size; /* of the files before the open one, and their companions */
-    recycler_t *recycler; /* or NULL */
+    recycler_t *recycler;   /* or NULL */
     log_stream_t stream;
 } segment_writer_t;
 
@@ -68,6 +65,9 @@ size_t segment_writer_next_size(const segment_writer_t *writer, size_t last_used
 /* Finishes the open segment, if any, and opens the next. */
 void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t base);
 void segment_writer_finish(segment_writer_t *writer);
+
+/* Deletes the segments that hold only items below `number`. The last one always stays. */
+void segment_writer_drop(const segment_writer_t *writer, uint64_t number);
 
 /* Lets go of the open segment without touching it, because another process has written to it. */
 void segment_writer_abandon(segment_writer_t *writer);
