@@ -155,16 +155,31 @@ static void settle_for_finalize(void)
     }
 }
 
+static void forget(size_t index)
+{
+    free(comm_entries[index].world_ranks - 1);
+    comm_entries[index] = (comm_entry_t){0};
+}
+
 void comms_remove(ompi_communicator_t *comm)
 {
     const size_t index = reprise_comm_index(comm);
     if (index < comms.capacity && comm == comm_entries[index].comm) {
         comms.held -= is_held(comm);
-        free(comm_entries[index].world_ranks - 1);
-        comm_entries[index] = (comm_entry_t){0};
+        forget(index);
     }
     if (&ompi_mpi_comm_self.comm == comm) {
         settle_for_finalize();
+    }
+}
+
+void comms_forget_all(void)
+{
+    comms.held = 0;
+    for (size_t index = 0; index < comms.capacity; index++) {
+        if (NULL != comm_entries[index].comm) {
+            forget(index);
+        }
     }
 }
 

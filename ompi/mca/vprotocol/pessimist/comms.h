@@ -40,6 +40,9 @@ void comms_add(ompi_communicator_t *comm);
 void comms_remove(ompi_communicator_t *comm);
 uint64_t comms_context_of(ompi_communicator_t *comm);
 
+/* Once MPI has ended, so that a later session releases none that was left over. */
+void comms_forget_all(void);
+
 /* Whether progress is at work on a communicator's id. */
 bool comms_are_under_construction(void);
 

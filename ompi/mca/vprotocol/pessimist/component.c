@@ -179,6 +179,8 @@ static int enable(bool is_enabled)
     if (NULL == pessimist.place.directory) {
         open_log();
         brackets_install();
+    } else {
+        ending_note_running();
     }
     logger.recoverable = pessimist_protects();
     reprise_parts.logger = &logger;
@@ -199,11 +201,40 @@ static int component_register(void)
     return parameters_register(component);
 }
 
+/* As it finalizes, pml/v replaces its own close function for good, and a later session would then
+ * run without it. So we put the function back. */
+static struct {
+    mca_base_component_t *component;
+    mca_base_close_component_1_0_0_fn_t close;
+} pml_v;
+
+static void remember_pml_v(void)
+{
+    mca_base_component_list_item_t *item = NULL;
+    OPAL_LIST_FOREACH (item, &ompi_pml_base_framework.framework_components,
+                       mca_base_component_list_item_t) {
+        if (0 == strcmp(item->cli_component->mca_component_name, "v")) {
+            pml_v.component = (mca_base_component_t *) item->cli_component;
+            pml_v.close = pml_v.component->mca_close_component;
+        }
+    }
+}
+
+static int component_close(void)
+{
+    if (NULL != pml_v.component) {
+        pml_v.component->mca_close_component = pml_v.close;
+        pml_v.component = NULL;
+    }
+    return OMPI_SUCCESS;
+}
+
 static int component_open(void)
 {
     /* pml/v selects us only after the other frameworks have opened and the modex is over. */
     if (NULL != mca_vprotocol_base_include_list &&
         0 == strcmp(mca_vprotocol_base_include_list, "pessimist")) {
+        remember_pml_v();
         escapes_steer();
         if (pessimist_protects()) {
             recovery_publish();
@@ -227,6 +258,7 @@ static int component_finalize(void)
     escapes_reopen();
     ompi_request_functions = pessimist.host_requests;
     reprise_parts.logger = NULL;
+    comms_forget_all();
     event_writer_finish(&pessimist.calls);
     matches_finish();
     outboxes_finish();
@@ -238,7 +270,7 @@ mca_vprotocol_base_component_t mca_vprotocol_pessimist_component = {
     .pmlm_version = {MCA_VPROTOCOL_BASE_VERSION_2_0_0, .mca_component_name = "pessimist",
                      MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                            OMPI_RELEASE_VERSION),
-                     .mca_open_component = component_open,
+                     .mca_open_component = component_open, .mca_close_component = component_close,
                      .mca_register_component_params = component_register},
     .pmlm_init = component_init,
     .pmlm_finalize = component_finalize,

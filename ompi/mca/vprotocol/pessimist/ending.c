@@ -1,5 +1,6 @@
 #include "ompi/mca/vprotocol/pessimist/ending.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -35,7 +36,9 @@ static void note_exit(int status, void *unused)
 static void note_signal(int signal, siginfo_t *information, void *context)
 {
     (void) context;
+    const int cause = errno;
     note(LOG_ENDED_SIGNALLED, signal);
+    errno = cause;
     (void) sigaction(signal, &ending.earlier[signal], NULL);
 
     /* A faulting instruction runs again, and the next handler then sees the true address. */
@@ -59,11 +62,13 @@ void ending_watch(void)
     (void) on_exit(note_exit, NULL);
 
     static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM, SIGINT};
-    const struct sigaction action = {.sa_sigaction = note_signal,
-                                     .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         struct sigaction *earlier = &ending.earlier[signals[i]];
         if (0 == sigaction(signals[i], NULL, earlier) && SIG_IGN != earlier->sa_handler) {
+            /* A system call is interrupted only if the earlier handler would have that. */
+            const struct sigaction action = {.sa_sigaction = note_signal,
+                                             .sa_flags = SA_SIGINFO | SA_ONSTACK |
+                                                         (earlier->sa_flags & SA_RESTART)};
             (void) sigaction(signals[i], &action, NULL);
         }
     }
@@ -78,6 +83,12 @@ void ending_note_finalized(void)
 {
     ending.is_finalized = true;
     note(ending.has_exited ? LOG_ENDED_EXITED : LOG_ENDED_FINALIZED, ending.exit_status);
+}
+
+void ending_note_running(void)
+{
+    ending.is_finalized = false;
+    note(LOG_ENDED_UNKNOWN, 0);
 }
 
 void ending_note_abort(int code)

@@ -10,4 +10,6 @@ void ending_watch(void);
 void ending_set_rank(pid_t process);
 
 void ending_note_finalized(void);
+/* Another session has begun after that. */
+void ending_note_running(void);
 void ending_note_abort(int code);
