@@ -1,14 +1,30 @@
 /* MPI's own readings. C programs call the MPI_ names and Fortran's bindings the PMPI_ names;
  * both lead here, and on to the library's PMPI_ function. */
 #include <mpi.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/program.h"
 #include "ompi/mca/vprotocol/pessimist/preload/next.h"
 #include "ompi/mca/vprotocol/pessimist/preload/readings.h"
 
 /* Weak, as Open MPI's are, so that a profiling tool's own definition comes first. */
 #define ALSO_WITHOUT_P(name)                                                                       \
     REPRISE_EXPORT extern __typeof__(P##name)(name) __attribute__((weak, alias("P" #name)))
+
+/* Another MPI would never load the component, and the program would run with no log. */
+__attribute__((constructor)) static void require_open_mpi(void)
+{
+    if (NULL != dlsym(RTLD_DEFAULT, "PMPI_Init") &&
+        NULL == dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world")) {
+        (void) dprintf(STDERR_FILENO,
+                       "reprise: %s was built with another MPI, so it cannot be logged. Build it "
+                       "with Open MPI's mpicc.\n",
+                       program_path());
+        _exit(1);
+    }
+    (void) dlerror();
+}
 
 REPRISE_EXPORT double PMPI_Wtime(void)
 {
