@@ -203,6 +203,11 @@ repeats() {
     alone 1 --strict "$BIN/unruly" "${@:2}"
 }
 
+a_failed_wait_repeats() {
+    repeats 2 failed-wait
+    launch shm 2 reprise protect --force -d log --kill-at 1:finalize "$BIN/unruly" failed-wait
+}
+
 the_processor_name_repeats() {
     "${UNSHARE[@]}" --uts true || skip "cannot rename the host"
     record 2 name >recorded
@@ -222,6 +227,12 @@ escapes_are_refused() {
         launch shm 2 --mca osc_pt2pt_progress_thread 1 "${force[@]}" window
     expect_failure 'patcher is not available' launch shm 1 --mca patcher ^overwrite "${force[@]}" plain
     expect_failure 'pml ucx cannot be logged' launch shm 1 --mca pml ucx "${force[@]}" plain
+}
+
+another_mpi_is_refused() {
+    echo 'int PMPI_Init(void) { return 0; } int main(void) { return PMPI_Init(); }' >other.c
+    cc -rdynamic -o other other.c
+    expect_failure 'other was built with another MPI' reprise record ./other
 }
 
 # Alone, a rank hears only what went through the log.
@@ -256,8 +267,10 @@ test_case "determinants are small" determinants_are_small
 test_case "context ids come free after MPI_Comm_dup" repeats 2 communicators
 test_case "context ids come free after MPI_Comm_idup" repeats 2 communicators idup
 test_case "odd strides are logged as they were sent" repeats 2 strides
+test_case "a failed request ends MPI_Waitall in the same way" a_failed_wait_repeats
 test_case "threads that take turns replay" repeats 3 threads
 test_case "collective file access replays" repeats 2 file
 test_case "the processor name repeats" the_processor_name_repeats
 test_case "what would escape the log is refused" escapes_are_refused
+test_case "a program of another MPI is refused" another_mpi_is_refused
 test_case "what would escape the log is steered" escapes_are_steered

@@ -28,8 +28,7 @@ static bool any_has_failed(size_t count, ompi_request_t *const *requests)
     return false;
 }
 
-/* A failure ends a long wait, since it may be why the rest never complete. Not under a logger,
- * though: which requests were left pending would then be chance. */
+/* A failure ends a long wait, since it may be why the rest never complete. */
 static inline void await_all(size_t count, ompi_request_t *const *requests)
 {
     enum { TURNS_PER_SCAN = 1024 };
@@ -40,7 +39,7 @@ static inline void await_all(size_t count, ompi_request_t *const *requests)
             custom_bulk_wait_turn();
             if (OPAL_UNLIKELY(++turns > TURNS_PER_SCAN + count)) {
                 turns = 0;
-                if (NULL == reprise_parts.logger && any_has_failed(count, requests)) {
+                if (any_has_failed(count, requests)) {
                     return;
                 }
             }

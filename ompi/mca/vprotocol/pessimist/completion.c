@@ -230,18 +230,114 @@ static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
     return pessimist.host_requests.req_wait(request, status);
 }
 
+static bool has_failed(const ompi_request_t *request)
+{
+    return is_active(request) && REQUEST_COMPLETE(request) &&
+           MPI_SUCCESS != request->req_status.MPI_ERROR;
+}
+
+static bool any_has_failed(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (has_failed(requests[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_left_pending(size_t index)
+{
+    journal_note((event_t){.kind = EVENT_LEFT_PENDING, .peer = (int32_t) index});
+}
+
+static bool next_is_left_pending(void)
+{
+    const event_t *recorded = journal_peek();
+    return NULL != recorded && EVENT_LEFT_PENDING == recorded->kind;
+}
+
+/* Returns a flag for each request, by the recording or by looking. */
+static bool *choose_left_pending(size_t count, ompi_request_t **requests)
+{
+    bool *is_left = reprise_must_have(calloc(count + 1, sizeof *is_left));
+    for (size_t i = 0; !pessimist.is_replaying && i < count; i++) {
+        is_left[i] = is_pending(requests[i]);
+        if (is_left[i]) {
+            note_left_pending(i);
+        }
+    }
+    for (; next_is_left_pending(); journal_advance()) {
+        const size_t index = (size_t) journal_next()->peer;
+        if (index >= count) {
+            journal_diverged(journal_latest_call());
+        }
+        is_left[index] = true;
+    }
+    return is_left;
+}
+
+static int collect_after_failure(size_t count, ompi_request_t **requests,
+                                 ompi_status_public_t *statuses)
+{
+    const bool is_ignored = MPI_STATUSES_IGNORE == statuses;
+    bool *is_left = choose_left_pending(count, requests);
+    for (size_t i = 0; i < count; i++) {
+        const int error =
+            is_left[i] ? MPI_ERR_PENDING
+                       : collect(&requests[i], is_ignored ? MPI_STATUS_IGNORE : &statuses[i]);
+        if (!is_ignored) {
+            statuses[i].MPI_ERROR = error;
+        }
+    }
+    free(is_left);
+    return MPI_ERR_IN_STATUS;
+}
+
+/* A failure ends a long wait, since it may be why the rest never complete. */
+static int collect_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
+{
+    const size_t turns_per_scan = 1024 + count;
+    size_t done = 0;
+    for (size_t turns = 1; !next_is_left_pending(); turns++) {
+        while (done < count && !is_pending(requests[done])) {
+            done++;
+        }
+        if (done == count) {
+            return pessimist.host_requests.req_wait_all(count, requests, statuses);
+        }
+        if (0 == turns % turns_per_scan && !pessimist.is_replaying &&
+            any_has_failed(count, requests)) {
+            break;
+        }
+        journal_wait_turn();
+    }
+    return collect_after_failure(count, requests, statuses);
+}
+
+/* Of the requests that are still active, the PML has collected those that failed. */
+__attribute__((cold)) static void note_all_left_pending(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (is_active(requests[i]) && !has_failed(requests[i])) {
+            note_left_pending(i);
+        }
+    }
+}
+
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
     const event_t call = {.kind = EVENT_WAIT_ALL, .value = count};
     if (journal_needs_care()) {
         journal_enter(call);
-        for (size_t i = 0; i < count; i++) {
-            journal_await(requests[i]);
-        }
-        return leave_with(pessimist.host_requests.req_wait_all(count, requests, statuses));
+        return leave_with(collect_all(count, requests, statuses));
     }
     journal_record(call);
-    return pessimist.host_requests.req_wait_all(count, requests, statuses);
+    const int result = pessimist.host_requests.req_wait_all(count, requests, statuses);
+    if (OPAL_UNLIKELY(OMPI_SUCCESS != result)) {
+        note_all_left_pending(count, requests);
+    }
+    return result;
 }
 
 static int wait_any(size_t count, ompi_request_t **requests, int *index,

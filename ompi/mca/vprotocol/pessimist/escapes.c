@@ -9,6 +9,7 @@
 
 #include "ompi/mca/common/reprise/patch.h"
 #include "ompi/mca/vprotocol/pessimist/members.h"
+#include "ompi/mca/vprotocol/pessimist/partitions.h"
 
 static bool has_logged_osc;
 
@@ -101,13 +102,6 @@ static void refuse_other_jobs(void)
                   "mpirun, or use `reprise run`.");
 }
 
-static void refuse_partitions(void)
-{
-    reprise_fatal("partitioned communication (MPI_Psend_init, MPI_Precv_init) makes calls of its "
-                  "own at moments that cannot be logged. Use persistent requests, or `reprise "
-                  "run`.");
-}
-
 /* These reach no table that a component could change, so Open MPI's patcher redirects them. That
  * catches every language and every PMPI tool, with no preloaded library. */
 static const struct {
@@ -127,8 +121,6 @@ static const struct {
     {"PMPI_Comm_connect", refuse_other_jobs},
     {"PMPI_Comm_accept", refuse_other_jobs},
     {"PMPI_Comm_join", refuse_other_jobs},
-    {"PMPI_Psend_init", refuse_partitions},
-    {"PMPI_Precv_init", refuse_partitions},
 };
 
 static void redirect_functions(void)
@@ -148,6 +140,7 @@ void escapes_close_off(void)
     add_window_inspector();
     has_logged_osc = keep_components(&ompi_osc_base_framework, is_logged_osc) > 1;
     redirect_functions();
+    partitions_take_over();
 }
 
 void escapes_reopen(void)

@@ -36,6 +36,7 @@ static const char *const names[EVENT_KIND_LIMIT] = {
     [EVENT_COMM_RELEASE] = "the release of a context id",
     [EVENT_FINALIZE] = "MPI_Finalize",
     [EVENT_MARK] = "a checkpoint call",
+    [EVENT_LEFT_PENDING] = "a request that a failed MPI_Waitall left pending",
     [EVENT_MATCH] = "a wildcard match",
     [EVENT_CANCELLED] = "a cancelled receive",
     [EVENT_WTIME] = "MPI_Wtime",
@@ -64,6 +65,9 @@ static void add_envelope(event_text_t *phrase, const char *direction, const even
     }
     if (ANY == event->tag) {
         add(phrase, " with any tag");
+    } else if (event->tag <= EVENT_PARTITIONED_BASE) {
+        add(phrase, " with tag %" PRId32 ", partitioned",
+            (EVENT_PARTITIONED_BASE - event->tag) / EVENT_PARTITIONED_LANES);
     } else if (event->tag < 0) {
         add(phrase, " inside a collective (tag %" PRId32 ")", event->tag);
     } else {

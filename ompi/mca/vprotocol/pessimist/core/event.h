@@ -27,7 +27,8 @@ typedef enum {
     EVENT_WAIT = 8,
     EVENT_CANCEL = 9,
 
-    /* value: the number of requests. One CHOSEN follows WAIT_ANY, and one or more WAIT_SOME. */
+    /* value: the number of requests. One CHOSEN follows WAIT_ANY, and one or more WAIT_SOME. If a
+     * failure ended WAIT_ALL early, a LEFT_PENDING follows for each request that it left. */
     EVENT_WAIT_ALL = 10,
     EVENT_WAIT_ANY = 11,
     EVENT_WAIT_SOME = 12,
@@ -49,7 +50,8 @@ typedef enum {
     EVENT_COMM_NEW = 24,     /* comm: made by a blocking call */
     EVENT_COMM_RELEASE = 25, /* comm: freed earlier, and from now on its id may be used again */
     EVENT_FINALIZE = 26,
-    EVENT_MARK = 27, /* tag, value: for checkpoints */
+    EVENT_MARK = 27,         /* tag, value: for checkpoints */
+    EVENT_LEFT_PENDING = 28, /* peer: a request's index */
 
     /* LOG_MATCHES. value: the receive's number, less that of the event before. */
     EVENT_MATCH = 32, /* peer: the source that a receive from any source got */
@@ -73,6 +75,19 @@ typedef struct {
     int32_t tag;
     uint64_t value;
 } event_t;
+
+/* A partitioned message has a tag of ours, made of the program's and the request's lane. */
+enum {
+    EVENT_PARTITIONED_BASE = -(1 << 30) - 2048,
+    EVENT_PARTITIONED_TAGS = 1 << 20,
+    EVENT_PARTITIONED_LANES = 1000,
+};
+
+static inline int32_t event_partitioned_tag(int32_t tag, uint64_t number)
+{
+    return EVENT_PARTITIONED_BASE - tag * EVENT_PARTITIONED_LANES -
+           (int32_t) (number % EVENT_PARTITIONED_LANES);
+}
 
 /* With && the compiler would build a fresh event on the stack to compare it in words. That load
  * cannot be forwarded, so it would wait for every earlier store, a message in a ring among them. */

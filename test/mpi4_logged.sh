@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# What Open MPI 5.0 has of MPI 4, recorded, replayed and recovered.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_replay.sh
+. "$SOURCE/test/lib_replay.sh"
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+# repeats TRANSPORT PML NAME [ARGUMENT]
+repeats() {
+    local job=(launch "$1" 4 --mca pml "$2" reprise) program=("$BIN/mpi4/$3" "${@:4}")
+    "${job[@]}" record -d log "${program[@]}" | sort >recorded
+    "${job[@]}" replay --strict -d log "${program[@]}" | sort | diff recorded -
+    alone 1 --strict "${program[@]}" | diff <(sed -n '/^rank 1/p' recorded) -
+}
+
+# survives NAME: under --strict, a restarted rank must send what it sent before.
+survives() {
+    protect shm 4 --strict --every 0.01 --kill-at 1:30,2:55,1:finalize "$BIN/mpi4/$1"
+    expect_equal '2 1' "$(failures_of 1) $(failures_of 2)"
+}
+
+limits_are_refused() {
+    local job=(launch shm 1 reprise record --force "$BIN/mpi4/partitioned_logged")
+    expect_failure 'tags below 1048576' "${job[@]}" tag
+    expect_failure '1000 later ones have the same peer and tag' "${job[@]}" lanes
+}
+
+test_case "partitioned communication replays" repeats shm custom partitioned_logged
+test_case "partitioned communication replays over ob1" repeats tcp ob1 partitioned_logged
+test_case "partitioned communication survives kills" survives partitioned_logged
+test_case "partitioned communication beyond the limits is refused" limits_are_refused
+test_case "persistent collectives replay" repeats shm custom persistent_collectives
+test_case "one session after another replays" repeats shm custom sessions twice
