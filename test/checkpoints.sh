@@ -124,12 +124,30 @@ refuses_another_job() {
 runs_freely_when_it_must() {
     lose first record die=27 barrier
     expect_failure 'resume it with --no-replay' saver resume barrier
-    lose second 'resume --no-replay' barrier die=27 window
+    lose second 'resume --no-replay' barrier die=27
     expect_match '^restored 3 at 20' second
     [[ $(steps 20 27 first) != "$(steps 20 27 second)" ]]
 
-    lose third resume window die=27
-    expect_match 'without repeating the log after it, because a window' third
+    LOG=locked
+    lose third record window locked die=27
+    saver resume window >fourth 2>&1
+    expect_match 'without repeating the log after it, because an RMA epoch' fourth
+    expect_match '^step 44' fourth
+}
+
+repeats_one_sided_steps() {
+    TRANSPORT=$1
+    lose first record "$2" die=27
+    lose second resume "$2" die=35
+    expect_match 'from checkpoint 3, and repeating' second
+    expect_same_steps 20 27 first second
+    saver resume "$2" >third
+    expect_same_steps 30 35 second third
+
+    saver 'replay --strict --checkpoint 5' "$2" >whole
+    reprise replay -d "$LOG" --strict --checkpoint 5 --rank 0 "$BIN/saver" "$2" >alone
+    expect_same_steps 40 44 third whole
+    expect_same_steps 40 44 third alone
 }
 
 makes_do() {
@@ -156,9 +174,9 @@ fails_on_all_ranks_and_goes_on() {
 
 # Snapshots trim all of the log but the tail, and the resumed ranks die in setup, tail and later.
 resumes_a_protected_job() {
-    lose first 'protect --every 0.02 --max-restarts 0' die=27 lone slow
+    lose first 'protect --every 0.02 --max-restarts 0' die=27 lone slow window
     expect_equal true "$(reprise inspect "$LOG" --json | jq '.ranks[0].trimmed')"
-    saver 'resume --kill-at 0:2,1:20,2:60,2:finalize' >second 2>&1
+    saver 'resume --kill-at 0:2,1:300,2:1000,2:finalize' window >second 2>&1
     expect_match 'from checkpoint 3, and repeating' second
     expect_same_steps 20 27 first second
     expect_equal 25 "$(grep -c '^step' second)"
@@ -180,7 +198,7 @@ kill_job() {
 survives_losses_at_random_moments() {
     local verb=$1 loss
     for ((loss = 0; loss < ${LOSSES:-2}; loss++)); do
-        launch_in_background shm "$RANKS" reprise "$verb" -d "$LOG" "$BIN/saver" steps=999999 \
+        launch_in_background shm "$RANKS" reprise "$verb" -d "$LOG" "$BIN/saver" steps=999999 window \
             >output 2>errors
         wait_until grep -Eq '^checkpoint [1-9]|reprise: .*(diverged|cannot)' output errors
         sleep "0.$(printf %03d $((RANDOM % 150)))"
@@ -206,6 +224,8 @@ resumes_on_hosts_with_their_own_disks() {
 
 test_case "the calls do nothing without a log, and the example resumes" does_nothing_unlogged
 on_both "a job resumes again and again" resumes_again_and_again
+on_both "windows are resumed and replayed from a checkpoint" repeats_one_sided_steps window
+test_case "so are windows that come and go" repeats_one_sided_steps shm passing
 test_case "a replay starts from a checkpoint" replays_from_a_checkpoint
 test_case "a damaged checkpoint is passed over" passes_over_a_damaged_checkpoint
 test_case "another job is refused" refuses_another_job

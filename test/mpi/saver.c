@@ -8,7 +8,9 @@
  *   early      all ranks are killed before they restore
  *   bottom     checkpoints come at the end of a step, and not at its start
  *   barrier    a barrier follows the restore, which the log does not have after a checkpoint
- *   window     a window exists throughout
+ *   window     each step also draws tickets from two windows
+ *   locked     with that, an epoch is open at each checkpoint
+ *   passing    as `window`, but each step makes and frees its own
  *   stray=N    a message is in flight at step N's checkpoint
  *   wide       the protected state is larger
  *   steps=N    the run's length, if not STEPS
@@ -22,8 +24,8 @@
 #include "include/reprise.h"
 #include "test/mpi/check.h"
 
-enum { STEPS = 45, STEPS_PER_CHECKPOINT = 10, TAG_STRAY = 1 };
-enum { ID_STATE = 3, ID_HISTORY = 1 };
+enum { STEPS = 45, STEPS_PER_CHECKPOINT = 10, TAG_STRAY = 1, WINDOWS = 2 };
+enum { ID_STATE = 3, ID_HISTORY = 1, ID_EXPOSED = 4 };
 
 static char **arguments;
 
@@ -32,6 +34,10 @@ static struct {
     uint64_t hash;
 } state;
 static uint64_t *history; /* of each step so far, so that its size changes */
+
+static MPI_Win windows[WINDOWS];
+static uint64_t exposed[WINDOWS][3];
+static MPI_Datatype strided;
 
 /* The number after "NAME=", 0 for a bare NAME, or -1. */
 static long argument(const char *name)
@@ -80,6 +86,48 @@ static void exchange(MPI_Comm comm)
     free(sends);
 }
 
+/* A derived datatype is sent to a target only once, and every so many operations poll, so
+ * a replay depends on both counts. */
+static void draw_tickets(void)
+{
+    const uint64_t addends[] = {1, state.hash};
+    const int target = (int) (state.step % world_size());
+    uint64_t drawn[2];
+
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, windows[0]);
+    MPI_Get_accumulate(addends, 2, MPI_UINT64_T, drawn, 2, MPI_UINT64_T, target, 0, 1, strided,
+                       MPI_SUM, windows[0]);
+    MPI_Win_unlock(target, windows[0]);
+    mix(drawn[0] + drawn[1]);
+
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, windows[1]);
+    for (int i = 0; i < 40; i++) {
+        MPI_Accumulate(&state.hash, 1, MPI_UINT64_T, (world_rank() + 1) % world_size(), 0, 1,
+                       MPI_UINT64_T, MPI_SUM, windows[1]);
+    }
+    MPI_Win_fence(0, windows[1]);
+    mix(exposed[1][0]);
+}
+
+static void open_windows(void)
+{
+    MPI_Type_vector(2, 1, 2, MPI_UINT64_T, &strided);
+    MPI_Type_commit(&strided);
+    for (int i = 0; i < WINDOWS; i++) {
+        MPI_Win_create(exposed[i], sizeof exposed[i], 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                       &windows[i]);
+    }
+}
+
+static void close_windows(void)
+{
+    for (int i = 0; i < WINDOWS; i++) {
+        MPI_Win_free(&windows[i]);
+    }
+    MPI_Type_free(&strided);
+    CHECK(counter("osc_pt2pt_operations") > 0);
+}
+
 /* Context ids and the tags of nonblocking collectives both depend on all the steps before. */
 static void take_step(MPI_Comm lasting)
 {
@@ -89,6 +137,13 @@ static void take_step(MPI_Comm lasting)
     MPI_Comm_dup(MPI_COMM_WORLD, &brief);
     exchange(brief);
     MPI_Comm_free(&brief);
+    if (argument("window") >= 0) {
+        draw_tickets();
+    } else if (argument("passing") >= 0) {
+        open_windows();
+        draw_tickets();
+        close_windows();
+    }
     mix((uint64_t) (MPI_Wtime() * 1e9));
     MPI_Iallreduce(MPI_IN_PLACE, &state.hash, 1, MPI_UINT64_T, MPI_BXOR, lasting, &sum);
     MPI_Wait(&sum, MPI_STATUS_IGNORE);
@@ -110,6 +165,7 @@ static void take_step(MPI_Comm lasting)
 static void checkpoint_if_due(void)
 {
     const bool has_stray = state.step == argument("stray");
+    const bool is_locked = argument("locked") >= 0 && 1 == world_rank();
     MPI_Request stray = MPI_REQUEST_NULL;
 
     if (0 != state.step % STEPS_PER_CHECKPOINT) {
@@ -118,7 +174,13 @@ static void checkpoint_if_due(void)
     if (has_stray && 0 == world_rank()) {
         MPI_Isend(NULL, 0, MPI_BYTE, 1, TAG_STRAY, MPI_COMM_WORLD, &stray);
     }
+    if (is_locked) {
+        MPI_Win_lock_all(MPI_MODE_NOCHECK, windows[0]);
+    }
     const int number = reprise_checkpoint();
+    if (is_locked) {
+        MPI_Win_unlock_all(windows[0]);
+    }
     if (1 == world_rank() && has_stray) {
         MPI_Recv(NULL, 0, MPI_BYTE, 0, TAG_STRAY, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
@@ -163,6 +225,7 @@ static void restore(void)
 
     protect_history(reprise_saved_size(ID_HISTORY));
     CHECK(0 == reprise_protect(ID_STATE, &state, sizeof state));
+    CHECK(0 == reprise_protect(ID_EXPOSED, exposed, sizeof exposed));
     if (argument("wide") >= 0) {
         CHECK(0 == reprise_protect(ID_STATE, wider_state, sizeof wider_state));
     }
@@ -184,13 +247,12 @@ static void restore(void)
 int main(int argc, char **argv)
 {
     MPI_Comm lasting = MPI_COMM_NULL;
-    MPI_Win window = MPI_WIN_NULL;
 
     arguments = &argv[1];
     MPI_Init(&argc, &argv);
     MPI_Comm_dup(MPI_COMM_WORLD, &lasting);
     if (argument("window") >= 0) {
-        MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+        open_windows();
     }
     state.hash = (uint64_t) world_rank();
     restore();
@@ -209,8 +271,8 @@ int main(int argc, char **argv)
         }
     }
 
-    if (MPI_WIN_NULL != window) {
-        MPI_Win_free(&window);
+    if (argument("window") >= 0) {
+        close_windows();
     }
     MPI_Comm_free(&lasting);
     free(history);

@@ -45,6 +45,13 @@ typedef struct {
     bool (*is_ready)(uint64_t step);
     /* Takes the step. A replay may call this early; it then waits for the step to be ready. */
     void (*take_step)(uint64_t step);
+
+    /* For checkpoints. If every rank is idle, with no epoch open, all may pause together. That
+     * leaves no message in flight and no receive posted. Once resumed, the agent acts as if its
+     * windows were new. The program's threads are outside MPI meanwhile. */
+    bool (*is_idle)(void);
+    void (*pause)(void);
+    void (*resume)(void);
 } reprise_agent_t;
 
 /* vprotocol/pessimist. */

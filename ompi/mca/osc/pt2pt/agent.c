@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/osc/pt2pt/component.h"
+#include "ompi/mca/osc/pt2pt/pause.h"
 #include "ompi/mca/osc/pt2pt/thread.h"
 
 enum {
@@ -16,6 +18,7 @@ enum {
 
 pthread_mutex_t pt2pt_agent_mutex = PTHREAD_MUTEX_INITIALIZER;
 bool pt2pt_agent_busy;
+reprise_counter_t pt2pt_operations_at_poll;
 
 static struct {
     pt2pt_watch_t **by_step; /* NULL where the number is free */
@@ -57,6 +60,14 @@ void pt2pt_watch_end(pt2pt_watch_t *watch)
     last->place = watch->place;
     watches.steps[watches.count] = watch->step;
     watches.by_step[watch->step] = NULL;
+}
+
+void pt2pt_agent_start_afresh(void)
+{
+    pt2pt_operations_at_poll = pt2pt_counters.operations;
+    for (uint32_t step = 0; step < watches.capacity; step++) {
+        watches.steps[step] = step;
+    }
 }
 
 static bool has_finished(uint32_t step)
@@ -154,7 +165,8 @@ static void take_step(uint64_t step)
     pt2pt_agent_unlock();
 }
 
-static const reprise_agent_t agent = {next_step, is_ready, take_step};
+static const reprise_agent_t agent = {next_step,     is_ready,    take_step,
+                                      pt2pt_is_idle, pt2pt_pause, pt2pt_resume};
 
 /* Not the agent's mutex, which the progress thread may need before it can be joined. */
 static pthread_mutex_t windows_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -164,6 +176,9 @@ void pt2pt_agent_retain(void)
 {
     pthread_mutex_lock(&windows_mutex);
     if (0 == windows++) {
+        if (0 == watches.count) {
+            pt2pt_agent_start_afresh();
+        }
         reprise_parts.agent = &agent;
         opal_progress_register(reprise_agent_serve);
         pt2pt_thread_start();

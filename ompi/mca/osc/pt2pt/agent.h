@@ -13,6 +13,7 @@
 #include "ompi/request/request.h"
 
 #include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/common/reprise/counter.h"
 
 typedef struct pt2pt_watch pt2pt_watch_t;
 
@@ -25,6 +26,13 @@ struct pt2pt_watch {
 
 void pt2pt_watch_begin(pt2pt_watch_t *watch);
 void pt2pt_watch_end(pt2pt_watch_t *watch);
+
+/* The count of operations when one last polled. */
+extern reprise_counter_t pt2pt_operations_at_poll;
+
+/* While there is no watch: makes what follows independent of all before, which a replay from a
+ * checkpoint has not been through. */
+void pt2pt_agent_start_afresh(void);
 
 /* A window's creation and its end. The caller is outside the agent. */
 void pt2pt_agent_retain(void);

@@ -219,6 +219,7 @@ void pt2pt_channel_open(pt2pt_window_t *window)
     pt2pt_watch_t *watch = &window->inbox_watch;
     window->inbox = new_inbox(window, &watch->request);
     window->standby.inbox = new_inbox(window, &window->standby.request);
+    window->standby.posted = false;
     post(&watch->request);
     watch->finished = on_message_arrived;
     pt2pt_watch_begin(watch);

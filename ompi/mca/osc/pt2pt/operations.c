@@ -10,9 +10,8 @@ enum { OPERATIONS_PER_POLL = 256 };
 
 static inline void count_operation(void)
 {
-    static reprise_counter_t at_last_poll;
-    if (++pt2pt_counters.operations - at_last_poll >= OPERATIONS_PER_POLL) {
-        at_last_poll = pt2pt_counters.operations;
+    if (++pt2pt_counters.operations - pt2pt_operations_at_poll >= OPERATIONS_PER_POLL) {
+        pt2pt_operations_at_poll = pt2pt_counters.operations;
         pt2pt_poll();
     }
 }

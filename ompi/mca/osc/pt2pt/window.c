@@ -14,6 +14,7 @@
 #include "ompi/mca/osc/pt2pt/operations.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 #include "ompi/mca/osc/pt2pt/passive.h"
+#include "ompi/mca/osc/pt2pt/pause.h"
 #include "ompi/mca/osc/pt2pt/target.h"
 
 pt2pt_peer_t *pt2pt_peer_new(pt2pt_window_t *window, int rank)
@@ -27,15 +28,29 @@ pt2pt_peer_t *pt2pt_peer_new(pt2pt_window_t *window, int rank)
     return peer;
 }
 
-static void destroy(pt2pt_window_t *window)
+void pt2pt_window_forget_peers(pt2pt_window_t *window)
 {
     for (int rank = 0; rank < window->size; rank++) {
         if (NULL != window->peers[rank]) {
             pt2pt_origin_destroy(window->peers[rank]);
             pt2pt_target_destroy(window->peers[rank]);
             free(window->peers[rank]);
+            window->peers[rank] = NULL;
         }
     }
+    reprise_list_init(&window->members);
+    reprise_list_init(&window->touched);
+    reprise_list_init(&window->early);
+    reprise_list_init(&window->overtaken);
+    reprise_list_init(&window->latest_locks);
+    pt2pt_lock_init(&window->lock);
+    window->fences = 0;
+    window->barrier = 0;
+}
+
+static void destroy(pt2pt_window_t *window)
+{
+    pt2pt_window_forget_peers(window);
     if (NULL != window->comm) {
         ompi_comm_free(&window->comm);
     }
@@ -59,6 +74,7 @@ static int free_window(ompi_win_t *win)
     if (OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT == ompi_mpi_state) {
         pt2pt_agent_lock();
         pt2pt_channel_close(window);
+        pt2pt_delist(&window->in_windows);
         pt2pt_agent_unlock();
     } else {
         pt2pt_enter();
@@ -67,6 +83,7 @@ static int free_window(ompi_win_t *win)
         }
         pt2pt_quiesce(window);
         pt2pt_channel_close(window);
+        pt2pt_delist(&window->in_windows);
         pt2pt_leave(OMPI_SUCCESS);
     }
 
@@ -157,12 +174,7 @@ static pt2pt_window_t *new_window(ompi_communicator_t *comm)
     window->rank = ompi_comm_rank(comm);
     window->size = ompi_comm_size(comm);
     window->peers = reprise_must_have(calloc(window->size, sizeof(pt2pt_peer_t *)));
-    reprise_list_init(&window->members);
-    reprise_list_init(&window->touched);
-    reprise_list_init(&window->early);
-    reprise_list_init(&window->overtaken);
-    reprise_list_init(&window->latest_locks);
-    pt2pt_lock_init(&window->lock);
+    pt2pt_window_forget_peers(window);
     return window;
 }
 
@@ -226,6 +238,7 @@ int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, int unit,
     pt2pt_agent_retain();
     pt2pt_enter();
     pt2pt_counters.windows++;
+    pt2pt_pause_enlist(window);
     pt2pt_channel_open(window);
     return pt2pt_leave(OMPI_SUCCESS);
 }

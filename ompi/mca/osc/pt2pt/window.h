@@ -91,6 +91,7 @@ typedef struct {
 struct pt2pt_window {
     ompi_osc_base_module_t super;
     ompi_win_t *win;
+    reprise_list_t in_windows;
     ompi_communicator_t *comm; /* private */
     int rank, size;
     pt2pt_peer_t **peers; /* each made on first use */
@@ -134,6 +135,9 @@ int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, int unit,
                         ompi_communicator_t *comm, int flavor);
 
 pt2pt_peer_t *pt2pt_peer_new(pt2pt_window_t *window, int rank);
+
+/* Drops all that came of past epochs. The channel is closed. */
+void pt2pt_window_forget_peers(pt2pt_window_t *window);
 
 static inline pt2pt_window_t *pt2pt_window_of(const ompi_win_t *win)
 {

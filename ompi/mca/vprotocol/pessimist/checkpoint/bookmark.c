@@ -62,7 +62,7 @@ position_t bookmark_here(int number, uint64_t checkpoint_job, uint64_t flags)
                  .readings = clock_writer()->count,
                  .checkpoint_job = checkpoint_job,
                  .boot = name_this_boot(),
-                 .flags = flags | (NULL != reprise_parts.agent ? POSITION_HAS_WINDOWS : 0)},
+                 .flags = flags},
         .comms = latest.comms,
         .comm_count = comm_count,
         .sent = latest.sent,
@@ -116,14 +116,15 @@ static void replay_from(const position_head_t *position)
     journal_start_replay();
 }
 
-void bookmark_seek(void)
+void bookmark_seek(uint64_t flags)
 {
-    const position_t here = bookmark_here(0, 0, 0);
+    const position_t here = bookmark_here(0, 0, flags);
     position_t there = source_position_of(pessimist.place.rank);
 
     if (!position_fits(&here, &there)) {
-        reprise_fatal("cannot replay from checkpoint %d, because a window existed then, or other "
-                      "communicators than at reprise_restore. Replay without --checkpoint.",
+        reprise_fatal("cannot replay from checkpoint %d, because an RMA epoch was open, or "
+                      "other communicators or windows existed than at reprise_restore. Replay "
+                      "without --checkpoint.",
                       source.memory.number);
     }
     for (size_t i = 0; i < there.comm_count; i++) {
@@ -166,9 +167,9 @@ static bool outlived_its_rank(const tail_t *tail)
     return LOG_ENDED_UNKNOWN != info.ending || name_this_boot() == tail->position.boot;
 }
 
-static uint64_t judge(const position_t *there, const tail_t *tail)
+static uint64_t judge(const position_t *there, const tail_t *tail, uint64_t flags)
 {
-    const position_t here = bookmark_here(0, 0, 0);
+    const position_t here = bookmark_here(0, 0, flags);
 
     if (there->head.checkpoint_job != source.memory.job ||
         0 != (there->head.flags & POSITION_LACKS_TAIL) || !tail_is_sound(tail)) {
@@ -180,7 +181,7 @@ static uint64_t judge(const position_t *there, const tail_t *tail)
     return outlived_its_rank(tail) ? tail->place.job | TAIL_OBSTACLE_COUNT : TAIL_UNSYNCED;
 }
 
-uint64_t bookmark_judge_tail(void)
+uint64_t bookmark_judge_tail(uint64_t flags)
 {
     if (!pessimist.parameters.resume_replays) {
         return TAIL_UNWANTED;
@@ -191,7 +192,7 @@ uint64_t bookmark_judge_tail(void)
     tail_t tail;
 
     if (find_tail(earlier, &there, &tail)) {
-        verdict = judge(&there, &tail);
+        verdict = judge(&there, &tail, flags);
         position_close(&there);
     }
     free(earlier);

@@ -3,14 +3,14 @@
 
 #include "ompi/mca/vprotocol/pessimist/checkpoint/core/position.h"
 
-/* Where this rank is now. Valid until the next call. */
+/* Where this rank is now. Valid until the next call. Here and below, `flags` are a position's. */
 position_t bookmark_here(int number, uint64_t checkpoint_job, uint64_t flags);
 
 /* Stores the position, unless an earlier incarnation has, and has snapshots spare what follows. */
 void bookmark_keep(const position_t *here);
 
 /* Makes a replay go on from the source checkpoint. Ends the job if it cannot. */
-void bookmark_seek(void);
+void bookmark_seek(uint64_t flags);
 
 /* Why a resume cannot repeat what the earlier recording has after the source checkpoint. */
 typedef enum {
@@ -22,7 +22,7 @@ typedef enum {
 } tail_obstacle_t;
 
 /* A tail_obstacle_t, or else a higher number that names the earlier recording. */
-uint64_t bookmark_judge_tail(void);
+uint64_t bookmark_judge_tail(uint64_t flags);
 
 /* Repeats that tail from the kept position of the source checkpoint, and then records again. */
 void bookmark_follow_tail(void);

@@ -19,6 +19,7 @@ static struct {
     bool has_begun;
     int number;   /* of the latest attempt */
     int previous; /* the latest that is whole on all ranks */
+    bool windows_are_paused;
 
     bool follows_tail;
     uint64_t restored_at; /* in calls */
@@ -54,6 +55,32 @@ static range_t range_over_ranks(uint64_t value)
     return (range_t){(uint64_t) -ends[0], (uint64_t) ends[1]};
 }
 
+/* With an epoch open anywhere, the checkpoint is taken, but no replay can start from it. */
+static void pause_windows(void)
+{
+    const reprise_agent_t *agent = reprise_parts.agent;
+    const bool all_are_idle = 0 == range_over_ranks(NULL != agent && !agent->is_idle()).highest;
+
+    if (NULL != agent && all_are_idle) {
+        agent->pause();
+        progress.windows_are_paused = true;
+    }
+}
+
+static void resume_windows(void)
+{
+    if (progress.windows_are_paused) {
+        progress.windows_are_paused = false;
+        reprise_parts.agent->resume();
+    }
+}
+
+/* POSITION_HAS_EPOCHS or 0. */
+static uint64_t window_flags(void)
+{
+    return NULL != reprise_parts.agent && !progress.windows_are_paused ? POSITION_HAS_EPOCHS : 0;
+}
+
 static void meet(int tag, int number)
 {
     journal_enter(mark(tag, (uint64_t) number));
@@ -64,6 +91,7 @@ static void meet(int tag, int number)
         reprise_fatal("the ranks disagree on their checkpoints. All must call reprise_restore and "
                       "reprise_checkpoint together.");
     }
+    pause_windows();
     /* Freed communicators must not hold ids that a resumed run would find unused. */
     pessimist.care |= CARE_SWEEP;
     comms_sweep();
@@ -87,8 +115,8 @@ static bool recall_outcome(uint64_t *outcome)
 /* No rank has gone on yet, so whatever is here was sent before the checkpoint. */
 static bool has_unreceived_message(int number)
 {
-    /* A window has a communicator of its own, which is never known to be quiet. */
-    const size_t limit = NULL != reprise_parts.agent ? 1 : comms_id_limit();
+    /* A window has a communicator of its own, which is quiet only while it is paused. */
+    const size_t limit = 0 != window_flags() ? 1 : comms_id_limit();
 
     for (size_t id = 0; id < limit; id++) {
         ompi_communicator_t *comm = comm_entries[id].comm;
@@ -208,7 +236,7 @@ static int checkpoint(const regions_t *regions)
     journal_hold();
     comms_start_epoch((uint64_t) number);
     if (pessimist.is_writing && is_whole) {
-        const position_t here = bookmark_here(number, pessimist.place.job, 0);
+        const position_t here = bookmark_here(number, pessimist.place.job, window_flags());
         bookmark_keep(&here);
         delete_before(progress.previous);
         progress.previous = number;
@@ -216,6 +244,7 @@ static int checkpoint(const regions_t *regions)
         checkpoint_delete(own_series(CHECKPOINT_MEMORY), number);
     }
     journal_release();
+    resume_windows();
     stop_taking_care_once_caught_up();
     return is_whole ? number : -1;
 }
@@ -258,7 +287,7 @@ static bool agree_on_tail(void)
 {
     static const char *const reasons[TAIL_OBSTACLE_COUNT] = {
         [TAIL_UNWANTED] = "as asked",
-        [TAIL_UNFIT] = "because a window existed, or other communicators than at reprise_restore",
+        [TAIL_UNFIT] = "because an RMA epoch was open, or the communicators or windows differ",
         [TAIL_UNSYNCED] = "because a machine may have died before it stored all of the log",
         [TAIL_INCOMPLETE] = "because not all of that is left",
     };
@@ -266,7 +295,7 @@ static bool agree_on_tail(void)
     const bool is_recalled = recall_outcome(&verdict);
 
     if (!is_recalled) {
-        verdict = pessimist.is_writing ? bookmark_judge_tail() : verdict;
+        verdict = pessimist.is_writing ? bookmark_judge_tail(window_flags()) : verdict;
         journal_note(mark(MARK_TAG_OUTCOME, verdict));
     }
     const range_t verdicts = range_over_ranks(verdict);
@@ -283,7 +312,8 @@ static bool agree_on_tail(void)
 
 static void begin_recording_at_origin(void)
 {
-    const uint64_t flags = POSITION_IS_ORIGIN | (progress.follows_tail ? POSITION_LACKS_TAIL : 0);
+    const uint64_t flags =
+        POSITION_IS_ORIGIN | window_flags() | (progress.follows_tail ? POSITION_LACKS_TAIL : 0);
     const position_t here = bookmark_here(source.origin, source.memory.job, flags);
 
     bookmark_keep(&here);
@@ -309,6 +339,7 @@ static int restore(const regions_t *regions)
     meet(MARK_TAG_RESTORE, source.origin);
     progress.follows_tail = 0 != source.origin && agree_on_tail();
     if (0 == progress.number) {
+        resume_windows();
         return 0;
     }
 
@@ -318,10 +349,11 @@ static int restore(const regions_t *regions)
     if (pessimist.is_writing) {
         begin_recording_at_origin();
     } else if (progress.number != source.origin) {
-        bookmark_seek();
+        bookmark_seek(window_flags());
         progress.follows_tail = true;
     }
     journal_release();
+    resume_windows();
 
     progress.restored_at = pessimist.calls.count;
     if (progress.follows_tail) {

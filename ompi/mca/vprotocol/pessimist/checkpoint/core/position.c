@@ -48,7 +48,7 @@ void position_close(position_t *position)
 
 bool position_fits(const position_t *one, const position_t *other)
 {
-    if (0 != ((one->head.flags | other->head.flags) & POSITION_HAS_WINDOWS) ||
+    if (0 != ((one->head.flags | other->head.flags) & POSITION_HAS_EPOCHS) ||
         one->comm_count != other->comm_count) {
         return false;
     }

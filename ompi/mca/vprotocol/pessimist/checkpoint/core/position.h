@@ -7,8 +7,8 @@
 enum { MARK_TAG_CHECKPOINT, MARK_TAG_RESTORE, MARK_TAG_OUTCOME };
 
 enum {
-    POSITION_IS_ORIGIN = 1, /* the recording began by restoring this checkpoint */
-    POSITION_HAS_WINDOWS = 2,
+    POSITION_IS_ORIGIN = 1,  /* the recording began by restoring this checkpoint */
+    POSITION_HAS_EPOCHS = 2, /* so its windows could not be paused */
     POSITION_LACKS_TAIL = 4, /* the earlier recording's is still being copied */
 };
 
@@ -41,5 +41,5 @@ bool position_read(const char *directory, int rank, int number, position_t *posi
                    log_error_t *error);
 void position_close(position_t *position);
 
-/* Whether the same communicators exist, and no window, whose state no checkpoint holds. */
+/* Whether the same communicators exist, and no RMA epoch, whose state no checkpoint holds. */
 bool position_fits(const position_t *one, const position_t *other);

@@ -1,0 +1,50 @@
+#include "ompi/mca/osc/pt2pt/pause.h"
+
+#include "ompi/mca/osc/pt2pt/active.h"
+#include "ompi/mca/osc/pt2pt/channel.h"
+
+/* Oldest first. Making a window is collective, so no two ranks wait for each other in this order.
+ */
+static reprise_list_t windows = {&windows, &windows};
+
+static pt2pt_window_t *window_at(reprise_list_t *link)
+{
+    return REPRISE_CONTAINER_OF(link, pt2pt_window_t, in_windows);
+}
+
+void pt2pt_pause_enlist(pt2pt_window_t *window)
+{
+    reprise_list_append(&windows, &window->in_windows);
+}
+
+bool pt2pt_is_idle(void)
+{
+    REPRISE_LIST_FOREACH (link, &windows) {
+        pt2pt_epoch_t trial = window_at(link)->epoch;
+        if (!pt2pt_epoch_fence(&trial, true, true)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void pt2pt_pause(void)
+{
+    pt2pt_enter();
+    REPRISE_LIST_FOREACH (link, &windows) {
+        pt2pt_quiesce(window_at(link));
+        pt2pt_channel_close(window_at(link));
+    }
+    pt2pt_leave(OMPI_SUCCESS);
+}
+
+void pt2pt_resume(void)
+{
+    pt2pt_enter();
+    pt2pt_agent_start_afresh();
+    REPRISE_LIST_FOREACH (link, &windows) {
+        pt2pt_window_forget_peers(window_at(link));
+        pt2pt_channel_open(window_at(link));
+    }
+    pt2pt_leave(OMPI_SUCCESS);
+}
