@@ -268,6 +268,7 @@ test_case "context ids come free after MPI_Comm_dup" repeats 2 communicators
 test_case "context ids come free after MPI_Comm_idup" repeats 2 communicators idup
 test_case "odd strides are logged as they were sent" repeats 2 strides
 test_case "a failed request ends MPI_Waitall in the same way" a_failed_wait_repeats
+test_case "a handled signal still interrupts" repeats 2 interruption
 test_case "threads that take turns replay" repeats 3 threads
 test_case "collective file access replays" repeats 2 file
 test_case "the processor name repeats" the_processor_name_repeats

@@ -207,6 +207,19 @@ static void child_process(void)
     gather_by_chance();
 }
 
+static void ignore_signal(int signal)
+{
+    (void) signal;
+}
+
+/* Python's Ctrl-C relies on its handler's interrupting a system call. */
+static void interruption(void)
+{
+    struct sigaction loggers;
+    CHECK(0 == sigaction(SIGINT, NULL, &loggers));
+    CHECK(0 == (loggers.sa_flags & SA_RESTART) && 0 == raise(SIGINT));
+}
+
 static void processor_name(void)
 {
     char name[MPI_MAX_PROCESSOR_NAME];
@@ -264,8 +277,10 @@ static void constructions(void)
     /* As a library that is loaded later finds it. */
     __typeof__(MPI_Comm_create_group) *create = dlsym(RTLD_DEFAULT, "MPI_Comm_create_group");
     MPI_Comm_group(MPI_COMM_WORLD, &everyone);
+    const unsigned long long receives = counter("vprotocol_pessimist_receives");
     create(MPI_COMM_WORLD, everyone, TAG, &comm);
     MPI_Comm_create_group(MPI_COMM_WORLD, everyone, TAG, &comm);
+    CHECK(receives == counter("vprotocol_pessimist_receives"));
     MPI_Group_free(&everyone);
     file();
     printf("rank %d: %llu receives\n", rank,
@@ -317,6 +332,7 @@ static const struct {
     {"flood", flood},
     {"communicators", many_communicators},
     {"child", child_process},
+    {"interruption", interruption},
     {"name", processor_name},
     {"shared-window", shared_window},
     {"window", allocated_window},
@@ -330,6 +346,9 @@ int main(int argc, char **argv)
 {
     const char *scene = argc > 1 ? argv[1] : "";
     int provided = 0;
+    if (0 == strcmp(scene, "interruption")) {
+        CHECK(0 == sigaction(SIGINT, &(struct sigaction){.sa_handler = ignore_signal}, NULL));
+    }
     MPI_Init_thread(&argc, &argv,
                     0 == strcmp(scene, "threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
                     &provided);
