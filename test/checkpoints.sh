@@ -174,9 +174,9 @@ fails_on_all_ranks_and_goes_on() {
 
 # Snapshots trim all of the log but the tail, and the resumed ranks die in setup, tail and later.
 resumes_a_protected_job() {
-    lose first 'protect --every 0.02 --max-restarts 0' die=27 lone slow window
+    lose first 'protect --log-limit 1M --max-restarts 0' die=27 lone bulky window
     expect_equal true "$(reprise inspect "$LOG" --json | jq '.ranks[0].trimmed')"
-    saver 'resume --kill-at 0:2,1:300,2:1000,2:finalize' window >second 2>&1
+    saver 'resume --kill-at 0:2,1:300,2:1000,2:finalize' bulky window >second 2>&1
     expect_match 'from checkpoint 3, and repeating' second
     expect_same_steps 20 27 first second
     expect_equal 25 "$(grep -c '^step' second)"

@@ -66,14 +66,14 @@ test_case "files and streams come out right from snapshots" one_run_is_seen \
 
 parallel_io() {
     ends_as_clean_run 3 '--strict --kill-at 0:900,1:1100,2:1500,0:2500,1:2600' "$BIN/parallel_io" 24
-    ends_as_clean_run 3 '--strict --every 0.01 --kill-every 700' "$BIN/parallel_io" 24
+    ends_as_clean_run 3 '--strict --every 0.01 --kill-at 0:700,1:800 --kill-every 900' "$BIN/parallel_io" 24
 }
 test_case "MPI-IO's files come out right" parallel_io
 
 fortran() {
     "${MPICC/mpicc/mpifort}" "$SOURCE/test/survivors/rod.f90" -o rod "$@"
     OMP_NUM_THREADS=2 ends_as_clean_run 3 '--strict --kill-at 0:300,1:400,2:500,0:200' "$PWD/rod"
-    OMP_NUM_THREADS=2 ends_as_clean_run 3 '--strict --every 0.001 --kill-at 0:300,1:400,0:500' "$PWD/rod"
+    OMP_NUM_THREADS=2 ends_as_clean_run 3 '--strict --log-limit 1M --kill-at 0:300,1:400,0:500' "$PWD/rod"
 }
 test_case "a Fortran program's files come out right" fortran
 

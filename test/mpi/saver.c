@@ -14,7 +14,7 @@
  *   stray=N    a message is in flight at step N's checkpoint
  *   wide       the protected state is larger
  *   steps=N    the run's length, if not STEPS
- *   slow       each step takes 2 ms more
+ *   bulky      each step also sends a long message
  */
 #include <inttypes.h>
 #include <limits.h>
@@ -137,6 +137,10 @@ static void take_step(MPI_Comm lasting)
     MPI_Comm_dup(MPI_COMM_WORLD, &brief);
     exchange(brief);
     MPI_Comm_free(&brief);
+    if (argument("bulky") >= 0) {
+        static char bulk[256 << 10];
+        MPI_Bcast(bulk, sizeof bulk, MPI_BYTE, 0, lasting);
+    }
     if (argument("window") >= 0) {
         draw_tickets();
     } else if (argument("passing") >= 0) {
@@ -156,9 +160,6 @@ static void take_step(MPI_Comm lasting)
     if (0 == world_rank()) {
         printf("step %" PRId64 " %016" PRIx64 "\n", state.step, state.hash);
         CHECK(0 == fflush(stdout));
-    }
-    if (argument("slow") >= 0) {
-        usleep(2000);
     }
 }
 

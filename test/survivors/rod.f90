@@ -2,8 +2,8 @@
 program rod
   use mpi
   implicit none
-  integer, parameter :: cells = 200, steps = 40
-  double precision :: heat(0:cells + 1), next(cells), saved(cells), total
+  integer, parameter :: cells = 4000, steps = 40
+  double precision :: heat(0:cells + 1), next(cells), saved(cells), sums(cells), total
   integer :: rank, ranks, step, turn, i, error, history, field, direct, scratch, unit
   character(32) :: name
 
@@ -29,7 +29,8 @@ program rod
     ! The result goes through the files, so a wrong one shows.
     rewind (scratch)
     write (scratch) next
-    call MPI_Allreduce(sum(next**2), total, 1, MPI_DOUBLE_PRECISION, MPI_SUM, MPI_COMM_WORLD, error)
+    call MPI_Allreduce(next, sums, cells, MPI_DOUBLE_PRECISION, MPI_SUM, MPI_COMM_WORLD, error)
+    total = sum(sums**2)
     rewind (scratch)
     read (scratch) saved
     heat(1:cells) = saved
