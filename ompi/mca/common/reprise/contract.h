@@ -87,6 +87,9 @@ typedef bool reprise_tap_t(void *owner, int source, const void *data, size_t len
 typedef struct {
     /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
     void (*wait_turn)(void);
+    /* The caller will take such turns until this many of its long sends are done, so receivers may
+     * count on its help with the copying. 0 withdraws that. */
+    void (*stay_for_sends)(size_t count);
 
     /* These two bypass the mca_pml table, so they are not for use with a logger. Both decline every
      * message while there are threads. */

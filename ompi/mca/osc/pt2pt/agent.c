@@ -18,6 +18,7 @@ enum {
 
 pthread_mutex_t pt2pt_agent_mutex = PTHREAD_MUTEX_INITIALIZER;
 bool pt2pt_agent_busy;
+size_t pt2pt_direct_puts;
 reprise_counter_t pt2pt_operations_at_poll;
 
 static struct {

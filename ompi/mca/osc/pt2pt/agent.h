@@ -71,16 +71,27 @@ static inline int pt2pt_leave(int status)
     return status;
 }
 
+/* Direct puts under way, on all windows. Nobody can wait for one without waiting for this process
+ * to synchronize, so any wait may offer to help with them. */
+extern size_t pt2pt_direct_puts;
+
 /* Lets steps and other threads run until the condition holds. */
 static inline void pt2pt_wait_until(bool (*holds)(const void *subject), const void *subject)
 {
     while (!holds(subject)) {
+        const bool helps = 0 != pt2pt_direct_puts && NULL != reprise_parts.pml;
+        if (OPAL_UNLIKELY(helps)) {
+            reprise_parts.pml->stay_for_sends(pt2pt_direct_puts);
+        }
         pt2pt_leave(OMPI_SUCCESS);
         for (bool held = false; !held;) {
             reprise_wait_turn();
             pt2pt_agent_lock();
             held = holds(subject);
             pt2pt_agent_unlock();
+        }
+        if (OPAL_UNLIKELY(helps)) {
+            reprise_parts.pml->stay_for_sends(0);
         }
         pt2pt_enter();
     }

@@ -101,6 +101,7 @@ static bool issue_batched(pt2pt_peer_t *peer, pt2pt_sendreq_t *sendreq)
 static void on_transfer_finished(const pt2pt_transfer_t *transfer, size_t received)
 {
     transfer->peer->origin.transfers--;
+    pt2pt_direct_puts -= PT2PT_TAG_PUT_DATA == transfer->tag;
     pt2pt_request_drop(transfer->request, PT2PT_TAG_GET_DATA == transfer->tag && 0 == received);
 }
 
@@ -131,6 +132,7 @@ static bool issue_direct(pt2pt_peer_t *peer, pt2pt_sendreq_t *sendreq)
     pt2pt_origin_send(peer, 0);
     if (!reads) {
         pt2pt_transfer_send(&transfer);
+        pt2pt_direct_puts++;
     }
     return true;
 }

@@ -15,6 +15,7 @@
 #include "ompi/mca/pml/custom/selection.h"
 #include "ompi/mca/pml/custom/send.h"
 #include "ompi/mca/pml/custom/shm.h"
+#include "ompi/mca/pml/custom/single_copy.h"
 #include "ompi/mca/pml/custom/start.h"
 #include "ompi/mca/pml/custom/tap.h"
 #include "ompi/mca/pml/custom/wait.h"
@@ -62,6 +63,7 @@ static void watch_next_receive(uint64_t token)
 
 static const reprise_pml_t contract = {
     .wait_turn = custom_wait_turn,
+    .stay_for_sends = custom_single_copy_stay,
     .tap = custom_tap,
     .send_now = custom_send_now,
     .watch_next_receive = watch_next_receive,

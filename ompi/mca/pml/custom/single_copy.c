@@ -35,6 +35,14 @@ uint64_t custom_single_copy_awaited(size_t count, ompi_request_t *const *request
     return has_all ? CUSTOM_AWAITS_ALL_OFFERS : CUSTOM_AWAITS_NOTHING;
 }
 
+void custom_single_copy_stay(size_t count)
+{
+    custom_lock();
+    const bool has_all = 0 != count && count >= custom.open_offers;
+    custom_unlock();
+    custom_single_copy_promise(has_all ? CUSTOM_AWAITS_ALL_OFFERS : CUSTOM_AWAITS_NOTHING);
+}
+
 static int64_t now_ns(void)
 {
     struct timespec now;

@@ -36,5 +36,8 @@ static inline void custom_single_copy_promise(uint64_t awaited)
 /* What a wait for all of these requests can promise. */
 uint64_t custom_single_copy_awaited(size_t count, ompi_request_t *const *requests);
 
+/* As reprise_pml_t.stay_for_sends. */
+void custom_single_copy_stay(size_t count);
+
 /* Takes up an offer if that is the better way. After the kernel has refused once, it never is. */
 bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *to, size_t length);
