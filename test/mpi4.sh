@@ -49,6 +49,6 @@ test_case "ULFM is refused" refuses_ulfm reprise run
 test_case "ULFM is refused under --mca pml custom" refuses_ulfm_by_name
 test_case "host buffers work beside a GPU" with_a_gpu reprise run "$BIN/p2p_rules"
 test_case "GPU buffers are refused" refuses_gpu_buffers \
-    'send recv bsend irecv send_init mrecv create put get attach' run
+    'send recv bsend irecv send_init mrecv create put get compare attach' run
 test_case "GPU buffers are refused while logging" refuses_gpu_buffers \
     'send bsend send_init recv' record --force
