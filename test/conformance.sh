@@ -17,16 +17,15 @@ declare -rA HOST_FAULTS=(
 
 # passes TRANSPORT PROGRAM RANKS ARGUMENT...
 passes() {
-    local fault=${HOST_FAULTS[$OMPI_SERIES $2]:-}
-    if (launch_counted "$1" "$3" --mca osc_pt2pt_report 1 reprise run "$MPICH_SUITE/$2" "${@:4}") |
-        tee output; then
-        expect_match 'No Errors' output
-        expect_match 'osc_pt2pt_windows=' counters
-    else
-        [[ -n $fault ]]
-        expect_match "Found $(cat output counters | grep -c "$fault") errors" output
+    local fault=${HOST_FAULTS[$OMPI_SERIES $2]:-} status=0
+    (launch_counted "$1" "$3" --mca osc_pt2pt_report 1 reprise run "$MPICH_SUITE/$2" "${@:4}") |
+        tee output || status=$?
+    if [[ -n $fault ]] && grep -q "Found $(cat output counters | grep -c "$fault") errors" output; then
         skip "every error is Open MPI's own: $fault"
     fi
+    expect_equal 0 "$status"
+    expect_match 'No Errors' output
+    expect_match 'osc_pt2pt_windows=' counters
 }
 
 if [[ ! -e $MPICH_SUITE/built ]]; then
