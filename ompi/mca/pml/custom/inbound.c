@@ -352,7 +352,7 @@ static inline void read_eager(custom_peer_t *peer, const custom_packet_t *packet
                               const void *payload)
 {
     custom_context_t *context = custom_context_named(packet->envelope.context);
-    if (custom_tap_takes(context, packet, payload)) {
+    if (custom_tap_takes(peer, context, packet, payload)) {
         peer->arrived++;
         return_credit(peer, custom_charge(packet->size));
     } else {

@@ -9,13 +9,17 @@ bool custom_send_now(ompi_communicator_t *comm, int destination, int tag, const 
                      size_t length);
 
 /* Whether the context's tap took this EAGER packet, which is still in its ring. */
-static inline bool custom_tap_takes(const custom_context_t *context, const custom_packet_t *packet,
-                                    const void *payload)
+static inline bool custom_tap_takes(const custom_peer_t *peer, const custom_context_t *context,
+                                    const custom_packet_t *packet, const void *payload)
 {
     const custom_receive_t *receive = context->tap.receive;
     if (OPAL_LIKELY(NULL == receive) || opal_using_threads() || !receive->is_posted ||
         packet->envelope.tag != custom_key_tag(receive->key)) {
         return false;
+    }
+    /* A batch calls for a reply, and a reply for the next batch. */
+    if (CUSTOM_ROUTE_RING == peer->route) {
+        custom_ring_expect_write(&peer->shm.writer);
     }
     custom.lending = true;
     const bool taken =

@@ -83,6 +83,13 @@ static inline void custom_prefetch_to_write(const void *line)
 #endif
 }
 
+/* For when a packet is about to be composed. The reader is polling its slot, and the time that it
+ * takes to get that line back need not come on top. */
+static inline void custom_ring_expect_write(const custom_ring_writer_t *writer)
+{
+    custom_prefetch_to_write(custom_ring_slot(writer->ring, writer->slot));
+}
+
 static inline void *custom_ring_reserve_spill(custom_ring_writer_t *writer, size_t size)
 {
     const size_t mask = writer->spill_size - 1;
