@@ -1,8 +1,12 @@
 /* Sessions with no MPI_Init: communicators made from groups, which each rank numbers differently,
  * and a second session after the first has ended. Needs an even number of ranks. */
+#include <unistd.h>
+
 #include "test/mpi/check.h"
 
 enum { LARGE_COUNT = 1 << 18 };
+
+static int own_rank, job_size;
 
 static MPI_Comm comm_from(MPI_Session session, const char *process_set)
 {
@@ -58,16 +62,16 @@ static void run_session(void)
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Comm world = comm_from(session, "mpi://WORLD");
-    int rank = 0;
-    MPI_Comm_rank(world, &rank);
+    MPI_Comm_rank(world, &own_rank);
+    MPI_Comm_size(world, &job_size);
     pass_around(world, 100);
 
     /* Only the odd ranks use up an index here, so the later ones differ between ranks. */
-    MPI_Comm self = rank % 2 ? comm_from(session, "mpi://SELF") : MPI_COMM_NULL;
+    MPI_Comm self = own_rank % 2 ? comm_from(session, "mpi://SELF") : MPI_COMM_NULL;
     MPI_Comm copy = MPI_COMM_NULL;
     MPI_Comm half = MPI_COMM_NULL;
     MPI_Comm_dup(world, &copy);
-    MPI_Comm_split(copy, rank / 2, -rank, &half);
+    MPI_Comm_split(copy, own_rank / 2, -own_rank, &half);
     pass_around(copy, 200);
     pass_around(half, 300);
     sum_in_window(copy);
@@ -82,10 +86,27 @@ static void run_session(void)
     MPI_Session_finalize(&session);
 }
 
+/* PMIx drops a rank that ends its session from any fence that is pending, such as the one in the
+ * others' next MPI_Session_init, and the job then hangs. */
+static void await_the_others(void)
+{
+    char name[32];
+    (void) snprintf(name, sizeof name, "ended-%d", own_rank);
+    FILE *file = fopen(name, "w");
+    CHECK(NULL != file && 0 == fclose(file));
+    for (int rank = 0; rank < job_size; rank++) {
+        (void) snprintf(name, sizeof name, "ended-%d", rank);
+        while (0 != access(name, F_OK)) {
+            usleep(1000);
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     run_session();
     if (argc > 1 && 0 == strcmp(argv[1], "twice")) {
+        await_the_others();
         run_session();
     }
     return 0;
