@@ -107,7 +107,8 @@ AC_DEFUN([_REPRISE_CHECK_LAYOUTS], [
         [0], [AC_MSG_RESULT([yes])],
         [1], [AC_MSG_RESULT([no])
               AC_MSG_ERROR([these headers were configured otherwise than the Open MPI of $MPICC.
-Configure its tree again, with the options that `ompi_info --config` shows.])],
+Configure its tree again, with the options that `ompi_info --config` shows. It must find the same
+network libraries too, such as libfabric and UCX.])],
         [AC_MSG_RESULT([cannot run the test])])
 ])
 
