@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "ompi/mca/common/reprise/tree.h"
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
@@ -55,7 +56,7 @@ static bool job_succeeds(char *verb, char *option)
 static bool recorded_job_succeeds(void)
 {
     char *directory = make_scratch_directory();
-    char *option = format_text("-d%s/log", directory);
+    char *option = log_format("-d%s/log", directory);
     const bool succeeded = job_succeeds("record", option);
     (void) reprise_remove_tree(directory);
     free(option);

@@ -29,16 +29,3 @@ void die(const char *format, ...)
     va_end(arguments);
     exit(EXIT_FAILURE);
 }
-
-char *format_text(const char *format, ...)
-{
-    char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    const int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0) {
-        die("out of memory.");
-    }
-    return text;
-}

@@ -6,6 +6,3 @@ void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The same, and exits with status 1. */
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Like asprintf, but dies if memory runs out. The caller frees the text. */
-char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

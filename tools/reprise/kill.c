@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/card.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
 #include "tools/reprise/errors.h"
@@ -18,7 +19,7 @@ static const char *rank_text;
 
 static card_t read_card(int rank)
 {
-    char *path = format_text(CARD_PATH, directory, rank);
+    char *path = log_format(CARD_PATH, directory, rank);
     FILE *file = fopen(path, "re");
     card_t card;
 

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/parameters.h"
 
@@ -25,7 +26,7 @@ char *own_executable(void)
 char *installed_file(const char *name)
 {
     char *self = own_executable();
-    char *expected = format_text("%s/%s/%s", dirname(self), REPRISE_COMPONENTS_FROM_BIN, name);
+    char *expected = log_format("%s/%s/%s", dirname(self), REPRISE_COMPONENTS_FROM_BIN, name);
     char *path = realpath(expected, NULL);
     if (NULL == path) {
         die("cannot find %s: %s. Run the reprise that `make install` installed, and move it only "
@@ -41,7 +42,7 @@ char *make_scratch_directory(void)
 {
     const char *given = getenv("TMPDIR");
     const char *parent = NULL != given && '\0' != *given ? given : P_tmpdir;
-    char *directory = format_text("%s/reprise.XXXXXX", parent);
+    char *directory = log_format("%s/reprise.XXXXXX", parent);
     if (NULL == mkdtemp(directory)) {
         die("cannot make a directory in %s: %s. Set TMPDIR to one that you can write to.", parent,
             strerror(errno));
@@ -71,9 +72,9 @@ const char *offer_components(void)
             ours);
     }
     const char *others = parameter_component_path();
-    char *prefix = format_text("%s:", ours);
+    char *prefix = log_format("%s:", ours);
     if (0 != strncmp(others, prefix, strlen(prefix))) {
-        char *path = format_text("%s%s", prefix, others);
+        char *path = log_format("%s%s", prefix, others);
         parameter_set("mca_base_component_path", path);
         free(path);
     }
@@ -110,8 +111,8 @@ void select_components(const char *framework, const char *wanted)
         return;
     }
 
-    char *items = format_text("%s", wanted);
-    char *selected = format_text("%s", wanted);
+    char *items = log_format("%s", wanted);
+    char *selected = log_format("%s", wanted);
     char *end = selected;
     for (char *rest = items; NULL != rest;) {
         const char *item = strsep(&rest, ",");
@@ -127,8 +128,8 @@ void select_components(const char *framework, const char *wanted)
 static void append_to_variable(const char *variable, const char *item)
 {
     const char *others = getenv(variable);
-    char *list = NULL == others || '\0' == *others ? format_text("%s", item)
-                                                   : format_text("%s:%s", others, item);
+    char *list = NULL == others || '\0' == *others ? log_format("%s", item)
+                                                   : log_format("%s:%s", others, item);
     if (0 != setenv(variable, list, 1)) {
         die("out of memory.");
     }
@@ -154,7 +155,7 @@ void exec_program(char **command)
     execvp(command[0], command);
     /* mpirun also looks in the working directory, so users are used to leaving out the "./". */
     if (ENOENT == errno && NULL == strchr(command[0], '/')) {
-        char *here = format_text("./%s", command[0]);
+        char *here = log_format("./%s", command[0]);
         execvp(here, command);
         free(here);
     }

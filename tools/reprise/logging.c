@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
@@ -25,7 +26,7 @@ static void anchor_directory(void)
 {
     char *here = '/' == logging_directory[0] ? NULL : getcwd(NULL, 0);
     if (NULL != here) {
-        logging_directory = format_text("%s/%s", here, logging_directory);
+        logging_directory = log_format("%s/%s", here, logging_directory);
         free(here);
     }
     parameter_set("vprotocol_pessimist_dir", logging_directory);

@@ -10,6 +10,7 @@
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/runtime/opal.h"
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "tools/reprise/errors.h"
 
 /* Which files Open MPI reads, and in what order, depends on its version and on other parameters,
@@ -64,7 +65,7 @@ static const char *registered_value(const char *name)
 
 static const char *environment_value(const char *name)
 {
-    char *variable = format_text("OMPI_MCA_%s", name);
+    char *variable = log_format("OMPI_MCA_%s", name);
     const char *value = getenv(variable);
     free(variable);
     return value;
@@ -86,7 +87,7 @@ bool parameter_is_from_file(const char *name)
 
 void parameter_set(const char *name, const char *value)
 {
-    char *variable = format_text("OMPI_MCA_%s", name);
+    char *variable = log_format("OMPI_MCA_%s", name);
     if (0 != setenv(variable, value, 1)) {
         die("out of memory.");
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/file_hooks.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
@@ -45,9 +46,9 @@ static void exclude_other_btls(void)
     const char *list = parameter_get("btl");
 
     if (NULL == list || '\0' == *list) {
-        parameter_set("btl", format_text("^%s", others));
+        parameter_set("btl", log_format("^%s", others));
     } else if ('^' == *list) {
-        parameter_set("btl", format_text("%s,%s", list, others));
+        parameter_set("btl", log_format("%s,%s", list, others));
     }
 }
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ompi/mca/vprotocol/pessimist/checkpoint/core/store.h"
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "tools/reprise/any_info.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
@@ -12,7 +13,7 @@
 /* A kill may have come just as an earlier resume had moved the recording aside. */
 static uint32_t recorded_flags(void)
 {
-    char *earlier = format_text(EARLIER_RECORDING, logging_directory);
+    char *earlier = log_format(EARLIER_RECORDING, logging_directory);
     log_info_t info;
     log_error_t error;
     log_error_t ignored;

@@ -155,7 +155,7 @@ static void survey_messages(rank_survey_t *rank, tally_t *tally, int receiver)
 static void survey_files(rank_survey_t *rank, tally_t *tally)
 {
     const log_place_t *place = &rank->info.place;
-    char *roots[] = {format_text("%s/rank-%d", place->directory, place->rank), NULL};
+    char *roots[] = {log_format("%s/rank-%d", place->directory, place->rank), NULL};
     FTS *walk = must_have(fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
 
     for (const FTSENT *entry = fts_read(walk); NULL != entry; entry = fts_read(walk)) {
