@@ -3,7 +3,7 @@
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# One of the coarray tests sends four million messages, one after another.
+# One of the coarray tests makes 786,000 round trips, and on a busy machine each takes a time slice.
 TIME_LIMIT=900
 COARRAYS=$(dpkg --listfiles libcoarrays-openmpi-dev 2>/dev/null | grep -- '-tests$')
 
