@@ -56,14 +56,14 @@ static inline custom_peer_t *custom_context_peer(custom_context_t *context, int 
 /* Around a blocking call, whose communicator another thread may free meanwhile. */
 static inline void custom_comm_hold(ompi_communicator_t *comm)
 {
-    if (OPAL_UNLIKELY(opal_using_threads())) {
+    if (OPAL_UNLIKELY(reprise_has_threads())) {
         OBJ_RETAIN(comm);
     }
 }
 
 static inline void custom_comm_let_go(ompi_communicator_t *comm)
 {
-    if (OPAL_UNLIKELY(opal_using_threads())) {
+    if (OPAL_UNLIKELY(reprise_has_threads())) {
         OBJ_RELEASE(comm);
     }
 }

@@ -7,6 +7,7 @@
 #include "ompi/mca/common/reprise/transports.h"
 #include "ompi/mca/pml/custom/bml.h"
 #include "ompi/mca/pml/custom/dump.h"
+#include "ompi/mca/pml/custom/node.h"
 #include "ompi/mca/pml/custom/parameters.h"
 #include "ompi/mca/pml/custom/probe.h"
 #include "ompi/mca/pml/custom/progress.h"
@@ -104,11 +105,12 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
         module.pml_flags |= MCA_PML_BASE_FLAG_REQUIRE_WORLD;
     }
     if (custom_bml_has_flag(MCA_BTL_FLAGS_BTL_PROGRESS_THREAD_ENABLED)) {
-        opal_set_using_threads(true);
+        reprise_allow_threads();
     }
 
     custom.warming = NULL;
     custom.open_offers = 0;
+    custom.cached_exchange = custom_node_shared_cache() / 4;
     custom.comms_are_gone = false;
     custom_buffers_init();
     reprise_list_init(&custom.busy_peers);

@@ -7,6 +7,7 @@
 
 #include "ompi/mca/pml/pml.h"
 
+#include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/common/reprise/counter.h"
 #include "ompi/mca/common/reprise/list.h"
@@ -53,6 +54,7 @@ typedef struct {
     reprise_list_t deferred;     /* requests whose end must run outside the lock */
     size_t open_offers;          /* see single_copy.h */
     bool comms_are_gone;         /* finalizing has taken the references that requests held */
+    size_t cached_exchange;      /* the longest that two ranks can stream to each other in cache */
     custom_counters_t counters;
     custom_parameters_t parameters;
     /* Recursive, because a BTL may call back from inside its send. */
@@ -63,19 +65,19 @@ CUSTOM_HIDDEN extern custom_state_t custom;
 
 static inline void custom_lock(void)
 {
-    if (OPAL_UNLIKELY(opal_using_threads())) {
+    if (OPAL_UNLIKELY(reprise_has_threads())) {
         pthread_mutex_lock(&custom.lock);
     }
 }
 
 static inline bool custom_try_lock(void)
 {
-    return OPAL_LIKELY(!opal_using_threads()) || 0 == pthread_mutex_trylock(&custom.lock);
+    return OPAL_LIKELY(!reprise_has_threads()) || 0 == pthread_mutex_trylock(&custom.lock);
 }
 
 static inline void custom_unlock(void)
 {
-    if (OPAL_UNLIKELY(opal_using_threads())) {
+    if (OPAL_UNLIKELY(reprise_has_threads())) {
         pthread_mutex_unlock(&custom.lock);
     }
 }

@@ -72,6 +72,9 @@ static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, ro
 {
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_publish(&peer->shm.writer, packet, room.size);
+        if (room.size > CUSTOM_SLOT_PAYLOAD && packet->size < CUSTOM_COURIER_MIN) {
+            custom_ring_prefetch_spill(&peer->shm.writer, packet->size);
+        }
         custom_shm_knock_if_needed(&peer->shm);
     } else {
         custom_btl_commit(peer, packet);

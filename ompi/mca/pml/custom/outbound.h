@@ -91,6 +91,9 @@ custom_send_shortcut(custom_peer_t *peer, custom_envelope_t envelope, const cust
         .envelope = envelope, .size = (uint32_t) length, .kind = CUSTOM_EAGER};
     custom_copy(room, buffer->bytes, length);
     custom_ring_publish(&peer->shm.writer, &packet, length);
+    if (length > CUSTOM_SLOT_PAYLOAD) {
+        custom_ring_prefetch_spill(&peer->shm.writer, length);
+    }
     peer->credit -= custom_charge(length);
     peer->next_number++;
     custom.counters.messages_sent++;

@@ -140,7 +140,7 @@ int custom_progress(void)
             dump_if_stuck(idle);
         }
         if (blocked || 0 == idle % IDLE_POLLS_PER_YIELD) {
-            rest(idle, blocked && !opal_using_threads());
+            rest(idle, blocked && !reprise_has_threads());
         }
     }
     return events;
@@ -211,7 +211,7 @@ void custom_note_host_wait(int change)
 void custom_progress_init(void)
 {
     pace.oversubscribed = custom_node_is_oversubscribed();
-    pace.patience = pace.oversubscribed    ? 0
-                    : opal_using_threads() ? PATIENCE_WITH_THREADS
-                                           : PATIENCE;
+    pace.patience = pace.oversubscribed     ? 0
+                    : reprise_has_threads() ? PATIENCE_WITH_THREADS
+                                            : PATIENCE;
 }

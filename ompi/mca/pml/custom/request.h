@@ -115,7 +115,7 @@ static inline void custom_request_finish(custom_request_t *request)
         return;
     }
     request->stage = CUSTOM_IDLE;
-    if (OPAL_LIKELY(!opal_using_threads() && REQUEST_PENDING == request->super.req_complete)) {
+    if (OPAL_LIKELY(!reprise_has_threads() && REQUEST_PENDING == request->super.req_complete)) {
         request->super.req_complete = REQUEST_COMPLETED;
         return;
     }

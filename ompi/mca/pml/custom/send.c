@@ -14,7 +14,7 @@ try_tiny(const void *address, size_t count, const ompi_datatype_t *datatype, int
          int tag, mca_pml_base_send_mode_t mode, const ompi_communicator_t *comm)
 {
     custom_buffer_t buffer;
-    if (opal_using_threads() || MCA_PML_BASE_SEND_SYNCHRONOUS == mode ||
+    if (reprise_has_threads() || MCA_PML_BASE_SEND_SYNCHRONOUS == mode ||
         !custom_buffer_describe(&buffer, address, count, datatype)) {
         return NULL;
     }

@@ -60,6 +60,8 @@ static bool sender_would_stream(const custom_door_t *door, uint64_t token)
             first != __atomic_load_n(&door->pulse, __ATOMIC_RELAXED)) {
             return true;
         }
+        /* The peer may be asking the same about us. */
+        custom_beat_pulse();
     }
     return false;
 }
@@ -91,7 +93,7 @@ bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *
         return false;
     }
     const bool is_better = CUSTOM_ALWAYS == custom.parameters.single_copy ||
-                           0 != custom.open_offers ||
+                           (0 != custom.open_offers && length > custom.cached_exchange) ||
                            !sender_would_stream(peer->shm.door, offer->token);
     return is_better && read_memory(peer, to, offer->address, length);
 }

@@ -19,7 +19,7 @@ __attribute__((noinline)) static bool send_longer(custom_peer_t *peer, custom_en
 bool custom_send_now(ompi_communicator_t *comm, int destination, int tag, const void *data,
                      size_t length)
 {
-    custom_peer_t *peer = opal_using_threads() ? NULL : comm->c_pml_comm->peers[destination];
+    custom_peer_t *peer = reprise_has_threads() ? NULL : comm->c_pml_comm->peers[destination];
     if (OPAL_UNLIKELY(NULL == peer)) {
         return false;
     }

@@ -13,7 +13,7 @@ static inline bool custom_tap_takes(const custom_peer_t *peer, const custom_cont
                                     const custom_packet_t *packet, const void *payload)
 {
     const custom_receive_t *receive = context->tap.receive;
-    if (OPAL_LIKELY(NULL == receive) || opal_using_threads() || !receive->is_posted ||
+    if (OPAL_LIKELY(NULL == receive) || reprise_has_threads() || !receive->is_posted ||
         packet->envelope.tag != custom_key_tag(receive->key)) {
         return false;
     }

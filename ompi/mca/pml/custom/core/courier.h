@@ -9,7 +9,7 @@
 #include "ompi/mca/pml/custom/core/ring.h"
 
 /* Below this, memcpy is best. */
-enum { CUSTOM_COURIER_MIN = 4096 };
+enum { CUSTOM_COURIER_MIN = 2048 };
 
 /* Starts as zeros. */
 typedef struct {

@@ -14,6 +14,7 @@ enum {
     CUSTOM_CACHE_LINE = 64,
     CUSTOM_RING_SLOTS = 512,
     CUSTOM_SLOTS_AHEAD = 4,
+    CUSTOM_SPILL_AHEAD = 1024,
     CUSTOM_SLOT_PAYLOAD = CUSTOM_CACHE_LINE - sizeof(custom_packet_t),
     /* The reader gives room back after this fraction of either area, which keeps its cursors' cache
      * line still. No payload exceeds the same fraction, so what is held back blocks nobody. */
@@ -124,6 +125,16 @@ static inline void *custom_ring_reserve(custom_ring_writer_t *writer, size_t siz
         return custom_ring_reserve_spill(writer, size);
     }
     return custom_ring_slot(writer->ring, writer->slot)->payload;
+}
+
+/* After a short spilled payload: takes over as many lines again, a little further on. */
+static inline void custom_ring_prefetch_spill(const custom_ring_writer_t *writer, size_t size)
+{
+    const uint64_t end = custom_min(writer->spill + CUSTOM_SPILL_AHEAD, writer->spill_limit);
+    for (uint64_t at = writer->spill + CUSTOM_SPILL_AHEAD - custom_min(size, CUSTOM_SPILL_AHEAD);
+         at < end; at += CUSTOM_CACHE_LINE) {
+        custom_prefetch_to_write(writer->ring->spill + (at & (writer->spill_size - 1)));
+    }
 }
 
 /* Hands over the packet whose payload was written to the room of `reserved` bytes. */
