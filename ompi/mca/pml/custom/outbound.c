@@ -90,7 +90,9 @@ static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, con
     if (NULL == room.bytes) {
         return false;
     }
-    custom_copy(room.bytes, payload, size);
+    if (NULL != payload) {
+        custom_copy(room.bytes, payload, size);
+    }
     commit(peer, packet, room);
     return true;
 }

@@ -100,13 +100,22 @@ static int post_in_one_piece(const transfer_t *send, ompi_request_t **request)
     return status;
 }
 
+static void stay_for_sends(size_t count)
+{
+    if (NULL != reprise_parts.pml) {
+        reprise_parts.pml->stay_for_sends(count);
+    }
+}
+
 __attribute__((noinline)) static int send_with_care(const transfer_t *send)
 {
     ompi_request_t *request = NULL;
     journal_enter(comms_event(EVENT_SEND, send));
     int status = post_in_one_piece(send, &request);
     if (OMPI_SUCCESS == status) {
+        stay_for_sends(1);
         status = request_finish(request, MPI_STATUS_IGNORE);
+        stay_for_sends(0);
     }
     journal_leave();
     return status;
