@@ -10,6 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A larger file is for one long payload, which a system call writes faster. */
+enum { LARGEST_POPULATED = 4 << 20 };
+
 static int open_for_writing(const char *path, int flags)
 {
     const int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
@@ -38,6 +41,17 @@ static bool exceeds_file_size_limit(size_t size)
     return 0 == getrlimit(RLIMIT_FSIZE, &limit) && size > limit.rlim_cur;
 }
 
+/* One call is cheaper than a fault for each page. */
+static bool populate(void *bytes, size_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+    return 0 == madvise(bytes, size, MADV_POPULATE_WRITE);
+#else
+    (void) bytes, (void) size;
+    return false;
+#endif
+}
+
 log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size)
 {
     if (exceeds_file_size_limit(size)) {
@@ -61,7 +75,7 @@ log_mapping_t log_file_create(const char *path, const void *head, size_t head_si
     }
     close(file);
     (void) madvise(bytes, size, MADV_HUGEPAGE);
-    return (log_mapping_t){.bytes = bytes, .size = size};
+    return (log_mapping_t){bytes, size, size <= LARGEST_POPULATED && populate(bytes, size)};
 }
 
 void log_file_finish(const char *path, log_mapping_t *mapping, size_t used)
