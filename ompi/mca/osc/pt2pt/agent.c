@@ -112,8 +112,8 @@ static void note_recent(uint32_t step)
 /* Fails while this thread or another is inside the agent. */
 static bool try_lock(void)
 {
-    return opal_using_threads() ? 0 == pthread_mutex_trylock(&pt2pt_agent_mutex)
-                                : !pt2pt_agent_busy;
+    return reprise_has_threads() ? 0 == pthread_mutex_trylock(&pt2pt_agent_mutex)
+                                 : !pt2pt_agent_busy;
 }
 
 static bool next_step(uint64_t *step)

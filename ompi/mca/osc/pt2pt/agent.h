@@ -12,6 +12,7 @@
 
 #include "ompi/request/request.h"
 
+#include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/common/reprise/counter.h"
 
@@ -43,7 +44,7 @@ extern bool pt2pt_agent_busy; /* stands in for the mutex when there are no threa
 
 static inline void pt2pt_agent_lock(void)
 {
-    if (opal_using_threads()) {
+    if (reprise_has_threads()) {
         pthread_mutex_lock(&pt2pt_agent_mutex);
     }
     pt2pt_agent_busy = true;
@@ -52,7 +53,7 @@ static inline void pt2pt_agent_lock(void)
 static inline void pt2pt_agent_unlock(void)
 {
     pt2pt_agent_busy = false;
-    if (opal_using_threads()) {
+    if (reprise_has_threads()) {
         pthread_mutex_unlock(&pt2pt_agent_mutex);
     }
 }

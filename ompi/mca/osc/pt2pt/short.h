@@ -90,7 +90,7 @@ PT2PT_SPECIALIZED bool pt2pt_join_at_once(const ompi_win_t *win, pt2pt_buffer_t 
                                           ptrdiff_t displacement, int count,
                                           const ompi_datatype_t *type, const ompi_op_t *op)
 {
-    if (opal_using_threads() || NULL != reprise_parts.logger ||
+    if (reprise_has_threads() || NULL != reprise_parts.logger ||
         !pt2pt_join_series(pt2pt_window_of(win), source, rank, displacement, count, type, op)) {
         return false;
     }

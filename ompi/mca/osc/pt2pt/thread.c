@@ -8,7 +8,6 @@
 #include "ompi/mca/common/reprise/report.h"
 #include "ompi/mca/osc/pt2pt/agent.h"
 #include "ompi/mca/osc/pt2pt/component.h"
-#include "ompi/runtime/mpiruntime.h"
 
 enum { POLLS_BEFORE_NAP = 16, SHORTEST_NAP_NS = 20 * 1000, LONGEST_NAP_NS = 500 * 1000 };
 
@@ -18,8 +17,7 @@ static atomic_bool stopping;
 void pt2pt_thread_prepare(void)
 {
     if (pt2pt_parameters.progress_thread) {
-        opal_set_using_threads(true);
-        ompi_mpi_thread_multiple = true;
+        reprise_allow_threads();
     }
 }
 

@@ -378,6 +378,10 @@ int custom_read_rings(int budget)
              left--, handled++) {
             const void *payload = custom_ring_payload(&inbox->reader, slot);
             if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
+                /* A wait for one message is often followed by an answer. */
+                if (1 == budget && CUSTOM_ROUTE_RING == inbox->peer->route) {
+                    custom_ring_expect_write(&inbox->peer->shm.writer);
+                }
                 read_eager(inbox->peer, &slot->packet, payload);
             } else {
                 custom_receive_packet(inbox->peer, &slot->packet, payload);
