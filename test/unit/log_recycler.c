@@ -171,6 +171,18 @@ static void a_file_may_be_trimmed_while_it_is_copied(void **state)
     assert_int_equal(size, message_writer_size(&writer));
 }
 
+static void clearing_leaves_the_files_in_use_alone(void **state)
+{
+    (void) state;
+    while (0 == recycler.reused && !recycler.is_unable) {
+        append_next();
+        await_copies();
+    }
+    recycler_clear(&recycler);
+    write_rounds(1);
+    assert_int_equal(writer.count, read_from(0));
+}
+
 static void a_successor_goes_on_after_a_kill(void **state)
 {
     (void) state;
@@ -202,6 +214,7 @@ int main(void)
         TEST(files_are_reused_and_nothing_is_lost),
         TEST(what_a_reader_holds_stays_in_place),
         TEST(a_file_may_be_trimmed_while_it_is_copied),
+        TEST(clearing_leaves_the_files_in_use_alone),
         TEST(a_successor_goes_on_after_a_kill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,9 +151,11 @@ static log_mapping_t reuse(recycler_t *recycler, size_t index, const char *path,
         log_write_failed(path, errno);
     }
     free(name);
+    const log_mapping_t pages = {slot->pages.bytes, slot->pages.size, .is_resident = true};
+    slot->pages = (log_mapping_t){0};
     slot->state = SLOT_EMPTY;
     recycler->reused++;
-    return (log_mapping_t){slot->pages.bytes, slot->pages.size, .is_resident = true};
+    return pages;
 }
 
 log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void *head,
