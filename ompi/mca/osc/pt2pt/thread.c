@@ -16,6 +16,7 @@ static atomic_bool stopping;
 
 void pt2pt_thread_prepare(void)
 {
+    reprise_note_thread_level();
     if (pt2pt_parameters.progress_thread) {
         reprise_allow_threads();
     }

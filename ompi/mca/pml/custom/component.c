@@ -90,6 +90,7 @@ static int component_open(void)
 
 static mca_pml_base_module_t *component_init(int *priority, bool progress_threads, bool mpi_threads)
 {
+    reprise_note_thread_level();
     custom_parameters_check();
     if (reprise_ulfm_is_on()) {
         reprise_fatal("pml/custom does not support ULFM. Leave out --with-ft, and use `reprise "
