@@ -304,9 +304,10 @@ static void receive_data(custom_peer_t *peer, const custom_packet_t *packet, con
     settle(message);
 }
 
-static void receive_put_done(const custom_packet_t *packet)
+static void receive_put_done(const custom_packet_t *packet, const void *payload)
 {
     custom_message_t *message = custom_token_record(packet->token);
+    custom_buffer_write(&message->request->buffer, 0, payload, packet->size);
     message->received = message->end;
     settle(message);
 }
@@ -340,7 +341,7 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
         custom_on_taken(packet);
         break;
     case CUSTOM_PUT_DONE:
-        receive_put_done(packet);
+        receive_put_done(packet, payload);
         break;
     case CUSTOM_CREDIT:
         custom_on_credit(peer, packet);

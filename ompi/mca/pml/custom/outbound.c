@@ -90,9 +90,7 @@ static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, con
     if (NULL == room.bytes) {
         return false;
     }
-    if (NULL != payload) {
-        custom_copy(room.bytes, payload, size);
-    }
+    custom_copy(room.bytes, payload, size);
     commit(peer, packet, room);
     return true;
 }
@@ -167,8 +165,9 @@ static bool write_by_put(custom_peer_t *peer, custom_request_t *request)
     if (request->send.offset < request->send.end) {
         return custom_put_continue(request);
     }
-    const custom_packet_t done = {.token = request->send.receiver_token, .kind = CUSTOM_PUT_DONE};
-    if (!write_packet(peer, &done, NULL, 0)) {
+    const custom_packet_t done = {
+        .token = request->send.receiver_token, .size = CUSTOM_PUT_HEAD, .kind = CUSTOM_PUT_DONE};
+    if (!write_packet(peer, &done, request->buffer.bytes, 0)) {
         return false;
     }
     custom_put_release(request);

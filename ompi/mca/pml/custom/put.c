@@ -74,6 +74,7 @@ void custom_put_prepare(custom_request_t *request, uint64_t address, const void 
         return;
     }
     send->put = reprise_must_have(malloc(sizeof *send->put));
+    send->offset = CUSTOM_PUT_HEAD;
     send->put->address = address;
     send->put->registration = registration;
     memcpy(send->put->key, key, key_size);

@@ -22,7 +22,7 @@ typedef enum {
     CUSTOM_DATA,     /* token: the receiver's, or 0 for the last BEGIN; payload: the next piece */
     CUSTOM_CLEAR,    /* token: the sender's; payload: custom_clear_t and the BTL's memory key */
     CUSTOM_TAKEN,    /* token: the sender's */
-    CUSTOM_PUT_DONE, /* token: the receiver's */
+    CUSTOM_PUT_DONE, /* token: the receiver's; payload: the first CUSTOM_PUT_HEAD bytes */
     CUSTOM_CREDIT,   /* token: the bytes returned */
 } custom_packet_kind_t;
 
@@ -68,6 +68,10 @@ typedef struct {
     uint64_t length;  /* less than the message's if the receive truncates it */
     uint64_t address; /* where a put may write it, or 0 */
 } custom_clear_t;
+
+/* A put leaves these out. Otherwise btl/tcp's header makes the kernel copy a page-aligned buffer to
+ * just above the same offset in a page, which is ten times slower on some AMD processors. */
+enum { CUSTOM_PUT_HEAD = 128 };
 
 enum {
     /* About what the receiver's record of an unexpected message takes. */
