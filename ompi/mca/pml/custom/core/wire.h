@@ -69,9 +69,10 @@ typedef struct {
     uint64_t address; /* where a put may write it, or 0 */
 } custom_clear_t;
 
-/* A put leaves these out. Otherwise btl/tcp's header makes the kernel copy a page-aligned buffer to
- * just above the same offset in a page, which is ten times slower on some AMD processors. */
-enum { CUSTOM_PUT_HEAD = 128 };
+/* A put leaves these out. Behind a few headers, btl/tcp would otherwise have the kernel copy a
+ * page-aligned buffer to just above the same offset in a page, which is ten times slower on some
+ * AMD processors. It must fit in any route's packet. */
+enum { CUSTOM_PUT_HEAD = 512 };
 
 enum {
     /* About what the receiver's record of an unexpected message takes. */
