@@ -3,17 +3,14 @@
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-hosts_are_apart() {
-    make_hosts
-    # shellcheck disable=SC2016  # each rank expands these
-    launch hosts 4 sh -c 'hostname >"local/$OMPI_COMM_WORLD_RANK"'
-    expect_equal 'a a' "$(cat hosts/a/local/{0,1} | xargs)"
-    expect_equal 'b b' "$(cat hosts/b/local/{2,3} | xargs)"
-}
-
+# Open MPI 5's mpirun can hang if a remote rank ends at once, so even this check runs under MPI.
 messages_keep_their_order() {
     make_hosts
-    run_program hosts 4 mixed_paths
+    # shellcheck disable=SC2016  # each rank expands these
+    launch hosts 4 sh -c 'hostname >"local/$OMPI_COMM_WORLD_RANK" && exec "$@"' sh \
+        reprise run "$BIN/mixed_paths"
+    expect_equal 'a a' "$(cat hosts/a/local/{0,1} | xargs)"
+    expect_equal 'b b' "$(cat hosts/b/local/{2,3} | xargs)"
 }
 
 windows_span_hosts() {
@@ -50,7 +47,6 @@ recovers() {
     expect_match '^answer: 148933 primes' output
 }
 
-test_case "each host has two ranks and a disk of its own" hosts_are_apart
 test_case "messages keep their order over both paths" messages_keep_their_order
 test_case "a window spans the hosts" windows_span_hosts
 test_case "replay from a shared directory" replays log
