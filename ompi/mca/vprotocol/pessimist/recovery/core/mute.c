@@ -9,7 +9,7 @@
 
 typedef struct {
     int fd, original;
-    struct stat sink; /* tells whether `fd` has been closed meanwhile */
+    int sink; /* kept open, so that no later file at `fd` can get its inode number */
 } muted_t;
 
 static struct {
@@ -35,6 +35,12 @@ int mute_open_sink(void)
     return sink;
 }
 
+static void forget(const muted_t *muted)
+{
+    (void) close(muted->original);
+    (void) close(muted->sink);
+}
+
 static void remember(const muted_t *muted)
 {
     size_t index = 0;
@@ -44,7 +50,7 @@ static void remember(const muted_t *muted)
         index++;
     }
     if (index < mute.count) {
-        (void) close(mute.items[index].original);
+        forget(&mute.items[index]);
     } else {
         mute.items = reprise_must_have(reallocarray(mute.items, ++mute.count, sizeof *muted));
     }
@@ -60,17 +66,14 @@ static void take_over(int fd, int replacement)
 
 void mute_descriptor(int fd)
 {
-    muted_t muted = {.fd = fd, .original = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
-    const int sink = mute_open_sink();
+    const muted_t muted = {fd, fcntl(fd, F_DUPFD_CLOEXEC, 0), mute_open_sink()};
     struct stat file;
 
     /* Programs write a heading to a file that they find empty. */
     if (0 == fstat(fd, &file)) {
-        (void) !ftruncate(sink, file.st_size);
+        (void) !ftruncate(muted.sink, file.st_size);
     }
-    (void) fstat(sink, &muted.sink);
-    take_over(fd, sink);
-    (void) close(sink);
+    take_over(fd, muted.sink);
     remember(&muted);
 }
 
@@ -80,10 +83,12 @@ void mute_end(void)
     while (mute.count > 0) {
         const muted_t *muted = &mute.items[--mute.count];
         struct stat status;
-        if (0 == fstat(muted->fd, &status) && system_is_same_file(&status, &muted->sink)) {
+        struct stat sink;
+        if (0 == fstat(muted->fd, &status) && 0 == fstat(muted->sink, &sink) &&
+            system_is_same_file(&status, &sink)) {
             take_over(muted->fd, muted->original);
         }
-        (void) close(muted->original);
+        forget(muted);
     }
     (void) pthread_mutex_unlock(&mute.lock);
 }
