@@ -10,3 +10,13 @@ setarch -R true 2>/dev/null || fixed_layout=()
 for program in ${UNIT_BINARIES:-}; do
     test_case "${program#test/bin/}" timeout "$TIME_LIMIT" "${fixed_layout[@]}" "$BUILD/$program"
 done
+
+# The usual root of a container, where a mapping does not keep a file's lock.
+on_overlayfs() {
+    mkdir lower upper scratch merged
+    local mounted=(unshare --mount sh -ec 'mount -t overlay overlay merged \
+        -o lowerdir=lower,upperdir=upper,workdir=scratch; cd merged; exec "$@"' sh)
+    "${mounted[@]}" true || skip "this user cannot mount overlayfs"
+    "${mounted[@]}" timeout "$TIME_LIMIT" "$BIN/plain/log_recycler"
+}
+test_case "log_recycler on overlayfs" on_overlayfs

@@ -185,7 +185,7 @@ static void fetch(custom_message_t *message)
     if (CUSTOM_ROUTE_NONE == peer->route) {
         custom_peer_connect(peer);
     }
-    /* A packer does not stop inside an element, so a scattered sender is asked for it all. */
+    /* A convertor cannot stop inside an element, so a scattered sender is asked for it all. */
     if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS)) {
         message->end = custom_min(message->length, buffer->length);
     }

@@ -120,7 +120,7 @@ static bool has_been_replaced(int file, const char *path)
     return 0 == fstat(file, &opened) && (0 != stat(path, &named) || opened.st_ino != named.st_ino);
 }
 
-/* The lock lasts as long as any mapping of the file, and is what log_file_has_readers sees. */
+/* The lock is what log_file_has_readers sees. A mapping keeps it, if log_file_shows_readers. */
 static int open_locked(const char *path)
 {
     const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -150,6 +150,15 @@ bool log_file_has_readers(const char *path)
     const bool is_locked = 0 != flock(file, LOCK_EX | LOCK_NB);
     close(file);
     return is_locked;
+}
+
+bool log_file_shows_readers(const char *path)
+{
+    log_mapping_t trial;
+    log_error_t error;
+    const bool is_seen = log_file_map(path, &trial, &error) && log_file_has_readers(path);
+    log_file_unmap(&trial);
+    return is_seen;
 }
 
 bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error)

@@ -28,6 +28,8 @@ bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error);
 /* Whether any process may have that mapping of a file, which has been renamed since. If not, none
  * will get it. */
 bool log_file_has_readers(const char *path);
+/* Whether that can be trusted. On overlayfs, a mapping does not keep the reader's lock. */
+bool log_file_shows_readers(const char *path);
 
 void log_file_unmap(log_mapping_t *mapping);
 

@@ -111,8 +111,10 @@ static void collect(recycler_t *recycler, size_t index)
         /* A file that has been trimmed meanwhile is no fault of the file system's. */
         recycler->is_unable |= is_copied ? ENOENT != errno : !recycler->is_stopping;
         finish_in_place(slot->path, &slot->pages, slot->used);
+    } else if (!log_file_shows_readers(name)) {
+        recycler->is_unable = true;
     }
-    if (is_swapped && !log_file_has_readers(name)) {
+    if (is_swapped && !recycler->is_unable && !log_file_has_readers(name)) {
         slot->state = SLOT_SPARE;
     } else {
         empty_slot(recycler, index);

@@ -5,7 +5,7 @@
  * one step, and the original, still mapped, becomes a later file. A kill at any moment leaves a
  * whole file under every name.
  *
- * The writer never waits for the disk. While that is behind, and on a file system that cannot do
+ * Only a pause waits for the disk. While that is behind, and on a file system that cannot do
  * this, files are made and left in the page cache as usual. */
 #pragma once
 
