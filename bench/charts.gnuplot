@@ -16,7 +16,7 @@ entrants = "reprise ob1 ucx mpich"
 rows(suite, entrant, pattern) = sprintf("< grep '^%s.%s' %s.medians", entrant, pattern, suite)
 
 set xlabel "message size"
-set xtics 1, 32 format "%.0b %BB"
+set xtics ("1 B" 1, "32 B" 32, "1 KiB" 2**10, "32 KiB" 2**15, "1 MiB" 2**20, "32 MiB" 2**25)
 set title "Latency"
 set ylabel "µs, one way"
 plot for [entrant in entrants] rows("sizes", entrant, "latency") using 3:($4 / 1000) title entrant
@@ -27,7 +27,10 @@ unset logscale y
 plot for [entrant in entrants] rows("sizes", entrant, "stream") using 3:($3 / $4) title entrant
 
 set logscale y 10
+set xtics autofreq
 set xtics 64, 4 format "%.0f"
+set format y "%.0f"
+set yrange [10:]
 set ylabel "ns for each message"
 do for [queue in "posted unexpected"] {
     set title "Matching: " . queue . " queue"
