@@ -11,7 +11,6 @@
 repeats() {
     local job=(launch "$1" 4 --mca pml "$2" reprise) program=("$BIN/mpi4/$3" "${@:4}")
     "${job[@]}" record -d log "${program[@]}" | sort >recorded
-    rm -f ended-* # where the sessions program meets
     "${job[@]}" replay --strict -d log "${program[@]}" | sort | diff recorded -
     alone 1 --strict "${program[@]}" | diff <(sed -n '/^rank 1/p' recorded) -
 }

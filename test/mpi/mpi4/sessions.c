@@ -1,12 +1,13 @@
 /* Sessions with no MPI_Init: communicators made from groups, which each rank numbers differently,
  * and a second session after the first has ended. Needs an even number of ranks. */
+#include <dlfcn.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "test/mpi/check.h"
 
 enum { LARGE_COUNT = 1 << 18 };
-
-static int own_rank, job_size;
 
 static MPI_Comm comm_from(MPI_Session session, const char *process_set)
 {
@@ -62,8 +63,8 @@ static void run_session(void)
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Comm world = comm_from(session, "mpi://WORLD");
+    int own_rank = 0;
     MPI_Comm_rank(world, &own_rank);
-    MPI_Comm_size(world, &job_size);
     pass_around(world, 100);
 
     /* Only the odd ranks use up an index here, so the later ones differ between ranks. */
@@ -86,27 +87,23 @@ static void run_session(void)
     MPI_Session_finalize(&session);
 }
 
-/* PMIx drops a rank that ends its session from any fence that is pending, such as the one in the
- * others' next MPI_Session_init, and the job then hangs. */
-static void await_the_others(void)
+/* When a session's connection closes, PMIx 5.0's server may take the rank for dead and leave it out
+ * of the next session's fences. The job then hangs with any PML. So PMIx's sockets stay open here
+ * until the process ends. */
+int shutdown(int descriptor, int how)
 {
-    char name[32];
-    (void) snprintf(name, sizeof name, "ended-%d", own_rank);
-    FILE *file = fopen(name, "w");
-    CHECK(NULL != file && 0 == fclose(file));
-    for (int rank = 0; rank < job_size; rank++) {
-        (void) snprintf(name, sizeof name, "ended-%d", rank);
-        while (0 != access(name, F_OK)) {
-            usleep(1000);
-        }
+    Dl_info caller;
+    CHECK(0 != dladdr(__builtin_return_address(0), &caller));
+    if (NULL != strstr(caller.dli_fname, "libpmix")) {
+        return dup(descriptor) < 0 ? -1 : 0;
     }
+    return (int) syscall(SYS_shutdown, descriptor, how);
 }
 
 int main(int argc, char **argv)
 {
     run_session();
     if (argc > 1 && 0 == strcmp(argv[1], "twice")) {
-        await_the_others();
         run_session();
     }
     return 0;
