@@ -208,6 +208,16 @@ a_failed_wait_repeats() {
     launch shm 2 reprise protect --force -d log --kill-at 1:finalize "$BIN/unruly" failed-wait
 }
 
+# As if the kill had come between the records of the two requests that were left.
+a_failed_wait_outlasts_its_log() {
+    local calls=log/rank-0/calls/0000000000000000
+    expect_failure 'Killed|signal 9' record 1 failed-wait kill
+    truncate --size $(($(od -An -t u4 -j 48 -N 4 "$calls") - 1)) "$calls"
+    reprise inspect log >report
+    expect_equal 1 "$(grep -c 'left pending' report)"
+    TIME_LIMIT=30 replay 1 failed-wait
+}
+
 the_processor_name_repeats() {
     "${UNSHARE[@]}" --uts true || skip "cannot rename the host"
     record 2 name >recorded
@@ -268,6 +278,7 @@ test_case "context ids come free after MPI_Comm_dup" repeats 2 communicators
 test_case "context ids come free after MPI_Comm_idup" repeats 2 communicators idup
 test_case "odd strides are logged as they were sent" repeats 2 strides
 test_case "a failed request ends MPI_Waitall in the same way" a_failed_wait_repeats
+test_case "a failed MPI_Waitall ends though its log was cut short" a_failed_wait_outlasts_its_log
 test_case "a handled signal still interrupts" repeats 2 interruption
 test_case "threads that take turns replay" repeats 3 threads
 test_case "collective file access replays" repeats 2 file

@@ -146,24 +146,30 @@ static void odd_strides(void)
     }
 }
 
-/* The second receive completes only after the first one's failure has been reported. */
+/* Two receives complete only after the first one's failure has been reported. */
 static void failed_wait(void)
 {
-    int words[3] = {0};
-    MPI_Request requests[3];
-    MPI_Status statuses[3];
+    int words[4] = {0};
+    MPI_Request requests[4];
+    MPI_Status statuses[4];
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    for (int tag = 0; tag < 3; tag++) {
+    for (int tag = 0; tag < 4; tag++) {
         MPI_Irecv(&words[tag], 1, MPI_INT, rank, tag, MPI_COMM_WORLD, &requests[tag]);
     }
     MPI_Send((int[]){1, 2}, 2, MPI_INT, rank, 0, MPI_COMM_WORLD);
     MPI_Send(&size, 1, MPI_INT, rank, 2, MPI_COMM_WORLD);
 
-    CHECK(MPI_ERR_IN_STATUS == MPI_Waitall(3, requests, statuses));
+    CHECK(MPI_ERR_IN_STATUS == MPI_Waitall(4, requests, statuses));
     CHECK(MPI_ERR_TRUNCATE == statuses[0].MPI_ERROR && MPI_ERR_PENDING == statuses[1].MPI_ERROR);
     CHECK(MPI_SUCCESS == statuses[2].MPI_ERROR && MPI_REQUEST_NULL == requests[2]);
-    MPI_Send(&size, 1, MPI_INT, rank, 1, MPI_COMM_WORLD);
-    CHECK(MPI_SUCCESS == MPI_Wait(&requests[1], MPI_STATUS_IGNORE) && size == words[1]);
+    CHECK(MPI_ERR_PENDING == statuses[3].MPI_ERROR);
+    if (twisted("kill")) {
+        (void) raise(SIGKILL);
+    }
+    for (int tag = 1; tag < 4; tag += 2) {
+        MPI_Send(&size, 1, MPI_INT, rank, tag, MPI_COMM_WORLD);
+        CHECK(MPI_SUCCESS == MPI_Wait(&requests[tag], MPI_STATUS_IGNORE) && size == words[tag]);
+    }
 }
 
 static void flood(void)

@@ -14,7 +14,7 @@
 #include "ompi/mca/common/reprise/tree.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/faults.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/journal.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/file_journal.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/tally.h"
 
 static size_t random_below(uint64_t *draws, size_t limit)
@@ -103,43 +103,44 @@ static bool is_spared(const char *path)
 
 static void the_journal_rolls_back_again_and_again(void **unused)
 {
-    journal_t journal = {.directory = "journal"};
+    file_journal_t journal = {.directory = "journal"};
 
     (void) unused;
     put("grown", "w", "old");
     put("spared", "w", "old");
-    assert_true(journal_reset(&journal) && journal_add(&journal, "grown", JOURNAL_SIZE));
+    assert_true(file_journal_reset(&journal) && file_journal_add(&journal, "grown", JOURNAL_SIZE));
     for (int incarnation = 0; incarnation < 3; incarnation++) {
-        journal_t later = journal;
+        file_journal_t later = journal;
         put("grown", "a", " and new");
-        assert_true(journal_add(&later, "grown", JOURNAL_CONTENT) && 0 == unlink("grown"));
-        assert_true(journal_add(&later, "made", JOURNAL_CONTENT) && 0 == mkdir("made", 0700));
-        assert_true(journal_add(&later, "made/file", JOURNAL_CONTENT) &&
-                    journal_add(&later, "spared", JOURNAL_CONTENT));
+        assert_true(file_journal_add(&later, "grown", JOURNAL_CONTENT) && 0 == unlink("grown"));
+        assert_true(file_journal_add(&later, "made", JOURNAL_CONTENT) && 0 == mkdir("made", 0700));
+        assert_true(file_journal_add(&later, "made/file", JOURNAL_CONTENT) &&
+                    file_journal_add(&later, "spared", JOURNAL_CONTENT));
         put("made/file", "w", "new");
         put("spared", "w", "new");
 
-        assert_true(journal_roll_back(&journal, is_spared));
+        assert_true(file_journal_roll_back(&journal, is_spared));
         expect_content("grown", "old");
         expect_content("spared", "new");
         assert_int_not_equal(0, access("made", F_OK));
     }
 }
 
-static int64_t find(journal_t *journal, uint64_t call, uint64_t subject, int64_t live)
+static int64_t find(file_journal_t *journal, uint64_t call, uint64_t subject, int64_t live)
 {
-    journal_finding_t finding = {call, subject, live};
-    assert_true(journal_recall(journal, &finding) || journal_note_finding(journal, &finding));
+    file_journal_finding_t finding = {call, subject, live};
+    assert_true(file_journal_recall(journal, &finding) ||
+                file_journal_note_finding(journal, &finding));
     return finding.value;
 }
 
 static void findings_are_recalled_at_their_own_calls(void **unused)
 {
-    journal_t snapshot = {.directory = "findings"};
+    file_journal_t snapshot = {.directory = "findings"};
 
     (void) unused;
-    assert_true(journal_reset(&snapshot));
-    journal_t journal = snapshot;
+    assert_true(file_journal_reset(&snapshot));
+    file_journal_t journal = snapshot;
     assert_int_equal(10, find(&journal, 1, 'a', 10));
     assert_int_equal(20, find(&journal, 1, 'a', 20));
     assert_int_equal(30, find(&journal, 2, 'a', 30));

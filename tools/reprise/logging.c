@@ -1,9 +1,6 @@
 #include "tools/reprise/logging.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
+#include "ompi/mca/vprotocol/pessimist/core/file.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
@@ -21,17 +18,6 @@ static void select_pml(void)
     parameter_set("pml", list_has(given, "custom") ? "custom,v" : "ob1,v");
 }
 
-/* A wrapper script may change directory before the program starts. */
-static void anchor_directory(void)
-{
-    char *here = '/' == logging_directory[0] ? NULL : getcwd(NULL, 0);
-    if (NULL != here) {
-        logging_directory = log_format("%s/%s", here, logging_directory);
-        free(here);
-    }
-    parameter_set("vprotocol_pessimist_dir", logging_directory);
-}
-
 void logging_prepare(const char *mode)
 {
     offer_components();
@@ -39,6 +25,8 @@ void logging_prepare(const char *mode)
     select_components("osc", "pt2pt");
     parameter_set("vprotocol", "pessimist");
     parameter_set("vprotocol_pessimist_mode", mode);
-    anchor_directory();
+    /* A wrapper script may change directory before the program starts. */
+    logging_directory = log_absolute_path(logging_directory);
+    parameter_set("vprotocol_pessimist_dir", logging_directory);
     preload_library("libreprise_preload.so");
 }

@@ -36,10 +36,7 @@ static placement_blob_t read_placement(int rank)
         return (placement_blob_t){0};
     }
     const log_text_t text = info.texts[LOG_TEXT_PLACEMENT];
-    char *bytes = malloc(text.length + 1);
-    if (NULL == bytes) {
-        die("out of memory.");
-    }
+    char *bytes = must_have(malloc(text.length + 1));
     memcpy(bytes, text.bytes, text.length + 1);
     log_info_close(&info);
     return (placement_blob_t){bytes, text.length};
@@ -55,10 +52,7 @@ static void present_job(int rank)
 
     log_info_t own;
     read_own_info(&own, rank);
-    placement_blob_t *placements = calloc((size_t) own.size, sizeof *placements);
-    if (NULL == placements) {
-        die("out of memory.");
-    }
+    placement_blob_t *placements = must_have(calloc((size_t) own.size, sizeof *placements));
     for (int peer = 0; peer < own.size; peer++) {
         placements[peer] = read_placement(peer);
     }

@@ -147,7 +147,7 @@ static const char *class_of(const mark_t *mark)
     if (mark->is_wildcard) {
         return "wildcard";
     }
-    return mark->call.tag < 0 ? "collective" : "named";
+    return mark->call.tag < 0 && mark->call.tag > EVENT_PARTITIONED_BASE ? "collective" : "named";
 }
 
 static void draw_arrow(const canvas_t *canvas, const char *class, double x1, int y1, double x2,

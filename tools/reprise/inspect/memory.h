@@ -6,14 +6,6 @@
 
 #include "tools/reprise/errors.h"
 
-static inline void *must_have(void *memory)
-{
-    if (NULL == memory) {
-        die("out of memory. Inspect this recording on a machine that has more.");
-    }
-    return memory;
-}
-
 static inline void *allocate_zeroed(size_t count, size_t size)
 {
     return must_have(calloc(count + 1, size));

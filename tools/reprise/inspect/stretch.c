@@ -1,5 +1,6 @@
 #include "tools/reprise/inspect/stretch.h"
 
+#include "ompi/mca/common/reprise/sizes.h"
 #include "tools/reprise/inspect/memory.h"
 
 typedef struct {
@@ -30,19 +31,14 @@ static void collect(const mark_t *mark, void *context)
     }
 }
 
-static uint64_t least(uint64_t one, uint64_t other)
-{
-    return one < other ? one : other;
-}
-
 stretch_t stretch_around(const survey_t *survey, int rank, uint64_t event, uint64_t steps)
 {
     search_t found = {.wanted = {.rank = rank, .event = event}};
     timeline_walk(survey, search, &found);
 
-    stretch_t stretch = {.steps = least(steps, found.total_steps)};
-    const uint64_t centred = found.wanted.step - least(found.wanted.step, stretch.steps / 2);
-    stretch.first = least(centred, found.total_steps - stretch.steps);
+    stretch_t stretch = {.steps = reprise_min(steps, found.total_steps)};
+    const uint64_t centred = found.wanted.step - reprise_min(found.wanted.step, stretch.steps / 2);
+    stretch.first = reprise_min(centred, found.total_steps - stretch.steps);
     timeline_walk(survey, collect, &stretch);
     return stretch;
 }

@@ -6,12 +6,12 @@
 
 #include <pmix.h>
 #include <semaphore.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "opal/util/argv.h"
 
 #include "ompi/mca/common/reprise/patch.h"
+#include "ompi/mca/common/reprise/text.h"
 
 typedef struct {
     sem_t done;
@@ -22,13 +22,8 @@ typedef struct {
 static bool selects_us(const char *variable)
 {
     static const char *const prefixes[] = {"OMPI_MCA_pml", "OMPI_MCA_osc",
-                                           "OMPI_MCA_mca_base_component_path="};
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++) {
-        if (0 == strncmp(variable, prefixes[i], strlen(prefixes[i]))) {
-            return true;
-        }
-    }
-    return false;
+                                           "OMPI_MCA_mca_base_component_path=", NULL};
+    return reprise_starts_with_any(variable, prefixes);
 }
 
 static void on_spawned(pmix_status_t status, pmix_nspace_t name, void *argument)

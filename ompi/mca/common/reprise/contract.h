@@ -65,14 +65,14 @@ typedef struct {
      * always where a step is allowed. Steps are placed in time by these and the PML's calls. */
     void (*agent_boundary)(void);
     /* Called once in MPI_Win_attach. The address by which the peers' messages name the region at
-     * `live`: the same, except in a rank that is replayed alone. May be NULL. */
+     * `live`: the same, except in a rank that is replayed alone. */
     uint64_t (*pin)(uint64_t live);
 
     /* A watched receive was matched. Called before the request completes and before the sender
      * can learn of it; must not call the PML. */
-    void (*matched)(uint64_t token, int source, int tag, size_t length);
+    void (*matched)(uint64_t token, int source);
     /* Called in add_comm. The communicator's name on the wire in place of its context id: the same
-     * on all members, and never used again by any of them. May be NULL. */
+     * on all members, and never used again by any of them. */
     uint64_t (*context_of)(struct ompi_communicator_t *comm);
     /* Reads back message `number` to `peer`, for resending. The data stays in place until a
      * receipt shows that the peer has it. Must not call the PML. */

@@ -3,6 +3,7 @@
 #include "ompi/mca/common/reprise/blocks.h"
 #include "ompi/mca/common/reprise/compat_convertor.h"
 #include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/common/reprise/sizes.h"
 
 typedef enum {
     BY_STRIDE,    /* a vector, which we copy faster than the convertor does */
@@ -106,11 +107,6 @@ void reprise_packer_rewind(reprise_packer_t *packer)
     }
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static size_t move_blocks(const reprise_packer_t *packer, reprise_blocks_t scattered,
                           uintptr_t packed, size_t length, size_t count)
 {
@@ -133,7 +129,7 @@ static void move_by_stride(reprise_packer_t *packer, uintptr_t packed, size_t si
         const reprise_blocks_t scattered = {vector->first + row * (uintptr_t) vector->row_stride +
                                                 block * (uintptr_t) vector->block_stride + skip,
                                             vector->block_stride};
-        const size_t length = smaller(block_size - skip, size - done);
+        const size_t length = reprise_min(block_size - skip, size - done);
         size_t count = length < block_size ? 1 : vector->row_blocks - block;
         if (count * length > size - done) {
             count = (size - done) / length;
@@ -158,7 +154,7 @@ static void move_by_blocks(reprise_packer_t *packer, uintptr_t packed, size_t si
             size_t length = 0;
             opal_convertor_raw(&packer->convertor, block, &blocks, &length);
         }
-        const size_t length = smaller(size - done, block->iov_len);
+        const size_t length = reprise_min(size - done, block->iov_len);
         done += move_blocks(packer, (reprise_blocks_t){.address = (uintptr_t) block->iov_base},
                             packed + done, length, 1);
         block->iov_base = (char *) block->iov_base + length;

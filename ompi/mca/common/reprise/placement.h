@@ -7,9 +7,9 @@
 
 #include <stdbool.h>
 #include <stddef.h>
-#include <string.h>
 
 #include "ompi/mca/common/reprise/export.h"
+#include "ompi/mca/common/reprise/text.h"
 
 #define REPRISE_PLACEMENT_HOST "pmix.hname"
 #define REPRISE_PLACEMENT_NODE "pmix.nodeid"
@@ -24,16 +24,21 @@
 static inline bool reprise_placement_keeps(const char *assignment)
 {
     static const char *const prefixes[] = {
-        "PMIX_NAMESPACE=", "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE=", "OMPI_MCA_orte_launch=",
-        "OMPI_MCA_coll",   "OMPI_MCA_fcoll",   "OMPI_MCA_io=",        "OMPI_MCA_io_",
-        "OMPI_MCA_op=",    "OMPI_MCA_op_",     "OMPI_MCA_osc_pt2pt_", "OMPI_MCA_topo",
+        "PMIX_NAMESPACE=",
+        "OMPI_COMM_WORLD_",
+        "OMPI_UNIVERSE_SIZE=",
+        "OMPI_MCA_orte_launch=",
+        "OMPI_MCA_coll",
+        "OMPI_MCA_fcoll",
+        "OMPI_MCA_io=",
+        "OMPI_MCA_io_",
+        "OMPI_MCA_op=",
+        "OMPI_MCA_op_",
+        "OMPI_MCA_osc_pt2pt_",
+        "OMPI_MCA_topo",
+        NULL,
     };
-    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++) {
-        if (0 == strncmp(assignment, prefixes[i], strlen(prefixes[i]))) {
-            return true;
-        }
-    }
-    return false;
+    return reprise_starts_with_any(assignment, prefixes);
 }
 
 /* This process's placement, which the caller frees. */

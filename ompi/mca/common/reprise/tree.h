@@ -1,5 +1,6 @@
 #pragma once
 
+#include <errno.h>
 #include <ftw.h>
 #include <stdio.h>
 
@@ -7,7 +8,7 @@ static inline int reprise_remove_entry(const char *path, const struct stat *stat
                                        struct FTW *walk)
 {
     (void) status, (void) type, (void) walk;
-    return remove(path);
+    return 0 == remove(path) || ENOENT == errno ? 0 : -1;
 }
 
 /* Removes a file, or a directory and all in it, following no link. Returns 0, or -1 with errno. */

@@ -75,7 +75,7 @@ __attribute__((noinline)) static void reduce_staged(const pt2pt_record_t *record
     const size_t most = STAGE_SIZE / (element->super.ub - element->super.lb) * element->super.size;
 
     for (size_t done = 0; done < record->length; done += most) {
-        const size_t length = pt2pt_smaller(record->length - done, most);
+        const size_t length = reprise_min(record->length - done, most);
         int count = (int) (length / element->super.size);
         pt2pt_view_unpack(staged_operands, 0, length, operands + done);
         pt2pt_view_pack(view, position + done, length, packed.bytes);

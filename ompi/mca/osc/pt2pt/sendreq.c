@@ -17,7 +17,7 @@ enum {
 static size_t fit_part(pt2pt_peer_t *peer, unsigned action, size_t left, size_t grain)
 {
     const pt2pt_origin_t *origin = &peer->origin;
-    const size_t least = pt2pt_padded(pt2pt_smaller(left, SHORTEST_PART));
+    const size_t least = pt2pt_padded(reprise_min(left, SHORTEST_PART));
     const size_t payload = pt2pt_payload_length(action, least);
     const bool reads = 0 != (action & PT2PT_READS);
     if (!pt2pt_origin_make_room(peer, HEADERS + payload, reads ? least : 0)) {
@@ -26,7 +26,7 @@ static size_t fit_part(pt2pt_peer_t *peer, unsigned action, size_t left, size_t 
 
     size_t room = 0 != payload ? (size_t) (origin->end - origin->next) - HEADERS : left;
     if (reads) {
-        room = pt2pt_smaller(room, PT2PT_BATCH_ROOM - origin->reply_length);
+        room = reprise_min(room, PT2PT_BATCH_ROOM - origin->reply_length);
     }
     return left <= room ? left : room - room % grain;
 }
@@ -116,7 +116,7 @@ static bool issue_direct(pt2pt_peer_t *peer, pt2pt_sendreq_t *sendreq)
         .peer = peer,
         .tag = reads ? PT2PT_TAG_GET_DATA : PT2PT_TAG_PUT_DATA,
         .data = (void *) ((reads ? sendreq->result : sendreq->source).base + sendreq->position),
-        .length = pt2pt_smaller(sendreq->total - sendreq->position, LONGEST_DIRECT_PART),
+        .length = reprise_min(sendreq->total - sendreq->position, LONGEST_DIRECT_PART),
         .finished = on_transfer_finished,
         .request = pt2pt_request_hold(sendreq->request),
     };

@@ -49,7 +49,7 @@ PT2PT_SPECIALIZED void pt2pt_offer_series(pt2pt_peer_t *peer, const pt2pt_call_t
             .type = call->type,
             .op = call->op,
             .record = record,
-            .end = origin->next + pt2pt_smaller(entries, UINT8_MAX) * PT2PT_ENTRY_SIZE,
+            .end = origin->next + reprise_min(entries, UINT8_MAX) * PT2PT_ENTRY_SIZE,
             .last_offset = peer->shape.size - record->length,
         };
     }

@@ -1,11 +1,11 @@
 #include "ompi/mca/osc/pt2pt/thread.h"
 
-#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <time.h>
 
 #include "ompi/mca/common/reprise/report.h"
+#include "ompi/mca/common/reprise/thread.h"
 #include "ompi/mca/osc/pt2pt/agent.h"
 #include "ompi/mca/osc/pt2pt/component.h"
 
@@ -63,20 +63,13 @@ void pt2pt_thread_start(void)
         return;
     }
 
-    /* The program's signals belong to its own threads. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     atomic_store(&stopping, false);
-    const int error = pthread_create(&thread, NULL, serve, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const int error = reprise_thread_start(&thread, "reprise-rma", serve, NULL);
     if (0 != error) {
         reprise_fatal("cannot start the RMA progress thread: %s. Raise `ulimit -u`, or set "
                       "osc_pt2pt_progress_thread to 0.",
                       strerror(error));
     }
-    pthread_setname_np(thread, "reprise-rma");
 }
 
 void pt2pt_thread_stop(void)

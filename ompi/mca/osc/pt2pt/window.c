@@ -104,7 +104,7 @@ static int attach(ompi_win_t *win, void *base, size_t size)
     pt2pt_require_host_memory(base);
     const reprise_logger_t *logger = reprise_parts.logger;
     const uintptr_t address = (uintptr_t) base;
-    const uintptr_t name = NULL != logger && NULL != logger->pin ? logger->pin(address) : address;
+    const uintptr_t name = NULL != logger ? logger->pin(address) : address;
 
     pt2pt_enter();
     const bool attached = pt2pt_regions_attach(&window->regions, name, address, size);

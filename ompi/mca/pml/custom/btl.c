@@ -39,7 +39,7 @@ static void begin_use(void)
 
 static size_t packet_size(size_t payload)
 {
-    return sizeof(custom_packet_t) + custom_round_up(payload, sizeof(uint64_t));
+    return sizeof(custom_packet_t) + reprise_round_up(payload, sizeof(uint64_t));
 }
 
 static size_t payload_room(size_t space)
@@ -179,7 +179,7 @@ static bool open_fragment(custom_peer_t *peer, size_t wanted)
     if (link->fragments_sent - link->fragments_gone >= MOST_IN_FLIGHT) {
         return false;
     }
-    link->capacity = custom_min(most, sizeof(fragment_header_t) + packet_size(wanted));
+    link->capacity = reprise_min(most, sizeof(fragment_header_t) + packet_size(wanted));
     custom_btl_traffic.inside_call = true;
     mca_bml_base_alloc(link->btl, &link->open, MCA_BTL_NO_ORDER, link->capacity, flags);
     custom_btl_traffic.inside_call = false;
@@ -205,10 +205,10 @@ void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size, size_t
         !custom_btl_flush(peer)) {
         return NULL;
     }
-    if (NULL == link->open && !open_fragment(peer, custom_min(*size, INT_MAX) + following)) {
+    if (NULL == link->open && !open_fragment(peer, reprise_min(*size, INT_MAX) + following)) {
         return NULL;
     }
-    *size = custom_min(*size, payload_room(link->capacity - link->used));
+    *size = reprise_min(*size, payload_room(link->capacity - link->used));
     return next_packet(link) + sizeof(custom_packet_t);
 }
 

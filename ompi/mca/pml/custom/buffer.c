@@ -34,7 +34,7 @@ void custom_buffer_write_long(custom_buffer_t *buffer, size_t offset, const void
     if (offset >= buffer->length || 0 == size) {
         return;
     }
-    size = custom_min(size, buffer->length - offset);
+    size = reprise_min(size, buffer->length - offset);
     if (NULL != buffer->packer) {
         reprise_packer_move(buffer->packer, (void *) from, size);
     } else if (size >= CUSTOM_COURIER_MIN) {

@@ -34,7 +34,7 @@ custom_context_t *custom_context_look_up(uint64_t id)
         custom_match_init(&context->matcher);
         reprise_list_append(&contexts, &context->all);
         if (OPAL_SUCCESS != opal_hash_table_set_value_uint64(&by_id, id, context)) {
-            reprise_must_have(NULL);
+            reprise_out_of_memory();
         }
         found = context;
     }
@@ -75,8 +75,7 @@ custom_peer_t *custom_context_add_peer(custom_context_t *context, int rank)
 int custom_add_comm(ompi_communicator_t *comm)
 {
     const reprise_logger_t *logger = reprise_parts.logger;
-    const uint64_t id = NULL != logger && NULL != logger->context_of ? logger->context_of(comm)
-                                                                     : reprise_comm_wire_id(comm);
+    const uint64_t id = NULL != logger ? logger->context_of(comm) : reprise_comm_wire_id(comm);
     const int size = comm->c_remote_group->grp_proc_count;
 
     /* One more, because calloc may refuse the empty group's size. */

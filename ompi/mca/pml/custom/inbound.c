@@ -31,7 +31,7 @@ static inline void note_match(custom_request_t *request, int source, int tag, si
     }
     custom.counters.messages_received++;
     if (OPAL_UNLIKELY(0 != request->receive.watch_token)) {
-        reprise_parts.logger->matched(request->receive.watch_token, source, tag, length);
+        reprise_parts.logger->matched(request->receive.watch_token, source);
     }
 }
 
@@ -187,7 +187,7 @@ static void fetch(custom_message_t *message)
     }
     /* A convertor cannot stop inside an element, so a scattered sender is asked for it all. */
     if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS)) {
-        message->end = custom_min(message->length, buffer->length);
+        message->end = reprise_min(message->length, buffer->length);
     }
     if (0 == message->end || copy_once(message, buffer)) {
         message->received = message->end;

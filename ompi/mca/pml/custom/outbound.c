@@ -31,7 +31,7 @@ static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most, siz
 {
     room_t room = {.size = most};
     if (CUSTOM_ROUTE_RING == peer->route) {
-        room.size = custom_min(most, peer->piece);
+        room.size = reprise_min(most, peer->piece);
         room.bytes = custom_ring_reserve(&peer->shm.writer, room.size);
     } else {
         const bool several = peer->backlog.next != peer->backlog.prev;
@@ -62,7 +62,7 @@ static inline size_t fill(custom_peer_t *peer, custom_request_t *request, size_t
         return custom_buffer_read(buffer, offset, to, size);
     }
     custom_courier_write(&peer->shm.courier, to, buffer->bytes + offset, size);
-    peer->shm.courier.appetite = custom_min(buffer->length, peer->piece);
+    peer->shm.courier.appetite = reprise_min(buffer->length, peer->piece);
     custom.warming = peer;
     custom_beat_pulse();
     return size;
@@ -139,11 +139,11 @@ static bool write_data(custom_peer_t *peer, custom_request_t *request)
     custom_send_t *send = &request->send;
     const size_t piece = CUSTOM_ROUTE_RING != peer->route
                              ? SIZE_MAX
-                             : custom_round_up(send->end / PIECES + 1, CUSTOM_RING_PIECE);
+                             : reprise_round_up(send->end / PIECES + 1, CUSTOM_RING_PIECE);
 
     while (send->offset < send->end) {
-        const size_t left = custom_min(send->end - send->offset, piece);
-        const room_t room = reserve(peer, custom_min(left, CUSTOM_SMALLEST_PIECE), left, 0);
+        const size_t left = reprise_min(send->end - send->offset, piece);
+        const room_t room = reserve(peer, reprise_min(left, CUSTOM_SMALLEST_PIECE), left, 0);
         if (NULL == room.bytes) {
             return false;
         }
@@ -420,5 +420,5 @@ void custom_on_taken(const custom_packet_t *packet)
 void custom_on_credit(custom_peer_t *peer, const custom_packet_t *packet)
 {
     /* After a reset, messages from before it still bring credit back. */
-    peer->credit = custom_min(peer->credit + packet->token, custom_full_credit());
+    peer->credit = reprise_min(peer->credit + packet->token, custom_full_credit());
 }

@@ -81,7 +81,7 @@ custom_peer_t *custom_peer_of(ompi_proc_t *proc)
     OBJ_RETAIN(proc);
     reprise_list_append(&peers, &peer->all);
     if (OPAL_SUCCESS != opal_hash_table_set_value_uint64(&by_name, custom_name_of(proc), peer)) {
-        reprise_must_have(NULL);
+        reprise_out_of_memory();
     }
     return peer;
 }
@@ -111,8 +111,8 @@ void custom_peer_connect(custom_peer_t *peer)
                       "btl_tcp_if_include lo.",
                       OPAL_NAME_PRINT(peer->proc->super.proc_name));
     }
-    peer->eager_limit = custom_min(peer->piece, custom.parameters.eager_limit);
+    peer->eager_limit = reprise_min(peer->piece, custom.parameters.eager_limit);
     if (CUSTOM_ROUTE_RING == peer->route) {
-        peer->eager_limit = custom_min(peer->eager_limit, CUSTOM_RING_PIECE);
+        peer->eager_limit = reprise_min(peer->eager_limit, CUSTOM_RING_PIECE);
     }
 }

@@ -102,7 +102,7 @@ static void sleep_briefly(unsigned sleeps)
 
     if (quiet) {
         const size_t longest = blocked ? LONGEST_SLEEP_NS / 8 : LONGEST_SLEEP_NS;
-        custom_inboxes_sleep((long) custom_min((size_t) sleeps * SLEEP_STEP_NS, longest));
+        custom_inboxes_sleep((long) reprise_min((size_t) sleeps * SLEEP_STEP_NS, longest));
         custom_lock();
         custom_inboxes_resume_watching();
         custom_unlock();
@@ -179,7 +179,7 @@ void custom_wait_until_complete(const ompi_request_t *request)
     custom_single_copy_promise(custom_token_of(request));
     do {
         turn(1);
-    } while (!custom_is_complete(request));
+    } while (!reprise_is_complete(request));
     custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
 }
 

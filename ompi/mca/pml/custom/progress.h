@@ -20,7 +20,7 @@ void custom_poll_for_agent(void);
 
 static inline void custom_wait_for(const ompi_request_t *request)
 {
-    if (!custom_is_complete(request)) {
+    if (!reprise_is_complete(request)) {
         custom_wait_until_complete(request);
     }
 }

@@ -101,8 +101,8 @@ bool custom_put_continue(custom_request_t *request)
 {
     custom_send_t *send = &request->send;
     mca_bml_base_btl_t *btl = send->peer->btl.btl;
-    const size_t limit = custom_min(btl->btl->btl_put_limit, LONGEST_PART);
-    const size_t size = custom_min(send->end - send->offset, limit);
+    const size_t limit = reprise_min(btl->btl->btl_put_limit, LONGEST_PART);
+    const size_t size = reprise_min(send->end - send->offset, limit);
 
     custom_move_send(request, &send->peer->waiting);
     custom_btl_traffic.inside_call = true;

@@ -1,6 +1,7 @@
 /* Sends and receives in progress, and how they end. */
 #pragma once
 
+#include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/pml/custom/custom.h"
 
 #include "ompi/request/request.h"
@@ -119,12 +120,7 @@ static inline void custom_request_finish(custom_request_t *request)
         request->super.req_complete = REQUEST_COMPLETED;
         return;
     }
-    /* Pairs with the acquire in custom_is_complete, or with Open MPI's own read barrier. */
+    /* Pairs with the acquire in reprise_is_complete, or with Open MPI's own read barrier. */
     opal_atomic_wmb();
     ompi_request_complete(&request->super, true);
-}
-
-static inline bool custom_is_complete(const ompi_request_t *request)
-{
-    return REQUEST_COMPLETED == __atomic_load_n(&request->req_complete, __ATOMIC_ACQUIRE);
 }

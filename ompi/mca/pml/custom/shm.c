@@ -4,7 +4,6 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -37,7 +36,7 @@ static size_t segment_size;
 
 static size_t whole_pages(size_t size)
 {
-    return custom_round_up(size, (size_t) sysconf(_SC_PAGESIZE));
+    return reprise_round_up(size, (size_t) sysconf(_SC_PAGESIZE));
 }
 
 static size_t door_size(size_t lanes)
@@ -56,7 +55,7 @@ static size_t choose_spill_size(void)
         return custom.parameters.ring_size;
     }
     const size_t most =
-        custom_min(custom_node_core_cache() / 2, SPILL_BUDGET / custom_node_ranks());
+        reprise_min(custom_node_core_cache() / 2, SPILL_BUDGET / custom_node_ranks());
     size_t size = CUSTOM_SMALLEST_SPILL;
     while (2 * size <= most) {
         size *= 2;
@@ -114,10 +113,7 @@ static bool is_reachable_by_peers(int descriptor)
 static bool make_shared_segment(size_t lanes)
 {
     const size_t size = door_size(lanes) + lanes * lane_size(own.spill_size);
-    struct rlimit limit;
-
-    /* Growing a file past this limit raises SIGXFSZ. */
-    if (0 != getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < size) {
+    if (!reprise_fits_file_limit(size)) {
         return false;
     }
     const int descriptor = memfd_create("reprise", MFD_CLOEXEC);

@@ -12,22 +12,6 @@ static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
     return host.req_wait(request, status);
 }
 
-static inline bool is_pending(const ompi_request_t *request)
-{
-    return !custom_is_complete(request) && OMPI_REQUEST_INACTIVE != request->req_state;
-}
-
-static bool any_has_failed(size_t count, ompi_request_t *const *requests)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (custom_is_complete(requests[i]) && OMPI_REQUEST_INACTIVE != requests[i]->req_state &&
-            MPI_SUCCESS != requests[i]->req_status.MPI_ERROR) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A failure ends a long wait, since it may be why the rest never complete. */
 static inline void await_all(size_t count, ompi_request_t *const *requests)
 {
@@ -35,11 +19,11 @@ static inline void await_all(size_t count, ompi_request_t *const *requests)
     size_t turns = 0;
 
     for (size_t i = 0; i < count; i++) {
-        while (is_pending(requests[i])) {
+        while (reprise_is_pending(requests[i])) {
             custom_bulk_wait_turn();
             if (OPAL_UNLIKELY(++turns > TURNS_PER_SCAN + count)) {
                 turns = 0;
-                if (any_has_failed(count, requests)) {
+                if (reprise_any_has_failed(count, requests)) {
                     return;
                 }
             }
@@ -51,9 +35,9 @@ static inline void await_all(size_t count, ompi_request_t *const *requests)
 static inline int retire(ompi_request_t **handle, ompi_status_public_t *status)
 {
     ompi_request_t *request = *handle;
-    const bool inactive = OMPI_REQUEST_INACTIVE == request->req_state;
+    const bool inactive = !reprise_is_active(request);
 
-    if (OPAL_UNLIKELY(!inactive && !custom_is_complete(request))) {
+    if (OPAL_UNLIKELY(!inactive && !reprise_is_complete(request))) {
         return MPI_ERR_PENDING;
     }
     if (OPAL_UNLIKELY(OMPI_REQUEST_GEN == request->req_type)) {

@@ -70,7 +70,7 @@ static uint64_t name_context(const ompi_communicator_t *comm, uint64_t members)
     const uint64_t generation = (uintptr_t) stored + 1;
     if (OPAL_SUCCESS != opal_hash_table_set_value_uint64(comms.generations, family,
                                                          (void *) (uintptr_t) generation)) {
-        reprise_must_have(NULL);
+        reprise_out_of_memory();
     }
     return XXH3_64bits_withSeed(&generation, sizeof generation, family + comms.epoch);
 }

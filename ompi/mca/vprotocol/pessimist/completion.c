@@ -4,8 +4,10 @@
 
 #include "ompi/request/grequest.h"
 
+#include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/journal.h"
 #include "ompi/mca/vprotocol/pessimist/requests.h"
+#include "ompi/mca/vprotocol/pessimist/wait_all.h"
 
 enum { NONE_ACTIVE = -1 };
 
@@ -17,20 +19,10 @@ typedef struct {
     size_t most;
 } choice_t;
 
-static bool is_active(const ompi_request_t *request)
-{
-    return OMPI_REQUEST_INACTIVE != request->req_state;
-}
-
-static bool is_pending(const ompi_request_t *request)
-{
-    return !REQUEST_COMPLETE(request) && is_active(request);
-}
-
 static bool any_is_pending(size_t count, ompi_request_t **requests)
 {
     for (size_t i = 0; i < count; i++) {
-        if (is_pending(requests[i])) {
+        if (reprise_is_pending(requests[i])) {
             return true;
         }
     }
@@ -75,7 +67,7 @@ static size_t choose_by_looking(choice_t *choice)
     size_t chosen = 0;
     bool has_active = false;
     for (size_t i = 0; i < choice->count && chosen < choice->most; i++) {
-        if (is_active(choice->requests[i])) {
+        if (reprise_is_active(choice->requests[i])) {
             has_active = true;
             if (REQUEST_COMPLETE(choice->requests[i])) {
                 choice->indices[chosen++] = (int) i;
@@ -97,7 +89,7 @@ static bool can_be_chosen(const choice_t *choice, int index)
     if (NONE_ACTIVE == index) {
         return !any_is_pending(choice->count, choice->requests);
     }
-    return (size_t) index < choice->count && is_active(choice->requests[index]);
+    return (size_t) index < choice->count && reprise_is_active(choice->requests[index]);
 }
 
 static size_t choose_as_recorded(choice_t *choice, const event_t *recorded, event_t call)
@@ -144,16 +136,10 @@ static size_t wait_for_choice(event_kind_t kind, choice_t *choice)
     }
 }
 
-static int collect(ompi_request_t **request, ompi_status_public_t *status)
-{
-    journal_await(*request);
-    return pessimist.host_requests.req_wait(request, status);
-}
-
 static int collect_any(ompi_request_t **requests, int *index, ompi_status_public_t *status)
 {
     if (NONE_ACTIVE != *index) {
-        return collect(&requests[*index], status);
+        return request_collect(&requests[*index], status);
     }
     *index = MPI_UNDEFINED;
     if (MPI_STATUS_IGNORE != status) {
@@ -169,8 +155,8 @@ static int collect_some(const choice_t *choice, size_t chosen, int *done,
     int result = OMPI_SUCCESS;
     for (int i = 0; i < *done; i++) {
         const bool is_ignored = MPI_STATUSES_IGNORE == statuses;
-        const int error = collect(&choice->requests[choice->indices[i]],
-                                  is_ignored ? MPI_STATUS_IGNORE : &statuses[i]);
+        const int error = request_collect(&choice->requests[choice->indices[i]],
+                                          is_ignored ? MPI_STATUS_IGNORE : &statuses[i]);
         if (!is_ignored) {
             statuses[i].MPI_ERROR = error;
         }
@@ -224,120 +210,10 @@ static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
     const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
     if (journal_needs_care()) {
         journal_enter(call);
-        return leave_with(collect(request, status));
+        return leave_with(request_collect(request, status));
     }
     journal_record(call);
     return pessimist.host_requests.req_wait(request, status);
-}
-
-static bool has_failed(const ompi_request_t *request)
-{
-    return is_active(request) && REQUEST_COMPLETE(request) &&
-           MPI_SUCCESS != request->req_status.MPI_ERROR;
-}
-
-static bool any_has_failed(size_t count, ompi_request_t **requests)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (has_failed(requests[i])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void note_left_pending(size_t index)
-{
-    journal_note((event_t){.kind = EVENT_LEFT_PENDING, .peer = (int32_t) index});
-}
-
-static bool next_is_left_pending(void)
-{
-    const event_t *recorded = journal_peek();
-    return NULL != recorded && EVENT_LEFT_PENDING == recorded->kind;
-}
-
-/* Returns a flag for each request, by the recording or by looking. */
-static bool *choose_left_pending(size_t count, ompi_request_t **requests)
-{
-    bool *is_left = reprise_must_have(calloc(count + 1, sizeof *is_left));
-    for (size_t i = 0; !pessimist.is_replaying && i < count; i++) {
-        is_left[i] = is_pending(requests[i]);
-        if (is_left[i]) {
-            note_left_pending(i);
-        }
-    }
-    for (; next_is_left_pending(); journal_advance()) {
-        const size_t index = (size_t) journal_next()->peer;
-        if (index >= count) {
-            journal_diverged(journal_latest_call());
-        }
-        is_left[index] = true;
-    }
-    return is_left;
-}
-
-static int collect_after_failure(size_t count, ompi_request_t **requests,
-                                 ompi_status_public_t *statuses)
-{
-    const bool is_ignored = MPI_STATUSES_IGNORE == statuses;
-    bool *is_left = choose_left_pending(count, requests);
-    for (size_t i = 0; i < count; i++) {
-        const int error =
-            is_left[i] ? MPI_ERR_PENDING
-                       : collect(&requests[i], is_ignored ? MPI_STATUS_IGNORE : &statuses[i]);
-        if (!is_ignored) {
-            statuses[i].MPI_ERROR = error;
-        }
-    }
-    free(is_left);
-    return MPI_ERR_IN_STATUS;
-}
-
-/* A failure ends a long wait, since it may be why the rest never complete. */
-static int collect_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
-{
-    const size_t turns_per_scan = 1024 + count;
-    size_t done = 0;
-    for (size_t turns = 1; !next_is_left_pending(); turns++) {
-        while (done < count && !is_pending(requests[done])) {
-            done++;
-        }
-        if (done == count) {
-            return pessimist.host_requests.req_wait_all(count, requests, statuses);
-        }
-        if (0 == turns % turns_per_scan && !pessimist.is_replaying &&
-            any_has_failed(count, requests)) {
-            break;
-        }
-        journal_wait_turn();
-    }
-    return collect_after_failure(count, requests, statuses);
-}
-
-/* Of the requests that are still active, the PML has collected those that failed. */
-__attribute__((cold)) static void note_all_left_pending(size_t count, ompi_request_t **requests)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (is_active(requests[i]) && !has_failed(requests[i])) {
-            note_left_pending(i);
-        }
-    }
-}
-
-static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
-{
-    const event_t call = {.kind = EVENT_WAIT_ALL, .value = count};
-    if (journal_needs_care()) {
-        journal_enter(call);
-        return leave_with(collect_all(count, requests, statuses));
-    }
-    journal_record(call);
-    const int result = pessimist.host_requests.req_wait_all(count, requests, statuses);
-    if (OPAL_UNLIKELY(OMPI_SUCCESS != result)) {
-        note_all_left_pending(count, requests);
-    }
-    return result;
 }
 
 static int wait_any(size_t count, ompi_request_t **requests, int *index,
@@ -366,7 +242,7 @@ const ompi_request_fns_t completion_functions = {
     .req_test_some = test_some,
     .req_wait = wait_one,
     .req_wait_any = wait_any,
-    .req_wait_all = wait_all,
+    .req_wait_all = pessimist_wait_all,
     .req_wait_some = wait_some,
 };
 
@@ -380,12 +256,12 @@ int completion_get_status(MPI_Request request, int *flag, MPI_Status *status)
 
     *flag =
         poll_all((event_t){.kind = EVENT_GET_STATUS, .value = request_age(request)}, 1, &request);
-    if (*flag && is_active(request) && OMPI_REQUEST_GEN == request->req_type) {
+    if (*flag && reprise_is_active(request) && OMPI_REQUEST_GEN == request->req_type) {
         ompi_grequest_invoke_query(request, &request->req_status);
     }
     if (*flag && MPI_STATUS_IGNORE != status) {
         const ompi_status_public_t found =
-            is_active(request) ? request->req_status : ompi_status_empty;
+            reprise_is_active(request) ? request->req_status : ompi_status_empty;
         OMPI_COPY_STATUS(status, found, false)
     }
     return leave_with(MPI_SUCCESS);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/comms.h"
 #include "ompi/mca/vprotocol/pessimist/feed.h"
 #include "ompi/mca/vprotocol/pessimist/recording.h"
@@ -264,7 +265,7 @@ void journal_wait_turn(void)
 
 void journal_await(ompi_request_t *request)
 {
-    while (!REQUEST_COMPLETE(request) && OMPI_REQUEST_INACTIVE != request->req_state) {
+    while (reprise_is_pending(request)) {
         journal_wait_turn();
     }
 }

@@ -112,10 +112,8 @@ static void append_with_care(event_kind_t kind, uint64_t number, int source)
     journal_release();
 }
 
-void matches_note(uint64_t token, int source, int tag, size_t length)
+void matches_note(uint64_t token, int source)
 {
-    (void) tag;
-    (void) length;
     const uint64_t number = token >> RECEIVE_REST_BITS;
     const int world_rank = comm_entries[token & REST_MASK].world_ranks[source];
     if (journal_needs_care()) {

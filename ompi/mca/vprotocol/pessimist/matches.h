@@ -21,7 +21,7 @@ event_writer_t *matches_writer(void);
 void matches_start_replay(void);
 
 /* As reprise_logger_t.matched. */
-void matches_note(uint64_t token, int source, int tag, size_t length);
+void matches_note(uint64_t token, int source);
 void matches_note_cancelled(uint64_t number);
 
 /* The source that receive `number` must have in `comm`: the recorded one, MPI_PROC_NULL if it is

@@ -22,7 +22,7 @@ int parameters_register(const mca_base_component_t *component)
     pessimist_parameters_t *parameters = &pessimist.parameters;
     mca_base_var_enum_t *choices = NULL;
     if (OPAL_SUCCESS != mca_base_var_enum_create("pessimist_modes", modes, &choices)) {
-        reprise_must_have(NULL);
+        reprise_out_of_memory();
     }
 
     *parameters = (pessimist_parameters_t){.directory = "reprise-log",

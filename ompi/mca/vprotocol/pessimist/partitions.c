@@ -63,7 +63,7 @@ static channel_t *channel_of(const partitioned_t *request)
         channel = reprise_must_have(calloc(1, sizeof *channel));
         reprise_list_init(&channel->requests);
         if (OPAL_SUCCESS != opal_hash_table_set_value_ptr(channels, &key, sizeof key, channel)) {
-            reprise_must_have(NULL);
+            reprise_out_of_memory();
         }
     }
     return channel;

@@ -80,7 +80,7 @@ static int on_completion(ompi_request_t *completed)
     ompi_request_t *request = tracker->request;
     if (tracker->unwatched && !completed->req_status._cancelled) {
         matches_note(matches_token(request_number(request), tracker->transfer.comm),
-                     completed->req_status.MPI_SOURCE, 0, 0);
+                     completed->req_status.MPI_SOURCE);
     }
     if (request != completed) {
         request->req_status = completed->req_status;
@@ -112,10 +112,15 @@ void requests_pin_posted(void)
     }
 }
 
+int request_collect(ompi_request_t **request, ompi_status_public_t *status)
+{
+    journal_await(*request);
+    return pessimist.host_requests.req_wait(request, status);
+}
+
 int request_finish(ompi_request_t *request, ompi_status_public_t *status)
 {
-    journal_await(request);
-    const int result = pessimist.host_requests.req_wait(&request, status);
+    const int result = request_collect(&request, status);
     if (MPI_REQUEST_NULL != request) {
         ompi_request_free(&request);
     }

@@ -43,6 +43,9 @@ void request_track_receive(ompi_request_t *request, const transfer_t *receive, b
 /* After a rollback, makes the receives that are already posted meet their recorded fates. */
 void requests_pin_posted(void);
 
+/* Waits for a request, and then has the host collect it. */
+int request_collect(ompi_request_t **request, ompi_status_public_t *status);
+
 /* Waits for a request that only stands for a blocking call, and frees it. */
 int request_finish(ompi_request_t *request, ompi_status_public_t *status);
 

@@ -98,7 +98,7 @@ static void walk_blocks(const walk_t *walk, const pt2pt_node_t *node, uintptr_t 
                         size_t skip, size_t length)
 {
     if (0 != skip || length <= node->size) {
-        const size_t head = pt2pt_smaller(length, node->size - skip);
+        const size_t head = reprise_min(length, node->size - skip);
         walk->visit(&(pt2pt_run_t){address + skip, head, 1, 0}, walk->context);
         address += (uintptr_t) node->stride;
         length -= head;
@@ -140,7 +140,7 @@ static void walk_node(const walk_t *walk, const pt2pt_node_t *node, uintptr_t ad
     const pt2pt_node_t *first = &walk->nodes[node->first_child];
     const pt2pt_node_t *child = 0 == position ? first : child_at(first, node->children, position);
     for (size_t skip = position - child->position; 0 != length; skip = 0) {
-        const size_t share = pt2pt_smaller(length, child->size * child->count - skip);
+        const size_t share = reprise_min(length, child->size * child->count - skip);
         if (0 != share) {
             walk_node(walk, child, address, skip, share);
             length -= share;

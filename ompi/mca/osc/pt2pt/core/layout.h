@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "ompi/mca/common/reprise/sizes.h"
+
 /* `count` repetitions, `stride` apart, of a block of bytes or of the node's children. */
 typedef struct {
     int64_t offset; /* of the first, within one repetition of the parent */
@@ -33,11 +35,6 @@ typedef struct {
     uintptr_t base;
     pt2pt_layout_t *layout;
 } pt2pt_view_t;
-
-static inline size_t pt2pt_smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* Returns zeroed nodes with one reference, or NULL. */
 pt2pt_layout_t *pt2pt_layout_new(size_t count);

@@ -15,6 +15,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "ompi/mca/common/reprise/sizes.h"
+
 enum { PT2PT_TAG_BATCH, PT2PT_TAG_PUT_DATA, PT2PT_TAG_GET_DATA };
 
 enum { PT2PT_BATCH_SIZE = 32 * 1024 };
@@ -81,7 +83,7 @@ typedef struct {
 
 static inline size_t pt2pt_padded(size_t length)
 {
-    return (length + 7) & ~(size_t) 7;
+    return reprise_round_up(length, sizeof(uint64_t));
 }
 
 /* How many bytes follow a record and its part, without the padding. */

@@ -89,7 +89,7 @@ void custom_courier_read(void *to, const void *from, size_t size)
 
 bool custom_courier_warm(custom_courier_t *courier, const custom_ring_writer_t *writer)
 {
-    const uint64_t end = custom_min(writer->spill + courier->appetite, writer->spill_limit);
+    const uint64_t end = reprise_min(writer->spill + courier->appetite, writer->spill_limit);
     /* Warm lines would make ordinary stores look better than they are. */
     const bool trial_is_near = courier->copies % COPIES_PER_TRIAL >= COPIES_PER_TRIAL - 10;
 

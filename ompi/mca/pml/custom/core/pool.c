@@ -9,7 +9,7 @@ enum { FEWEST_RECORDS = 32 };
 bool custom_pool_grow(custom_pool_t *pool)
 {
     const size_t count = FEWEST_RECORDS + pool->capacity / 4;
-    const size_t stride = custom_round_up(pool->record_size, CUSTOM_CACHE_LINE);
+    const size_t stride = reprise_round_up(pool->record_size, CUSTOM_CACHE_LINE);
 
     void **free_records = reallocarray(pool->free, pool->capacity + count, sizeof *free_records);
     if (NULL == free_records) {

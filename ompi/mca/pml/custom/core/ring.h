@@ -96,7 +96,7 @@ static inline void *custom_ring_reserve_spill(custom_ring_writer_t *writer, size
     const size_t mask = writer->spill_size - 1;
     uint64_t start = writer->spill;
     if ((start & mask) + size > writer->spill_size) {
-        start = custom_round_up(start, writer->spill_size);
+        start = reprise_round_up(start, writer->spill_size);
     }
     if (start + size > writer->spill_limit) {
         /* Pairs with the release in custom_ring_consume: the reader is done with those bytes. */
@@ -130,8 +130,8 @@ static inline void *custom_ring_reserve(custom_ring_writer_t *writer, size_t siz
 /* After a short spilled payload: takes over as many lines again, a little further on. */
 static inline void custom_ring_prefetch_spill(const custom_ring_writer_t *writer, size_t size)
 {
-    const uint64_t end = custom_min(writer->spill + CUSTOM_SPILL_AHEAD, writer->spill_limit);
-    for (uint64_t at = writer->spill + CUSTOM_SPILL_AHEAD - custom_min(size, CUSTOM_SPILL_AHEAD);
+    const uint64_t end = reprise_min(writer->spill + CUSTOM_SPILL_AHEAD, writer->spill_limit);
+    for (uint64_t at = writer->spill + CUSTOM_SPILL_AHEAD - reprise_min(size, CUSTOM_SPILL_AHEAD);
          at < end; at += CUSTOM_CACHE_LINE) {
         custom_prefetch_to_write(writer->ring->spill + (at & (writer->spill_size - 1)));
     }
@@ -147,7 +147,7 @@ static inline void custom_ring_publish(custom_ring_writer_t *writer, const custo
 
     if (spilled) {
         slot->spill_position = writer->spill;
-        writer->spill += custom_round_up(packet->size, CUSTOM_CACHE_LINE);
+        writer->spill += reprise_round_up(packet->size, CUSTOM_CACHE_LINE);
     }
     slot->packet.envelope = packet->envelope;
     slot->packet.size = packet->size;

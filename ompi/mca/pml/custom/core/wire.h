@@ -15,6 +15,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "ompi/mca/common/reprise/sizes.h"
+
 typedef enum {
     CUSTOM_EAGER,    /* payload: the message */
     CUSTOM_BATCH,    /* payload: custom_batch_entry_t and data, for each message */
@@ -86,19 +88,9 @@ static inline size_t custom_charge(size_t length)
     return length + CUSTOM_MESSAGE_CHARGE;
 }
 
-static inline size_t custom_round_up(size_t size, size_t power_of_two)
-{
-    return (size + power_of_two - 1) & ~(power_of_two - 1);
-}
-
-static inline size_t custom_min(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 static inline size_t custom_batch_entry_size(size_t length)
 {
-    return sizeof(custom_batch_entry_t) + custom_round_up(length, sizeof(uint64_t));
+    return sizeof(custom_batch_entry_t) + reprise_round_up(length, sizeof(uint64_t));
 }
 
 static inline uint64_t custom_token_of(const void *record)

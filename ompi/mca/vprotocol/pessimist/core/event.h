@@ -51,7 +51,7 @@ typedef enum {
     EVENT_COMM_RELEASE = 25, /* comm: freed earlier, and from now on its id may be used again */
     EVENT_FINALIZE = 26,
     EVENT_MARK = 27,         /* tag, value: for checkpoints */
-    EVENT_LEFT_PENDING = 28, /* peer: a request's index */
+    EVENT_LEFT_PENDING = 28, /* peer: a request's index, value: 1 if more of these follow */
 
     /* LOG_MATCHES. value: the receive's number, less that of the event before. */
     EVENT_MATCH = 32, /* peer: the source that a receive from any source got */

@@ -6,9 +6,10 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "ompi/mca/common/reprise/sizes.h"
 
 /* A larger file is for one long payload, which a system call writes faster. */
 enum { LARGEST_POPULATED = 4 << 20 };
@@ -34,13 +35,6 @@ static void write_all(int file, const char *path, const uint8_t *bytes, size_t s
     }
 }
 
-/* Passing the limit would kill the process with SIGXFSZ, and no word of why. */
-static bool exceeds_file_size_limit(size_t size)
-{
-    struct rlimit limit;
-    return 0 == getrlimit(RLIMIT_FSIZE, &limit) && size > limit.rlim_cur;
-}
-
 /* One call is cheaper than a fault for each page. */
 static bool populate(void *bytes, size_t size)
 {
@@ -54,7 +48,7 @@ static bool populate(void *bytes, size_t size)
 
 log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size)
 {
-    if (exceeds_file_size_limit(size)) {
+    if (!reprise_fits_file_limit(size)) {
         log_write_failed(path, EFBIG);
     }
     const int file = open_for_writing(path, O_CREAT | O_TRUNC);
@@ -195,4 +189,12 @@ void log_directory_create(const char *path)
         *slash = '/';
     }
     free(partial);
+}
+
+char *log_absolute_path(const char *path)
+{
+    char *here = '/' == path[0] ? NULL : getcwd(NULL, 0);
+    char *absolute = NULL == here ? log_format("%s", path) : log_format("%s/%s", here, path);
+    free(here);
+    return absolute;
 }

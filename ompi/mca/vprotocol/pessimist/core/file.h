@@ -35,3 +35,6 @@ void log_file_unmap(log_mapping_t *mapping);
 
 /* Makes a directory, and those above it, for this user alone. */
 void log_directory_create(const char *path);
+
+/* For a path that must outlast a change of working directory. The caller frees it. */
+char *log_absolute_path(const char *path);

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
+
+#include "ompi/mca/common/reprise/tree.h"
 
 typedef struct {
     uint16_t ending;
@@ -166,25 +168,37 @@ void log_info_close(log_info_t *info)
     log_file_unmap(&info->file);
 }
 
-static int delete_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void) status;
-    (void) type;
-    (void) walk;
-    if (0 != remove(path) && ENOENT != errno) {
-        log_write_failed(path, errno);
-    }
-    return 0;
-}
-
 bool log_delete_rank(const char *directory, int rank)
 {
     char *path = log_info_path(directory, rank);
     const bool exists = 0 == access(path, F_OK);
     if (exists) {
         *strrchr(path, '/') = '\0';
-        (void) nftw(path, delete_entry, 4, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+        if (0 != reprise_remove_tree(path)) {
+            log_write_failed(path, errno);
+        }
     }
     free(path);
     return exists;
+}
+
+static int open_rank_directory(const log_place_t *place)
+{
+    char *path = log_format("%s/rank-%d", place->directory, place->rank);
+    const int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    free(path);
+    return directory;
+}
+
+void log_claim_rank(const log_place_t *place)
+{
+    (void) flock(open_rank_directory(place), LOCK_SH | LOCK_NB);
+}
+
+bool log_rank_is_claimed(const log_place_t *place)
+{
+    const int directory = open_rank_directory(place);
+    const bool is_claimed = 0 != flock(directory, LOCK_EX | LOCK_NB) && EWOULDBLOCK == errno;
+    (void) close(directory);
+    return is_claimed;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/common/reprise/bypass.h"
+#include "ompi/mca/common/reprise/sizes.h"
 #include "ompi/mca/vprotocol/pessimist/core/payload_hash.h"
 
 enum { DATA_ALIGNMENT = 64 };
@@ -64,7 +65,7 @@ void message_writer_move(message_writer_t *writer, uint64_t count)
 
 static size_t next_data_offset(const message_writer_t *writer)
 {
-    return (writer->data_used + DATA_ALIGNMENT - 1) / DATA_ALIGNMENT * DATA_ALIGNMENT;
+    return reprise_round_up(writer->data_used, DATA_ALIGNMENT);
 }
 
 static bool has_room(const message_writer_t *writer, const log_message_t *message)

@@ -3,21 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/sizes.h"
+#include "ompi/mca/common/reprise/thread.h"
+
 /* Direct I/O takes whole blocks. */
 enum { BLOCK = 4096 };
 enum { MOST_UNUSED = 256 << 10 };
-
-static size_t whole_blocks(size_t size)
-{
-    return (size + BLOCK - 1) / BLOCK * BLOCK;
-}
 
 /* Freeing disk space may wait for the disk, behind our copies, so a little is not worth it. */
 static size_t finish_in_place(const char *path, log_mapping_t *mapping, size_t used)
@@ -34,7 +31,7 @@ static char *slot_name(const recycler_t *recycler, size_t index)
 
 static bool write_copy(const recycler_slot_t *slot)
 {
-    const size_t size = whole_blocks(slot->used);
+    const size_t size = reprise_round_up(slot->used, BLOCK);
     return (ssize_t) size == pwrite(slot->copy, slot->pages.bytes, size, 0);
 }
 
@@ -73,19 +70,12 @@ static void *work(void *argument)
 
 static bool ensure_thread(recycler_t *recycler)
 {
-    sigset_t all;
-    sigset_t program_mask;
-
-    if (recycler->has_thread) {
-        return true;
+    if (!recycler->has_thread) {
+        recycler->is_stopping = false;
+        (void) sem_init(&recycler->work, 0, 0);
+        recycler->has_thread =
+            0 == reprise_thread_start(&recycler->thread, "reprise-log", work, recycler);
     }
-    recycler->is_stopping = false;
-    (void) sem_init(&recycler->work, 0, 0);
-    /* The program's signals must not come to it. */
-    (void) sigfillset(&all);
-    (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
-    recycler->has_thread = 0 == pthread_create(&recycler->thread, NULL, work, recycler);
-    (void) pthread_sigmask(SIG_SETMASK, &program_mask, NULL);
     return recycler->has_thread;
 }
 
@@ -243,7 +233,7 @@ size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *ma
     if (is_recyclable(recycler, mapping->size) && !recycler->is_unable &&
         enqueue(recycler, path, *mapping, used)) {
         *mapping = (log_mapping_t){0};
-        return whole_blocks(used);
+        return reprise_round_up(used, BLOCK);
     }
     return finish_in_place(path, mapping, used);
 }

@@ -4,14 +4,16 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "ompi/mca/common/reprise/text.h"
+
 /* How the file names begin: Open MPI, what it runs on, and allocators, which read the clock at
  * moments that depend on everyone's allocations. */
 static const char *const not_the_program[] = {
-    "libmpi.",     "libopen-",    "mca_",          "libmca_",   "libpmix",
-    "pmix_mca_",   "libevent",    "libhwloc",      "hwloc_",    "libuc",
-    "libfabric",   "libpsm",      "libibverbs",    "librdmacm", "libmlx",
-    "libefa",      "libnl-",      "libinfinipath", "libmunge",  "libudev",
-    "libjemalloc", "libtcmalloc", "libmimalloc",   "libasan",   "libtsan",
+    "libmpi.",    "libopen-",  "mca_",        "libmca_",     "libpmix",     "pmix_mca_",
+    "libevent",   "libhwloc",  "hwloc_",      "libuc",       "libfabric",   "libpsm",
+    "libibverbs", "librdmacm", "libmlx",      "libefa",      "libnl-",      "libinfinipath",
+    "libmunge",   "libudev",   "libjemalloc", "libtcmalloc", "libmimalloc", "libasan",
+    "libtsan",    NULL,
 };
 
 static bool look_up(const void *address)
@@ -22,12 +24,7 @@ static bool look_up(const void *address)
     }
     const char *slash = strrchr(object.dli_fname, '/');
     const char *name = NULL == slash ? object.dli_fname : slash + 1;
-    for (size_t i = 0; i < sizeof not_the_program / sizeof *not_the_program; i++) {
-        if (0 == strncmp(name, not_the_program[i], strlen(not_the_program[i]))) {
-            return NULL == strstr(name, ".so");
-        }
-    }
-    return true;
+    return !reprise_starts_with_any(name, not_the_program) || NULL == strstr(name, ".so");
 }
 
 bool caller_is_program(const void *address)

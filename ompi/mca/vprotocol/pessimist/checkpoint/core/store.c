@@ -6,9 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/sizes.h"
 #include "ompi/mca/common/reprise/tree.h"
 #include "ompi/mca/vprotocol/pessimist/core/names.h"
 
@@ -46,7 +46,7 @@ static bool put(sink_t *sink, const void *bytes, size_t size)
     /* In pieces, so that each is still in the cache when it is written. */
     enum { PIECE = 256 << 10 };
     for (size_t done = 0; done < size; done += PIECE) {
-        const size_t piece = size - done < PIECE ? size - done : PIECE;
+        const size_t piece = reprise_min(size - done, PIECE);
         XXH3_64bits_update(&sink->checksum, (const char *) bytes + done, piece);
         if (1 != fwrite((const char *) bytes + done, piece, 1, sink->file)) {
             return false;
@@ -77,20 +77,18 @@ static bool put_checkpoint(FILE *file, int rank, const checkpoint_t *checkpoint)
     return is_written && put(&sink, &checksum, sizeof checksum) && 0 == fflush(file);
 }
 
-/* Passing the limit would kill the process with SIGXFSZ. */
-static bool fits_file_size_limit(const regions_t *regions)
+static size_t file_size(const regions_t *regions)
 {
     size_t size = sizeof(checkpoint_head_t) + sizeof(uint64_t);
-    struct rlimit limit;
     for (size_t i = 0; i < regions->count; i++) {
         size += sizeof(region_head_t) + regions->items[i].size;
     }
-    return 0 != getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur;
+    return size;
 }
 
 static int write_file(const char *path, checkpoint_series_t series, const checkpoint_t *checkpoint)
 {
-    if (!fits_file_size_limit(&checkpoint->regions)) {
+    if (!reprise_fits_file_limit(file_size(&checkpoint->regions))) {
         return EFBIG;
     }
     const int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);

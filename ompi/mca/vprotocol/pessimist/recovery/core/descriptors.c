@@ -7,6 +7,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/text.h"
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/mute.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/undo.h"
@@ -108,7 +110,7 @@ static void reopen(const descriptor_t *file, const char *path)
 static bool holds_lock(int fd)
 {
     char text[512] = "";
-    char *path = system_format("/proc/self/fdinfo/%d", fd);
+    char *path = log_format("/proc/self/fdinfo/%d", fd);
     const int information = open(path, O_RDONLY | O_CLOEXEC);
 
     (void) !read(information, text, sizeof text - 1);
@@ -124,7 +126,7 @@ static void drop_locks(void)
 
     for (size_t i = 0; i < files.count; i++) {
         if (holds_lock(files.items[i].fd)) {
-            char *link = system_format(LINK_PATH, files.items[i].fd);
+            char *link = log_format(LINK_PATH, files.items[i].fd);
             reopen(&files.items[i], link);
             free(link);
         }
@@ -165,7 +167,7 @@ static char *target_of(int fd)
 
     (void) snprintf(link, sizeof link, LINK_PATH, fd);
     const bool is_data = readlink(link, target, sizeof target - 1) > 0 &&
-                         !system_starts_with(target, "/memfd:") && undo_covers(target);
+                         !reprise_starts_with(target, "/memfd:") && undo_covers(target);
     return is_data ? reprise_must_have(strdup(target)) : NULL;
 }
 
@@ -185,7 +187,7 @@ static char *path_of(const descriptor_t *file)
         return target;
     }
     free(target);
-    return system_format(LINK_PATH, file->fd);
+    return log_format(LINK_PATH, file->fd);
 }
 
 void descriptors_save_files(void)

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ompi/mca/common/reprise/text.h"
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/descriptors.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/mute.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
@@ -49,14 +51,14 @@ static void leave(char *path)
 static char *resolve(int directory, const char *path, bool follows_link)
 {
     char *given = AT_FDCWD == directory || '/' == path[0]
-                      ? system_format("%s", path)
-                      : system_format("/proc/self/fd/%d/%s", directory, path);
+                      ? log_format("%s", path)
+                      : log_format("/proc/self/fd/%d/%s", directory, path);
     char *resolved = follows_link ? realpath(given, NULL) : NULL;
 
     if (NULL == resolved) {
-        char *last = system_format("%s", given);
+        char *last = log_format("%s", given);
         char *parent = realpath(dirname(given), NULL);
-        resolved = NULL == parent ? NULL : system_format("%s/%s", parent, basename(last));
+        resolved = NULL == parent ? NULL : log_format("%s/%s", parent, basename(last));
         free(parent);
         free(last);
     }
@@ -75,16 +77,12 @@ static bool can_be_journalled(const char *path)
 
 static bool is_open_mpi(const void *code)
 {
-    static const char *const prefixes[] = {"mca_", "libmca_", "libmpi.", "libopen-", "libpmix"};
+    static const char *const prefixes[] = {"mca_",     "libmca_", "libmpi.",
+                                           "libopen-", "libpmix", NULL};
     Dl_info library;
     const char *slash = 0 == dladdr(code, &library) ? NULL : strrchr(library.dli_fname, '/');
 
-    for (size_t i = 0; NULL != slash && i < sizeof prefixes / sizeof *prefixes; i++) {
-        if (system_starts_with(slash + 1, prefixes[i])) {
-            return true;
-        }
-    }
-    return false;
+    return NULL != slash && reprise_starts_with_any(slash + 1, prefixes);
 }
 
 /* Open MPI's files, those of MPI-IO above all, are shared before any other rank shows it. */

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 
 static struct {
@@ -124,7 +125,7 @@ void input_roll_back(void)
     event_free(input.writable);
     if (input.write_end < 0) {
         /* Linux lets a pipe that has ended gain a new writer. */
-        char *path = system_format("/proc/self/fd/%d", input.read_end);
+        char *path = log_format("/proc/self/fd/%d", input.read_end);
         input.write_end = system_must(open(path, O_WRONLY | O_CLOEXEC), "reopen standard input");
         free(path);
     }

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/barrier.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/descriptors.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/history.h"
@@ -34,7 +35,7 @@ static struct {
 
 static void replace_file(const char *path, const void *bytes, size_t length)
 {
-    char *draft = system_format("%s.new", path);
+    char *draft = log_format("%s.new", path);
     const int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
     if (fd < 0 || write(fd, bytes, length) != (ssize_t) length || 0 != rename(draft, path)) {
@@ -106,7 +107,7 @@ static void commit_snapshot(const letter_t *letter)
 static void welcome_worker(void)
 {
     const pid_t worker = keeper.page->worker;
-    char *text = system_format("%d\n", worker);
+    char *text = log_format("%d\n", worker);
 
     output_note_worker(worker);
     replace_file(keeper.pid_path, text, strlen(text));
@@ -254,8 +255,8 @@ static _Noreturn void keep(const family_t *family, const keeper_settings_t *sett
     keeper.family = family;
     keeper.page = family->page;
     keeper.settings = settings;
-    keeper.card_path = system_format(CARD_PATH, settings->directory, family->rank);
-    keeper.pid_path = system_format(CARD_PID_PATH, settings->directory, family->rank);
+    keeper.card_path = log_format(CARD_PATH, settings->directory, family->rank);
+    keeper.pid_path = log_format(CARD_PID_PATH, settings->directory, family->rank);
     history_open(family, settings->directory);
     process_disguise("reprise-keeper");
     descriptors_let_go();

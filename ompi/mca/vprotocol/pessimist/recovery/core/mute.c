@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 
 typedef struct {
@@ -21,13 +22,13 @@ static struct {
 
 void mute_open(const char *directory)
 {
-    mute.directory = system_format("%s", directory);
+    mute.directory = log_format("%s", directory);
 }
 
 /* Not with O_TMPFILE, which network file systems lack. */
 int mute_open_sink(void)
 {
-    char *path = system_format("%s/sink-XXXXXX", mute.directory);
+    char *path = log_format("%s/sink-XXXXXX", mute.directory);
     const int sink = system_must(mkostemp(path, O_CLOEXEC), "make a temporary file");
 
     (void) unlink(path);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,17 +20,6 @@ static inline int system_must(int result, const char *purpose)
                       strerror(errno));
     }
     return result;
-}
-
-/* The caller frees the text. */
-__attribute__((format(printf, 1, 2))) static inline char *system_format(const char *format, ...)
-{
-    char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    const int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return reprise_must_have(length < 0 ? NULL : text);
 }
 
 static inline bool system_is_same_file(const struct stat *one, const struct stat *other)
@@ -60,9 +48,4 @@ static inline void system_set_timer(struct event *timer, double seconds)
     const time_t whole = (time_t) seconds;
     const struct timeval delay = {whole, (suseconds_t) ((seconds - (double) whole) * 1e6)};
     (void) event_add(timer, &delay);
-}
-
-static inline bool system_starts_with(const char *text, const char *prefix)
-{
-    return 0 == strncmp(text, prefix, strlen(prefix));
 }

@@ -2,15 +2,12 @@
 
 #include <string.h>
 
+#include "ompi/mca/common/reprise/sizes.h"
+
 static bool is_repeated(const tally_t *tally, char byte)
 {
     return tally->worker.line < tally->shown.line ||
            (tally->worker.column < tally->shown.column && '\n' != byte);
-}
-
-static size_t least(size_t one, size_t other)
-{
-    return one < other ? one : other;
 }
 
 static size_t rest_of_line(const char *bytes, size_t length)
@@ -31,13 +28,14 @@ static void advance(tally_place_t *place, const char *bytes, size_t length)
 static bool contradicts_shown(const tally_t *tally, const char *bytes, size_t length)
 {
     const tally_place_t at = tally->worker;
-    const size_t known =
-        at.line < tally->shown.line ? TALLY_COLUMNS : least(TALLY_COLUMNS, tally->shown.column);
+    const size_t known = at.line < tally->shown.line
+                             ? TALLY_COLUMNS
+                             : reprise_min(TALLY_COLUMNS, tally->shown.column);
 
     return tally->may_end_in_crash && tally->shown.line - at.line < TALLY_LINES &&
            at.column < known &&
            0 != memcmp(&tally->beginnings[at.line % TALLY_LINES][at.column], bytes,
-                       least(rest_of_line(bytes, length), known - at.column));
+                       reprise_min(rest_of_line(bytes, length), known - at.column));
 }
 
 static void note_shown(tally_t *tally, const char *bytes, size_t length)
@@ -48,7 +46,7 @@ static void note_shown(tally_t *tally, const char *bytes, size_t length)
         piece = rest_of_line(bytes, length);
         if (at->column < TALLY_COLUMNS) {
             memcpy(&tally->beginnings[at->line % TALLY_LINES][at->column], bytes,
-                   least(piece, TALLY_COLUMNS - at->column));
+                   reprise_min(piece, TALLY_COLUMNS - at->column));
         }
         advance(at, bytes, piece);
     }

@@ -7,15 +7,17 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "ompi/mca/common/reprise/text.h"
 #include "ompi/mca/common/reprise/tree.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/journal.h"
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/file_journal.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/mute.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/worker.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/writers.h"
 
 typedef struct {
-    journal_t journal;
+    file_journal_t journal;
     void *sized, *whole; /* trees of the paths that it has */
 } generation_t;
 
@@ -29,8 +31,8 @@ static struct {
 
 bool undo_covers(const char *path)
 {
-    return !system_starts_with(path, undo.log_prefix) && !system_starts_with(path, "/dev/") &&
-           !system_starts_with(path, "/proc/") && !system_starts_with(path, "/sys/");
+    const char *const exempt[] = {undo.log_prefix, "/dev/", "/proc/", "/sys/", NULL};
+    return !reprise_starts_with_any(path, exempt);
 }
 
 static int compare_paths(const void *one, const void *other)
@@ -43,16 +45,18 @@ static bool holds(void *const *tree, const char *path)
     return NULL != tfind(path, tree, compare_paths);
 }
 
-static void add_to_journal(journal_t *journal, const char *path, change_t change)
+static void add_to_journal(file_journal_t *journal, const char *path, change_t change)
 {
-    const journal_depth_t of_old_file = CHANGE_APPEND == change ? JOURNAL_SIZE : JOURNAL_CONTENT;
+    const file_journal_depth_t of_old_file =
+        CHANGE_APPEND == change ? JOURNAL_SIZE : JOURNAL_CONTENT;
 
     /* A file without a name is this rank's alone, whatever path others know theirs by. */
-    if (!system_starts_with(path, "/proc/self/")) {
+    if (!reprise_starts_with(path, "/proc/self/")) {
         writers_add_self(path);
     }
     if (!writers_are_several(path) &&
-        !journal_add(journal, path, CHANGE_CREATED == change ? JOURNAL_ABSENCE : of_old_file)) {
+        !file_journal_add(journal, path,
+                          CHANGE_CREATED == change ? JOURNAL_ABSENCE : of_old_file)) {
         reprise_fatal("cannot keep a copy of %s in %s: %s. Make room there, or choose another "
                       "directory with -d.",
                       path, journal->directory, strerror(errno));
@@ -82,7 +86,7 @@ bool undo_has_kept(const char *path)
     return is_kept;
 }
 
-static _Noreturn void fail_to_write(const journal_t *journal)
+static _Noreturn void fail_to_write(const file_journal_t *journal)
 {
     reprise_fatal("cannot write to %s: %s. Make room there, or choose another directory with -d.",
                   journal->directory, strerror(errno));
@@ -90,13 +94,13 @@ static _Noreturn void fail_to_write(const journal_t *journal)
 
 bool undo_recall(const char *path, finding_t finding, int64_t *value)
 {
-    journal_t *journal = &undo.generations[undo.current].journal;
-    journal_finding_t found = {worker_family.page->calls, XXH64(path, strlen(path), finding),
-                               *value};
+    file_journal_t *journal = &undo.generations[undo.current].journal;
+    file_journal_finding_t found = {worker_family.page->calls, XXH64(path, strlen(path), finding),
+                                    *value};
 
     (void) pthread_mutex_lock(&undo.lock);
-    const bool is_recalled = journal_recall(journal, &found);
-    if (!is_recalled && !journal_note_finding(journal, &found)) {
+    const bool is_recalled = file_journal_recall(journal, &found);
+    if (!is_recalled && !file_journal_note_finding(journal, &found)) {
         fail_to_write(journal);
     }
     (void) pthread_mutex_unlock(&undo.lock);
@@ -109,7 +113,7 @@ static void reset(generation_t *generation)
     tdestroy(generation->sized, free);
     tdestroy(generation->whole, free);
     generation->sized = generation->whole = NULL;
-    if (!journal_reset(&generation->journal)) {
+    if (!file_journal_reset(&generation->journal)) {
         fail_to_write(&generation->journal);
     }
 }
@@ -128,7 +132,7 @@ void undo_end_snapshot(bool committed)
 
 void undo_roll_back(void)
 {
-    if (!journal_roll_back(&undo.generations[undo.current].journal, writers_are_several)) {
+    if (!file_journal_roll_back(&undo.generations[undo.current].journal, writers_are_several)) {
         reprise_fatal("cannot put its files back as they were at the snapshot: %s. Nothing else "
                       "may change them while the job runs.",
                       strerror(errno));
@@ -137,24 +141,24 @@ void undo_roll_back(void)
 
 void undo_open(const char *directory, int rank, uint64_t job)
 {
-    char *shared = system_format("%s/writers", directory);
-    char *own = system_format("%s/rank-%d/undo", directory, rank);
+    char *shared = log_format("%s/writers", directory);
+    char *own = log_format("%s/rank-%d/undo", directory, rank);
 
     (void) mkdir(shared, 0700);
     (void) mkdir(own, 0700);
     writers_open(shared, rank, job);
     mute_open(own);
     for (int i = 0; i < 2; i++) {
-        undo.generations[i].journal.directory = system_format("%s/%d", own, i);
+        undo.generations[i].journal.directory = log_format("%s/%d", own, i);
     }
-    undo.log_prefix = system_format("%s/", directory);
+    undo.log_prefix = log_format("%s/", directory);
     free(own);
     free(shared);
 }
 
 void undo_remove_journals(const char *directory, int rank)
 {
-    char *own = system_format("rank-%d/undo", rank);
+    char *own = log_format("rank-%d/undo", rank);
     glob_t others;
 
     if (0 == chdir(directory)) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "ompi/mca/vprotocol/pessimist/core/error.h"
 #include "ompi/mca/vprotocol/pessimist/recovery/core/system.h"
 
 /* A note is a symbolic link, which is made with its content in one step, on NFS too. */
@@ -16,13 +17,13 @@ static struct {
 
 static char *note_about(const char *path, const char *topic)
 {
-    return system_format("%s/%016" PRIx64 ".%s", writers.directory,
-                         (uint64_t) XXH64(path, strlen(path), writers.job), topic);
+    return log_format("%s/%016" PRIx64 ".%s", writers.directory,
+                      (uint64_t) XXH64(path, strlen(path), writers.job), topic);
 }
 
 void writers_open(const char *directory, int rank, uint64_t job)
 {
-    writers.directory = system_format("%s", directory);
+    writers.directory = log_format("%s", directory);
     (void) snprintf(writers.rank, sizeof writers.rank, "%d", rank);
     writers.job = job;
 }

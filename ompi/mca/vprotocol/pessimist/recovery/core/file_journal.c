@@ -1,4 +1,4 @@
-#include "ompi/mca/vprotocol/pessimist/recovery/core/journal.h"
+#include "ompi/mca/vprotocol/pessimist/recovery/core/file_journal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -27,7 +27,7 @@ typedef struct {
 
 enum { COPY_STEP = 1 << 30 };
 
-static name_t name_of(const journal_t *journal, uint64_t index, const char *suffix)
+static name_t name_of(const file_journal_t *journal, uint64_t index, const char *suffix)
 {
     name_t name;
     (void) snprintf(name.text, sizeof name.text, "%s/%" PRIu64 "%s", journal->directory, index,
@@ -64,14 +64,14 @@ static bool copy_file(const char *from, const char *to, mode_t mode)
     return finish(source, target >= 0 && finish(target, copy_bytes(source, target)));
 }
 
-bool journal_reset(journal_t *journal)
+bool file_journal_reset(file_journal_t *journal)
 {
     (void) reprise_remove_tree(journal->directory);
     journal->count = journal->findings_passed = 0;
     return 0 == mkdir(journal->directory, 0700);
 }
 
-bool journal_add(journal_t *journal, const char *path, journal_depth_t depth)
+bool file_journal_add(file_journal_t *journal, const char *path, file_journal_depth_t depth)
 {
     entry_t entry = {.state = WAS_ABSENT};
     struct stat status;
@@ -111,7 +111,7 @@ static bool undo(const entry_t *entry, const char *copy)
     }
 }
 
-bool journal_roll_back(const journal_t *journal, bool (*spare)(const char *path))
+bool file_journal_roll_back(const file_journal_t *journal, bool (*spare)(const char *path))
 {
     uint64_t index = 0;
     for (name_t name = name_of(journal, 0, ""); 0 == access(name.text, F_OK);) {
@@ -135,7 +135,7 @@ bool journal_roll_back(const journal_t *journal, bool (*spare)(const char *path)
     return true;
 }
 
-static int open_findings(const journal_t *journal, int flags)
+static int open_findings(const file_journal_t *journal, int flags)
 {
     name_t name;
     (void) snprintf(name.text, sizeof name.text, "%s/findings", journal->directory);
@@ -143,10 +143,10 @@ static int open_findings(const journal_t *journal, int flags)
 }
 
 /* Findings are in the order of their calls, so one more or less does not shift the later ones. */
-bool journal_recall(journal_t *journal, journal_finding_t *finding)
+bool file_journal_recall(file_journal_t *journal, file_journal_finding_t *finding)
 {
     const int fd = open_findings(journal, O_RDONLY);
-    journal_finding_t noted;
+    file_journal_finding_t noted;
 
     for (uint64_t index = journal->findings_passed;
          pread(fd, &noted, sizeof noted, index * sizeof noted) == sizeof noted &&
@@ -164,7 +164,7 @@ bool journal_recall(journal_t *journal, journal_finding_t *finding)
     return finish(fd, false);
 }
 
-bool journal_note_finding(journal_t *journal, const journal_finding_t *finding)
+bool file_journal_note_finding(file_journal_t *journal, const file_journal_finding_t *finding)
 {
     const int fd = open_findings(journal, O_WRONLY | O_CREAT);
     const off_t place = journal->findings_passed * sizeof *finding;

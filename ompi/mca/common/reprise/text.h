@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stdbool.h>
+#include <string.h>
+
+static inline bool reprise_starts_with(const char *text, const char *prefix)
+{
+    return 0 == strncmp(text, prefix, strlen(prefix));
+}
+
+/* The list ends with NULL. */
+static inline bool reprise_starts_with_any(const char *text, const char *const *prefixes)
+{
+    while (NULL != *prefixes && !reprise_starts_with(text, *prefixes)) {
+        prefixes++;
+    }
+    return NULL != *prefixes;
+}
