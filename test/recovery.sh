@@ -142,6 +142,16 @@ kill_verb() {
 }
 test_case "reprise kill needs the secret, signals pass, and a lost snapshot is replaced" kill_verb
 
+a_running_job_is_left_alone() {
+    start_job
+    expect_failure 'a job is still writing to' launch shm 3 reprise resume -d log "$BIN/victim" plain 1
+    expect_failure 'a job is still writing to' protect shm 1 --force "$BIN/victim" plain 1
+    reprise kill -d log --rank 0
+    wait_until has_recovered 0 1
+    finish_job
+}
+test_case "resume and --force leave a running job's log alone" a_running_job_is_left_alone
+
 ended_from_outside() {
     start_job
     if [[ $1 == mpirun ]]; then

@@ -18,17 +18,13 @@
 /* Of the run that is being replayed. */
 static log_info_t recorded;
 
-/* The program may change its working directory. */
 static char *absolute_directory(void)
 {
     const char *given = pessimist.parameters.directory;
     if (NULL == given || '\0' == given[0]) {
         reprise_fatal("the log directory's name is empty. Give one with -d.");
     }
-    char *here = '/' == given[0] ? NULL : getcwd(NULL, 0);
-    char *path = NULL == here ? log_format("%s", given) : log_format("%s/%s", here, given);
-    free(here);
-    return path;
+    return log_absolute_path(given);
 }
 
 /* The same on all ranks, without a message between them. */
@@ -53,6 +49,20 @@ static bool holds_earlier_run(int rank)
     }
     log_info_close(&info);
     return rank == pessimist.place.rank || info.place.job != pessimist.place.job;
+}
+
+/* The processes of a job that has just been killed take a moment to go. */
+static void require_earlier_run_over(void)
+{
+    enum { MOST_TRIES = 300, PAUSE_US = 10000 };
+    for (int tries = 0; log_rank_is_claimed(&pessimist.place); tries++) {
+        if (MOST_TRIES == tries) {
+            reprise_fatal("a job is still writing to %s. End all of its processes first, or choose "
+                          "another directory with -d.",
+                          pessimist.place.directory);
+        }
+        (void) usleep(PAUSE_US);
+    }
 }
 
 static void make_room(void)
@@ -99,6 +109,7 @@ static void create(const char *host_pml)
     pessimist.place.job = name_job();
     pessimist.has_payloads = pessimist.parameters.payloads;
     pessimist.is_writing = true;
+    require_earlier_run_over();
     if (pessimist.parameters.resume) {
         checkpoint_prepare_resume();
     } else {
@@ -131,6 +142,7 @@ static void create(const char *host_pml)
     free(version);
     free(placement);
     free(arguments);
+    log_claim_rank(&pessimist.place);
     ending_watch();
 }
 
