@@ -134,9 +134,10 @@ bool outbox_submit(const transfer_t *send, uint64_t *number)
     return repeats;
 }
 
-void outbox_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message)
+/* `read` is message_reader_next or message_reader_skim. */
+static log_message_t find_logged(int receiver, uint64_t number,
+                                 bool (*read)(message_reader_t *, log_message_t *))
 {
-    const int receiver = (int) peer->super.proc_name.vpid;
     outbox_t *outbox = outbox_of(receiver);
     if (NULL == outbox->resender) {
         outbox->resender = reprise_must_have(malloc(sizeof *outbox->resender));
@@ -146,11 +147,23 @@ void outbox_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message
     }
 
     log_message_t logged;
-    if (number != outbox->resender->number || !message_reader_next(outbox->resender, &logged)) {
+    if (number != outbox->resender->number || !read(outbox->resender, &logged)) {
         pessimist_require_sound(&outbox->resender->segments);
         reprise_fatal("rank %d needs message %" PRIu64 " again, but it is gone from %s. Leave the "
                       "log directory alone while the job runs.",
                       receiver, number, outbox->writer.segments.stream.directory);
     }
+    return logged;
+}
+
+void outbox_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message)
+{
+    const log_message_t logged =
+        find_logged((int) peer->super.proc_name.vpid, number, message_reader_next);
     *message = outbox_message_for_pml(&logged);
+}
+
+uint64_t outbox_length_of(int receiver, uint64_t number)
+{
+    return find_logged(receiver, number, message_reader_skim).length;
 }

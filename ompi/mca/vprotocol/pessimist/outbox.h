@@ -55,6 +55,9 @@ void outbox_seek(int receiver, uint64_t number);
 /* As reprise_logger_t.logged_message. */
 void outbox_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
 
+/* The length of that message, whose payload is not fetched. */
+uint64_t outbox_length_of(int receiver, uint64_t number);
+
 static inline reprise_message_t outbox_message_for_pml(const log_message_t *message)
 {
     return (reprise_message_t){message->context,     message->source, message->tag,

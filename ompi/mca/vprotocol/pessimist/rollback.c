@@ -46,6 +46,11 @@ uint64_t rollback_sent_count(int peer)
     return NULL == outboxes[peer] ? 0 : outboxes[peer]->writer.count;
 }
 
+uint64_t rollback_sent_length(int peer, uint64_t number)
+{
+    return outbox_length_of(peer, number);
+}
+
 uint64_t rollback_kept_bytes(int peer)
 {
     return NULL == outboxes[peer] ? 0 : message_writer_size(&outboxes[peer]->writer);

@@ -27,6 +27,9 @@ bool rollback_is_replaying(void);
 /* The number of messages to `peer` in the log, those of earlier incarnations included. */
 uint64_t rollback_sent_count(int peer);
 
+/* The length of one of those. */
+uint64_t rollback_sent_length(int peer, uint64_t number);
+
 /* The disk space that the log of messages to `peer` takes. */
 uint64_t rollback_kept_bytes(int peer);
 

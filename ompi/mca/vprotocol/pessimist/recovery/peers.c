@@ -74,13 +74,6 @@ static void send_receipt(int rank)
     free(ours.unfinished);
 }
 
-static uint64_t length_of(int rank, uint64_t number)
-{
-    reprise_message_t message;
-    reprise_parts.logger->logged_message(process_of(rank), number, &message);
-    return message.length;
-}
-
 /* Tells the keeper of the rank that failed how much is about to be sent again. */
 static void report_resending(int rank, uint64_t logged)
 {
@@ -88,10 +81,10 @@ static void report_resending(int rank, uint64_t logged)
     uint64_t bytes = 0;
 
     for (size_t i = 0; i < peer->theirs.unfinished_count; i++) {
-        bytes += length_of(rank, peer->theirs.unfinished[i]);
+        bytes += rollback_sent_length(rank, peer->theirs.unfinished[i]);
     }
     for (uint64_t number = peer->theirs.arrived; number < logged; number++) {
-        bytes += length_of(rank, number);
+        bytes += rollback_sent_length(rank, number);
     }
     if (peer->restarted) {
         letter_t letter = letter_to(rank, LETTER_RESENT);
