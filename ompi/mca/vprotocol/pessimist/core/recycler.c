@@ -101,8 +101,9 @@ static void collect(recycler_t *recycler, size_t index)
         /* A file that has been trimmed meanwhile is no fault of the file system's. */
         recycler->is_unable |= is_copied ? ENOENT != errno : !recycler->is_stopping;
         finish_in_place(slot->path, &slot->pages, slot->used);
-    } else if (!log_file_shows_readers(name)) {
-        recycler->is_unable = true;
+    } else if (!recycler->is_proven) {
+        recycler->is_proven = log_file_shows_readers(name);
+        recycler->is_unable |= !recycler->is_proven;
     }
     if (is_swapped && !recycler->is_unable && !log_file_has_readers(name)) {
         slot->state = SLOT_SPARE;
@@ -191,7 +192,8 @@ static size_t make_room(recycler_t *recycler, size_t size)
 static int open_copy(const recycler_t *recycler, size_t index)
 {
     struct statfs disk;
-    if (0 != statfs(recycler->directory, &disk) || TMPFS_MAGIC == disk.f_type) {
+    if (!recycler->is_proven &&
+        (0 != statfs(recycler->directory, &disk) || TMPFS_MAGIC == disk.f_type)) {
         return -1;
     }
     char *name = slot_name(recycler, index);

@@ -40,7 +40,7 @@ typedef struct {
 /* Starts as zeros, but for the directory. One thread at a time may call it. */
 typedef struct {
     char *directory; /* for its own files, on the same file system as those that it is given */
-    bool is_unable;
+    bool is_unable, is_proven; /* as to that file system */
     bool has_thread;
     atomic_bool is_stopping;
     pthread_t thread;

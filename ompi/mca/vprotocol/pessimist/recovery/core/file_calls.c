@@ -113,7 +113,7 @@ static file_state_t before_change(int directory, const char *given, change_t cha
 {
     file_state_t state = {0};
 
-    if (!enter()) {
+    if (undo_is_in_log(given) || !enter()) {
         return state;
     }
     char *path = resolve(directory, given, CHANGE_APPEND == change || CHANGE_OVERWRITE == change);
@@ -130,7 +130,7 @@ static file_state_t before_change(int directory, const char *given, change_t cha
 
 static void before_reading(int directory, const char *given)
 {
-    if (!hints.is_write_only && enter()) {
+    if (!hints.is_write_only && !undo_is_in_log(given) && enter()) {
         char *path = resolve(directory, given, true);
         if (NULL != path && undo_has_kept(path)) {
             writers_note_reading_back(path);

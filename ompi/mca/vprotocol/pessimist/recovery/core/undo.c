@@ -35,6 +35,11 @@ bool undo_covers(const char *path)
     return !reprise_starts_with_any(path, exempt);
 }
 
+bool undo_is_in_log(const char *path)
+{
+    return reprise_starts_with(path, undo.log_prefix) && NULL == strstr(path, "/..");
+}
+
 static int compare_paths(const void *one, const void *other)
 {
     return strcmp(one, other);

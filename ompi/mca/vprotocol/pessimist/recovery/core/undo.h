@@ -15,6 +15,9 @@ void undo_open(const char *directory, int rank, uint64_t job);
 /* Whether changes to the file are rolled back. */
 bool undo_covers(const char *path);
 
+/* Whether a path that need not be resolved is the log's, which saves resolving it. */
+bool undo_is_in_log(const char *path);
+
 void undo_keep(const char *path, change_t change);
 bool undo_has_kept(const char *path);
 
