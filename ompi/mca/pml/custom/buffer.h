@@ -70,8 +70,8 @@ static inline size_t custom_buffer_read(custom_buffer_t *buffer, size_t offset, 
 }
 
 /* Copies in the bytes that follow the first `offset`, and drops those that do not fit. */
-static inline void custom_buffer_write(custom_buffer_t *buffer, size_t offset, const void *from,
-                                       size_t size)
+__attribute__((always_inline)) static inline void
+custom_buffer_write(custom_buffer_t *buffer, size_t offset, const void *from, size_t size)
 {
     if (OPAL_LIKELY(size <= CUSTOM_TINY && offset + size <= buffer->length &&
                     NULL == buffer->packer)) {

@@ -18,6 +18,7 @@ typedef struct {
     size_t offset;   /* bytes handed to the transport */
     uint8_t flags;   /* for custom_begin_t */
     bool buffered;   /* a persistent MPI_Bsend, which sends a copy */
+    bool is_tiny;    /* persistent, in standard mode, and a few bytes in one piece */
     bool begun;      /* the envelope is out */
     bool unmatched;  /* the receiver still owes it TAKEN or CLEAR */
     bool offered;    /* it counts in custom.open_offers */

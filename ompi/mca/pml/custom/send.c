@@ -163,6 +163,8 @@ int custom_isend_init(const void *address, size_t count, ompi_datatype_t *dataty
     custom_send_prepare(request, custom_context_peer(comm->c_pml_comm, destination),
                         custom_envelope(comm, tag), MCA_PML_BASE_SEND_SYNCHRONOUS == mode);
     request->send.buffered = MCA_PML_BASE_SEND_BUFFERED == mode;
+    request->send.is_tiny = 0 == request->send.flags && !request->send.buffered &&
+                            NULL == request->buffer.packer && request->buffer.length <= CUSTOM_TINY;
     request->super.req_start = custom_start;
     request->super.req_status = ompi_status_empty;
     custom_unlock();

@@ -5,6 +5,9 @@
 #include "ompi/mca/pml/custom/recv.h"
 #include "ompi/mca/pml/custom/send.h"
 
+/* The receiver matches one packet of this size while the next is written. */
+enum { RUN_SIZE = 256 };
+
 static inline bool try_shortcut(custom_request_t *request)
 {
     return 0 == request->send.flags &&
@@ -25,7 +28,69 @@ static int start_buffered(custom_request_t *request)
     return status;
 }
 
-/* Sends only queue up, so that the pump finds all of one peer's together and batches them. */
+static inline custom_request_t *ours(ompi_request_t *handle)
+{
+    return OPAL_LIKELY(NULL != handle && OMPI_REQUEST_PML == handle->req_type)
+               ? (custom_request_t *) handle
+               : NULL;
+}
+
+static inline bool is_tiny_send(const custom_request_t *request)
+{
+    return NULL != request && CUSTOM_FOR_SEND == request->direction && request->send.is_tiny &&
+           CUSTOM_IDLE == request->stage;
+}
+
+static inline bool can_share_packet(const custom_request_t *request, const custom_request_t *first)
+{
+    return is_tiny_send(request) && request->send.peer == first->send.peer &&
+           request->send.envelope.context == first->send.envelope.context;
+}
+
+/* Writes the leading tiny sends to their ring as one packet, with no stay in a queue. Returns how
+ * many, which is 0 if anything is in the way. */
+static size_t send_run(size_t count, ompi_request_t **handles)
+{
+    const custom_request_t *first = (custom_request_t *) handles[0];
+    custom_peer_t *peer = first->send.peer;
+    char *room = NULL;
+    if (peer->shortcut_limit <= CUSTOM_TINY ||
+        peer->credit < RUN_SIZE / sizeof(custom_batch_entry_t) * custom_charge(CUSTOM_TINY) ||
+        NULL == (room = custom_ring_reserve(&peer->shm.writer, RUN_SIZE))) {
+        return 0;
+    }
+
+    custom_packet_t packet = {.envelope = first->send.envelope, .kind = CUSTOM_BATCH};
+    size_t sent = 0;
+    size_t used = 0;
+    size_t charge = 0;
+    for (; sent < count && can_share_packet(ours(handles[sent]), first); sent++) {
+        custom_request_t *request = (custom_request_t *) handles[sent];
+        const size_t length = request->buffer.length;
+        const custom_batch_entry_t entry = {request->send.envelope.tag, (uint32_t) length};
+        if (used + custom_batch_entry_size(length) > RUN_SIZE) {
+            break;
+        }
+        memcpy(room + used, &entry, sizeof entry);
+        custom_copy_tiny(room + used + sizeof entry, request->buffer.bytes, length);
+        used += custom_batch_entry_size(length);
+        charge += custom_charge(length);
+        custom_request_activate(request);
+        custom_request_finish(request);
+    }
+
+    packet.size = (uint32_t) used;
+    custom_ring_publish(&peer->shm.writer, &packet, RUN_SIZE);
+    custom_ring_prefetch_spill(&peer->shm.writer, used);
+    custom_shm_knock_if_needed(&peer->shm);
+    peer->credit -= charge;
+    peer->next_number += sent;
+    custom.counters.messages_sent += sent;
+    custom.counters.batched_sends += sent;
+    return sent;
+}
+
+/* A send that cannot go at once queues up, so that the pump finds a peer's together. */
 static inline int start_one(custom_request_t *request, bool alone)
 {
     if (OPAL_UNLIKELY(CUSTOM_IDLE != request->stage)) {
@@ -52,11 +117,16 @@ int custom_start(size_t count, ompi_request_t **handles)
     int result = OMPI_SUCCESS;
 
     custom_lock();
-    for (size_t i = 0; i < count; i++) {
-        if (OPAL_LIKELY(NULL != handles[i] && OMPI_REQUEST_PML == handles[i]->req_type)) {
-            const int status = start_one((custom_request_t *) handles[i], 1 == count);
+    for (size_t i = 0; i < count;) {
+        custom_request_t *request = ours(handles[i]);
+        const bool begins_run = is_tiny_send(request) && i + 1 < count &&
+                                can_share_packet(ours(handles[i + 1]), request);
+        const size_t sent = begins_run ? send_run(count - i, handles + i) : 0;
+        if (0 == sent && NULL != request) {
+            const int status = start_one(request, 1 == count);
             result = OMPI_SUCCESS == status ? result : status;
         }
+        i += 0 == sent ? 1 : sent;
     }
     custom_pump_busy_peers();
     custom_unlock();

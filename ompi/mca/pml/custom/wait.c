@@ -12,44 +12,25 @@ static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
     return host.req_wait(request, status);
 }
 
-/* A failure ends a long wait, since it may be why the rest never complete. */
-static inline void await_all(size_t count, ompi_request_t *const *requests)
-{
-    enum { TURNS_PER_SCAN = 1024 };
-    size_t turns = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        while (reprise_is_pending(requests[i])) {
-            custom_bulk_wait_turn();
-            if (OPAL_UNLIKELY(++turns > TURNS_PER_SCAN + count)) {
-                turns = 0;
-                if (reprise_any_has_failed(count, requests)) {
-                    return;
-                }
-            }
-        }
-    }
-}
-
-/* Returns the request's error. One that has failed is left for the error handler to free. */
-static inline int retire(ompi_request_t **handle, ompi_status_public_t *status)
+/* For a request that is not pending. Returns its error. One that has failed is left for the error
+ * handler to free. */
+__attribute__((always_inline)) static inline int retire(ompi_request_t **handle,
+                                                        ompi_status_public_t *status)
 {
     ompi_request_t *request = *handle;
-    const bool inactive = !reprise_is_active(request);
 
-    if (OPAL_UNLIKELY(!inactive && !reprise_is_complete(request))) {
-        return MPI_ERR_PENDING;
+    if (OPAL_UNLIKELY(!reprise_is_active(request))) {
+        if (MPI_STATUS_IGNORE != status) {
+            *status = ompi_status_empty;
+        }
+        return MPI_SUCCESS;
     }
     if (OPAL_UNLIKELY(OMPI_REQUEST_GEN == request->req_type)) {
         return host.req_wait(handle, status);
     }
     if (MPI_STATUS_IGNORE != status) {
-        *status = inactive ? ompi_status_empty : request->req_status;
+        *status = request->req_status;
     }
-    if (inactive) {
-        return MPI_SUCCESS;
-    }
-
     const int error = request->req_status.MPI_ERROR;
     if (request->req_persistent) {
         request->req_state = OMPI_REQUEST_INACTIVE;
@@ -61,27 +42,59 @@ static inline int retire(ompi_request_t **handle, ompi_status_public_t *status)
     return error;
 }
 
+/* Waits for the first request, or returns false. A failure ends a long wait, since it may be why
+ * the rest never complete. */
+static bool await_first(size_t count, ompi_request_t *const *requests, bool has_failure)
+{
+    enum { TURNS_PER_SCAN = 1024 };
+
+    for (size_t turns = 0; reprise_is_pending(*requests); turns++) {
+        if (OPAL_UNLIKELY(turns > TURNS_PER_SCAN + count)) {
+            if (has_failure || reprise_any_has_failed(count, requests)) {
+                return false;
+            }
+            turns = 0;
+        }
+        custom_bulk_wait_turn();
+    }
+    return true;
+}
+
+/* Retires each request while later ones are still on their way. Returns their errors, or-ed. */
+__attribute__((always_inline)) static inline int
+collect_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
+{
+    int errors = MPI_SUCCESS;
+    bool waits = true;
+
+    for (size_t i = 0; i < count; i++) {
+        ompi_status_public_t *status =
+            MPI_STATUSES_IGNORE == statuses ? MPI_STATUS_IGNORE : &statuses[i];
+        bool is_left = reprise_is_pending(requests[i]);
+        if (OPAL_UNLIKELY(is_left) && waits) {
+            waits = await_first(count - i, requests + i, MPI_SUCCESS != errors);
+            is_left = !waits;
+        }
+        const int error = is_left ? MPI_ERR_PENDING : retire(&requests[i], status);
+        if (MPI_STATUSES_IGNORE != statuses) {
+            status->MPI_ERROR = error;
+        }
+        errors |= error;
+    }
+    return errors;
+}
+
 /* Open MPI 4.1's own never returns under MPI_THREAD_MULTIPLE if a request has failed before. */
 static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
-    int errors = MPI_SUCCESS;
-
     if (0 != __atomic_load_n(&custom.open_offers, __ATOMIC_RELAXED)) {
         custom_single_copy_promise(custom_single_copy_awaited(count, requests));
     }
-    await_all(count, requests);
+    const int errors = MPI_STATUSES_IGNORE == statuses
+                           ? collect_all(count, requests, MPI_STATUSES_IGNORE)
+                           : collect_all(count, requests, statuses);
     custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
     custom_serve_agent();
-    if (MPI_STATUSES_IGNORE == statuses) {
-        for (size_t i = 0; i < count; i++) {
-            errors |= retire(&requests[i], MPI_STATUS_IGNORE);
-        }
-    } else {
-        for (size_t i = 0; i < count; i++) {
-            statuses[i].MPI_ERROR = retire(&requests[i], &statuses[i]);
-            errors |= statuses[i].MPI_ERROR;
-        }
-    }
     return MPI_SUCCESS == errors ? MPI_SUCCESS : MPI_ERR_IN_STATUS;
 }
 
