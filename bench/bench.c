@@ -117,10 +117,19 @@ static void meet_other_jobs(void)
     pass_turn();
 }
 
+static long number_in(const char *variable, long otherwise)
+{
+    const char *text = getenv(variable);
+    return NULL == text ? otherwise : strtol(text, NULL, 10);
+}
+
 static void sweep(const pattern_t *pattern)
 {
     for (long size = pattern->first; size <= pattern->last;
          size = 0 == size ? 1 : size * pattern->factor) {
+        if (size < number_in("LEAST", 0) || size > number_in("MOST", LONG_MAX)) {
+            continue;
+        }
         take_turn();
         const double nanoseconds = nanoseconds_each(pattern, size);
         pass_turn();

@@ -389,6 +389,9 @@ int custom_read_rings(int budget)
             }
             custom_ring_consume(&inbox->reader, slot);
         }
+        if (NULL == slot) {
+            custom_ring_expect_read(&inbox->reader);
+        }
     }
     return handled;
 }

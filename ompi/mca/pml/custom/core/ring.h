@@ -15,6 +15,7 @@ enum {
     CUSTOM_RING_SLOTS = 512,
     CUSTOM_SLOTS_AHEAD = 4,
     CUSTOM_SPILL_AHEAD = 1024,
+    CUSTOM_SPILL_POLLED = 256,
     CUSTOM_SLOT_PAYLOAD = CUSTOM_CACHE_LINE - sizeof(custom_packet_t),
     /* The reader gives room back after this fraction of either area, which keeps its cursors' cache
      * line still. No payload exceeds the same fraction, so what is held back blocks nobody. */
@@ -49,6 +50,8 @@ typedef struct {
     custom_ring_t *ring;
     uint64_t slot;
     uint64_t spill_returned;
+    uint64_t spill_next;
+    size_t spill_expected; /* the latest payload's size, if it was spilled and short; or 0 */
     size_t spill_size;
 } custom_ring_reader_t;
 
@@ -167,6 +170,16 @@ static inline const custom_slot_t *custom_ring_peek(const custom_ring_reader_t *
     return lap == custom_ring_lap(reader->slot) ? slot : NULL;
 }
 
+/* For a poll that found nothing. If the next payload is like the last, its lines then come together
+ * with its slot, and not after it. */
+static inline void custom_ring_expect_read(const custom_ring_reader_t *reader)
+{
+    for (size_t offset = 0; offset < reader->spill_expected; offset += CUSTOM_CACHE_LINE) {
+        __builtin_prefetch(reader->ring->spill +
+                           ((reader->spill_next + offset) & (reader->spill_size - 1)));
+    }
+}
+
 static inline const void *custom_ring_payload(const custom_ring_reader_t *reader,
                                               const custom_slot_t *slot)
 {
@@ -178,8 +191,11 @@ static inline const void *custom_ring_payload(const custom_ring_reader_t *reader
 
 static inline void custom_ring_consume(custom_ring_reader_t *reader, const custom_slot_t *slot)
 {
+    reader->spill_expected = 0;
     if (slot->packet.spilled) {
         const uint64_t end = slot->spill_position + slot->packet.size;
+        reader->spill_next = reprise_round_up(end, CUSTOM_CACHE_LINE);
+        reader->spill_expected = slot->packet.size <= CUSTOM_SPILL_POLLED ? slot->packet.size : 0;
         if (end - reader->spill_returned >= reader->spill_size / CUSTOM_RING_PARTS) {
             reader->spill_returned = end;
             __atomic_store_n(&reader->ring->spill_read, end, __ATOMIC_RELEASE);
