@@ -97,9 +97,11 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
                       "protect` to survive failures; or use --mca pml ob1.");
     }
 
+    custom_node_open();
     custom_shm_init(custom.parameters.shared_memory && reprise_shared_memory_allowed());
     if (OMPI_SUCCESS != custom_bml_init(progress_threads, mpi_threads)) {
         custom_shm_finalize();
+        custom_node_close();
         return NULL;
     }
     if (custom_bml_has_flag(MCA_BTL_FLAGS_SINGLE_ADD_PROCS)) {
@@ -140,6 +142,7 @@ static int component_finalize(void)
     const int status = custom_bml_finalize();
     custom_peers_finalize();
     custom_shm_finalize();
+    custom_node_close();
     custom_pool_destroy(&custom_request_pool);
     custom_pool_destroy(&custom_message_pool);
     return status;

@@ -5,12 +5,42 @@
 #include "opal/mca/hwloc/base/base.h"
 #include "opal/util/proc.h"
 
+#include "ompi/mca/common/reprise/compat_runtime.h"
+
 enum { COMMON_CORE_CACHE = 512 << 10 };
 
-/* The launcher's copy, which saves each rank its own discovery. NULL if there is none. */
-static hwloc_topology_t topology(void)
+/* NULL if hwloc has failed. */
+static hwloc_topology_t node;
+static bool is_our_own;
+
+static bool launcher_shares_topology(void)
 {
-    return OPAL_SUCCESS == opal_hwloc_base_get_topology() ? opal_hwloc_topology : NULL;
+    char *file = reprise_runtime_text(REPRISE_ABOUT_JOB, "pmix.hwlocfile");
+    const bool is_shared = NULL != file;
+    free(file);
+    return is_shared;
+}
+
+/* Open MPI's own discovery takes in the PCI devices too, which takes several times as long. */
+void custom_node_open(void)
+{
+    if (NULL != opal_hwloc_topology || launcher_shares_topology()) {
+        node = OPAL_SUCCESS == opal_hwloc_base_get_topology() ? opal_hwloc_topology : NULL;
+        return;
+    }
+    is_our_own = 0 == hwloc_topology_init(&node);
+    if (!is_our_own || 0 != hwloc_topology_load(node)) {
+        custom_node_close();
+    }
+}
+
+void custom_node_close(void)
+{
+    if (is_our_own) {
+        hwloc_topology_destroy(node);
+    }
+    is_our_own = false;
+    node = NULL;
 }
 
 size_t custom_node_ranks(void)
@@ -20,14 +50,12 @@ size_t custom_node_ranks(void)
 
 bool custom_node_is_oversubscribed(void)
 {
-    hwloc_topology_t node = topology();
     return NULL != node &&
            custom_node_ranks() > (size_t) hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_PU);
 }
 
 size_t custom_node_core_cache(void)
 {
-    hwloc_topology_t node = topology();
     hwloc_obj_t cache = NULL == node ? NULL : hwloc_get_obj_by_type(node, HWLOC_OBJ_L2CACHE, 0);
     if (NULL == cache || 0 == cache->attr->cache.size) {
         return COMMON_CORE_CACHE;
@@ -37,7 +65,6 @@ size_t custom_node_core_cache(void)
 
 size_t custom_node_shared_cache(void)
 {
-    hwloc_topology_t node = topology();
     const int caches = NULL == node ? 0 : hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_L3CACHE);
     hwloc_obj_t cache = caches <= 0 ? NULL : hwloc_get_obj_by_type(node, HWLOC_OBJ_L3CACHE, 0);
     if (NULL == cache) {
@@ -49,7 +76,6 @@ size_t custom_node_shared_cache(void)
 
 void custom_node_keep_near(void *area, size_t size)
 {
-    hwloc_topology_t node = topology();
     if (NULL == node || hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_NUMANODE) < 2) {
         return;
     }

@@ -4,6 +4,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Bracket all other calls. */
+void custom_node_open(void);
+void custom_node_close(void);
+
 /* This job's ranks on the node. */
 size_t custom_node_ranks(void);
 bool custom_node_is_oversubscribed(void);
