@@ -33,6 +33,11 @@ uses_one_route() {
     fi
 }
 
+batches_starts() {
+    launch_counted "$1" "$2" reprise run "$BIN/p2p_starts" "${@:3}"
+    expect_match 'rank 0: .*batched_sends=[0-9]{4}' counters
+}
+
 # The private /dev/shm has no room, and osc/rdma is allowed, which keeps the stock BTL in.
 runs_with_a_full_dev_shm() {
     unshare --mount --map-root-user true || skip "this user cannot make a mount namespace"
@@ -109,6 +114,9 @@ test_case "random traffic, by single copy" with shm 3 'single_copy=always single
 test_case "random traffic among more ranks than are watched" run_program shm 20 p2p_random 4
 test_case "random traffic over several connections" \
     launch tcp 3 --mca btl_tcp_links 2 reprise run "$BIN/p2p_random" 5
+on_both "lists of persistent sends" batches_starts 3 1
+test_case "lists of persistent sends, with little room" with shm 3 'ring_size=16k unexpected_limit=0' p2p_starts 2
+test_case "lists of persistent sends, with threads allowed" batches_starts shm 2 3 threads
 on_both "scattered layouts" run_program 2 p2p_layouts
 on_both "floods" with 3 unexpected_limit=3m p2p_pressure
 on_both "threads" run_program 2 p2p_threads
