@@ -51,29 +51,39 @@ static bool await_all(size_t count, ompi_request_t **requests)
     return false;
 }
 
+/* Reads as much of the recorded list as there is. True if that was all of it. */
+static bool follow_list(bool *is_left, size_t count, size_t *latest)
+{
+    bool is_last = false;
+    while (!is_last && next_is_left_pending()) {
+        is_last = 0 == journal_next()->value;
+        *latest = (size_t) journal_next()->peer;
+        if (*latest >= count) {
+            journal_diverged(journal_latest_call());
+        }
+        is_left[*latest] = true;
+        journal_advance();
+    }
+    return is_last;
+}
+
 /* Goes by the recording, and by looking from where that ends. If a kill cut its list short, the
  * last request in it is noted again, so that the list gets an end. */
 static void choose_left(bool *is_left, size_t count, ompi_request_t **requests)
 {
     size_t latest = 0;
-    while (next_is_left_pending()) {
-        const bool is_last = 0 == journal_next()->value;
-        latest = (size_t) journal_next()->peer;
-        if (latest >= count) {
-            journal_diverged(journal_latest_call());
-        }
-        is_left[latest] = true;
-        journal_advance();
-        if (is_last) {
+    do {
+        if (follow_list(is_left, count, &latest)) {
             return;
         }
-    }
-    if (pessimist.is_replaying) {
-        journal_diverged(journal_latest_call());
-    }
-    if (is_left[latest]) {
-        (void) await_all(count, requests);
-    }
+        if (pessimist.is_replaying) {
+            journal_diverged(journal_latest_call());
+        }
+        if (is_left[latest]) {
+            (void) await_all(count, requests);
+        }
+    } while (pessimist.is_replaying);
+
     for (size_t i = latest; i < count; i++) {
         is_left[i] |= reprise_is_pending(requests[i]);
     }
