@@ -31,6 +31,12 @@ flood() {
 }
 on_both "new messages do not overtake resent ones" flood
 
+persistent_lists() {
+    protect shm 3 --strict --kill-at 0:2000,1:5000,2:7000 "$BIN/p2p_starts" 4 2>err || fail "$(<err)"
+    expect_match 'rank 1: died' err
+}
+test_case "lists of persistent sends are resent in order" persistent_lists
+
 seeded_injection() {
     local run
     for run in first second; do
@@ -63,6 +69,16 @@ test_case "files and streams come out right from MPI_Init" one_run_is_seen \
     --kill-at 0:100,1:150,0:50,1:finalize,0:exit
 test_case "files and streams come out right from snapshots" one_run_is_seen \
     --every 0.01 --kill-every 60 --kill-at 1:snapshot,0:snapshot,1:exit
+
+log_beside_the_files() {
+    mkdir clean killed
+    seq 0 59 | (cd clean && protect shm 2 "$BIN/outside" 60 >/dev/null 2>&1)
+    seq 0 59 | (cd killed && launch shm 2 reprise protect -d . --kill-at 0:100,1:150 \
+        "$BIN/outside" 60 >/dev/null 2>../err)
+    expect_match 'rank 1: died' err
+    diff -r -x log -x 'rank-[01]' clean killed
+}
+test_case "files in the log directory come out right too" log_beside_the_files
 
 parallel_io() {
     ends_as_clean_run 3 '--strict --kill-at 0:900,1:1100,2:1500,0:2500,1:2600' "$BIN/parallel_io" 24
@@ -145,7 +161,8 @@ test_case "reprise kill needs the secret, signals pass, and a lost snapshot is r
 a_running_job_is_left_alone() {
     start_job
     expect_failure 'a job is still writing to' launch shm 3 reprise resume -d log "$BIN/victim" plain 1
-    expect_failure 'a job is still writing to' protect shm 1 --force "$BIN/victim" plain 1
+    expect_failure 'a job is still writing to' protect shm 4 --force "$BIN/victim" plain 1
+    [[ ! -e log/rank-3 ]]
     reprise kill -d log --rank 0
     wait_until has_recovered 0 1
     finish_job

@@ -29,15 +29,30 @@ static struct {
     pthread_mutex_t lock;
 } undo = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-bool undo_covers(const char *path)
+/* The program may keep files of its own beside the log's, as it does under `-d .`. */
+static bool is_entry_of_log(const char *name, size_t length)
 {
-    const char *const exempt[] = {undo.log_prefix, "/dev/", "/proc/", "/sys/", NULL};
-    return !reprise_starts_with_any(path, exempt);
+    const size_t stem = strlen("rank-");
+    if (reprise_starts_with(name, "rank-")) {
+        return length == stem + strspn(name + stem, "0123456789");
+    }
+    return (strlen("writers") == length && reprise_starts_with(name, "writers")) ||
+           (strlen("earlier") == length && reprise_starts_with(name, "earlier"));
 }
 
 bool undo_is_in_log(const char *path)
 {
-    return reprise_starts_with(path, undo.log_prefix) && NULL == strstr(path, "/..");
+    if (!reprise_starts_with(path, undo.log_prefix)) {
+        return false;
+    }
+    const char *entry = path + strlen(undo.log_prefix);
+    return is_entry_of_log(entry, strcspn(entry, "/")) && NULL == strstr(entry, "/..");
+}
+
+bool undo_covers(const char *path)
+{
+    static const char *const exempt[] = {"/dev/", "/proc/", "/sys/", NULL};
+    return !undo_is_in_log(path) && !reprise_starts_with_any(path, exempt);
 }
 
 static int compare_paths(const void *one, const void *other)
