@@ -167,6 +167,23 @@ recordings_are_kept_and_private() {
     launch shm 2 reprise replay --strict -d "$log" "$BIN/unruly" child | sort | diff recorded -
 }
 
+# Rank 1 has gone, and rank 0 is still at work after MPI_Finalize.
+a_half_ended_job_keeps_its_log() {
+    launch_in_background shm 2 reprise record -d log "$BIN/unruly" plain linger
+    wait_until test -e lingering
+    wait_until has_ended 1
+    cp -a log copy
+    expect_failure 'a job is still writing to' launch shm 2 reprise record --force -d log "$BIN/unruly" plain
+    diff -r copy log
+    rm lingering
+    wait $!
+    launch shm 2 reprise record --force -d log "$BIN/unruly" plain
+}
+
+has_ended() {
+    (($(od -An -t u2 -j 8 -N 2 "log/rank-$1/info") == 2))
+}
+
 a_full_disk_stops_the_job() {
     mkdir log
     "${UNSHARE[@]}" --mount mount -t tmpfs none log || skip "cannot mount a small disk"
@@ -272,6 +289,7 @@ test_case "an abort replays" a_crash_replays abort 'MPI_Abort.* 42'
 test_case "a cut log replays up to the cut" a_cut_log_replays_up_to_the_cut
 test_case "bad logs are refused" bad_logs_are_refused
 test_case "recordings are kept, and private" recordings_are_kept_and_private
+test_case "a job that has half ended keeps its log" a_half_ended_job_keeps_its_log
 test_case "a full disk stops the job" a_full_disk_stops_the_job
 test_case "determinants are small" determinants_are_small
 test_case "context ids come free after MPI_Comm_dup" repeats 2 communicators

@@ -324,6 +324,16 @@ static void threads(void)
     gather_by_chance();
 }
 
+/* Until the test removes the file. */
+static void linger(void)
+{
+    FILE *sign = fopen("lingering", "w");
+    CHECK(NULL != sign && 0 == fclose(sign));
+    while (0 == access("lingering", F_OK)) {
+        usleep(10000);
+    }
+}
+
 static const struct {
     const char *name;
     void (*play)(void);
@@ -371,5 +381,8 @@ int main(int argc, char **argv)
     scenes[index].play();
     CHECK(counter("vprotocol_pessimist_events") > 0);
     MPI_Finalize();
+    if (twisted("linger") && 0 == rank) {
+        linger();
+    }
     return 0;
 }

@@ -236,6 +236,7 @@ static int component_open(void)
         0 == strcmp(mca_vprotocol_base_include_list, "pessimist")) {
         remember_pml_v();
         escapes_steer();
+        recording_claim();
         if (pessimist_protects()) {
             recovery_publish();
         }

@@ -12,6 +12,7 @@
 #include "ompi/mca/common/reprise/placement.h"
 #include "ompi/mca/vprotocol/pessimist/checkpoint/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/clock.h"
+#include "ompi/mca/vprotocol/pessimist/core/claim.h"
 #include "ompi/mca/vprotocol/pessimist/core/program.h"
 #include "ompi/mca/vprotocol/pessimist/ending.h"
 
@@ -32,12 +33,35 @@ static uint64_t name_job(void)
 {
     static const char *const variables[] = {"PMIX_NAMESPACE",
                                             "OMPI_MCA_orte_precondition_transports"};
-    uint64_t job = ompi_proc_local()->super.proc_name.jobid;
+    uint64_t job = OMPI_PROC_MY_NAME->jobid;
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         const char *value = getenv(variables[i]);
         job = NULL == value ? job : XXH3_64bits_withSeed(value, strlen(value), job);
     }
     return job;
+}
+
+void recording_claim(void)
+{
+    /* The processes of a job that has just been killed take a moment to go. */
+    enum { MOST_TRIES = 300, PAUSE_US = 10000 };
+
+    if (PESSIMIST_REPLAY == pessimist.parameters.mode || NULL != pessimist.place.directory) {
+        return;
+    }
+    char *directory = absolute_directory();
+    if (!pessimist.parameters.resume) {
+        log_directory_create(directory);
+    }
+    for (int tries = 0; !log_claim(directory, name_job()); tries++) {
+        if (MOST_TRIES == tries) {
+            reprise_fatal("a job is still writing to %s. End all of its processes first, or choose "
+                          "another directory with -d.",
+                          directory);
+        }
+        (void) usleep(PAUSE_US);
+    }
+    free(directory);
 }
 
 static bool holds_earlier_run(int rank)
@@ -49,20 +73,6 @@ static bool holds_earlier_run(int rank)
     }
     log_info_close(&info);
     return rank == pessimist.place.rank || info.place.job != pessimist.place.job;
-}
-
-/* The processes of a job that has just been killed take a moment to go. */
-static void require_earlier_run_over(void)
-{
-    enum { MOST_TRIES = 300, PAUSE_US = 10000 };
-    for (int tries = 0; log_rank_is_claimed(&pessimist.place); tries++) {
-        if (MOST_TRIES == tries) {
-            reprise_fatal("a job is still writing to %s. End all of its processes first, or choose "
-                          "another directory with -d.",
-                          pessimist.place.directory);
-        }
-        (void) usleep(PAUSE_US);
-    }
 }
 
 static void make_room(void)
@@ -109,7 +119,6 @@ static void create(const char *host_pml)
     pessimist.place.job = name_job();
     pessimist.has_payloads = pessimist.parameters.payloads;
     pessimist.is_writing = true;
-    require_earlier_run_over();
     if (pessimist.parameters.resume) {
         checkpoint_prepare_resume();
     } else {
@@ -142,7 +151,6 @@ static void create(const char *host_pml)
     free(version);
     free(placement);
     free(arguments);
-    log_claim_rank(&pessimist.place);
     ending_watch();
 }
 

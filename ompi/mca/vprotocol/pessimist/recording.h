@@ -4,6 +4,10 @@
 #include "ompi/mca/vprotocol/pessimist/core/info.h"
 #include "ompi/mca/vprotocol/pessimist/pessimist.h"
 
+/* Ends the job if it would write where another still does. Due before the modex, so that no rank
+ * changes a file until all have passed. */
+void recording_claim(void);
+
 /* Fills in `pessimist` from the parameters, and creates the log or checks that it fits this job. */
 void recording_open(const char *host_pml);
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "ompi/mca/common/reprise/tree.h"
@@ -180,25 +179,4 @@ bool log_delete_rank(const char *directory, int rank)
     }
     free(path);
     return exists;
-}
-
-static int open_rank_directory(const log_place_t *place)
-{
-    char *path = log_format("%s/rank-%d", place->directory, place->rank);
-    const int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    free(path);
-    return directory;
-}
-
-void log_claim_rank(const log_place_t *place)
-{
-    (void) flock(open_rank_directory(place), LOCK_SH | LOCK_NB);
-}
-
-bool log_rank_is_claimed(const log_place_t *place)
-{
-    const int directory = open_rank_directory(place);
-    const bool is_claimed = 0 != flock(directory, LOCK_EX | LOCK_NB) && EWOULDBLOCK == errno;
-    (void) close(directory);
-    return is_claimed;
 }

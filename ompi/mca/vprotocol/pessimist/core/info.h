@@ -62,8 +62,3 @@ void log_info_close(log_info_t *info);
 
 /* Deletes a rank's log and nothing else. False if it had none. */
 bool log_delete_rank(const char *directory, int rank);
-
-/* Marks a rank's log as being written until this process and its forks have ended. The mark is a
- * lock, which some network file systems do not show. */
-void log_claim_rank(const log_place_t *place);
-bool log_rank_is_claimed(const log_place_t *place);
