@@ -108,7 +108,7 @@ int main(int argc, char **argv)
 
     MPI_Init(&argc, &argv);
     const int rank = world_rank();
-    (void) snprintf(home, sizeof home, "rank-%d", rank);
+    (void) snprintf(home, sizeof home, "home-%d", rank);
     CHECK(2 == argc && 0 == mkdir(home, 0700) && 0 == chdir(home));
 
     /* Until a second rank has opened a file, the first would roll it back; hence twice. */
