@@ -90,14 +90,14 @@ static void run_session(void)
 /* When a session's connection closes, PMIx 5.0's server may take the rank for dead and leave it out
  * of the next session's fences. The job then hangs with any PML. So PMIx's sockets stay open here
  * until the process ends. */
-int shutdown(int descriptor, int how)
+int shutdown(int fd, int how)
 {
     Dl_info caller;
     CHECK(0 != dladdr(__builtin_return_address(0), &caller));
     if (NULL != strstr(caller.dli_fname, "libpmix")) {
-        return dup(descriptor) < 0 ? -1 : 0;
+        return dup(fd) < 0 ? -1 : 0;
     }
-    return (int) syscall(SYS_shutdown, descriptor, how);
+    return (int) syscall(SYS_shutdown, fd, how);
 }
 
 int main(int argc, char **argv)
