@@ -6,7 +6,8 @@ AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prot
 	$(WERROR)
 
 # Open MPI's installed headers include a few that are not installed; the shims stand in for those.
-PLUGIN_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden $(OMPI_CFLAGS) -idirafter $(srcdir)/config/shims
+PLUGIN_CFLAGS = $(AM_CFLAGS) $(JUMP_CFLAGS) -fvisibility=hidden $(OMPI_CFLAGS) \
+	-idirafter $(srcdir)/config/shims
 # Without -Bsymbolic, our symbols bind to those of stock components with the same name.
 PLUGIN_LDFLAGS = -avoid-version -Wl,-z,defs -Wl,-Bsymbolic -Wl,-rpath,'$$ORIGIN'
 PLUGIN_LIBS = libmca_common_reprise.la $(OMPI_LIBS)

@@ -10,6 +10,7 @@ Run configure from another directory, with another --prefix; the installation ca
 
 : "${CFLAGS=-O2 -g}"
 AC_PROG_CC
+REPRISE_FIND_JUMP_PADDING
 AM_PROG_AR
 LT_INIT([disable-static])
 
