@@ -113,7 +113,7 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
 
     custom.warming = NULL;
     custom.open_offers = 0;
-    custom.cached_exchange = custom_node_shared_cache() / 4;
+    custom.long_exchange = custom_node_core_cache() / 2;
     custom.comms_are_gone = false;
     custom_buffers_init();
     reprise_list_init(&custom.busy_peers);

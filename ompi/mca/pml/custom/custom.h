@@ -54,7 +54,7 @@ typedef struct {
     reprise_list_t deferred;     /* requests whose end must run outside the lock */
     size_t open_offers;          /* see single_copy.h */
     bool comms_are_gone;         /* finalizing has taken the references that requests held */
-    size_t cached_exchange;      /* the longest that two ranks can stream to each other in cache */
+    size_t long_exchange;        /* the length at which a send and a receive fill a core's cache */
     custom_counters_t counters;
     custom_parameters_t parameters;
     /* Recursive, because a BTL may call back from inside its send. */

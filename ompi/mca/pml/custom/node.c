@@ -63,17 +63,6 @@ size_t custom_node_core_cache(void)
     return cache->attr->cache.size;
 }
 
-size_t custom_node_shared_cache(void)
-{
-    const int caches = NULL == node ? 0 : hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_L3CACHE);
-    hwloc_obj_t cache = caches <= 0 ? NULL : hwloc_get_obj_by_type(node, HWLOC_OBJ_L3CACHE, 0);
-    if (NULL == cache) {
-        return custom_node_core_cache();
-    }
-    const size_t sharers = (custom_node_ranks() - 1) / (size_t) caches + 1;
-    return custom_node_core_cache() + cache->attr->cache.size / sharers;
-}
-
 void custom_node_keep_near(void *area, size_t size)
 {
     if (NULL == node || hwloc_get_nbobjs_by_type(node, HWLOC_OBJ_NUMANODE) < 2) {

@@ -93,7 +93,7 @@ bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *
         return false;
     }
     const bool is_better = CUSTOM_ALWAYS == custom.parameters.single_copy ||
-                           (0 != custom.open_offers && length > custom.cached_exchange) ||
+                           (0 != custom.open_offers && length >= custom.long_exchange) ||
                            !sender_would_stream(peer->shm.door, offer->token);
     return is_better && read_memory(peer, to, offer->address, length);
 }

@@ -2,8 +2,8 @@
  *
  * The sender offers its address, and the receiver chooses. Streaming through the ring lets two
  * cores copy at once, which beats the kernel's one copy. But it stands still unless the sender
- * stays in MPI and has a processor, and two copies lose if both cores are sending more than the
- * caches hold.
+ * stays in MPI and has a processor, and two copies lose if both cores are sending more than their
+ * own caches hold.
  */
 #pragma once
 
