@@ -60,7 +60,8 @@ static void register_single_copy(const mca_base_component_t *component)
         (void) mca_base_component_var_register(
             component, "single_copy",
             "When a receiver reads a large message straight from a sender on its node. auto does "
-            "unless the sender is waiting for it, when two copies at once are faster",
+            "unless the sender is waiting for it, when two copies at once are faster. From half "
+            "a core's L2 cache on, it also does if the receiver is sending a large message too",
             MCA_BASE_VAR_TYPE_INT, names, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
             &custom.parameters.single_copy);
         OBJ_RELEASE(names);
