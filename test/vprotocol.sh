@@ -295,6 +295,7 @@ test_case "determinants are small" determinants_are_small
 test_case "context ids come free after MPI_Comm_dup" repeats 2 communicators
 test_case "context ids come free after MPI_Comm_idup" repeats 2 communicators idup
 test_case "odd strides are logged as they were sent" repeats 2 strides
+test_case "an empty status holds no error" repeats 2 empty-status
 test_case "a failed request ends MPI_Waitall in the same way" a_failed_wait_repeats
 test_case "a failed MPI_Waitall ends though its log was cut short" a_failed_wait_outlasts_its_log
 test_case "a handled signal still interrupts" repeats 2 interruption

@@ -36,6 +36,30 @@ static void gather_by_chance(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
+static void expect_empty_statuses(MPI_Request request)
+{
+    const MPI_Status stale = {.MPI_SOURCE = 1, .MPI_TAG = TAG, .MPI_ERROR = MPI_ERR_OTHER};
+    MPI_Status statuses[] = {stale, stale, stale};
+    int index = 0;
+    int flag = 0;
+    MPI_Request_get_status(request, &flag, &statuses[0]);
+    MPI_Testany(1, &request, &index, &flag, &statuses[1]);
+    MPI_Waitany(1, &request, &index, &statuses[2]);
+    for (size_t i = 0; i < sizeof statuses / sizeof *statuses; i++) {
+        CHECK(MPI_ANY_SOURCE == statuses[i].MPI_SOURCE && MPI_ANY_TAG == statuses[i].MPI_TAG);
+        CHECK(MPI_SUCCESS == statuses[i].MPI_ERROR);
+    }
+}
+
+static void empty_statuses(void)
+{
+    MPI_Request inactive = MPI_REQUEST_NULL;
+    MPI_Recv_init(NULL, 0, MPI_INT, 0, TAG, MPI_COMM_WORLD, &inactive);
+    expect_empty_statuses(inactive);
+    expect_empty_statuses(MPI_REQUEST_NULL);
+    MPI_Request_free(&inactive);
+}
+
 static void plain(void)
 {
     int words[2] = {twisted("content"), 0};
@@ -342,6 +366,7 @@ static const struct {
     {"crash", crash},
     {"wildcards", many_wildcards},
     {"polls", polls},
+    {"empty-status", empty_statuses},
     {"buffered", buffered},
     {"strides", odd_strides},
     {"failed-wait", failed_wait},

@@ -143,7 +143,7 @@ static int collect_any(ompi_request_t **requests, int *index, ompi_status_public
     }
     *index = MPI_UNDEFINED;
     if (MPI_STATUS_IGNORE != status) {
-        OMPI_COPY_STATUS(status, ompi_status_empty, false)
+        *status = ompi_status_empty;
     }
     return OMPI_SUCCESS;
 }
@@ -260,9 +260,11 @@ int completion_get_status(MPI_Request request, int *flag, MPI_Status *status)
         ompi_grequest_invoke_query(request, &request->req_status);
     }
     if (*flag && MPI_STATUS_IGNORE != status) {
-        const ompi_status_public_t found =
-            reprise_is_active(request) ? request->req_status : ompi_status_empty;
-        OMPI_COPY_STATUS(status, found, false)
+        if (reprise_is_active(request)) {
+            OMPI_COPY_STATUS(status, request->req_status, false)
+        } else {
+            *status = ompi_status_empty;
+        }
     }
     return leave_with(MPI_SUCCESS);
 }
