@@ -14,6 +14,10 @@ REPRISE_FIND_JUMP_PADDING
 AM_PROG_AR
 LT_INIT([disable-static])
 
+AC_ARG_ENABLE([assertions],
+    [AS_HELP_STRING([--enable-assertions], [check internal invariants, as the tests' build does])])
+AS_IF([test "$enable_assertions" = yes], [AC_SUBST([ASSERTIONS_CPPFLAGS], [-DREPRISE_ASSERTIONS])])
+
 PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [REPRISE_MISSING([pkg-config], [pkg-config])])
 REPRISE_FIND_OPEN_MPI

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
-#include "ompi/mca/vprotocol/pessimist/core/message_log.h"
+#include "lib/log/event_log.h"
+#include "lib/log/message_log.h"
 #include "tools/reprise/inspect/diagram.h"
 #include "tools/reprise/inspect/report.h"
 

@@ -11,8 +11,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/checkpoint/core/store.h"
-#include "ompi/mca/vprotocol/pessimist/core/info.h"
+#include "lib/log/checkpoint.h"
+#include "lib/log/info.h"
 
 enum { RANK = 2, LONG = 700001 };
 

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/info.h"
-#include "ompi/mca/vprotocol/pessimist/core/message_log.h"
+#include "lib/log/info.h"
+#include "lib/log/message_log.h"
 
 /* A round of messages fills at least one file of each kind. */
 enum { RECEIVER = 1, LONGEST = 300000, ROUND = 1600 };

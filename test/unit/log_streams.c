@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
-#include "ompi/mca/vprotocol/pessimist/core/info.h"
-#include "ompi/mca/vprotocol/pessimist/core/message_log.h"
+#include "lib/log/event_log.h"
+#include "lib/log/info.h"
+#include "lib/log/message_log.h"
 
 enum { RECEIVER = 3, LONGEST = 3 * MESSAGE_LONGEST_INLINE };
 
@@ -302,10 +302,10 @@ static void info_is_checked(void **state)
 
     for (off_t offset = 0; offset < size_of(path); offset++) {
         const bool is_version = 4 == offset || 5 == offset;
-        flip(path, offset, 2);
+        flip(path, offset, 4);
         assert_false(log_info_read(&info, directory, place.rank, &error));
         assert_int_equal(is_version ? LOG_TOO_NEW : LOG_DAMAGED, error.status);
-        flip(path, offset, 2);
+        flip(path, offset, 4);
     }
     assert_false(log_info_read(&info, directory, 0, &error));
     assert_int_equal(LOG_MISSING, error.status);

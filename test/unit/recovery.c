@@ -11,11 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ompi/mca/common/reprise/tree.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/faults.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/file_journal.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/tally.h"
+#include "lib/base/tree.h"
+#include "lib/log/failures.h"
+#include "lib/supervisor/faults.h"
+#include "lib/supervisor/tally.h"
+#include "lib/undo/file_journal.h"
 
 static size_t random_below(uint64_t *draws, size_t limit)
 {

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ompi/mca/common/reprise/report.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/mute.h"
+#include "lib/base/report.h"
+#include "lib/undo/mute.h"
 
 void reprise_fatal(const char *format, ...)
 {

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
+#include "lib/log/event_log.h"
 #include "tools/reprise/inspect/stretch.h"
 #include "tools/reprise/inspect/words.h"
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "ompi/mca/common/reprise/tree.h"
+#include "lib/base/tree.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 

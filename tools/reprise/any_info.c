@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/names.h"
+#include "lib/log/names.h"
 
 #define ADVICE "Name the directory that `reprise record` wrote to."
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/core/info.h"
+#include "lib/log/info.h"
 
 /* Reads the info of the lowest rank that has a sound one in `directory`. That need not be rank 0,
  * whose log may be on another host. */

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ompi/mca/common/reprise/tree.h"
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
+#include "lib/base/tree.h"
+#include "lib/log/error.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/card.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/letter.h"
+#include "lib/log/error.h"
+#include "lib/supervisor/card.h"
+#include "lib/supervisor/letter.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/verb.h"
 

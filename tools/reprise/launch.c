@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
+#include "lib/log/error.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/parameters.h"
 

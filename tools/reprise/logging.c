@@ -1,6 +1,6 @@
 #include "tools/reprise/logging.h"
 
-#include "ompi/mca/vprotocol/pessimist/core/file.h"
+#include "lib/log/file.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"

@@ -10,7 +10,7 @@
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/runtime/opal.h"
 
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
+#include "lib/log/error.h"
 #include "tools/reprise/errors.h"
 
 /* Which files Open MPI reads, and in what order, depends on its version and on other parameters,

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/file_hooks.h"
+#include "lib/log/error.h"
+#include "lib/undo/file_hooks.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/logging.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/mca/vprotocol/pessimist/core/info.h"
+#include "lib/log/info.h"
 #include "tools/reprise/alone.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/mca/vprotocol/pessimist/checkpoint/core/store.h"
-#include "ompi/mca/vprotocol/pessimist/core/error.h"
+#include "lib/log/checkpoint.h"
+#include "lib/log/error.h"
 #include "tools/reprise/any_info.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"

@@ -1,7 +1,7 @@
 /* Reading a rank's calls in time that does not depend on how long it polled. */
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
+#include "lib/log/event_log.h"
 #include "tools/reprise/inspect/survey.h"
 
 static inline bool call_next(event_reader_t *reader, call_t *call)

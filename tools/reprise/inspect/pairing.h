@@ -1,7 +1,7 @@
 /* Finds which send each receive got. Once a receive's source is known, MPI leaves no choice. */
 #pragma once
 
-#include "ompi/mca/common/reprise/list.h"
+#include "lib/base/list.h"
 #include "tools/reprise/inspect/script.h"
 #include "tools/reprise/inspect/timeline.h"
 

@@ -6,7 +6,7 @@
  * batch, and so has each later step of that number, which the window keeps. */
 #include "tools/reprise/inspect/script.h"
 
-#include "ompi/mca/vprotocol/pessimist/checkpoint/core/position.h"
+#include "lib/log/position.h"
 #include "tools/reprise/inspect/memory.h"
 
 /* An outcome is one of these, or a source plus 1. */

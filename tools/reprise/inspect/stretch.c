@@ -1,6 +1,6 @@
 #include "tools/reprise/inspect/stretch.h"
 
-#include "ompi/mca/common/reprise/sizes.h"
+#include "lib/base/sizes.h"
 #include "tools/reprise/inspect/memory.h"
 
 typedef struct {

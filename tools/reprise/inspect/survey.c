@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "ompi/mca/vprotocol/pessimist/checkpoint/core/store.h"
-#include "ompi/mca/vprotocol/pessimist/core/message_log.h"
-#include "ompi/mca/vprotocol/pessimist/core/names.h"
+#include "lib/log/checkpoint.h"
+#include "lib/log/message_log.h"
+#include "lib/log/names.h"
 #include "tools/reprise/any_info.h"
 #include "tools/reprise/inspect/calls.h"
 #include "tools/reprise/inspect/memory.h"

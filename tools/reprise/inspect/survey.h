@@ -1,9 +1,9 @@
 /* What a recording holds, found by reading all of it once. That is also its check of integrity. */
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/core/event.h"
-#include "ompi/mca/vprotocol/pessimist/core/info.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/core/failures.h"
+#include "lib/log/event.h"
+#include "lib/log/failures.h"
+#include "lib/log/info.h"
 
 typedef struct {
     int receiver;

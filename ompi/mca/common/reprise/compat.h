@@ -3,7 +3,7 @@
 
 #include "ompi_config.h"
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 /* This process's rank in its job, or -1 before the runtime has named it. */
 REPRISE_EXPORT int reprise_world_rank(void);

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 typedef enum { REPRISE_ABOUT_RANK, REPRISE_ABOUT_JOB } reprise_subject_t;
 

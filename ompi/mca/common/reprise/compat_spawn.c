@@ -10,8 +10,8 @@
 
 #include "opal/util/argv.h"
 
+#include "lib/base/text.h"
 #include "ompi/mca/common/reprise/patch.h"
-#include "ompi/mca/common/reprise/text.h"
 
 typedef struct {
     sem_t done;

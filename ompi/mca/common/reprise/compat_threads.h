@@ -5,7 +5,7 @@
 
 #include "ompi/runtime/mpiruntime.h"
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 /* 4.1 has no flag that will do. It sets OPAL's for MPI_THREAD_FUNNELED and MPI_THREAD_SERIALIZED
  * too, and MPI_T_init_thread overwrites its own. */

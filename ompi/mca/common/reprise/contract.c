@@ -2,9 +2,9 @@
 
 reprise_parts_t reprise_parts;
 
-int reprise_agent_serve(void)
+int reprise_rma_serve(void)
 {
-    const reprise_agent_t *agent = reprise_parts.agent;
+    const reprise_rma_engine_t *agent = reprise_parts.rma_engine;
     if (NULL == agent) {
         return 0;
     }

@@ -9,7 +9,7 @@
 
 #include "opal/runtime/opal_progress.h"
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 struct ompi_communicator_t;
 struct ompi_proc_t;
@@ -31,7 +31,7 @@ typedef struct {
     uint64_t arrived; /* the envelope of every lower number is here */
     size_t unfinished_count;
     uint64_t *unfinished; /* ascending: those that lack data, or owe the sender their match */
-} reprise_receipt_t;
+} reprise_receive_state_t;
 
 /* osc/pt2pt acts on messages from inside progress, at moments that the program cannot predict. It
  * does so in steps, so that a logger can record and repeat them: its state, and all that it sends,
@@ -52,18 +52,23 @@ typedef struct {
     bool (*is_idle)(void);
     void (*pause)(void);
     void (*resume)(void);
-} reprise_agent_t;
+} reprise_rma_engine_t;
 
 /* vprotocol/pessimist. */
 typedef struct {
     /* Ranks may be killed and restarted, so the PML must use only paths that it can reset. */
     bool recoverable;
 
-    /* Replaces reprise_agent_serve's loop. Returns the number of steps taken. */
+    /* The log format of the recording that this run writes, repeats or continues. One-sided
+     * messages and steps are part of the format, so osc/pt2pt must act as that format's release
+     * did. */
+    unsigned format;
+
+    /* Replaces reprise_rma_serve's loop. Returns the number of steps taken. */
     int (*serve)(void);
     /* The agent calls this before and after each MPI call of its own and each wait inside one,
      * always where a step is allowed. Steps are placed in time by these and the PML's calls. */
-    void (*agent_boundary)(void);
+    void (*rma_boundary)(void);
     /* Called once in MPI_Win_attach. The address by which the peers' messages name the region at
      * `live`: the same, except in a rank that is replayed alone. */
     uint64_t (*pin)(uint64_t live);
@@ -81,28 +86,32 @@ typedef struct {
 
 /* Is lent a whole message, aligned to 8 bytes, for the length of the call, and may call the PML.
  * Returns false to have the message matched as usual. */
-typedef bool reprise_tap_t(void *owner, int source, const void *data, size_t length);
+typedef bool reprise_am_handler_t(void *owner, int source, const void *data, size_t length);
 
-/* pml/custom. */
+/* Blocking in pml/custom. */
 typedef struct {
     /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
-    void (*wait_turn)(void);
+    void (*turn)(void);
     /* The caller will take such turns until this many of its long sends are done, so receivers may
      * count on its help with the copying. 0 withdraws that. */
     void (*stay_for_sends)(size_t count);
+} reprise_pml_wait_t;
 
-    /* These two bypass the mca_pml table, so they are not for use with a logger. Both decline every
-     * message while there are threads. */
-
+/* Active messages, for osc/pt2pt. They bypass the mca_pml table, so they are not for use with a
+ * logger, and they decline every message while there are threads. */
+typedef struct {
     /* Lets `tap` take short messages in place of a persistent receive from any source, while that
      * is posted and so has missed none before them. It stays posted. A communicator has one tap at
      * a time; NULL removes it. */
-    void (*tap)(struct ompi_request_t *receive, reprise_tap_t *tap, void *owner);
+    void (*set_handler)(struct ompi_request_t *receive, reprise_am_handler_t *tap, void *owner);
     /* A standard send of bytes that does not poll. False, with nothing sent, if it would have to
      * wait or to keep the data. */
-    bool (*send_now)(struct ompi_communicator_t *comm, int destination, int tag, const void *data,
-                     size_t length);
+    bool (*sendi)(struct ompi_communicator_t *comm, int destination, int tag, const void *data,
+                  size_t length);
+} reprise_pml_am_t;
 
+/* Recording the matches of wildcard receives, and repeating them. */
+typedef struct {
     /* Has the next receive that is posted or started reported to the logger's `matched`. The
      * token is not 0. */
     void (*watch_next_receive)(uint64_t token);
@@ -113,39 +122,50 @@ typedef struct {
     /* Narrows a receive that is still posted to one source, keeping its place in the order. With
      * MPI_PROC_NULL it matches nothing, but can be cancelled. It holds for this start only. */
     void (*redirect)(struct ompi_request_t *receive, int source);
+} reprise_pml_replay_t;
 
+/* Joining a restarted peer again. */
+typedef struct {
     /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
      * Requests stay pending, and new sends queue up, numbered from `logged`. May be repeated. */
-    void (*detach)(struct ompi_proc_t *peer, uint64_t logged);
+    void (*disconnect)(struct ompi_proc_t *peer, uint64_t logged);
     /* Valid at any time. The caller frees `unfinished`. */
-    void (*receipt)(struct ompi_proc_t *peer, reprise_receipt_t *receipt);
+    void (*receive_state)(struct ompi_proc_t *peer, reprise_receive_state_t *receipt);
     /* Resumes traffic, once both sides have detached and swapped the receipts taken after that.
      * Both pass the same `epoch`, higher than any before. Whatever `theirs` lacks of the `logged`
      * messages is sent again, and the next new message is number `logged`. */
-    void (*attach)(struct ompi_proc_t *peer, uint32_t epoch, const reprise_receipt_t *theirs,
-                   uint64_t logged);
+    void (*reconnect)(struct ompi_proc_t *peer, uint32_t epoch,
+                      const reprise_receive_state_t *theirs, uint64_t logged);
     /* A request that completes when message `number` to `peer`, which an earlier incarnation sent,
      * needs nothing more from this process: for a synchronous send, when it is matched. */
     struct ompi_request_t *(*await_sent)(struct ompi_proc_t *peer, uint64_t number,
                                          struct ompi_communicator_t *comm);
+} reprise_pml_recovery_t;
+
+/* pml/custom. */
+typedef struct {
+    reprise_pml_wait_t wait;
+    reprise_pml_am_t am;
+    reprise_pml_replay_t replay;
+    reprise_pml_recovery_t recovery;
 } reprise_pml_t;
 
 typedef struct {
     const reprise_pml_t *pml;
     const reprise_logger_t *logger;
-    const reprise_agent_t *agent; /* set only while a window exists */
+    const reprise_rma_engine_t *rma_engine; /* set only while a window exists */
 } reprise_parts_t;
 
 REPRISE_EXPORT extern reprise_parts_t reprise_parts;
 
 /* Lets the agent take the steps that are ready, and returns how many. The agent registers this
  * with opal_progress, and pml/custom calls it in every wait and on leaving its entry points. */
-REPRISE_EXPORT int reprise_agent_serve(void);
+REPRISE_EXPORT int reprise_rma_serve(void);
 
-static inline void reprise_agent_boundary(void)
+static inline void reprise_rma_boundary(void)
 {
     if (NULL != reprise_parts.logger) {
-        reprise_parts.logger->agent_boundary();
+        reprise_parts.logger->rma_boundary();
     }
 }
 
@@ -153,7 +173,7 @@ static inline void reprise_agent_boundary(void)
 static inline void reprise_wait_turn(void)
 {
     if (NULL != reprise_parts.pml) {
-        reprise_parts.pml->wait_turn();
+        reprise_parts.pml->wait.turn();
     } else {
         opal_progress();
     }

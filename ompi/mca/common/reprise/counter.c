@@ -4,7 +4,7 @@
 
 #include "opal/mca/base/mca_base_pvar.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 
 void reprise_counter_register(const mca_base_component_t *component, const char *name,
                               const char *help, reprise_counter_t *counter)

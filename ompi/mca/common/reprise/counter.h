@@ -3,7 +3,7 @@
 #include "ompi_config.h"
 #include "opal/mca/mca.h"
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 typedef unsigned long long reprise_counter_t;
 

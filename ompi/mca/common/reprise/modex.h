@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 struct ompi_proc_t;
 

@@ -1,9 +1,9 @@
 #include "ompi/mca/common/reprise/packer.h"
 
-#include "ompi/mca/common/reprise/blocks.h"
+#include "lib/base/blocks.h"
+#include "lib/base/report.h"
+#include "lib/base/sizes.h"
 #include "ompi/mca/common/reprise/compat_convertor.h"
-#include "ompi/mca/common/reprise/report.h"
-#include "ompi/mca/common/reprise/sizes.h"
 
 typedef enum {
     BY_STRIDE,    /* a vector, which we copy faster than the convertor does */

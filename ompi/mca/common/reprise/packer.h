@@ -5,7 +5,7 @@
 
 #include "ompi/datatype/ompi_datatype.h"
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 typedef enum { REPRISE_PACK, REPRISE_UNPACK } reprise_packing_t;
 

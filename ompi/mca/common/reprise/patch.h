@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 typedef void reprise_function_t(void);
 

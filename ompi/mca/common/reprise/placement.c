@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_runtime.h"
-#include "ompi/mca/common/reprise/report.h"
 
 static void add_text(FILE *placement, reprise_subject_t subject, const char *key)
 {

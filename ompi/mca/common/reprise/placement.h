@@ -8,8 +8,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "ompi/mca/common/reprise/export.h"
-#include "ompi/mca/common/reprise/text.h"
+#include "lib/base/export.h"
+#include "lib/base/text.h"
 
 #define REPRISE_PLACEMENT_HOST "pmix.hname"
 #define REPRISE_PLACEMENT_NODE "pmix.nodeid"

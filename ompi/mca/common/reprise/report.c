@@ -1,4 +1,4 @@
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -11,7 +11,7 @@
 #include "ompi/mca/hook/hook.h"
 #include "ompi/mca/vprotocol/vprotocol.h"
 
-#include "ompi/mca/common/reprise/export.h"
+#include "lib/base/export.h"
 
 /* The other components cannot check this: they need libraries and symbols that the other series
  * lacks, so dlopen fails before any of their code runs. This one needs only libmpi, whose interface

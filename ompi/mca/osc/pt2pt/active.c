@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/completion.h"
 #include "ompi/mca/osc/pt2pt/errors.h"

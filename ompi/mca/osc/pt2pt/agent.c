@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/pause.h"
 #include "ompi/mca/osc/pt2pt/thread.h"
@@ -166,8 +166,8 @@ static void take_step(uint64_t step)
     pt2pt_agent_unlock();
 }
 
-static const reprise_agent_t agent = {next_step,     is_ready,    take_step,
-                                      pt2pt_is_idle, pt2pt_pause, pt2pt_resume};
+static const reprise_rma_engine_t agent = {next_step,     is_ready,    take_step,
+                                           pt2pt_is_idle, pt2pt_pause, pt2pt_resume};
 
 /* Not the agent's mutex, which the progress thread may need before it can be joined. */
 static pthread_mutex_t windows_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -180,8 +180,8 @@ void pt2pt_agent_retain(void)
         if (0 == watches.count) {
             pt2pt_agent_start_afresh();
         }
-        reprise_parts.agent = &agent;
-        opal_progress_register(reprise_agent_serve);
+        reprise_parts.rma_engine = &agent;
+        opal_progress_register(reprise_rma_serve);
         pt2pt_thread_start();
     }
     pthread_mutex_unlock(&windows_mutex);
@@ -192,8 +192,8 @@ void pt2pt_agent_release(void)
     pthread_mutex_lock(&windows_mutex);
     if (0 == --windows) {
         pt2pt_thread_stop();
-        opal_progress_unregister(reprise_agent_serve);
-        reprise_parts.agent = NULL;
+        opal_progress_unregister(reprise_rma_serve);
+        reprise_parts.rma_engine = NULL;
     }
     pthread_mutex_unlock(&windows_mutex);
 }

@@ -60,7 +60,7 @@ static inline void pt2pt_agent_unlock(void)
 
 static inline void pt2pt_enter(void)
 {
-    reprise_agent_boundary();
+    reprise_rma_boundary();
     pt2pt_agent_lock();
 }
 
@@ -68,7 +68,7 @@ static inline void pt2pt_enter(void)
 static inline int pt2pt_leave(int status)
 {
     pt2pt_agent_unlock();
-    reprise_agent_boundary();
+    reprise_rma_boundary();
     return status;
 }
 
@@ -82,7 +82,7 @@ static inline void pt2pt_wait_until(bool (*holds)(const void *subject), const vo
     while (!holds(subject)) {
         const bool helps = 0 != pt2pt_direct_puts && NULL != reprise_parts.pml;
         if (OPAL_UNLIKELY(helps)) {
-            reprise_parts.pml->stay_for_sends(pt2pt_direct_puts);
+            reprise_parts.pml->wait.stay_for_sends(pt2pt_direct_puts);
         }
         pt2pt_leave(OMPI_SUCCESS);
         for (bool held = false; !held;) {
@@ -92,7 +92,7 @@ static inline void pt2pt_wait_until(bool (*holds)(const void *subject), const vo
             pt2pt_agent_unlock();
         }
         if (OPAL_UNLIKELY(helps)) {
-            reprise_parts.pml->stay_for_sends(0);
+            reprise_parts.pml->wait.stay_for_sends(0);
         }
         pt2pt_enter();
     }

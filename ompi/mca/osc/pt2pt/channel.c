@@ -4,7 +4,7 @@
 
 #include "ompi/mca/pml/pml.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 #include "ompi/mca/osc/pt2pt/target.h"
@@ -109,7 +109,7 @@ void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
 {
     const pt2pt_window_t *window = peer->window;
     if (NULL != window->express &&
-        window->express->send_now(window->comm, peer->rank, PT2PT_TAG_BATCH, &message->header,
+        window->express->am.sendi(window->comm, peer->rank, PT2PT_TAG_BATCH, &message->header,
                                   sizeof message->header + message->length)) {
         recycle(message);
     } else {
@@ -182,10 +182,10 @@ static bool take_lent(void *window, int source, const void *message, size_t size
     return true;
 }
 
-static void tap_inbox(pt2pt_window_t *window, reprise_tap_t *tap)
+static void tap_inbox(pt2pt_window_t *window, reprise_am_handler_t *tap)
 {
     if (NULL != window->express) {
-        window->express->tap(window->inbox_watch.request, tap, window);
+        window->express->am.set_handler(window->inbox_watch.request, tap, window);
     }
 }
 

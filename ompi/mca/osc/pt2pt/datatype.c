@@ -5,7 +5,7 @@
 
 #include "opal/datatype/opal_datatype_internal.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 
 /* A derived datatype keeps its layout in an attribute, and so frees it when it goes. */
 static int keyval = MPI_KEYVAL_INVALID;

@@ -1,7 +1,7 @@
 #include "ompi/mca/osc/pt2pt/errors.h"
 
+#include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
-#include "ompi/mca/common/reprise/report.h"
 
 bool pt2pt_has_accelerator;
 

@@ -1,4 +1,4 @@
-/* Pausing all windows for a checkpoint; see reprise_agent_t. */
+/* Pausing all windows for a checkpoint; see reprise_rma_engine_t. */
 #pragma once
 
 #include "ompi/mca/osc/pt2pt/window.h"

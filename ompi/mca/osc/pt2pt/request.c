@@ -1,6 +1,6 @@
 #include "ompi/mca/osc/pt2pt/request.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 
 static OBJ_CLASS_INSTANCE(pt2pt_request_t, ompi_request_t, NULL, NULL);
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/origin.h"

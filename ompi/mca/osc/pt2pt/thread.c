@@ -4,8 +4,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "ompi/mca/common/reprise/report.h"
-#include "ompi/mca/common/reprise/thread.h"
+#include "lib/base/report.h"
+#include "lib/base/thread.h"
 #include "ompi/mca/osc/pt2pt/agent.h"
 #include "ompi/mca/osc/pt2pt/component.h"
 

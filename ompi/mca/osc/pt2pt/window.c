@@ -6,7 +6,7 @@
 
 #include "ompi/runtime/mpiruntime.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/active.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/component.h"

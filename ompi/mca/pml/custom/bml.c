@@ -8,7 +8,7 @@
 #include "opal/class/opal_bitmap.h"
 #include "opal/mca/btl/base/base.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/pml/custom/btl.h"
 #include "ompi/mca/pml/custom/selection.h"
 #include "ompi/mca/pml/custom/shm.h"

@@ -4,8 +4,8 @@
 
 #include "ompi/mca/bml/base/base.h"
 
+#include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
-#include "ompi/mca/common/reprise/report.h"
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/outbound.h"
 

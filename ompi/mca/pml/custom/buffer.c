@@ -1,7 +1,7 @@
 #include "ompi/mca/pml/custom/buffer.h"
 
+#include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
-#include "ompi/mca/common/reprise/report.h"
 
 void custom_buffers_init(void)
 {

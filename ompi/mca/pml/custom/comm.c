@@ -2,8 +2,8 @@
 
 #include "opal/class/opal_hash_table.h"
 
+#include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
-#include "ompi/mca/common/reprise/report.h"
 #include "ompi/mca/pml/custom/inbound.h"
 
 enum { EXPECTED_CONTEXTS = 64 };

@@ -11,7 +11,7 @@
 
 typedef struct {
     const struct custom_receive *receive; /* NULL if there is no tap */
-    reprise_tap_t *take;
+    reprise_am_handler_t *take;
     void *owner;
 } custom_tap_t;
 

@@ -63,17 +63,15 @@ static void watch_next_receive(uint64_t token)
 }
 
 static const reprise_pml_t contract = {
-    .wait_turn = custom_wait_turn,
-    .stay_for_sends = custom_single_copy_stay,
-    .tap = custom_tap,
-    .send_now = custom_send_now,
-    .watch_next_receive = watch_next_receive,
-    .inject = custom_inject,
-    .redirect = custom_redirect,
-    .detach = custom_detach,
-    .receipt = custom_receipt,
-    .attach = custom_attach,
-    .await_sent = custom_await_sent,
+    .wait = {.turn = custom_wait_turn, .stay_for_sends = custom_single_copy_stay},
+    .am = {.set_handler = custom_tap, .sendi = custom_send_now},
+    .replay = {.watch_next_receive = watch_next_receive,
+               .inject = custom_inject,
+               .redirect = custom_redirect},
+    .recovery = {.disconnect = custom_detach,
+                 .receive_state = custom_receipt,
+                 .reconnect = custom_attach,
+                 .await_sent = custom_await_sent},
 };
 
 static int component_register(void)

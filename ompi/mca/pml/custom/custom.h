@@ -7,10 +7,10 @@
 
 #include "ompi/mca/pml/pml.h"
 
+#include "lib/base/list.h"
 #include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/common/reprise/counter.h"
-#include "ompi/mca/common/reprise/list.h"
 
 /* Hidden declarations let the compiler reach our globals without the GOT. */
 #define CUSTOM_HIDDEN __attribute__((visibility("hidden")))

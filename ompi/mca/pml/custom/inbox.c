@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 
 custom_watch_t custom_watch;
 

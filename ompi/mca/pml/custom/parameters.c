@@ -2,7 +2,7 @@
 
 #include "opal/mca/base/mca_base_var.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/pml/custom/shm.h"
 
 static const struct {

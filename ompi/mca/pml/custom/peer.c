@@ -2,7 +2,7 @@
 
 #include "opal/class/opal_hash_table.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/pml/custom/btl.h"
 #include "ompi/mca/pml/custom/outbound.h"
 

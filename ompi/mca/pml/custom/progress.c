@@ -152,9 +152,9 @@ static inline void turn(int budget)
                             : 0 != custom_watch.watched_count ? TURNS_PER_BTL_TURN
                                                               : 1;
     int events = poll_transports(budget);
-    if (OPAL_UNLIKELY(NULL != reprise_parts.agent)) {
+    if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
         /* The caller may be waiting for just what a tap took. The host's turn serves too. */
-        events += custom.tapped ? 0 : reprise_agent_serve();
+        events += custom.tapped ? 0 : reprise_rma_serve();
         custom.tapped = false;
     }
 
@@ -200,7 +200,7 @@ void custom_poll_for_agent(void)
         custom_read_rings(CUSTOM_READ_MANY);
         custom_unlock();
     }
-    reprise_agent_serve();
+    reprise_rma_serve();
 }
 
 void custom_note_host_wait(int change)

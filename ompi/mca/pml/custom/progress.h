@@ -28,7 +28,7 @@ static inline void custom_wait_for(const ompi_request_t *request)
 /* Ends each MPI call, so that one-sided requests are served even if no call ever waits. */
 static inline void custom_serve_agent(void)
 {
-    if (OPAL_UNLIKELY(NULL != reprise_parts.agent)) {
+    if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
         custom_poll_for_agent();
     }
 }

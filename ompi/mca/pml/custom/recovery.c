@@ -62,7 +62,7 @@ void custom_detach(ompi_proc_t *proc, uint64_t logged)
     custom_unlock();
 }
 
-void custom_receipt(ompi_proc_t *proc, reprise_receipt_t *receipt)
+void custom_receipt(ompi_proc_t *proc, reprise_receive_state_t *receipt)
 {
     size_t count = 0;
 
@@ -71,7 +71,7 @@ void custom_receipt(ompi_proc_t *proc, reprise_receipt_t *receipt)
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         count++;
     }
-    *receipt = (reprise_receipt_t){
+    *receipt = (reprise_receive_state_t){
         .arrived = peer->arrived,
         .unfinished = reprise_must_have(calloc(count + 1, sizeof *receipt->unfinished)),
     };
@@ -138,7 +138,7 @@ void custom_recovery_note_sent(const custom_request_t *sent)
     }
 }
 
-void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receipt_t *theirs,
+void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receive_state_t *theirs,
                    uint64_t logged)
 {
     custom_lock();

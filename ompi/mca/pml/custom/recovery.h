@@ -5,8 +5,8 @@
 
 void custom_redirect(ompi_request_t *handle, int source);
 void custom_detach(ompi_proc_t *proc, uint64_t logged);
-void custom_receipt(ompi_proc_t *proc, reprise_receipt_t *receipt);
-void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receipt_t *theirs,
+void custom_receipt(ompi_proc_t *proc, reprise_receive_state_t *receipt);
+void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receive_state_t *theirs,
                    uint64_t logged);
 ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_communicator_t *comm);
 

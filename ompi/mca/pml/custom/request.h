@@ -6,7 +6,7 @@
 
 #include "ompi/request/request.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 #include "ompi/mca/pml/custom/buffer.h"
 #include "ompi/mca/pml/custom/comm.h"
 #include "ompi/mca/pml/custom/core/pool.h"

@@ -5,7 +5,7 @@
 #include "ompi/mca/vprotocol/vprotocol.h"
 #include "opal/mca/base/mca_base_var.h"
 
-#include "ompi/mca/common/reprise/report.h"
+#include "lib/base/report.h"
 
 typedef struct {
     char text[256];

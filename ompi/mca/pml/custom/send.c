@@ -34,8 +34,8 @@ __attribute__((noinline)) static int follow_up(custom_peer_t *peer)
 
 static inline int after_tiny(custom_peer_t *peer)
 {
-    return custom_shm_needs_knock(&peer->shm) || NULL != reprise_parts.agent ? follow_up(peer)
-                                                                             : OMPI_SUCCESS;
+    return custom_shm_needs_knock(&peer->shm) || NULL != reprise_parts.rma_engine ? follow_up(peer)
+                                                                                  : OMPI_SUCCESS;
 }
 
 static void fire(custom_request_t *request)

@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/base/report.h"
 #include "ompi/mca/common/reprise/modex.h"
-#include "ompi/mca/common/reprise/report.h"
 #include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/node.h"
 

@@ -2,7 +2,7 @@
 
 #include "ompi/mca/pml/custom/outbound.h"
 
-void custom_tap(ompi_request_t *handle, reprise_tap_t *tap, void *owner)
+void custom_tap(ompi_request_t *handle, reprise_am_handler_t *tap, void *owner)
 {
     const custom_receive_t *receive = &((custom_request_t *) handle)->receive;
     custom_lock();

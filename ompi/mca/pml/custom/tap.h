@@ -4,7 +4,7 @@
 
 #include "ompi/mca/pml/custom/request.h"
 
-void custom_tap(ompi_request_t *handle, reprise_tap_t *tap, void *owner);
+void custom_tap(ompi_request_t *handle, reprise_am_handler_t *tap, void *owner);
 bool custom_send_now(ompi_communicator_t *comm, int destination, int tag, const void *data,
                      size_t length);
 

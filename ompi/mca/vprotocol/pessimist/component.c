@@ -6,35 +6,36 @@
 #include "ompi/proc/proc.h"
 
 #include "ompi/mca/common/reprise/counter.h"
-#include "ompi/mca/vprotocol/pessimist/brackets.h"
-#include "ompi/mca/vprotocol/pessimist/checkpoint/checkpoint.h"
-#include "ompi/mca/vprotocol/pessimist/clock.h"
-#include "ompi/mca/vprotocol/pessimist/completion.h"
-#include "ompi/mca/vprotocol/pessimist/ending.h"
-#include "ompi/mca/vprotocol/pessimist/escapes.h"
-#include "ompi/mca/vprotocol/pessimist/journal.h"
-#include "ompi/mca/vprotocol/pessimist/matches.h"
-#include "ompi/mca/vprotocol/pessimist/outbox.h"
+#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
+#include "ompi/mca/vprotocol/pessimist/calls/probe.h"
+#include "ompi/mca/vprotocol/pessimist/calls/recv.h"
+#include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+#include "ompi/mca/vprotocol/pessimist/calls/send.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/clock.h"
+#include "ompi/mca/vprotocol/pessimist/engine/ending.h"
+#include "ompi/mca/vprotocol/pessimist/engine/matches.h"
+#include "ompi/mca/vprotocol/pessimist/engine/recording.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/watchdog.h"
+#include "ompi/mca/vprotocol/pessimist/host/brackets.h"
+#include "ompi/mca/vprotocol/pessimist/host/escapes.h"
 #include "ompi/mca/vprotocol/pessimist/parameters.h"
-#include "ompi/mca/vprotocol/pessimist/probe.h"
-#include "ompi/mca/vprotocol/pessimist/recording.h"
-#include "ompi/mca/vprotocol/pessimist/recovery/recovery.h"
-#include "ompi/mca/vprotocol/pessimist/recv.h"
-#include "ompi/mca/vprotocol/pessimist/requests.h"
-#include "ompi/mca/vprotocol/pessimist/send.h"
-#include "ompi/mca/vprotocol/pessimist/watchdog.h"
+#include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
+#include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
 pessimist_t pessimist;
 
 REPRISE_EXPORT extern mca_vprotocol_base_component_t mca_vprotocol_pessimist_component;
 
 static reprise_logger_t logger = {
-    .serve = journal_serve,
-    .agent_boundary = journal_agent_boundary,
-    .pin = journal_pin_address,
+    .format = LOG_VERSION,
+    .serve = call_log_serve,
+    .rma_boundary = call_log_rma_boundary,
+    .pin = call_log_pin_address,
     .matched = matches_note,
     .context_of = comms_context_of,
-    .logged_message = outbox_read_back,
+    .logged_message = sender_log_read_back,
 };
 
 /* A rank that runs alone has nobody to connect to. */
@@ -55,8 +56,8 @@ static int del_procs(ompi_proc_t **procs, size_t count)
 static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
 {
     (void) comm, (void) key, (void) value, (void) state;
-    journal_enter((event_t){.kind = EVENT_FINALIZE});
-    journal_leave();
+    call_log_enter((event_t){.kind = EVENT_FINALIZE});
+    call_log_leave();
     if (pessimist_is_alone()) {
         watchdog_stop();
     }
@@ -83,10 +84,10 @@ static int watch_for_finalize(ompi_communicator_t *self)
 
 static int add_comm(ompi_communicator_t *comm)
 {
-    journal_hold();
+    call_log_hold();
     comms_add(comm);
     const int status = pessimist.host.pml_add_comm(comm);
-    journal_release();
+    call_log_release();
     if (OMPI_SUCCESS != status) {
         return status;
     }
@@ -99,8 +100,8 @@ static int add_comm(ompi_communicator_t *comm)
     } else if (&ompi_mpi_comm_self.comm == comm) {
         return watch_for_finalize(comm);
     } else if (!comms_are_under_construction()) {
-        journal_enter((event_t){.kind = EVENT_COMM_NEW, .comm = reprise_comm_index(comm)});
-        journal_leave();
+        call_log_enter((event_t){.kind = EVENT_COMM_NEW, .comm = reprise_comm_index(comm)});
+        call_log_leave();
     }
     return OMPI_SUCCESS;
 }
@@ -160,11 +161,11 @@ static void open_log(void)
     recording_open(host_pml_name());
     event_writer_init(&pessimist.calls, &pessimist.place, LOG_CALLS);
     matches_open();
-    outboxes_open();
+    sender_logs_open();
     clock_open();
     if (!pessimist.is_writing) {
         matches_start_replay();
-        journal_start_replay();
+        call_log_start_replay();
     }
 }
 
@@ -262,7 +263,7 @@ static int component_finalize(void)
     comms_forget_all();
     event_writer_finish(&pessimist.calls);
     matches_finish();
-    outboxes_finish();
+    sender_logs_finish();
     ending_note_finalized();
     return OMPI_SUCCESS;
 }

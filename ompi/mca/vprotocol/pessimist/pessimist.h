@@ -13,9 +13,9 @@
 #include "ompi/message/message.h"
 #include "ompi/request/request.h"
 
+#include "lib/base/report.h"
+#include "lib/log/event_log.h"
 #include "ompi/mca/common/reprise/contract.h"
-#include "ompi/mca/common/reprise/report.h"
-#include "ompi/mca/vprotocol/pessimist/core/event_log.h"
 
 /* Spares the hot paths a look-up in the global offset table. */
 #define PESSIMIST_HIDDEN __attribute__((visibility("hidden")))

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "ompi/mca/common/reprise/blocks.h"
+#include "lib/base/blocks.h"
 
 pt2pt_layout_t *pt2pt_layout_new(size_t count)
 {

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "ompi/mca/common/reprise/sizes.h"
+#include "lib/base/sizes.h"
 
 /* `count` repetitions, `stride` apart, of a block of bytes or of the node's children. */
 typedef struct {

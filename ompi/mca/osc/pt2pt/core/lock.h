@@ -8,7 +8,7 @@
  * nothing, so it overtakes no claim twice. */
 #pragma once
 
-#include "ompi/mca/common/reprise/list.h"
+#include "lib/base/list.h"
 
 typedef enum {
     PT2PT_CLAIM_SHARED,

@@ -15,7 +15,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "ompi/mca/common/reprise/sizes.h"
+#include "lib/base/sizes.h"
 
 enum { PT2PT_TAG_BATCH, PT2PT_TAG_PUT_DATA, PT2PT_TAG_GET_DATA };
 

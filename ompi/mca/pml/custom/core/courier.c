@@ -1,6 +1,6 @@
 #include "ompi/mca/pml/custom/core/courier.h"
 
-#include "ompi/mca/common/reprise/bypass.h"
+#include "lib/base/bypass.h"
 
 enum { COPIES_PER_TRIAL = 61, GREATEST_LEAD = 2, LINES_PER_WARMING = 4 };
 

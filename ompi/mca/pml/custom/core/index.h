@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "ompi/mca/common/reprise/list.h"
+#include "lib/base/list.h"
 
 typedef struct custom_index_entry {
     uint64_t key;

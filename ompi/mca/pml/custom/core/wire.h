@@ -15,7 +15,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "ompi/mca/common/reprise/sizes.h"
+#include "lib/base/sizes.h"
 
 typedef enum {
     CUSTOM_EAGER,    /* payload: the message */

@@ -1,0 +1,54 @@
+/* One rank's checkpoints, as files in its directory of the recording. A file gets its name only
+ * once it is whole. docs/checkpoints.md specifies the format. */
+#pragma once
+
+#include "lib/api/service.h"
+#include "lib/log/file.h"
+#include "lib/log/format.h"
+
+/* Where a resume moves the recording that it follows. */
+#define EARLIER_RECORDING "%s/earlier"
+
+typedef enum {
+    CHECKPOINT_MEMORY,  /* what the program protects; synced */
+    CHECKPOINT_POSITION /* where the log stood; no more durable than the log */
+} checkpoint_part_t;
+
+/* The files of one part, which differ by number. */
+typedef struct {
+    const char *directory; /* of the whole recording */
+    int rank;
+    checkpoint_part_t part;
+} checkpoint_series_t;
+
+typedef struct {
+    uint64_t job; /* that wrote it */
+    int size;     /* of MPI_COMM_WORLD */
+    int number;
+    regions_t regions; /* when read, they point into the file */
+    log_mapping_t file;
+} checkpoint_t;
+
+/* The caller frees it. */
+char *checkpoint_path(checkpoint_series_t series, int number);
+
+/* Returns 0, or an errno value and leaves nothing behind. */
+int checkpoint_write(checkpoint_series_t series, const checkpoint_t *checkpoint);
+
+/* Verifies all of it. */
+bool checkpoint_read(checkpoint_series_t series, int number, checkpoint_t *checkpoint,
+                     log_error_t *error);
+void checkpoint_close(checkpoint_t *checkpoint);
+
+/* NULL if there is none with that id. */
+const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id);
+
+/* The highest number below `limit` that has a file, sound or not; or 0. */
+int checkpoint_before(checkpoint_series_t series, int limit);
+int checkpoint_newest(checkpoint_series_t series);
+
+void checkpoint_delete(checkpoint_series_t series, int number);
+
+/* Moves all of the rank's directory but its checkpoints' memory to the same place under `target`,
+ * replacing what was there. With no target, deletes that instead. Returns 0 or an errno value. */
+int checkpoint_clear_around(const char *directory, int rank, const char *target);

@@ -1,0 +1,200 @@
+#include "lib/log/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/sizes.h"
+
+/* A larger file is for one long payload, which a system call writes faster. */
+enum { LARGEST_POPULATED = 4 << 20 };
+
+static int open_for_writing(const char *path, int flags)
+{
+    const int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
+    if (file < 0) {
+        log_write_failed(path, errno);
+    }
+    return file;
+}
+
+static void write_all(int file, const char *path, const uint8_t *bytes, size_t size, size_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = pwrite(file, bytes + done, size - done, (off_t) (offset + done));
+        if (written >= 0) {
+            done += (size_t) written;
+        } else if (EINTR != errno) {
+            log_write_failed(path, errno);
+        }
+    }
+}
+
+/* One call is cheaper than a fault for each page. */
+static bool populate(void *bytes, size_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+    return 0 == madvise(bytes, size, MADV_POPULATE_WRITE);
+#else
+    (void) bytes, (void) size;
+    return false;
+#endif
+}
+
+log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size)
+{
+    if (!reprise_fits_file_limit(size)) {
+        log_write_failed(path, EFBIG);
+    }
+    const int file = open_for_writing(path, O_CREAT | O_TRUNC);
+    write_all(file, path, head, head_size, 0);
+
+    int cause = 0;
+    do {
+        cause = posix_fallocate(file, 0, (off_t) size);
+    } while (EINTR == cause);
+    if (0 != cause) {
+        (void) !ftruncate(file, (off_t) head_size);
+        log_write_failed(path, cause);
+    }
+
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (MAP_FAILED == bytes) {
+        log_write_failed(path, errno);
+    }
+    close(file);
+    (void) madvise(bytes, size, MADV_HUGEPAGE);
+    return (log_mapping_t){bytes, size, size <= LARGEST_POPULATED && populate(bytes, size)};
+}
+
+void log_file_finish(const char *path, log_mapping_t *mapping, size_t used)
+{
+    const size_t spare = mapping->size - used;
+    log_file_unmap(mapping);
+    if (spare > 0) {
+        (void) !truncate(path, (off_t) used);
+    }
+}
+
+void log_file_write(const char *path, const void *bytes, size_t size, size_t offset)
+{
+    const int file = open_for_writing(path, 0);
+    write_all(file, path, bytes, size, offset);
+    close(file);
+}
+
+static bool map_open_file(int file, const char *path, log_mapping_t *mapping, log_error_t *error)
+{
+    struct stat status;
+    if (0 != fstat(file, &status)) {
+        return log_refuse_unreadable(error, path);
+    }
+    if (!S_ISREG(status.st_mode)) {
+        return log_refuse_damaged(error, path, "is not a regular file");
+    }
+    if (status.st_size > 0) {
+        void *bytes = mmap(NULL, (size_t) status.st_size, PROT_READ, MAP_SHARED, file, 0);
+        if (MAP_FAILED == bytes) {
+            return log_refuse_unreadable(error, path);
+        }
+        *mapping = (log_mapping_t){.bytes = bytes, .size = (size_t) status.st_size};
+    }
+    return true;
+}
+
+static bool has_been_replaced(int file, const char *path)
+{
+    struct stat opened;
+    struct stat named;
+    return 0 == fstat(file, &opened) && (0 != stat(path, &named) || opened.st_ino != named.st_ino);
+}
+
+/* The lock is what log_file_has_readers sees. A mapping keeps it, if log_file_shows_readers. */
+static int open_locked(const char *path)
+{
+    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file >= 0) {
+        (void) flock(file, LOCK_SH | LOCK_NB);
+    }
+    return file;
+}
+
+/* A recycler may take the file between the open and the lock, but never takes its replacement. */
+static int open_for_reading(const char *path)
+{
+    const int file = open_locked(path);
+    if (file < 0 || !has_been_replaced(file, path)) {
+        return file;
+    }
+    close(file);
+    return open_locked(path);
+}
+
+bool log_file_has_readers(const char *path)
+{
+    const int file = open(path, O_RDWR | O_CLOEXEC);
+    if (file < 0) {
+        return true;
+    }
+    const bool is_locked = 0 != flock(file, LOCK_EX | LOCK_NB);
+    close(file);
+    return is_locked;
+}
+
+bool log_file_shows_readers(const char *path)
+{
+    log_mapping_t trial;
+    log_error_t error;
+    const bool is_seen = log_file_map(path, &trial, &error) && log_file_has_readers(path);
+    log_file_unmap(&trial);
+    return is_seen;
+}
+
+bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error)
+{
+    *mapping = (log_mapping_t){0};
+    const int file = open_for_reading(path);
+    if (file < 0) {
+        return log_refuse_unreadable(error, path);
+    }
+    const bool mapped = map_open_file(file, path, mapping, error);
+    close(file);
+    return mapped;
+}
+
+void log_file_unmap(log_mapping_t *mapping)
+{
+    if (NULL != mapping->bytes) {
+        munmap(mapping->bytes, mapping->size);
+    }
+    *mapping = (log_mapping_t){0};
+}
+
+void log_directory_create(const char *path)
+{
+    if (0 == mkdir(path, 0700) || EEXIST == errno) {
+        return;
+    }
+    char *partial = log_format("%s/", path);
+    for (char *slash = strchr(partial + 1, '/'); NULL != slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (0 != mkdir(partial, 0700) && EEXIST != errno) {
+            log_write_failed(partial, errno);
+        }
+        *slash = '/';
+    }
+    free(partial);
+}
+
+char *log_absolute_path(const char *path)
+{
+    char *here = '/' == path[0] ? NULL : getcwd(NULL, 0);
+    char *absolute = NULL == here ? log_format("%s", path) : log_format("%s/%s", here, path);
+    free(here);
+    return absolute;
+}

@@ -1,0 +1,40 @@
+/* The few ways in which the log touches files. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "lib/log/error.h"
+
+typedef struct {
+    uint8_t *bytes; /* NULL for an empty file */
+    size_t size;
+    bool is_resident; /* storing into it takes no page faults */
+} log_mapping_t;
+
+/* Creates or replaces a file that starts with `head`, and maps it for writing. Its disk space is
+ * reserved first, so that a full disk shows here and not as SIGBUS at some later store. */
+log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size);
+
+/* Unmaps a created file and gives back the space beyond `used`. */
+void log_file_finish(const char *path, log_mapping_t *mapping, size_t used);
+
+/* Writes into a file that exists. */
+void log_file_write(const char *path, const void *bytes, size_t size, size_t offset);
+
+/* Maps a file for reading. */
+bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error);
+
+/* Whether any process may have that mapping of a file, which has been renamed since. If not, none
+ * will get it. */
+bool log_file_has_readers(const char *path);
+/* Whether that can be trusted. On overlayfs, a mapping does not keep the reader's lock. */
+bool log_file_shows_readers(const char *path);
+
+void log_file_unmap(log_mapping_t *mapping);
+
+/* Makes a directory, and those above it, for this user alone. */
+void log_directory_create(const char *path);
+
+/* For a path that must outlast a change of working directory. The caller frees it. */
+char *log_absolute_path(const char *path);

@@ -1,0 +1,64 @@
+/* The file that says what a rank's streams are a recording of, and how that rank ended. */
+#pragma once
+
+#include "lib/log/file.h"
+#include "lib/log/format.h"
+
+typedef enum {
+    LOG_ENDED_UNKNOWN,   /* still running, or killed without warning */
+    LOG_ENDED_FINALIZED, /* through MPI_Finalize; whether it then exited is unknown */
+    LOG_ENDED_EXITED,    /* after MPI_Finalize. detail: the status */
+    LOG_ENDED_EARLY,     /* exited without MPI_Finalize. detail: the status */
+    LOG_ENDED_ABORTED,   /* detail: MPI_Abort's code */
+    LOG_ENDED_SIGNALLED, /* detail: the signal */
+    LOG_ENDED_LOG_FAILED /* the log could not be written */
+} log_ending_t;
+
+enum {
+    LOG_HAS_PAYLOADS = 1,
+    LOG_HAS_CLOCK = 2,      /* the clock library was loaded */
+    LOG_IS_RECOVERABLE = 4, /* so its streams may lack their beginnings */
+};
+
+typedef struct {
+    const char *bytes; /* a zero byte follows */
+    size_t length;
+} log_text_t;
+
+typedef enum {
+    LOG_TEXT_PROGRAM,   /* the executable's path */
+    LOG_TEXT_ARGUMENTS, /* argv, each ended by a zero byte */
+    LOG_TEXT_HOST,
+    LOG_TEXT_OPEN_MPI, /* its version */
+    LOG_TEXT_PML,
+    LOG_TEXT_PLACEMENT, /* see placement.h */
+    LOG_TEXT_COUNT
+} log_text_kind_t;
+
+typedef struct {
+    log_place_t place;
+    int size; /* of MPI_COMM_WORLD */
+    uint32_t flags;
+    int64_t started; /* seconds since 1970 */
+    log_text_t texts[LOG_TEXT_COUNT];
+    log_ending_t ending;
+    int ending_detail;
+
+    log_mapping_t file; /* when read: what the texts point into */
+} log_info_t;
+
+/* The path of a rank's info file. The caller frees it. */
+char *log_info_path(const char *directory, int rank);
+
+/* Makes the rank's directory and its info file. */
+void log_info_write(const log_info_t *info);
+
+/* Safe in a signal handler. */
+void log_info_write_ending(const char *path, log_ending_t ending, int detail);
+
+/* LOG_MISSING means that the rank has no log there. `info` keeps the `directory` pointer. */
+bool log_info_read(log_info_t *info, const char *directory, int rank, log_error_t *error);
+void log_info_close(log_info_t *info);
+
+/* Deletes a rank's log and nothing else. False if it had none. */
+bool log_delete_rank(const char *directory, int rank);

@@ -1,0 +1,14 @@
+#include "lib/log/payload_hash.h"
+
+/* The library, not the inlined copy that suits short records. Its x86 header redirects the plain
+ * name to a version that chooses instructions at run time. */
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#else
+#include <xxhash.h>
+#endif
+
+uint64_t payload_hash(const void *data, size_t length)
+{
+    return XXH3_64bits(data, length);
+}

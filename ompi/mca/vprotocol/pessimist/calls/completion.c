@@ -1,0 +1,270 @@
+/* Each call first chooses its requests, by the recording or by looking, and logs them. It then has
+ * the host collect exactly those, which may run the program's callbacks. */
+#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
+
+#include "ompi/request/grequest.h"
+
+#include "ompi/mca/common/reprise/request.h"
+#include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+#include "ompi/mca/vprotocol/pessimist/calls/wait_all.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+
+enum { NONE_ACTIVE = -1 };
+
+typedef struct {
+    event_t outcome; /* logged once for each request chosen, with its index as the peer */
+    size_t count;
+    ompi_request_t **requests;
+    int *indices; /* receives those, or else NONE_ACTIVE once */
+    size_t most;
+} choice_t;
+
+static bool any_is_pending(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (reprise_is_pending(requests[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void follow_outcome(const event_t *recorded, event_t called)
+{
+    if (!event_equals(recorded, &called)) {
+        call_log_diverged(called);
+    }
+    call_log_advance();
+}
+
+/* Starts a poll that succeeds if all the requests are complete. */
+static bool poll_all(event_t outcome, size_t count, ompi_request_t **requests)
+{
+    bool is_dictated = false;
+    const event_t *recorded = call_log_poll(&is_dictated);
+    if (NULL != recorded) {
+        follow_outcome(recorded, outcome);
+        for (size_t i = 0; i < count; i++) {
+            call_log_await(requests[i]);
+        }
+    }
+    if (is_dictated) {
+        return NULL != recorded;
+    }
+
+    if (any_is_pending(count, requests)) {
+        opal_progress();
+        if (any_is_pending(count, requests)) {
+            return false;
+        }
+    }
+    call_log_note(outcome);
+    return true;
+}
+
+static size_t choose_by_looking(choice_t *choice)
+{
+    size_t chosen = 0;
+    bool has_active = false;
+    for (size_t i = 0; i < choice->count && chosen < choice->most; i++) {
+        if (reprise_is_active(choice->requests[i])) {
+            has_active = true;
+            if (REQUEST_COMPLETE(choice->requests[i])) {
+                choice->indices[chosen++] = (int) i;
+            }
+        }
+    }
+    if (!has_active) {
+        choice->indices[chosen++] = NONE_ACTIVE;
+    }
+    for (size_t i = 0; i < chosen; i++) {
+        choice->outcome.peer = choice->indices[i];
+        call_log_note(choice->outcome);
+    }
+    return chosen;
+}
+
+static bool can_be_chosen(const choice_t *choice, int index)
+{
+    if (NONE_ACTIVE == index) {
+        return !any_is_pending(choice->count, choice->requests);
+    }
+    return (size_t) index < choice->count && reprise_is_active(choice->requests[index]);
+}
+
+static size_t choose_as_recorded(choice_t *choice, const event_t *recorded, event_t call)
+{
+    size_t chosen = 0;
+    do {
+        choice->outcome.peer = recorded->peer;
+        if (!event_equals(recorded, &choice->outcome) || !can_be_chosen(choice, recorded->peer)) {
+            call_log_diverged(call);
+        }
+        choice->indices[chosen++] = recorded->peer;
+        call_log_advance();
+    } while (chosen < choice->most && NULL != (recorded = call_log_peek()) &&
+             recorded->kind == choice->outcome.kind);
+    return chosen;
+}
+
+static size_t poll_for_choice(choice_t *choice)
+{
+    bool is_dictated = false;
+    const event_t *recorded = call_log_poll(&is_dictated);
+    if (is_dictated) {
+        return NULL == recorded ? 0 : choose_as_recorded(choice, recorded, choice->outcome);
+    }
+    const size_t chosen = choose_by_looking(choice);
+    if (chosen > 0) {
+        return chosen;
+    }
+    opal_progress();
+    return choose_by_looking(choice);
+}
+
+static size_t wait_for_choice(event_kind_t kind, choice_t *choice)
+{
+    const event_t call = {.kind = kind, .value = choice->count};
+    call_log_enter(call);
+    for (;; call_log_wait_turn()) {
+        const event_t *recorded = call_log_peek();
+        const size_t chosen = NULL == recorded ? choose_by_looking(choice)
+                                               : choose_as_recorded(choice, recorded, call);
+        if (chosen > 0) {
+            return chosen;
+        }
+    }
+}
+
+static int collect_any(ompi_request_t **requests, int *index, ompi_status_public_t *status)
+{
+    if (NONE_ACTIVE != *index) {
+        return request_collect(&requests[*index], status);
+    }
+    *index = MPI_UNDEFINED;
+    if (MPI_STATUS_IGNORE != status) {
+        *status = ompi_status_empty;
+    }
+    return OMPI_SUCCESS;
+}
+
+static int collect_some(const choice_t *choice, size_t chosen, int *done,
+                        ompi_status_public_t *statuses)
+{
+    *done = chosen > 0 && NONE_ACTIVE == choice->indices[0] ? MPI_UNDEFINED : (int) chosen;
+    int result = OMPI_SUCCESS;
+    for (int i = 0; i < *done; i++) {
+        const bool is_ignored = MPI_STATUSES_IGNORE == statuses;
+        const int error = request_collect(&choice->requests[choice->indices[i]],
+                                          is_ignored ? MPI_STATUS_IGNORE : &statuses[i]);
+        if (!is_ignored) {
+            statuses[i].MPI_ERROR = error;
+        }
+        result = OMPI_SUCCESS == error ? result : MPI_ERR_IN_STATUS;
+    }
+    return result;
+}
+
+static int leave_with(int result)
+{
+    call_log_leave();
+    return result;
+}
+
+static int test_one(ompi_request_t **request, int *flag, ompi_status_public_t *status)
+{
+    *flag = poll_all((event_t){.kind = EVENT_TEST, .value = request_age(*request)}, 1, request);
+    return leave_with(*flag ? pessimist.host_requests.req_test(request, flag, status)
+                            : OMPI_SUCCESS);
+}
+
+static int test_all(size_t count, ompi_request_t **requests, int *flag,
+                    ompi_status_public_t *statuses)
+{
+    *flag = poll_all((event_t){.kind = EVENT_TEST_ALL, .value = count}, count, requests);
+    return leave_with(*flag ? pessimist.host_requests.req_test_all(count, requests, flag, statuses)
+                            : OMPI_SUCCESS);
+}
+
+static int test_any(size_t count, ompi_request_t **requests, int *index, int *flag,
+                    ompi_status_public_t *status)
+{
+    choice_t choice = {{.kind = EVENT_TEST_ANY, .value = count}, count, requests, index, 1};
+    *index = MPI_UNDEFINED;
+    *flag = poll_for_choice(&choice) > 0;
+    return leave_with(*flag ? collect_any(requests, index, status) : OMPI_SUCCESS);
+}
+
+static int test_some(size_t count, ompi_request_t **requests, int *done, int *indices,
+                     ompi_status_public_t *statuses)
+{
+    if (0 == count) {
+        return pessimist.host_requests.req_test_some(count, requests, done, indices, statuses);
+    }
+    choice_t choice = {{.kind = EVENT_TEST_SOME, .value = count}, count, requests, indices, count};
+    return leave_with(collect_some(&choice, poll_for_choice(&choice), done, statuses));
+}
+
+static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+{
+    const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
+    if (call_log_needs_care()) {
+        call_log_enter(call);
+        return leave_with(request_collect(request, status));
+    }
+    call_log_record(call);
+    return pessimist.host_requests.req_wait(request, status);
+}
+
+static int wait_any(size_t count, ompi_request_t **requests, int *index,
+                    ompi_status_public_t *status)
+{
+    choice_t choice = {{.kind = EVENT_CHOSEN}, count, requests, index, 1};
+    (void) wait_for_choice(EVENT_WAIT_ANY, &choice);
+    return leave_with(collect_any(requests, index, status));
+}
+
+static int wait_some(size_t count, ompi_request_t **requests, int *done, int *indices,
+                     ompi_status_public_t *statuses)
+{
+    if (0 == count) {
+        return pessimist.host_requests.req_wait_some(count, requests, done, indices, statuses);
+    }
+    choice_t choice = {{.kind = EVENT_CHOSEN}, count, requests, indices, count};
+    return leave_with(
+        collect_some(&choice, wait_for_choice(EVENT_WAIT_SOME, &choice), done, statuses));
+}
+
+const ompi_request_fns_t completion_functions = {
+    .req_test = test_one,
+    .req_test_any = test_any,
+    .req_test_all = test_all,
+    .req_test_some = test_some,
+    .req_wait = wait_one,
+    .req_wait_any = wait_any,
+    .req_wait_all = pessimist_wait_all,
+    .req_wait_some = wait_some,
+};
+
+int completion_get_status(MPI_Request request, int *flag, MPI_Status *status)
+{
+    if (NULL == request || NULL == flag) {
+        const int error = NULL == flag ? MPI_ERR_ARG : MPI_ERR_REQUEST;
+        PMPI_Comm_call_errhandler(MPI_COMM_WORLD, error);
+        return error;
+    }
+
+    *flag =
+        poll_all((event_t){.kind = EVENT_GET_STATUS, .value = request_age(request)}, 1, &request);
+    if (*flag && reprise_is_active(request) && OMPI_REQUEST_GEN == request->req_type) {
+        ompi_grequest_invoke_query(request, &request->req_status);
+    }
+    if (*flag && MPI_STATUS_IGNORE != status) {
+        if (reprise_is_active(request)) {
+            OMPI_COPY_STATUS(status, request->req_status, false)
+        } else {
+            *status = ompi_status_empty;
+        }
+    }
+    return leave_with(MPI_SUCCESS);
+}

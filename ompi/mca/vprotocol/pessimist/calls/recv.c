@@ -1,0 +1,152 @@
+#include "ompi/mca/vprotocol/pessimist/calls/recv.h"
+
+#include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/injection.h"
+#include "ompi/mca/vprotocol/pessimist/engine/matches.h"
+
+static inline void watch_latest_receive(const ompi_communicator_t *comm)
+{
+    reprise_parts.pml->replay.watch_next_receive(matches_token(pessimist.calls.base, comm));
+}
+
+static int post_from(int source, int tag, const transfer_t *receive, ompi_request_t **request)
+{
+    const int status = pessimist.host.pml_irecv(receive->buffer, receive->count, receive->datatype,
+                                                source, tag, receive->comm, request);
+    if (OMPI_SUCCESS == status && TAG_NEVER_SENT != tag) {
+        while (!REQUEST_COMPLETE(*request) && injection_next(receive->comm, source)) {
+        }
+    }
+    return status;
+}
+
+int recv_post(const transfer_t *receive, ompi_request_t **request, bool *unwatched)
+{
+    const int source = matches_source(pessimist.calls.base, receive->comm, receive->rank);
+    const bool is_open = MPI_ANY_SOURCE == source && pessimist.is_writing;
+    *unwatched = is_open && NULL == reprise_parts.pml;
+    if (is_open && !*unwatched) {
+        watch_latest_receive(receive->comm);
+    }
+    return MPI_PROC_NULL == source ? post_from(MPI_ANY_SOURCE, TAG_NEVER_SENT, receive, request)
+                                   : post_from(source, receive->tag, receive, request);
+}
+
+static int post_for_program(const transfer_t *receive, ompi_request_t **request)
+{
+    bool unwatched = false;
+    call_log_hold();
+    const int status = recv_post(receive, request, &unwatched);
+    if (OMPI_SUCCESS == status) {
+        request_adopt_receive(*request);
+        if (unwatched || pessimist_protects()) {
+            request_track_receive(*request, receive, unwatched);
+        }
+    }
+    call_log_release();
+    return status;
+}
+
+__attribute__((noinline)) static int recv_with_care(const transfer_t *receive,
+                                                    ompi_status_public_t *status)
+{
+    ompi_request_t *request = NULL;
+    call_log_enter(comms_event(EVENT_RECV, receive));
+    int result = post_for_program(receive, &request);
+    if (OMPI_SUCCESS == result) {
+        result = request_finish(request, status);
+    }
+    call_log_leave();
+    return result;
+}
+
+int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                   ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
+    if (call_log_needs_care()) {
+        const transfer_t copy = receive;
+        return recv_with_care(&copy, status);
+    }
+
+    call_log_record(comms_event(EVENT_RECV, &receive));
+    if (MPI_ANY_SOURCE == source) {
+        watch_latest_receive(comm);
+    }
+    return pessimist.host.pml_recv(buffer, count, datatype, source, tag, comm, status);
+}
+
+__attribute__((noinline)) static int irecv_with_care(const transfer_t *receive,
+                                                     ompi_request_t **request)
+{
+    int status = OMPI_SUCCESS;
+    if (transfer_is_background(receive) && MPI_ANY_SOURCE != receive->rank) {
+        call_log_hold();
+        status = post_from(receive->rank, receive->tag, receive, request);
+        if (OMPI_SUCCESS == status) {
+            request_set_number(*request, 0);
+        }
+        call_log_release();
+    } else {
+        call_log_enter(comms_event(EVENT_IRECV, receive));
+        status = post_for_program(receive, request);
+        call_log_leave();
+    }
+    return status;
+}
+
+int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                    ompi_communicator_t *comm, ompi_request_t **request)
+{
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
+    if (call_log_needs_care() || tag_is_background(tag)) {
+        const transfer_t copy = receive;
+        return irecv_with_care(&copy, request);
+    }
+
+    call_log_record(comms_event(EVENT_IRECV, &receive));
+    if (MPI_ANY_SOURCE == source) {
+        watch_latest_receive(comm);
+    }
+    const int status =
+        pessimist.host.pml_irecv(buffer, count, datatype, source, tag, comm, request);
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        request_adopt_receive(*request);
+    }
+    return status;
+}
+
+static int post_probed(void *buffer, size_t count, ompi_datatype_t *datatype,
+                       ompi_message_t **message, ompi_request_t **request)
+{
+    call_log_hold();
+    const int status = pessimist.host.pml_imrecv(buffer, count, datatype, message, request);
+    if (OMPI_SUCCESS == status) {
+        request_set_number(*request, 0);
+    }
+    call_log_release();
+    return status;
+}
+
+int pessimist_mrecv(void *buffer, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
+                    ompi_status_public_t *status)
+{
+    ompi_request_t *request = NULL;
+    call_log_enter((event_t){.kind = EVENT_MRECV});
+    int result = post_probed(buffer, count, datatype, message, &request);
+    if (OMPI_SUCCESS == result) {
+        result = request_finish(request, status);
+    }
+    call_log_leave();
+    return result;
+}
+
+int pessimist_imrecv(void *buffer, size_t count, ompi_datatype_t *datatype,
+                     ompi_message_t **message, ompi_request_t **request)
+{
+    call_log_enter((event_t){.kind = EVENT_MRECV});
+    const int status = post_probed(buffer, count, datatype, message, request);
+    call_log_leave();
+    return status;
+}

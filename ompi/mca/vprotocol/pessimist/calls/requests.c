@@ -1,0 +1,285 @@
+#include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+
+#include "lib/base/list.h"
+#include "ompi/mca/vprotocol/pessimist/calls/recv.h"
+#include "ompi/mca/vprotocol/pessimist/calls/send.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/matches.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
+
+/* Our side of a persistent request or a tracked receive. */
+typedef struct {
+    event_t start; /* of a persistent request */
+    transfer_t transfer;
+    ompi_request_t *request;
+    /* A careful start may have to change the source, or send nothing, which a persistent request
+     * cannot do. So it posts an ordinary one, whose completion is passed on. */
+    ompi_request_t *stand_in;
+    bool unwatched;
+    ompi_request_start_fn_t host_start;
+    ompi_request_free_fn_t host_free;
+    reprise_list_t link;
+} tracker_t;
+
+ompi_request_cancel_fn_t request_host_cancel;
+
+static reprise_list_t trackers = {&trackers, &trackers};
+
+static tracker_t *tracker_of(const ompi_request_t *request)
+{
+    return (tracker_t *) (void *) request->super.registration;
+}
+
+static ompi_request_t *in_flight(const tracker_t *tracker)
+{
+    return NULL != tracker->stand_in ? tracker->stand_in : tracker->request;
+}
+
+static void drop_stand_in(tracker_t *tracker)
+{
+    ompi_request_t *stand_in = tracker->stand_in;
+    tracker->stand_in = NULL;
+    if (NULL != stand_in) {
+        stand_in->req_complete_cb = NULL;
+        ompi_request_free(&stand_in);
+    }
+}
+
+static int free_tracked(ompi_request_t **request)
+{
+    tracker_t *tracker = tracker_of(*request);
+    call_log_hold();
+    drop_stand_in(tracker);
+    reprise_list_remove(&tracker->link);
+    (*request)->req_complete_cb = NULL;
+    (*request)->req_start = tracker->host_start;
+    (*request)->req_free = tracker->host_free;
+    (*request)->super.registration = NULL;
+    free(tracker);
+    const int status = ompi_request_free(request);
+    call_log_release();
+    return status;
+}
+
+static tracker_t *track(ompi_request_t *request, const transfer_t *transfer)
+{
+    tracker_t *tracker = reprise_must_have(malloc(sizeof *tracker));
+    *tracker = (tracker_t){.transfer = *transfer,
+                           .request = request,
+                           .host_start = request->req_start,
+                           .host_free = request->req_free};
+    reprise_list_append(&trackers, &tracker->link);
+    request->super.registration = (void *) tracker;
+    request->req_free = free_tracked;
+    return tracker;
+}
+
+static int on_completion(ompi_request_t *completed)
+{
+    const tracker_t *tracker = completed->req_complete_cb_data;
+    ompi_request_t *request = tracker->request;
+    if (tracker->unwatched && !completed->req_status._cancelled) {
+        matches_note(matches_token(request_number(request), tracker->transfer.comm),
+                     completed->req_status.MPI_SOURCE);
+    }
+    if (request != completed) {
+        request->req_status = completed->req_status;
+        ompi_request_complete(request, true);
+    }
+    return OMPI_SUCCESS;
+}
+
+void request_track_receive(ompi_request_t *request, const transfer_t *receive, bool unwatched)
+{
+    tracker_t *tracker = track(request, receive);
+    tracker->unwatched = unwatched;
+    if (unwatched) {
+        ompi_request_set_callback(request, on_completion, tracker);
+    }
+}
+
+void requests_pin_posted(void)
+{
+    REPRISE_LIST_FOREACH (link, &trackers) {
+        const tracker_t *tracker = REPRISE_CONTAINER_OF(link, tracker_t, link);
+        const uint64_t number = request_number(tracker->request);
+        if (0 != number && !REQUEST_COMPLETE(tracker->request)) {
+            const int source = matches_source(number, tracker->transfer.comm, MPI_ANY_SOURCE);
+            if (MPI_ANY_SOURCE != source) {
+                reprise_parts.pml->replay.redirect(in_flight(tracker), source);
+            }
+        }
+    }
+}
+
+int request_collect(ompi_request_t **request, ompi_status_public_t *status)
+{
+    call_log_await(*request);
+    return pessimist.host_requests.req_wait(request, status);
+}
+
+int request_finish(ompi_request_t *request, ompi_status_public_t *status)
+{
+    const int result = request_collect(&request, status);
+    if (MPI_REQUEST_NULL != request) {
+        ompi_request_free(&request);
+    }
+    return result;
+}
+
+int request_cancel(ompi_request_t *request, int complete)
+{
+    const uint64_t number = request_number(request);
+    if (0 == number) {
+        return request_host_cancel(request, complete);
+    }
+
+    ompi_request_t *target =
+        free_tracked == request->req_free ? in_flight(tracker_of(request)) : request;
+    const bool was_recorded =
+        call_log_enter((event_t){.kind = EVENT_CANCEL, .value = request_age(request)});
+    const int fate = matches_source(number, request->req_mpi_object.comm, MPI_ANY_SOURCE);
+    /* If the log ends right here, the outcome may never have reached it. */
+    const bool is_open = MPI_ANY_SOURCE == fate && !(was_recorded && pessimist.is_replaying);
+
+    int status = OMPI_SUCCESS;
+    call_log_hold();
+    if ((is_open || MPI_PROC_NULL == fate) && !REQUEST_COMPLETE(request) &&
+        !target->req_status._cancelled) {
+        status = request_host_cancel(target, complete);
+        if (target->req_status._cancelled) {
+            matches_note_cancelled(number);
+        }
+    }
+    call_log_release();
+    call_log_leave();
+    return status;
+}
+
+static void make_persistent(ompi_request_t *request, event_kind_t kind, const transfer_t *transfer)
+{
+    call_log_hold();
+    track(request, transfer)->start = comms_event(kind, transfer);
+    request->req_start = pessimist_start;
+    request_set_number(request, 0);
+    call_log_release();
+}
+
+int pessimist_isend_init(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank,
+                         int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                         ompi_request_t **request)
+{
+    const int status =
+        pessimist.host.pml_isend_init(buffer, count, datatype, rank, tag, mode, comm, request);
+    if (OMPI_SUCCESS == status) {
+        make_persistent(*request, EVENT_ISEND,
+                        &(transfer_t){(void *) buffer, count, datatype, rank, tag, mode, comm});
+    }
+    return status;
+}
+
+int pessimist_irecv_init(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                         ompi_communicator_t *comm, ompi_request_t **request)
+{
+    const int status =
+        pessimist.host.pml_irecv_init(buffer, count, datatype, source, tag, comm, request);
+    if (OMPI_SUCCESS == status) {
+        make_persistent(*request, EVENT_IRECV,
+                        &(transfer_t){buffer, count, datatype, source, tag, .comm = comm});
+    }
+    return status;
+}
+
+static int post_stand_in(tracker_t *tracker)
+{
+    ompi_request_t *request = tracker->request;
+    ompi_request_t *stand_in = NULL;
+    int status = OMPI_SUCCESS;
+
+    drop_stand_in(tracker);
+    if (EVENT_IRECV == tracker->start.kind) {
+        request_adopt_receive(request);
+        status = recv_post(&tracker->transfer, &stand_in, &tracker->unwatched);
+    } else {
+        status = send_post(&tracker->transfer, &stand_in);
+    }
+
+    /* MPI_Startall ignores what we return, so the request carries any error too. */
+    request->req_state = OMPI_REQUEST_ACTIVE;
+    request->req_status = ompi_status_empty;
+    request->req_status.MPI_ERROR = status;
+    if (OMPI_SUCCESS == status && &ompi_request_empty != stand_in) {
+        request->req_complete = REQUEST_PENDING;
+        tracker->stand_in = stand_in;
+        ompi_request_set_callback(stand_in, on_completion, tracker);
+    }
+    return status;
+}
+
+static int start_with_care(size_t count, ompi_request_t **requests)
+{
+    int result = OMPI_SUCCESS;
+    for (size_t i = 0; i < count; i++) {
+        tracker_t *tracker = tracker_of(requests[i]);
+        if (!REQUEST_COMPLETE(requests[i])) {
+            return MPI_ERR_REQUEST;
+        }
+        call_log_enter(tracker->start);
+        call_log_hold();
+        const int status = post_stand_in(tracker);
+        call_log_release();
+        call_log_leave();
+        result = OMPI_SUCCESS == status ? result : status;
+    }
+    return result;
+}
+
+/* The PML gets them together, so that it can batch them, and the payloads are logged afterwards. */
+static int start_batch(size_t count, ompi_request_t **requests, bool has_sends)
+{
+    const int status = tracker_of(requests[0])->host_start(count, requests);
+    for (size_t i = 0; has_sends && i < count; i++) {
+        const tracker_t *tracker = tracker_of(requests[i]);
+        if (EVENT_ISEND == tracker->start.kind) {
+            sender_log_record(&tracker->transfer);
+        }
+    }
+    return status;
+}
+
+int pessimist_start(size_t count, ompi_request_t **requests)
+{
+    if (call_log_needs_care()) {
+        return start_with_care(count, requests);
+    }
+
+    int result = OMPI_SUCCESS;
+    size_t first = 0;
+    bool has_sends = false;
+    for (size_t i = 0; i < count; i++) {
+        tracker_t *tracker = tracker_of(requests[i]);
+        if (OPAL_UNLIKELY(NULL != tracker->stand_in)) {
+            drop_stand_in(tracker);
+        }
+        call_log_record(tracker->start);
+        if (EVENT_ISEND == tracker->start.kind) {
+            has_sends = true;
+            continue;
+        }
+        request_adopt_receive(requests[i]);
+        if (MPI_ANY_SOURCE == tracker->transfer.rank) {
+            /* Only the first receive of a batch can be watched. */
+            if (i > first) {
+                const int status = start_batch(i - first, requests + first, has_sends);
+                result = OMPI_SUCCESS == status ? result : status;
+            }
+            first = i;
+            has_sends = false;
+            reprise_parts.pml->replay.watch_next_receive(
+                matches_token(pessimist.calls.base, tracker->transfer.comm));
+        }
+    }
+    const int status =
+        count > first ? start_batch(count - first, requests + first, has_sends) : OMPI_SUCCESS;
+    return OMPI_SUCCESS == status ? result : status;
+}

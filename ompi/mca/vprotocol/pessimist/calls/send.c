@@ -1,0 +1,170 @@
+#include "ompi/mca/vprotocol/pessimist/calls/send.h"
+
+#include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/packing.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
+
+/* A standard send of up to this many bytes does not wait for its receiver. */
+enum { LONGEST_BRIEF_SEND = 1024 };
+
+__attribute__((always_inline)) static inline int host_isend(const transfer_t *send,
+                                                            ompi_request_t **request)
+{
+    const int status =
+        pessimist.host.pml_isend(send->buffer, send->count, send->datatype, send->rank, send->tag,
+                                 send->mode, send->comm, request);
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        request_set_number(*request, 0);
+    }
+    return status;
+}
+
+/* In the recording, a send may have completed unreceived because the PML had room just then. A
+ * replay that waited for the receiver could deadlock, so it sends a copy and is done. */
+enum { LONGEST_COPIED_SEND = 64 << 10, MOST_COPIED_BYTES = 64 << 20, COPY_OVERHEAD = 512 };
+
+typedef struct {
+    size_t cost;
+    char bytes[];
+} copy_t;
+
+static size_t copied_bytes;
+
+static int forget_copy(ompi_request_t *request)
+{
+    copy_t *copy = request->req_complete_cb_data;
+    copied_bytes -= copy->cost;
+    free(copy);
+    ompi_request_free(&request);
+    return 1; /* the request is gone */
+}
+
+static bool should_copy(const transfer_t *send)
+{
+    return pessimist.is_replaying && MCA_PML_BASE_SEND_STANDARD == send->mode &&
+           transfer_length(send) <= LONGEST_COPIED_SEND && copied_bytes < MOST_COPIED_BYTES;
+}
+
+static int isend_copy(const transfer_t *send, ompi_request_t **request)
+{
+    const size_t length = transfer_length(send);
+    copy_t *copy = reprise_must_have(malloc(sizeof *copy + length));
+    packing_copy(send, copy->bytes);
+    const int status = pessimist.host.pml_isend(copy->bytes, length, MPI_PACKED, send->rank,
+                                                send->tag, send->mode, send->comm, request);
+    if (OMPI_SUCCESS != status || &ompi_request_empty == *request) {
+        free(copy);
+        return status;
+    }
+    copy->cost = length + COPY_OVERHEAD;
+    copied_bytes += copy->cost;
+    ompi_request_set_callback(*request, forget_copy, copy);
+    *request = &ompi_request_empty;
+    return OMPI_SUCCESS;
+}
+
+int send_post(const transfer_t *send, ompi_request_t **request)
+{
+    const bool is_to_self = comms_world_rank(send->comm, send->rank) == pessimist.place.rank;
+    uint64_t number = 0;
+
+    if (!pessimist_protects() && (!pessimist_is_alone() || is_to_self)) {
+        /* The copy into the log overlaps the receiver's own. */
+        const int status =
+            should_copy(send) ? isend_copy(send, request) : host_isend(send, request);
+        if (OMPI_SUCCESS == status) {
+            (void) sender_log_submit(send, &number);
+        }
+        return status;
+    }
+
+    const bool is_repeat = sender_log_submit(send, &number);
+    if (pessimist_protects() && (!is_repeat || is_to_self)) {
+        return host_isend(send, request);
+    }
+    *request = &ompi_request_empty;
+    if (pessimist_protects() && MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode) {
+        *request = reprise_parts.pml->recovery.await_sent(
+            ompi_comm_peer_lookup(send->comm, send->rank), number, send->comm);
+        request_set_number(*request, 0);
+    }
+    return OMPI_SUCCESS;
+}
+
+static int post_in_one_piece(const transfer_t *send, ompi_request_t **request)
+{
+    call_log_hold();
+    const int status = send_post(send, request);
+    call_log_release();
+    return status;
+}
+
+static void stay_for_sends(size_t count)
+{
+    if (NULL != reprise_parts.pml) {
+        reprise_parts.pml->wait.stay_for_sends(count);
+    }
+}
+
+__attribute__((noinline)) static int send_with_care(const transfer_t *send)
+{
+    ompi_request_t *request = NULL;
+    call_log_enter(comms_event(EVENT_SEND, send));
+    int status = post_in_one_piece(send, &request);
+    if (OMPI_SUCCESS == status) {
+        stay_for_sends(1);
+        status = request_finish(request, MPI_STATUS_IGNORE);
+        stay_for_sends(0);
+    }
+    call_log_leave();
+    return status;
+}
+
+int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                   mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
+    if (call_log_needs_care() || MCA_PML_BASE_SEND_STANDARD != mode ||
+        transfer_length(&send) > LONGEST_BRIEF_SEND) {
+        const transfer_t copy = send;
+        return send_with_care(&copy);
+    }
+
+    /* Every determinant is stored already, so the message can be on its way while we log it. */
+    const int status = pessimist.host.pml_send(buffer, count, datatype, rank, tag, mode, comm);
+    call_log_record(comms_event(EVENT_SEND, &send));
+    sender_log_record(&send);
+    return status;
+}
+
+__attribute__((noinline)) static int isend_with_care(const transfer_t *send,
+                                                     ompi_request_t **request)
+{
+    if (transfer_is_background(send)) {
+        call_log_note_background();
+        return post_in_one_piece(send, request);
+    }
+    call_log_enter(comms_event(EVENT_ISEND, send));
+    const int status = post_in_one_piece(send, request);
+    call_log_leave();
+    return status;
+}
+
+int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                    ompi_request_t **request)
+{
+    const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
+    if (call_log_needs_care() || tag_is_background(tag)) {
+        const transfer_t copy = send;
+        return isend_with_care(&copy, request);
+    }
+
+    const int status = host_isend(&send, request);
+    call_log_record(comms_event(EVENT_ISEND, &send));
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        sender_log_record(&send);
+    }
+    return status;
+}

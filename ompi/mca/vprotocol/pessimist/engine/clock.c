@@ -1,0 +1,241 @@
+#include "ompi/mca/vprotocol/pessimist/engine/clock.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "lib/preload/preload.h"
+#include "ompi/mca/vprotocol/pessimist/engine/recording.h"
+
+/* clock_gettime's clocks, then the other kinds of reading. */
+enum { CLOCK_IDS = 17, SOURCES = CLOCK_IDS + EVENT_GETRANDOM - EVENT_WTIME };
+
+static struct {
+    bool is_on;
+    bool is_replaying;
+    bool has_warned;
+    pthread_t thread;
+
+    /* By source: the latest replayed value, and what keeps live ones from falling behind it. */
+    uint64_t replayed[SOURCES];
+    uint64_t leads[SOURCES];
+
+    event_t next;
+    event_reader_t reader;
+    event_writer_t writer; /* its count says where the program is, in a replay too */
+} readings;
+
+static preload_attach_t *find_preload(void)
+{
+    return (preload_attach_t *) dlsym(RTLD_DEFAULT, "reprise_preload_attach");
+}
+
+bool clock_is_preloaded(void)
+{
+    return NULL != find_preload();
+}
+
+static void read_next(void)
+{
+    readings.is_replaying = event_reader_next(&readings.reader, &readings.next);
+    if (!readings.is_replaying) {
+        pessimist_require_sound(&readings.reader.segments);
+        event_reader_close(&readings.reader);
+    }
+}
+
+static void advance(void)
+{
+    readings.writer.count++;
+    read_next();
+}
+
+void clock_start_replay(void)
+{
+    event_writer_move(&readings.writer, readings.writer.count, 0);
+    event_reader_close(&readings.reader);
+    recording_open_events(&readings.reader, LOG_CLOCK, readings.writer.count);
+    read_next();
+    while (readings.is_replaying && READING_IS_EARLY == readings.next.comm) {
+        advance();
+    }
+}
+
+bool clock_is_replaying(void)
+{
+    return readings.is_replaying;
+}
+
+static bool is_time(const event_t *reading)
+{
+    return reading->kind < EVENT_GETRANDOM;
+}
+
+static size_t source_of(const event_t *reading)
+{
+    return EVENT_CLOCK_GETTIME == reading->kind ? (size_t) reading->peer
+                                                : CLOCK_IDS + reading->kind - EVENT_WTIME;
+}
+
+/* MPI_Wtime's are doubles; this puts all times in nanoseconds and back. */
+static uint64_t nanoseconds_of(const event_t *reading)
+{
+    double seconds = 0;
+    memcpy(&seconds, &reading->value, sizeof seconds);
+    return EVENT_WTIME == reading->kind ? (uint64_t) (seconds * 1e9) : reading->value;
+}
+
+static void set_nanoseconds(event_t *reading, uint64_t nanoseconds)
+{
+    const double seconds = (double) nanoseconds / 1e9;
+    reading->value = nanoseconds;
+    if (EVENT_WTIME == reading->kind) {
+        memcpy(&reading->value, &seconds, sizeof seconds);
+    }
+}
+
+/* A replay is faster than its recording, or runs on another boot, but time must not go back. */
+static void keep_ahead_of_replay(event_t *reading)
+{
+    const size_t source = source_of(reading);
+    if (!is_time(reading) || 0 == readings.replayed[source]) {
+        return;
+    }
+    const uint64_t live = nanoseconds_of(reading);
+    if (live + readings.leads[source] <= readings.replayed[source]) {
+        readings.leads[source] = readings.replayed[source] + 1 - live;
+    }
+    if (readings.leads[source] > 0) {
+        set_nanoseconds(reading, live + readings.leads[source]);
+    }
+}
+
+static void report_difference(const char *what, const event_t *reading)
+{
+    if (!readings.has_warned) {
+        readings.has_warned = true;
+        (pessimist.parameters.strict ? reprise_fatal : reprise_warn)(
+            "after event %" PRIu64 ", the program %s %s, unlike its recording. If it steers by "
+            "the clock, it may diverge.",
+            pessimist.calls.count, what, event_describe(reading).text);
+    }
+}
+
+/* Each reading belongs after a certain call, so one more or less does not shift the later ones. */
+static bool replay(event_t *reading)
+{
+    if (!pessimist.is_replaying) {
+        /* Past the journal's end, the count includes events that the recording never had. */
+        reading->tag = readings.next.tag;
+    }
+    while (readings.is_replaying &&
+           (int32_t) ((uint32_t) reading->tag - (uint32_t) readings.next.tag) > 0) {
+        report_difference("left out", &readings.next);
+        advance();
+    }
+    if (!readings.is_replaying) {
+        return false;
+    }
+    const event_t *next = &readings.next;
+    if (next->tag != reading->tag || next->kind != reading->kind || next->peer != reading->peer) {
+        report_difference("called", reading);
+        keep_ahead_of_replay(reading);
+        return true;
+    }
+
+    reading->value = next->value;
+    if (is_time(reading)) {
+        readings.replayed[source_of(reading)] = nanoseconds_of(reading);
+        readings.leads[source_of(reading)] = 0;
+    }
+    advance();
+    return true;
+}
+
+static void settle(event_t *reading)
+{
+    if (!readings.is_on || 0 != (pessimist.care & CARE_OPAQUE)) {
+        return;
+    }
+    reading->tag = (int32_t) (uint32_t) pessimist.calls.count;
+    if (!readings.is_replaying || !replay(reading)) {
+        keep_ahead_of_replay(reading);
+        if (pessimist.is_writing) {
+            event_writer_append(&readings.writer, *reading);
+        }
+    }
+}
+
+static void leave_child_alone(void)
+{
+    readings.is_on = false;
+}
+
+void clock_set_logged(bool is_logged)
+{
+    readings.is_on = is_logged;
+}
+
+/* Readings from before MPI_Init may be a library's, and of no consequence. */
+static void do_without_readings(void)
+{
+    clock_start_replay();
+    if (readings.is_replaying) {
+        reprise_fatal("%s has the program's clock readings, which only `reprise replay` can give "
+                      "back. Put it before the program.",
+                      pessimist.place.directory);
+    }
+    if (readings.writer.count > 0 && 0 == pessimist.place.rank) {
+        reprise_warn("%s has clock readings or random numbers from before MPI_Init, which only "
+                     "`reprise replay` can give back.",
+                     pessimist.place.directory);
+    }
+}
+
+void clock_open(void)
+{
+    preload_attach_t *attach = find_preload();
+    event_writer_init(&readings.writer, &pessimist.place, LOG_CLOCK);
+
+    if (!pessimist.is_writing && !recording_has_clock()) {
+        pessimist.advice = " This recording was made without `reprise record`, so it has no clock "
+                           "readings or random numbers.";
+        return;
+    }
+    if (NULL == attach) {
+        if (!pessimist.is_writing) {
+            do_without_readings();
+        }
+        return;
+    }
+
+    size_t early_count = 0;
+    const event_t *early = attach(settle, &early_count);
+    if (pessimist.is_writing) {
+        for (size_t i = 0; i < early_count; i++) {
+            event_writer_append(&readings.writer, early[i]);
+        }
+    } else {
+        clock_start_replay();
+    }
+    readings.thread = pthread_self();
+    (void) pthread_atfork(NULL, NULL, leave_child_alone);
+    readings.is_on = true;
+}
+
+event_writer_t *clock_writer(void)
+{
+    return &readings.writer;
+}
+
+void clock_drop_all(void)
+{
+    event_writer_drop_all(&readings.writer);
+}
+
+__attribute__((destructor)) static void finish(void)
+{
+    if (readings.is_on && pthread_equal(pthread_self(), readings.thread)) {
+        readings.is_on = false;
+        event_writer_finish(&readings.writer);
+    }
+}

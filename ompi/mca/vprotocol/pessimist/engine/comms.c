@@ -1,0 +1,234 @@
+#include "ompi/mca/vprotocol/pessimist/engine/comms.h"
+
+#include "ompi/proc/proc.h"
+#include "opal/class/opal_hash_table.h"
+
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
+
+/* Open MPI exports this, but declares it in no header: a communicator is being constructed. */
+extern bool ompi_comm_request_progress_active;
+
+comm_entry_t *comm_entries;
+
+static struct {
+    size_t capacity;
+    size_t held;
+    uint64_t epoch;
+    uint64_t added;
+    uint64_t next_sweep;            /* at this value of `added`, so that sweeps cost O(1) each */
+    opal_hash_table_t *generations; /* how often each pair of id and members has occurred */
+} comms;
+
+int comms_local_rank(const ompi_communicator_t *comm, int world_rank)
+{
+    const int *world_ranks = comms_entry(comm)->world_ranks;
+    const int size = comm->c_remote_group->grp_proc_count;
+    if (world_rank >= 0 && world_rank < size && world_ranks[world_rank] == world_rank) {
+        return world_rank;
+    }
+    for (int rank = 0; rank < size; rank++) {
+        if (world_ranks[rank] == world_rank) {
+            return rank;
+        }
+    }
+    return MPI_UNDEFINED;
+}
+
+/* The result is as comm_entry_t.world_ranks; `hash` receives a digest of it. */
+static int *list_members(ompi_group_t *group, uint64_t *hash)
+{
+    const size_t size = (size_t) group->grp_proc_count;
+    int *ranks = (int *) reprise_must_have(calloc(size + 1, sizeof *ranks)) + 1;
+    ranks[MPI_ANY_SOURCE] = MPI_ANY_SOURCE;
+    for (int rank = 0; rank < group->grp_proc_count; rank++) {
+        const opal_process_name_t name = ompi_group_get_proc_name(group, rank);
+        if (name.jobid != ompi_proc_local()->super.proc_name.jobid) {
+            reprise_fatal("a communicator includes processes of another job, from MPI_Comm_spawn "
+                          "or MPI_Comm_connect, and those cannot be logged. Start all ranks with "
+                          "one mpirun, or use `reprise run`.");
+        }
+        ranks[rank] = (int) name.vpid;
+    }
+    *hash = XXH3_64bits(ranks, size * sizeof *ranks);
+    return ranks;
+}
+
+/* Every member took part in each earlier communicator with these members and this id, one after
+ * the other, so all of them count the same generation without a word between them. */
+static uint64_t name_context(const ompi_communicator_t *comm, uint64_t members)
+{
+    if (NULL == comms.generations) {
+        comms.generations = reprise_must_have(OBJ_NEW(opal_hash_table_t));
+        opal_hash_table_init(comms.generations, 64);
+    }
+    const uint32_t id = reprise_comm_index_is_shared(comm) ? reprise_comm_index(comm) : UINT32_MAX;
+    const uint64_t family = XXH3_64bits_withSeed(&id, sizeof id, members);
+
+    void *stored = NULL;
+    (void) opal_hash_table_get_value_uint64(comms.generations, family, &stored);
+    const uint64_t generation = (uintptr_t) stored + 1;
+    if (OPAL_SUCCESS != opal_hash_table_set_value_uint64(comms.generations, family,
+                                                         (void *) (uintptr_t) generation)) {
+        reprise_out_of_memory();
+    }
+    return XXH3_64bits_withSeed(&generation, sizeof generation, family + comms.epoch);
+}
+
+void comms_start_epoch(uint64_t number)
+{
+    comms.epoch = number;
+    comms.added = comms.next_sweep = 0;
+    opal_hash_table_remove_all(comms.generations);
+}
+
+size_t comms_id_limit(void)
+{
+    return comms.capacity;
+}
+
+static comm_entry_t *make_entry(size_t index)
+{
+    if (index >= comms.capacity) {
+        const size_t capacity = 2 * index + 8;
+        comm_entries = reprise_must_have(realloc(comm_entries, capacity * sizeof *comm_entries));
+        memset(comm_entries + comms.capacity, 0,
+               (capacity - comms.capacity) * sizeof *comm_entries);
+        comms.capacity = capacity;
+    }
+    return &comm_entries[index];
+}
+
+static bool is_held(const ompi_communicator_t *comm)
+{
+    return NULL != comm && !OMPI_COMM_IS_INTRINSIC(comm);
+}
+
+void comms_add(ompi_communicator_t *comm)
+{
+    uint64_t members = 0;
+    int *world_ranks = list_members(comm->c_remote_group, &members);
+    if (OMPI_COMM_IS_INTER(comm)) {
+        uint64_t own_side = 0;
+        free(list_members(comm->c_local_group, &own_side) - 1);
+        members += own_side;
+    }
+    *make_entry(reprise_comm_index(comm)) =
+        (comm_entry_t){name_context(comm, members), world_ranks, comm};
+
+    if (is_held(comm)) {
+        OBJ_RETAIN(comm);
+        comms.held++;
+        if (++comms.added >= comms.next_sweep) {
+            pessimist.care |= CARE_SWEEP;
+        }
+    }
+}
+
+uint64_t comms_context_of(ompi_communicator_t *comm)
+{
+    return comms_entry(comm)->context;
+}
+
+static bool is_unused(const ompi_communicator_t *comm)
+{
+    return 1 == ((const opal_object_t *) comm)->obj_reference_count;
+}
+
+static void release(size_t index)
+{
+    ompi_communicator_t *comm = comm_entries[index].comm;
+    OBJ_RELEASE(comm);
+}
+
+/* MPI_Finalize is about to drop one reference from every communicator, even if that one belongs to
+ * a freed request that the PML will still finish. So those in use are kept for good. */
+static void settle_for_finalize(void)
+{
+    for (size_t index = 0; index < comms.capacity; index++) {
+        ompi_communicator_t *comm = comm_entries[index].comm;
+        if (is_held(comm) && is_unused(comm)) {
+            release(index);
+        } else if (is_held(comm)) {
+            OBJ_RETAIN(comm);
+        }
+    }
+}
+
+static void forget(size_t index)
+{
+    free(comm_entries[index].world_ranks - 1);
+    comm_entries[index] = (comm_entry_t){0};
+}
+
+void comms_remove(ompi_communicator_t *comm)
+{
+    const size_t index = reprise_comm_index(comm);
+    if (index < comms.capacity && comm == comm_entries[index].comm) {
+        comms.held -= is_held(comm);
+        forget(index);
+    }
+    if (&ompi_mpi_comm_self.comm == comm) {
+        settle_for_finalize();
+    }
+}
+
+void comms_forget_all(void)
+{
+    comms.held = 0;
+    for (size_t index = 0; index < comms.capacity; index++) {
+        if (NULL != comm_entries[index].comm) {
+            forget(index);
+        }
+    }
+}
+
+bool comms_are_under_construction(void)
+{
+    return ompi_comm_request_progress_active;
+}
+
+static void replay_releases(void)
+{
+    while (pessimist.is_replaying && EVENT_COMM_RELEASE == call_log_next()->kind) {
+        const size_t index = call_log_next()->comm;
+        if (index >= comms.capacity || !is_held(comm_entries[index].comm)) {
+            call_log_diverged(call_log_latest_call());
+        }
+        while (comms_are_under_construction() || !is_unused(comm_entries[index].comm)) {
+            reprise_wait_turn();
+        }
+        call_log_advance();
+        release(index);
+    }
+}
+
+static void release_unused(void)
+{
+    for (size_t index = 0; index < comms.capacity; index++) {
+        if (is_held(comm_entries[index].comm) && is_unused(comm_entries[index].comm)) {
+            call_log_note((event_t){.kind = EVENT_COMM_RELEASE, .comm = (uint32_t) index});
+            release(index);
+        }
+    }
+    comms.next_sweep = comms.added + 1 + comms.held / 4;
+    pessimist.care &= ~CARE_SWEEP;
+}
+
+/* A dead incarnation got past its last event, releasing nothing, and may have proposed an id. */
+static bool has_unlogged_past(void)
+{
+    return pessimist_protects() && sender_logs_expect_repeats();
+}
+
+void comms_sweep(void)
+{
+    call_log_hold();
+    if (pessimist.is_replaying) {
+        replay_releases();
+    } else if (0 != (pessimist.care & CARE_SWEEP) && !comms_are_under_construction() &&
+               !has_unlogged_past()) {
+        release_unused();
+    }
+    call_log_release();
+}

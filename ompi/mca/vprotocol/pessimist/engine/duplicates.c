@@ -1,0 +1,164 @@
+#include "ompi/mca/vprotocol/pessimist/engine/duplicates.h"
+
+#include <inttypes.h>
+
+#include "lib/base/list.h"
+#include "lib/log/payload_hash.h"
+#include "ompi/mca/vprotocol/pessimist/engine/comms.h"
+
+/* A message of another stream, which the reader has passed. */
+typedef struct {
+    reprise_list_t link;
+    uint64_t number;
+    log_message_t message;
+} passed_t;
+
+struct repeats {
+    int receiver;
+    uint64_t end;
+    reprise_list_t passed; /* ascending */
+    message_reader_t reader;
+};
+
+duplicates_t *duplicates_open(int receiver, uint64_t first, uint64_t *end)
+{
+    duplicates_t *repeats = reprise_must_have(malloc(sizeof *repeats));
+    repeats->receiver = receiver;
+    reprise_list_init(&repeats->passed);
+
+    message_reader_open(&repeats->reader, &pessimist.place, receiver, UINT64_MAX);
+    *end = repeats->end = repeats->reader.number;
+    if (*end > first) {
+        message_reader_seek(&repeats->reader, first);
+    }
+    pessimist_require_sound(&repeats->reader.segments);
+    if (*end <= first) {
+        *end = first;
+        duplicates_close(repeats);
+        return NULL;
+    }
+    return repeats;
+}
+
+void duplicates_close(duplicates_t *repeats)
+{
+    REPRISE_LIST_FOREACH (link, &repeats->passed) {
+        free(REPRISE_CONTAINER_OF(link, passed_t, link));
+    }
+    message_reader_close(&repeats->reader);
+    free(repeats);
+}
+
+bool duplicates_are_done(const duplicates_t *repeats)
+{
+    return repeats->reader.number == repeats->end && reprise_list_is_empty(&repeats->passed);
+}
+
+static event_text_t describe(int receiver, const log_message_t *message)
+{
+    if (NULL == message) {
+        return (event_text_t){"no such message"};
+    }
+    return event_describe(&(event_t){
+        .kind = EVENT_SEND, .peer = receiver, .tag = message->tag, .value = message->length});
+}
+
+void duplicates_diverged(int receiver, const log_message_t *logged, const log_message_t *sent)
+{
+    pessimist_diverged(pessimist.calls.count, describe(receiver, logged).text,
+                       describe(receiver, sent).text);
+}
+
+static void report_other_content(int receiver, const log_message_t *logged,
+                                 const log_message_t *sent)
+{
+    static bool has_warned;
+    if (has_warned) {
+        return;
+    }
+    has_warned = true;
+
+    size_t offset = 0;
+    while (offset < sent->length &&
+           ((const char *) logged->data)[offset] == ((const char *) sent->data)[offset]) {
+        offset++;
+    }
+    const bool strict = pessimist.parameters.strict;
+    (strict ? reprise_fatal : reprise_warn)(
+        "at event %" PRIu64 ", the content of %s differs from the recording, first at byte %zu. %s",
+        pessimist.calls.count, describe(receiver, sent).text, offset,
+        strict ? "Without --strict this is only a warning."
+               : "CPU times, addresses and padding differ harmlessly; --strict makes this an "
+                 "error. Later differences are not reported.");
+}
+
+/* A long payload may be on disk only, and is not worth fetching. */
+static bool has_same_content(const log_message_t *logged, const log_message_t *sent)
+{
+    if (message_is_long(sent)) {
+        return logged->check == payload_hash(sent->data, sent->length);
+    }
+    return 0 == sent->length || 0 == memcmp(logged->data, sent->data, sent->length);
+}
+
+static void check(int receiver, const log_message_t *logged, const log_message_t *sent)
+{
+    if (0 != (pessimist.care & CARE_OPAQUE)) {
+        return;
+    }
+    if (logged->tag != sent->tag || logged->length != sent->length) {
+        duplicates_diverged(receiver, logged, sent);
+    }
+    /* Open MPI 5 sends a count of the communicators so far, which a checkpoint does not hold. */
+    if (0 != pessimist.parameters.checkpoint && sent->tag < 0 && comms_are_under_construction()) {
+        return;
+    }
+    if (!has_same_content(logged, sent)) {
+        report_other_content(receiver, logged, sent);
+    }
+}
+
+static bool share_stream(const log_message_t *left, const log_message_t *right)
+{
+    return left->context == right->context &&
+           (left->tag == right->tag || (left->tag >= 0 && right->tag >= 0));
+}
+
+static bool claim_passed(duplicates_t *repeats, const log_message_t *sent, uint64_t *number)
+{
+    REPRISE_LIST_FOREACH (link, &repeats->passed) {
+        passed_t *passed = REPRISE_CONTAINER_OF(link, passed_t, link);
+        if (share_stream(&passed->message, sent)) {
+            check(repeats->receiver, &passed->message, sent);
+            *number = passed->number;
+            reprise_list_remove(link);
+            free(passed);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool duplicates_claim(duplicates_t *repeats, const log_message_t *sent, uint64_t *number)
+{
+    message_reader_t *reader = &repeats->reader;
+    if (reprise_list_is_empty(&repeats->passed)) {
+        segment_reader_release(&reader->segments, reader->number);
+    } else if (claim_passed(repeats, sent, number)) {
+        return true;
+    }
+
+    log_message_t logged;
+    while (reader->number < repeats->end && message_reader_skim(reader, &logged)) {
+        *number = reader->number - 1;
+        if (share_stream(&logged, sent)) {
+            check(repeats->receiver, &logged, sent);
+            return true;
+        }
+        passed_t *passed = reprise_must_have(malloc(sizeof *passed));
+        *passed = (passed_t){.number = *number, .message = logged};
+        reprise_list_append(&repeats->passed, &passed->link);
+    }
+    pessimist_require_sound(&reader->segments);
+    return false;
+}

@@ -1,0 +1,149 @@
+#include "ompi/mca/vprotocol/pessimist/host/escapes.h"
+
+#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
+#include "ompi/mca/vprotocol/pessimist/calls/file_pointer.h"
+
+#include "ompi/mca/coll/base/base.h"
+#include "ompi/mca/osc/base/base.h"
+#include "ompi/mca/osc/osc.h"
+
+#include "ompi/mca/common/reprise/patch.h"
+#include "ompi/mca/vprotocol/pessimist/calls/partitions.h"
+#include "ompi/mca/vprotocol/pessimist/host/members.h"
+
+static bool has_logged_osc;
+
+void escapes_steer(void)
+{
+    /* This outranks the parameter files, where Debian excludes osc/pt2pt. */
+    (void) setenv("OMPI_MCA_osc", "pt2pt", false);
+}
+
+/* Returns the number of components that remain. */
+static size_t keep_components(mca_base_framework_t *framework, bool (*is_logged)(const char *name))
+{
+    opal_list_t *components = &framework->framework_components;
+    mca_base_component_list_item_t *item = NULL;
+    mca_base_component_list_item_t *next = NULL;
+    OPAL_LIST_FOREACH_SAFE(item, next, components, mca_base_component_list_item_t)
+    {
+        if (!is_logged(item->cli_component->mca_component_name)) {
+            opal_list_remove_item(components, &item->super);
+            mca_base_component_close(item->cli_component, framework->framework_output);
+            OBJ_RELEASE(item);
+        }
+    }
+    return opal_list_get_size(components);
+}
+
+/* The others use shared memory or the network directly, or reduce in order of arrival. */
+static bool is_logged_coll(const char *name)
+{
+    static const char *const logged[] = {"basic", "han",  "inter", "libnbc",     "self",
+                                         "sync",  "cuda", "tuned", "monitoring", "ftagree"};
+    for (size_t i = 0; i < sizeof logged / sizeof *logged; i++) {
+        if (0 == strcmp(name, logged[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_logged_osc(const char *name)
+{
+    return 0 == strcmp(name, "pt2pt") || 0 == strcmp(name, "pessimist");
+}
+
+static int inspect_window(struct ompi_win_t *window, void **base, size_t size, int unit,
+                          struct ompi_communicator_t *comm, struct opal_info_t *info, int flavor)
+{
+    (void) window, (void) base, (void) size, (void) unit, (void) comm, (void) info;
+    if (MPI_WIN_FLAVOR_SHARED == flavor) {
+        reprise_fatal("MPI_Win_allocate_shared makes a shared window, whose loads and stores "
+                      "cannot be logged. Use MPI_Win_allocate, or `reprise run`.");
+    }
+    if (!has_logged_osc) {
+        reprise_fatal("only osc/pt2pt's windows can be logged, and it was not selected. Leave out "
+                      "--mca osc, or use --mca osc pt2pt.");
+    }
+    return OMPI_ERR_NOT_SUPPORTED;
+}
+
+static int finalize_inspector(void)
+{
+    return OMPI_SUCCESS;
+}
+
+/* An osc component that is asked about each window, and takes none. */
+static void add_window_inspector(void)
+{
+    static const ompi_osc_base_component_t inspector = {
+        .osc_version = {OMPI_OSC_BASE_VERSION_3_0_0, .mca_component_name = "pessimist"},
+        .osc_query = inspect_window,
+        .osc_finalize = finalize_inspector,
+    };
+    mca_base_component_list_item_t *item =
+        reprise_must_have(OBJ_NEW(mca_base_component_list_item_t));
+    item->cli_component = &inspector.osc_version;
+    opal_list_prepend(&ompi_osc_base_framework.framework_components, &item->super);
+}
+
+static void refuse_shared_file_pointer(void)
+{
+    reprise_fatal("MPI_File_read_shared, MPI_File_write_shared and their nonblocking forms move a "
+                  "shared file pointer in an order that cannot be logged. Use the _ordered or _at "
+                  "calls, or `reprise run`.");
+}
+
+static void refuse_other_jobs(void)
+{
+    reprise_fatal("MPI_Comm_spawn, MPI_Comm_connect, MPI_Comm_accept and MPI_Comm_join reach "
+                  "processes outside this job, which cannot be logged. Start all ranks with one "
+                  "mpirun, or use `reprise run`.");
+}
+
+/* These reach no table that a component could change, so Open MPI's patcher redirects them. That
+ * catches every language and every PMPI tool, with no preloaded library. */
+static const struct {
+    const char *name;
+    reprise_function_t *replacement;
+} redirections[] = {
+    {"PMPI_Request_get_status", (reprise_function_t *) completion_get_status},
+    {"ompi_proc_pack", (reprise_function_t *) members_pack},
+    {"ompi_proc_unpack", (reprise_function_t *) members_unpack},
+    {"mca_sharedfp_base_file_select", (reprise_function_t *) file_pointer_select},
+    {"PMPI_File_read_shared", refuse_shared_file_pointer},
+    {"PMPI_File_write_shared", refuse_shared_file_pointer},
+    {"PMPI_File_iread_shared", refuse_shared_file_pointer},
+    {"PMPI_File_iwrite_shared", refuse_shared_file_pointer},
+    {"PMPI_Comm_spawn", refuse_other_jobs},
+    {"PMPI_Comm_spawn_multiple", refuse_other_jobs},
+    {"PMPI_Comm_connect", refuse_other_jobs},
+    {"PMPI_Comm_accept", refuse_other_jobs},
+    {"PMPI_Comm_join", refuse_other_jobs},
+};
+
+static void redirect_functions(void)
+{
+    for (size_t i = 0; i < sizeof redirections / sizeof *redirections; i++) {
+        if (!reprise_patch(redirections[i].name, redirections[i].replacement)) {
+            reprise_fatal("Open MPI's patcher is not available, so %s and other calls would escape "
+                          "the log. Leave out --mca patcher, or use `reprise run`.",
+                          redirections[i].name);
+        }
+    }
+}
+
+void escapes_close_off(void)
+{
+    (void) keep_components(&ompi_coll_base_framework, is_logged_coll);
+    add_window_inspector();
+    has_logged_osc = keep_components(&ompi_osc_base_framework, is_logged_osc) > 1;
+    redirect_functions();
+    partitions_take_over();
+}
+
+void escapes_reopen(void)
+{
+    reprise_patches_undo();
+}

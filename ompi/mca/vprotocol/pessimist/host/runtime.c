@@ -1,0 +1,218 @@
+#include "ompi_config.h"
+
+#include "ompi/mca/vprotocol/pessimist/host/runtime.h"
+
+#include <pmix.h>
+#include <signal.h>
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/runtime/params.h"
+#include "opal/mca/base/mca_base_var.h"
+#include "opal/runtime/opal_progress_threads.h"
+#include "opal/util/show_help.h"
+
+#include "lib/supervisor/post.h"
+#include "lib/supervisor/system.h"
+#include "lib/supervisor/worker.h"
+#include "lib/undo/descriptors.h"
+#include "ompi/mca/common/reprise/modex.h"
+
+#define CARD_KEY "reprise.keeper"
+
+/* libpmix exports these, but installs no header for them that compiles alone. */
+struct event_base *pmix_progress_thread_init(const char *name);
+int pmix_progress_thread_stop(const char *name);
+int pmix_progress_thread_pause(const char *name);
+int pmix_progress_thread_resume(const char *name);
+
+typedef struct {
+    struct event_base *base; /* NULL if there is no such thread */
+    int (*pause)(const char *name);
+    int (*resume)(const char *name);
+} thread_t;
+
+enum { THREAD_PMIX, THREAD_OPAL, THREAD_COUNT };
+
+static thread_t threads[THREAD_COUNT] = {
+    [THREAD_PMIX] = {NULL, pmix_progress_thread_pause, pmix_progress_thread_resume},
+    [THREAD_OPAL] = {NULL, opal_progress_thread_pause, opal_progress_thread_resume},
+};
+static card_t own_card;
+
+static const char *tcp_parameter(const char *name)
+{
+    const char **value = NULL;
+    const int index = mca_base_var_find(NULL, "btl", "tcp", name);
+    (void) mca_base_var_get_value(index, &value, NULL, NULL);
+    return NULL == value ? NULL : *value;
+}
+
+static void use_loopback(card_t *card)
+{
+    card->addresses[0].s_addr = htonl(INADDR_LOOPBACK);
+    card->address_count = 1;
+}
+
+int host_publish(void)
+{
+    const int size = (int) ompi_process_info.num_procs;
+    const bool spans_hosts = (int) ompi_process_info.num_local_peers + 1 < size;
+
+    if (!PMIx_Initialized()) {
+        reprise_fatal("cannot protect this job, as Open MPI does not use the PMIx library that "
+                      "Reprise was built with. Start it with mpirun, or with srun --mpi=pmix.");
+    }
+    /* With this extra reference, MPI_Finalize leaves the connection to the launcher open. */
+    (void) PMIx_Init(&(pmix_proc_t){0}, NULL, 0);
+    descriptors_spare_sockets();
+
+    const int listener = post_listen(&own_card, spans_hosts);
+    if (spans_hosts) {
+        card_add_host_addresses(&own_card, tcp_parameter("if_include"),
+                                tcp_parameter("if_exclude"));
+    } else {
+        use_loopback(&own_card);
+    }
+    (void) reprise_modex_publish(CARD_KEY, &own_card, sizeof own_card);
+    return listener;
+}
+
+static card_t fetch_card(int rank)
+{
+    ompi_proc_t *process = ompi_comm_peer_lookup(MPI_COMM_WORLD, rank);
+    card_t card;
+
+    if (!reprise_modex_fetch(process, CARD_KEY, &card, sizeof card)) {
+        reprise_fatal("rank %d is not protected. Put the same `reprise protect` before the program "
+                      "of every rank.",
+                      rank);
+    }
+    if (OPAL_PROC_ON_LOCAL_NODE(process->super.proc_flags)) {
+        use_loopback(&card);
+    }
+    return card;
+}
+
+card_t *host_gather_cards(void)
+{
+    const int size = ompi_comm_size(MPI_COMM_WORLD);
+    card_t *cards = reprise_must_have(calloc(size, sizeof *cards));
+
+    for (int rank = 0; rank < size; rank++) {
+        cards[rank] = ompi_comm_rank(MPI_COMM_WORLD) == rank ? own_card : fetch_card(rank);
+    }
+    return cards;
+}
+
+/* Leaves out btl/tcp's pages about a peer that has gone, which is no error here. */
+static int show_relevant_help(const char *file, const char *topic, int want_header, ...)
+{
+    static const char *const expected[] = {"peer hung up", "client handshake fail",
+                                           "server getpeername failed", "socket flag fail",
+                                           "did not receive full magic id string"};
+    va_list arguments;
+
+    /* A rank that restarts at its very end finds that the last one shut the listening socket. */
+    if (0 == strcmp(topic, "accept failed") && worker_family.page->released) {
+        return OPAL_SUCCESS;
+    }
+    for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
+        if (0 == strcmp(topic, expected[i])) {
+            return OPAL_SUCCESS;
+        }
+    }
+    va_start(arguments, want_header);
+    const int status = opal_show_vhelp(file, topic, want_header, arguments);
+    va_end(arguments);
+    return status;
+}
+
+static void do_nothing(int signal)
+{
+    (void) signal;
+}
+
+/* Unlike SIG_IGN, a handler is not passed on to programs that the rank runs. */
+static void survive_broken_connections(void)
+{
+    struct sigaction action;
+    if (0 == sigaction(SIGPIPE, NULL, &action) && SIG_DFL == action.sa_handler) {
+        action = (struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+        (void) sigaction(SIGPIPE, &action, NULL);
+    }
+}
+
+static void find_threads(void)
+{
+    /* Asking for a thread's event base takes a reference, which the second call gives back. */
+    threads[THREAD_PMIX].base = pmix_progress_thread_init(NULL);
+    (void) pmix_progress_thread_stop(NULL);
+    if (OPAL_ERR_NOT_FOUND != opal_progress_thread_resume(NULL)) {
+        threads[THREAD_OPAL].base = opal_progress_thread_init(NULL);
+        (void) opal_progress_thread_finalize(NULL);
+    }
+}
+
+void host_skip_fences(void)
+{
+    ompi_async_mpi_init = true;
+    ompi_async_mpi_finalize = true;
+}
+
+void host_prepare(void)
+{
+    host_skip_fences();
+    opal_show_help = show_relevant_help;
+    survive_broken_connections();
+    find_threads();
+}
+
+static void on_tick(int fd, short what, void *unused)
+{
+    (void) fd, (void) what, (void) unused;
+}
+
+void host_pause(void)
+{
+    for (thread_t *thread = threads; thread < threads + THREAD_COUNT; thread++) {
+        if (NULL == thread->base) {
+            continue;
+        }
+        /* A thread that is just entering its loop misses the request to leave it. */
+        struct event *tick =
+            reprise_must_have(event_new(thread->base, -1, EV_PERSIST, on_tick, NULL));
+        system_set_timer(tick, 1e-3);
+        (void) thread->pause(NULL);
+        event_free(tick);
+        /* A wake-up that is left unread would silence all later ones in a fork. */
+        (void) event_base_loop(thread->base, EVLOOP_NONBLOCK);
+    }
+}
+
+void host_resume(bool forked)
+{
+    if (forked) {
+        (void) event_reinit(opal_sync_event_base);
+    }
+    for (thread_t *thread = threads; thread < threads + THREAD_COUNT; thread++) {
+        if (NULL != thread->base) {
+            if (forked) {
+                (void) event_reinit(thread->base);
+            }
+            (void) thread->resume(NULL);
+        }
+    }
+}
+
+void host_turn_events(void)
+{
+    (void) event_base_loop(opal_sync_event_base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+}
+
+void host_take_leave(void)
+{
+    (void) event_reinit(threads[THREAD_PMIX].base);
+    (void) pmix_progress_thread_resume(NULL);
+    while (PMIx_Initialized() && PMIX_SUCCESS == PMIx_Finalize(NULL, 0)) {
+    }
+}

@@ -1,0 +1,31 @@
+/* What it takes to fork Open MPI, and to keep the launcher unaware of it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "lib/supervisor/card.h"
+
+/* Makes this rank's control socket and publishes its card. Returns the socket. */
+int host_publish(void);
+
+/* The cards of all ranks. */
+card_t *host_gather_cards(void);
+
+/* Readies Open MPI to be forked inside MPI_Init and to lose peers. */
+void host_prepare(void);
+
+/* Leaves PMIx's fences out of MPI_Init and MPI_Finalize, as a rank that repeated one would hang.
+ * MPI_T_init_thread undoes this. */
+void host_skip_fences(void);
+
+/* Stops Open MPI's and PMIx's threads, and starts them again in the same process or a fork of it.
+ */
+void host_pause(void);
+void host_resume(bool forked);
+
+/* One round of the event loop that btl/tcp runs on. */
+void host_turn_events(void);
+
+/* Tells the launcher that the rank has finalized. A worker never does, since one that was killed
+ * just afterwards could not be restarted; its keeper does, once the worker has exited. */
+void host_take_leave(void);

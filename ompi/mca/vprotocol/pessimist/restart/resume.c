@@ -1,0 +1,215 @@
+/* Choosing the checkpoint to resume from. Each rank may have a disk of its own, so each publishes
+ * what it has, and all then make the same choice. Until they have, no file is changed. */
+#include <unistd.h>
+
+#include "ompi/proc/proc.h"
+
+#include "lib/log/info.h"
+#include "lib/log/program.h"
+#include "ompi/mca/common/reprise/modex.h"
+#include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
+#include "ompi/mca/vprotocol/pessimist/restart/source.h"
+
+#define OFFER_KEY "reprise.checkpoints"
+
+/* Two are kept, besides the recording's origin and one that not all ranks have finished. */
+enum { MOST_OFFERED = 4 };
+
+typedef struct {
+    uint64_t job;
+    int64_t number;
+} candidate_t;
+
+typedef struct {
+    candidate_t sound[MOST_OFFERED]; /* newest first; then zeros */
+    uint64_t had_whole;              /* the rank has seen one become whole on all ranks */
+} offer_t;
+
+static offer_t own_offer;
+
+static void require_size(const char *directory, int size)
+{
+    const int running = (int) ompi_process_info.num_procs;
+    if (size != running) {
+        reprise_fatal("%s is from a job of %d rank%s, but this one has %d. Use mpirun -n %d.",
+                      directory, size, 1 == size ? "" : "s", running, size);
+    }
+}
+
+/* A kill may have come while an earlier resume was moving the file. */
+static void require_same_program(const char *directory, int rank)
+{
+    char *earlier = log_format(EARLIER_RECORDING, directory);
+    log_info_t info;
+    log_error_t error;
+
+    if (log_info_read(&info, directory, rank, &error) ||
+        (LOG_MISSING == error.status && log_info_read(&info, earlier, rank, &error))) {
+        const char *program = info.texts[LOG_TEXT_PROGRAM].bytes;
+        require_size(directory, info.size);
+        if (!program_is(program) && !pessimist.parameters.force) {
+            reprise_fatal("%s is from another program, %s, and this is %s. If it is only another "
+                          "build of it, add --force.",
+                          directory, program, program_path());
+        }
+        log_info_close(&info);
+    } else if (0 == checkpoint_newest((checkpoint_series_t){directory, rank, CHECKPOINT_MEMORY})) {
+        reprise_fatal("%s has nothing of rank %d to resume. Use as many ranks as before, each on a "
+                      "host that has its rank-N directory.",
+                      directory, rank);
+    }
+    free(earlier);
+}
+
+void checkpoint_offer(const char *directory)
+{
+    /* Open MPI 5 has not made its own ompi_proc_t yet. */
+    const checkpoint_series_t series = {directory, (int) OMPI_PROC_MY_NAME->vpid,
+                                        CHECKPOINT_MEMORY};
+    const checkpoint_series_t positions = {directory, series.rank, CHECKPOINT_POSITION};
+    int count = 0;
+
+    if (!pessimist.parameters.resume || NULL != pessimist.place.directory) {
+        return;
+    }
+    if (PESSIMIST_REPLAY == pessimist.parameters.mode) {
+        reprise_fatal("a replay cannot resume. Leave out vprotocol_pessimist_resume.");
+    }
+    require_same_program(directory, series.rank);
+
+    own_offer.had_whole = checkpoint_newest(series) > 1 || checkpoint_newest(positions) > 0;
+    for (int number = checkpoint_newest(series); number > 0 && count < MOST_OFFERED;
+         number = checkpoint_before(series, number)) {
+        checkpoint_t checkpoint;
+        log_error_t error;
+        if (checkpoint_read(series, number, &checkpoint, &error)) {
+            require_size(directory, checkpoint.size);
+            own_offer.sound[count++] = (candidate_t){checkpoint.job, number};
+            checkpoint_close(&checkpoint);
+        } else if (LOG_DAMAGED == error.status) {
+            reprise_warn("%s It is passed over.", error.text);
+        } else {
+            reprise_fatal("%s", error.text);
+        }
+    }
+    if (!reprise_modex_publish(OFFER_KEY, &own_offer, sizeof own_offer)) {
+        reprise_fatal("cannot tell the other ranks of its checkpoints through PMIx.");
+    }
+}
+
+static offer_t offer_of(int rank)
+{
+    opal_process_name_t name = ompi_proc_local()->super.proc_name;
+    offer_t offer = own_offer;
+
+    name.vpid = (opal_vpid_t) rank;
+    if (rank != pessimist.place.rank &&
+        !reprise_modex_fetch((ompi_proc_t *) ompi_proc_for_name(name), OFFER_KEY, &offer,
+                             sizeof offer)) {
+        reprise_fatal("rank %d is not resuming. Start every rank with `reprise resume`.", rank);
+    }
+    return offer;
+}
+
+static bool is_offered(const offer_t *offer, candidate_t candidate)
+{
+    for (int i = 0; i < MOST_OFFERED; i++) {
+        if (offer->sound[i].number == candidate.number && offer->sound[i].job == candidate.job) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int choose(void)
+{
+    offer_t common = own_offer;
+
+    for (int rank = 0; rank < pessimist.size; rank++) {
+        const offer_t offer = offer_of(rank);
+        common.had_whole |= offer.had_whole;
+        for (int i = 0; i < MOST_OFFERED; i++) {
+            if (!is_offered(&offer, common.sound[i])) {
+                common.sound[i] = (candidate_t){0};
+            }
+        }
+    }
+    for (int i = 0; i < MOST_OFFERED; i++) {
+        if (common.sound[i].number > 0) {
+            return (int) common.sound[i].number;
+        }
+    }
+    if (common.had_whole) {
+        reprise_fatal("no checkpoint in %s is whole on all ranks. `reprise inspect` shows what is "
+                      "damaged or missing: restore that from a copy, or start again with `reprise "
+                      "record --force`.",
+                      pessimist.place.directory);
+    }
+    return 0;
+}
+
+static bool read_position(const char *directory, int number, position_head_t *head)
+{
+    position_t position;
+    log_error_t error;
+
+    if (!position_read(directory, pessimist.place.rank, number, &position, &error)) {
+        return false;
+    }
+    *head = position.head;
+    position_close(&position);
+    return true;
+}
+
+/* A resume that was killed before it had the whole tail has recorded nothing worth keeping. */
+static bool earlier_is_still_wanted(const char *earlier)
+{
+    const int newest = checkpoint_newest(own_series(CHECKPOINT_POSITION));
+    position_head_t head;
+    const bool got_nowhere =
+        0 == newest || (read_position(pessimist.place.directory, newest, &head) &&
+                        0 != (head.flags & POSITION_LACKS_TAIL));
+
+    return got_nowhere && read_position(earlier, source.origin, &head) &&
+           head.checkpoint_job == source.memory.job;
+}
+
+static void make_room(void)
+{
+    const checkpoint_series_t series = own_series(CHECKPOINT_MEMORY);
+    char *earlier = log_format(EARLIER_RECORDING, series.directory);
+    char *kept = checkpoint_path(series, source.origin);
+    char *shared =
+        checkpoint_path((checkpoint_series_t){earlier, series.rank, series.part}, source.origin);
+
+    for (int number = checkpoint_newest(series); number > source.origin;
+         number = checkpoint_before(series, number)) {
+        checkpoint_delete(series, number);
+    }
+    const int cause = checkpoint_clear_around(series.directory, series.rank,
+                                              earlier_is_still_wanted(earlier) ? NULL : earlier);
+    if (0 != cause) {
+        reprise_fatal("cannot move its recording to %s: %s.", earlier, strerror(cause));
+    }
+    /* Only a replay of the earlier recording would miss this. */
+    (void) !link(kept, shared);
+    free(shared);
+    free(kept);
+    free(earlier);
+}
+
+void checkpoint_prepare_resume(void)
+{
+    log_error_t error;
+
+    source.origin = choose();
+    if (0 == source.origin && 0 == pessimist.place.rank) {
+        reprise_warn("%s has no checkpoint, so the job starts from its beginning.",
+                     pessimist.place.directory);
+    }
+    if (0 != source.origin &&
+        !checkpoint_read(own_series(CHECKPOINT_MEMORY), source.origin, &source.memory, &error)) {
+        reprise_fatal("%s", error.text);
+    }
+    make_room();
+}

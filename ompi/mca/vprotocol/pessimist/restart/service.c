@@ -1,0 +1,368 @@
+/* The calls of reprise.h. A checkpoint and a restore have the same shape: the ranks meet, each does
+ * its part, they agree on the outcome, and the log's position is noted. Those messages are logged
+ * like any others and all are received before that position, so it is a cut with nothing in flight.
+ * A rank's own outcome is a determinant. */
+#include "lib/api/service.h"
+
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/comms.h"
+#include "ompi/mca/vprotocol/pessimist/restart/bookmark.h"
+#include "ompi/mca/vprotocol/pessimist/restart/source.h"
+
+typedef enum { SAVED, NOT_SAVED } save_outcome_t;
+
+typedef struct {
+    uint64_t lowest, highest;
+} range_t;
+
+static struct {
+    bool has_begun;
+    int number;   /* of the latest attempt */
+    int previous; /* the latest that is whole on all ranks */
+    bool windows_are_paused;
+
+    bool follows_tail;
+    uint64_t restored_at; /* in calls */
+    unsigned added_care;
+} progress;
+
+static bool is_inside_mpi(const char *call)
+{
+    int has_started = 0;
+    int has_finished = 0;
+
+    PMPI_Initialized(&has_started);
+    PMPI_Finalized(&has_finished);
+    if (!has_started || has_finished) {
+        reprise_warn("call %s between MPI_Init and MPI_Finalize.", call);
+    }
+    return has_started && !has_finished;
+}
+
+static event_t mark(int tag, uint64_t value)
+{
+    return (event_t){.kind = EVENT_MARK, .tag = tag, .value = value};
+}
+
+static range_t range_over_ranks(uint64_t value)
+{
+    /* Some versions of Open MPI take the maximum of unsigned numbers as if they had a sign. */
+    int64_t ends[2] = {-(int64_t) (value & INT64_MAX), (int64_t) (value & INT64_MAX)};
+    if (MPI_SUCCESS !=
+        PMPI_Allreduce(MPI_IN_PLACE, ends, 2, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD)) {
+        reprise_fatal("the ranks cannot agree on a checkpoint, because MPI_Allreduce failed.");
+    }
+    return (range_t){(uint64_t) -ends[0], (uint64_t) ends[1]};
+}
+
+/* With an epoch open anywhere, the checkpoint is taken, but no replay can start from it. */
+static void pause_windows(void)
+{
+    const reprise_rma_engine_t *agent = reprise_parts.rma_engine;
+    const bool all_are_idle = 0 == range_over_ranks(NULL != agent && !agent->is_idle()).highest;
+
+    if (NULL != agent && all_are_idle) {
+        agent->pause();
+        progress.windows_are_paused = true;
+    }
+}
+
+static void resume_windows(void)
+{
+    if (progress.windows_are_paused) {
+        progress.windows_are_paused = false;
+        reprise_parts.rma_engine->resume();
+    }
+}
+
+/* POSITION_HAS_EPOCHS or 0. */
+static uint64_t window_flags(void)
+{
+    return NULL != reprise_parts.rma_engine && !progress.windows_are_paused ? POSITION_HAS_EPOCHS
+                                                                            : 0;
+}
+
+static void meet(int tag, int number)
+{
+    call_log_enter(mark(tag, (uint64_t) number));
+    call_log_leave();
+
+    const range_t calls = range_over_ranks(2 * (uint64_t) number + (uint64_t) tag);
+    if (calls.lowest != calls.highest) {
+        reprise_fatal("the ranks disagree on their checkpoints. All must call reprise_restore and "
+                      "reprise_checkpoint together.");
+    }
+    pause_windows();
+    /* Freed communicators must not hold ids that a resumed run would find unused. */
+    pessimist.care |= CARE_SWEEP;
+    comms_sweep();
+}
+
+/* True if the log has this rank's outcome. If not, the caller notes one. */
+static bool recall_outcome(uint64_t *outcome)
+{
+    const event_t *next = call_log_peek();
+    if (NULL == next) {
+        return false;
+    }
+    if (EVENT_MARK != next->kind || MARK_TAG_OUTCOME != next->tag) {
+        call_log_diverged(mark(MARK_TAG_OUTCOME, 0));
+    }
+    *outcome = next->value;
+    call_log_advance();
+    return true;
+}
+
+/* No rank has gone on yet, so whatever is here was sent before the checkpoint. */
+static bool has_unreceived_message(int number)
+{
+    /* A window has a communicator of its own, which is quiet only while it is paused. */
+    const size_t limit = 0 != window_flags() ? 1 : comms_id_limit();
+
+    for (size_t id = 0; id < limit; id++) {
+        ompi_communicator_t *comm = comm_entries[id].comm;
+        ompi_status_public_t status;
+        int found = 0;
+        if (NULL != comm) {
+            pessimist.host.pml_iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, &status);
+        }
+        if (found) {
+            reprise_warn("checkpoint %d is not taken, because it would lose a message from rank %d "
+                         "with tag %d. Receive every message before reprise_checkpoint.",
+                         number, comms_world_rank(comm, status.MPI_SOURCE), status.MPI_TAG);
+            return true;
+        }
+    }
+    return false;
+}
+
+static save_outcome_t save(const regions_t *regions, int number)
+{
+    const checkpoint_t checkpoint = {
+        .job = pessimist.place.job, .size = pessimist.size, .number = number, .regions = *regions};
+    const int cause = checkpoint_write(own_series(CHECKPOINT_MEMORY), &checkpoint);
+
+    if (0 != cause) {
+        reprise_warn("cannot write checkpoint %d in %s: %s. The job goes on, and the earlier "
+                     "checkpoints remain.",
+                     number, pessimist.place.directory, strerror(cause));
+    }
+    return 0 == cause ? SAVED : NOT_SAVED;
+}
+
+static uint64_t do_own_part(const regions_t *regions, int number)
+{
+    uint64_t outcome = SAVED;
+    const bool is_recalled = recall_outcome(&outcome);
+
+    call_log_hold();
+    if (!is_recalled) {
+        if (pessimist.is_writing) {
+            outcome = has_unreceived_message(number) ? NOT_SAVED : save(regions, number);
+        }
+        call_log_note(mark(MARK_TAG_OUTCOME, outcome));
+    } else if (pessimist.is_writing && SAVED == outcome &&
+               checkpoint_newest(own_series(CHECKPOINT_MEMORY)) < number) {
+        /* The tail that a resume repeats may pass a checkpoint that did not become whole. */
+        outcome = save(regions, number);
+    }
+    call_log_release();
+    return outcome;
+}
+
+/* A replay of this recording, and a rank that restarts from MPI_Init, need the origin again. */
+static void delete_before(int kept)
+{
+    for (checkpoint_part_t part = CHECKPOINT_MEMORY; part <= CHECKPOINT_POSITION; part++) {
+        for (int number = kept; 0 != (number = checkpoint_before(own_series(part), number));) {
+            if (number != source.origin) {
+                checkpoint_delete(own_series(part), number);
+            }
+        }
+    }
+}
+
+static bool holds_what_was_restored(const regions_t *regions)
+{
+    for (size_t i = 0; i < regions->count; i++) {
+        const region_t *region = &regions->items[i];
+        const region_t *saved = checkpoint_region(&source.memory, region->id);
+        if (NULL == saved || saved->size != region->size ||
+            0 != memcmp(saved->address, region->address, saved->size)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A loop that checkpoints at its top goes on by asking for the very checkpoint that was restored,
+ * while the log goes on from just after it. */
+static bool is_restored_one_again(const regions_t *regions)
+{
+    if (!progress.follows_tail || pessimist.calls.count != progress.restored_at) {
+        return false;
+    }
+    const event_t *next = call_log_peek();
+    progress.follows_tail = false;
+    return (NULL != next && EVENT_MARK != next->kind) || holds_what_was_restored(regions);
+}
+
+static void stop_taking_care_once_caught_up(void)
+{
+    if (!pessimist.is_replaying) {
+        pessimist.care &= ~progress.added_care;
+        progress.added_care = 0;
+    }
+}
+
+static int checkpoint(const regions_t *regions)
+{
+    if (!is_inside_mpi("reprise_checkpoint")) {
+        return -1;
+    }
+    if (!progress.has_begun && 0 != source.memory.number) {
+        reprise_fatal("the program did not call reprise_restore before reprise_checkpoint, so it "
+                      "cannot start from checkpoint %d. Add that call.",
+                      source.memory.number);
+    }
+    progress.has_begun = true;
+    if (is_restored_one_again(regions)) {
+        return progress.number;
+    }
+
+    const int number = ++progress.number;
+    meet(MARK_TAG_CHECKPOINT, number);
+    const bool is_whole = SAVED == range_over_ranks(do_own_part(regions, number)).highest;
+
+    call_log_hold();
+    comms_start_epoch((uint64_t) number);
+    if (pessimist.is_writing && is_whole) {
+        const position_t here = bookmark_here(number, pessimist.place.job, window_flags());
+        bookmark_keep(&here);
+        delete_before(progress.previous);
+        progress.previous = number;
+    } else if (pessimist.is_writing) {
+        checkpoint_delete(own_series(CHECKPOINT_MEMORY), number);
+    }
+    call_log_release();
+    resume_windows();
+    stop_taking_care_once_caught_up();
+    return is_whole ? number : -1;
+}
+
+static size_t saved_size(int id)
+{
+    const region_t *saved = checkpoint_region(&source.memory, id);
+    return NULL == saved ? 0 : saved->size;
+}
+
+static void require_size(int id, size_t protected_size)
+{
+    if (saved_size(id) != protected_size) {
+        reprise_fatal("checkpoint %d has %zu bytes with id %d, but the program protects %zu. "
+                      "Resume with the same input, or ask reprise_saved_size first.",
+                      source.memory.number, saved_size(id), id, protected_size);
+    }
+}
+
+static void fill(const regions_t *regions)
+{
+    const regions_t *saved = &source.memory.regions;
+
+    for (size_t i = 0; i < regions->count; i++) {
+        require_size(regions->items[i].id, regions->items[i].size);
+    }
+    /* Both are in order of id, and all that is protected is saved. */
+    for (size_t i = 0; i < saved->count; i++) {
+        const region_t *region = &saved->items[i];
+        if (i < regions->count && regions->items[i].id == region->id) {
+            memcpy(regions->items[i].address, region->address, region->size);
+        } else {
+            require_size(region->id, 0);
+        }
+    }
+}
+
+/* Whether every rank can repeat the same earlier recording's tail. */
+static bool agree_on_tail(void)
+{
+    static const char *const reasons[TAIL_OBSTACLE_COUNT] = {
+        [TAIL_UNWANTED] = "as asked",
+        [TAIL_UNFIT] = "because an RMA epoch was open, or the communicators or windows differ",
+        [TAIL_UNSYNCED] = "because a machine may have died before it stored all of the log",
+        [TAIL_INCOMPLETE] = "because not all of that is left",
+    };
+    uint64_t verdict = TAIL_UNWANTED;
+    const bool is_recalled = recall_outcome(&verdict);
+
+    if (!is_recalled) {
+        verdict = pessimist.is_writing ? bookmark_judge_tail(window_flags()) : verdict;
+        call_log_note(mark(MARK_TAG_OUTCOME, verdict));
+    }
+    const range_t verdicts = range_over_ranks(verdict);
+    const bool is_blocked = verdicts.lowest < TAIL_OBSTACLE_COUNT;
+    const bool is_agreed = !is_blocked && verdicts.lowest == verdicts.highest;
+
+    if (pessimist.is_writing && 0 == pessimist.place.rank) {
+        reprise_warn("resuming from checkpoint %d%s the log after it%s%s.", source.origin,
+                     is_agreed ? ", and repeating" : " without repeating", is_agreed ? "" : ", ",
+                     is_agreed ? "" : reasons[is_blocked ? verdicts.lowest : TAIL_INCOMPLETE]);
+    }
+    return is_agreed;
+}
+
+static void begin_recording_at_origin(void)
+{
+    const uint64_t flags =
+        POSITION_IS_ORIGIN | window_flags() | (progress.follows_tail ? POSITION_LACKS_TAIL : 0);
+    const position_t here = bookmark_here(source.origin, source.memory.job, flags);
+
+    bookmark_keep(&here);
+    if (progress.follows_tail) {
+        progress.added_care = CARE_ALWAYS & ~pessimist.care;
+        pessimist.care |= CARE_ALWAYS;
+        bookmark_follow_tail();
+    }
+}
+
+static int restore(const regions_t *regions)
+{
+    if (!is_inside_mpi("reprise_restore")) {
+        return -1;
+    }
+    if (progress.has_begun) {
+        reprise_warn("call reprise_restore only once, and before any reprise_checkpoint.");
+        return -1;
+    }
+    progress.has_begun = true;
+    progress.number = progress.previous = source.memory.number;
+
+    meet(MARK_TAG_RESTORE, source.origin);
+    progress.follows_tail = 0 != source.origin && agree_on_tail();
+    if (0 == progress.number) {
+        resume_windows();
+        return 0;
+    }
+
+    call_log_hold();
+    fill(regions);
+    comms_start_epoch((uint64_t) progress.number);
+    if (pessimist.is_writing) {
+        begin_recording_at_origin();
+    } else if (progress.number != source.origin) {
+        bookmark_seek(window_flags());
+        progress.follows_tail = true;
+    }
+    call_log_release();
+    resume_windows();
+
+    progress.restored_at = pessimist.calls.count;
+    if (progress.follows_tail) {
+        pessimist.advice = " After reprise_restore, the program must make the calls that it made "
+                           "after that checkpoint. If it does not, resume it with --no-replay.";
+    }
+    return progress.number;
+}
+
+REPRISE_EXPORT const checkpoint_service_t reprise_checkpoint_service_1 = {checkpoint, restore,
+                                                                          saved_size};

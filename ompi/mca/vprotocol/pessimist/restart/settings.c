@@ -1,0 +1,81 @@
+#include "ompi_config.h"
+
+#include "ompi/mca/vprotocol/pessimist/restart/settings.h"
+
+#include "opal/mca/base/mca_base_var.h"
+
+#include "lib/base/report.h"
+#include "lib/supervisor/faults.h"
+#include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
+
+enum { LEAST_LOG_LIMIT = 1 << 20 };
+static const double longest_seconds = 1e9;
+
+recovery_settings_t recovery_settings;
+recovery_counters_t recovery_counters;
+
+void recovery_register(const mca_base_component_t *component)
+{
+    recovery_settings_t *const settings = &recovery_settings;
+    const struct {
+        const char *name, *help;
+        mca_base_var_type_t type;
+        void *storage;
+    } parameters[] = {
+        {"every", "Seconds between the snapshots of a protected rank; 0 leaves them to log_limit",
+         MCA_BASE_VAR_TYPE_DOUBLE, &settings->every},
+        {"log_limit", "Bytes of messages that a protected rank aims to keep at most",
+         MCA_BASE_VAR_TYPE_SIZE_T, &settings->log_limit},
+        {"max_restarts", "How often one rank may be restarted before the job ends",
+         MCA_BASE_VAR_TYPE_INT, &settings->max_restarts},
+        {"kill_at",
+         "Faults to inject, as RANK:WHEN,...; WHEN is an event, snapshot, finalize or exit",
+         MCA_BASE_VAR_TYPE_STRING, &settings->kill_at},
+        {"kill_every", "Mean number of events between faults injected into each rank; 0 for none",
+         MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, &settings->kill_every},
+        {"mtbf", "Mean seconds between faults injected into the whole job; 0 for none",
+         MCA_BASE_VAR_TYPE_DOUBLE, &settings->mtbf},
+        {"seed", "Seed for kill_every and mtbf", MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG,
+         &settings->seed},
+    };
+
+    *settings = (recovery_settings_t){.log_limit = 1 << 30, .max_restarts = 100, .seed = 1};
+    for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
+        (void) mca_base_component_var_register(component, parameters[i].name, parameters[i].help,
+                                               parameters[i].type, NULL, 0, 0, OPAL_INFO_LVL_3,
+                                               MCA_BASE_VAR_SCOPE_READONLY, parameters[i].storage);
+    }
+    reprise_counter_register(component, "restarts", "Times that this rank was restarted",
+                             &recovery_counters.restarts);
+    reprise_counter_register(component, "snapshots", "Snapshots that this rank has taken",
+                             &recovery_counters.snapshots);
+    reprise_counter_register(component, "events_redone",
+                             "Events that this rank went through again after restarts",
+                             &recovery_counters.events_replayed);
+}
+
+static void check_seconds(const char *option, double seconds)
+{
+    if (!(seconds >= 0 && seconds <= longest_seconds)) {
+        reprise_fatal("%s is %g. Give a number of seconds, or 0 for never.", option, seconds);
+    }
+}
+
+void recovery_check_settings(int size)
+{
+    const recovery_settings_t *settings = &recovery_settings;
+
+    check_seconds("--every", settings->every);
+    check_seconds("--mtbf", settings->mtbf);
+    if (settings->log_limit < LEAST_LOG_LIMIT) {
+        reprise_fatal("--log-limit is %zu bytes. Give at least 1M.", settings->log_limit);
+    }
+    if (settings->max_restarts < 0) {
+        reprise_fatal("--max-restarts is %d. Give 0 or more.", settings->max_restarts);
+    }
+    if (!faults_list_is_valid(settings->kill_at, size)) {
+        reprise_fatal("--kill-at is '%s'. Give RANK:WHEN, or several with commas, where RANK is "
+                      "below %d and WHEN is an event's number, snapshot, finalize or exit.",
+                      settings->kill_at, size);
+    }
+}
