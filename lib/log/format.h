@@ -19,7 +19,8 @@ typedef enum {
     LOG_MATCHES,
     LOG_CLOCK,
     LOG_SENT,
-    LOG_CHECKPOINT
+    LOG_CHECKPOINT,
+    LOG_KERNEL
 } log_content_t;
 
 /* How each file starts, in this version and in all to come. */

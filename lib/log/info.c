@@ -136,6 +136,7 @@ static bool parse(log_info_t *info, const char *path, log_error_t *error)
     }
 
     info->place.job = header->job;
+    info->version = header->preamble.version;
     info->size = header->size;
     info->flags = header->flags;
     info->started = header->started;

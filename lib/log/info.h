@@ -18,6 +18,7 @@ enum {
     LOG_HAS_PAYLOADS = 1,
     LOG_HAS_CLOCK = 2,      /* the clock library was loaded */
     LOG_IS_RECOVERABLE = 4, /* so its streams may lack their beginnings */
+    LOG_HAS_KERNEL = 8,     /* its system calls were logged */
 };
 
 typedef struct {
@@ -37,7 +38,8 @@ typedef enum {
 
 typedef struct {
     log_place_t place;
-    int size; /* of MPI_COMM_WORLD */
+    int version; /* of the format that the file has; ignored when writing */
+    int size;    /* of MPI_COMM_WORLD */
     uint32_t flags;
     int64_t started; /* seconds since 1970 */
     log_text_t texts[LOG_TEXT_COUNT];

@@ -14,8 +14,10 @@ _Static_assert(64 == sizeof(segment_header_t), "the format fixes the header");
 
 log_stream_t log_stream(const log_place_t *place, log_content_t content, int peer)
 {
-    static const char *const names[] = {
-        [LOG_CALLS] = "calls", [LOG_MATCHES] = "matches", [LOG_CLOCK] = "clock"};
+    static const char *const names[] = {[LOG_CALLS] = "calls",
+                                        [LOG_MATCHES] = "matches",
+                                        [LOG_CLOCK] = "clock",
+                                        [LOG_KERNEL] = "kernel"};
     char *directory =
         LOG_SENT == content
             ? log_format("%s/rank-%d/to-%d", place->directory, place->rank, peer)
