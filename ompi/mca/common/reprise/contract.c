@@ -1,6 +1,6 @@
 #include "ompi/mca/common/reprise/contract.h"
 
-reprise_parts_t reprise_parts;
+reprise_parts_t reprise_parts = {.version = REPRISE_CONTRACT_VERSION};
 
 int reprise_rma_serve(void)
 {

@@ -10,6 +10,7 @@
 #include "opal/runtime/opal_progress.h"
 
 #include "lib/base/export.h"
+#include "lib/base/report.h"
 
 struct ompi_communicator_t;
 struct ompi_proc_t;
@@ -150,13 +151,28 @@ typedef struct {
     reprise_pml_recovery_t recovery;
 } reprise_pml_t;
 
+/* Raise this whenever a table in this file changes its layout or its meaning. */
+enum { REPRISE_CONTRACT_VERSION = 2 };
+
 typedef struct {
+    /* It stays the first word, where the library of version 1 has a pointer. */
+    uintptr_t version;
     const reprise_pml_t *pml;
     const reprise_logger_t *logger;
     const reprise_rma_engine_t *rma_engine; /* set only while a window exists */
 } reprise_parts_t;
 
 REPRISE_EXPORT extern reprise_parts_t reprise_parts;
+
+/* Each component calls this before it uses reprise_parts. The components are loaded one by one from
+ * a search path, so those of two installations can meet in one process. */
+static inline void reprise_parts_check(void)
+{
+    if (REPRISE_CONTRACT_VERSION != reprise_parts.version) {
+        reprise_fatal("components of two different releases of Reprise were loaded. Leave only one "
+                      "installation in mca_base_component_path and LD_LIBRARY_PATH.");
+    }
+}
 
 /* Lets the agent take the steps that are ready, and returns how many. The agent registers this
  * with opal_progress, and pml/custom calls it in every wait and on leaving its entry points. */

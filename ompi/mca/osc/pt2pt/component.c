@@ -53,6 +53,7 @@ static int register_component(void)
 
 static int open_component(void)
 {
+    reprise_parts_check();
     pt2pt_thread_prepare();
     return OMPI_SUCCESS;
 }

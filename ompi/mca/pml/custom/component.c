@@ -82,6 +82,7 @@ static int component_register(void)
 
 static int component_open(void)
 {
+    reprise_parts_check();
     custom_selection_admit_osc();
     return OMPI_SUCCESS;
 }
