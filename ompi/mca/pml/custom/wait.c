@@ -5,15 +5,8 @@
 
 static ompi_request_fns_t host;
 
-static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
-{
-    custom_wait_for(*request);
-    custom_serve_agent();
-    return host.req_wait(request, status);
-}
-
-/* For a request that is not pending. Returns its error. One that has failed is left for the error
- * handler to free. */
+/* Hands the program a request that is not pending, and returns its error. One that has failed is
+ * left for Open MPI's error path to find. The status's own error field is not set. */
 __attribute__((always_inline)) static inline int retire(ompi_request_t **handle,
                                                         ompi_status_public_t *status)
 {
@@ -29,7 +22,7 @@ __attribute__((always_inline)) static inline int retire(ompi_request_t **handle,
         return host.req_wait(handle, status);
     }
     if (MPI_STATUS_IGNORE != status) {
-        *status = request->req_status;
+        OMPI_COPY_STATUS(status, request->req_status, false)
     }
     const int error = request->req_status.MPI_ERROR;
     if (request->req_persistent) {
@@ -40,6 +33,18 @@ __attribute__((always_inline)) static inline int retire(ompi_request_t **handle,
         return request->req_free(handle);
     }
     return error;
+}
+
+static inline int conclude(int result, size_t count, ompi_request_t *const *requests)
+{
+    return OPAL_LIKELY(OMPI_SUCCESS == result) ? result : reprise_failure(result, count, requests);
+}
+
+static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+{
+    custom_wait_for(*request);
+    custom_serve_agent();
+    return conclude(retire(request, status), 1, request);
 }
 
 /* Waits for the first request, or returns false. A failure ends a long wait, since it may be why
@@ -95,7 +100,8 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
                            : collect_all(count, requests, statuses);
     custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
     custom_serve_agent();
-    return MPI_SUCCESS == errors ? MPI_SUCCESS : MPI_ERR_IN_STATUS;
+    return MPI_SUCCESS == errors ? MPI_SUCCESS
+                                 : reprise_failure(MPI_ERR_IN_STATUS, count, requests);
 }
 
 /* Open MPI's own waits for any or some do not rescan the array, so they stay. */
@@ -106,7 +112,7 @@ static int wait_any(size_t count, ompi_request_t **requests, int *index,
     const int result = host.req_wait_any(count, requests, index, status);
     custom_note_host_wait(-1);
     custom_serve_agent();
-    return result;
+    return reprise_failure_of_any(result, count, requests, *index);
 }
 
 static int wait_some(size_t count, ompi_request_t **requests, int *done, int *indices,
@@ -116,16 +122,56 @@ static int wait_some(size_t count, ompi_request_t **requests, int *done, int *in
     const int result = host.req_wait_some(count, requests, done, indices, statuses);
     custom_note_host_wait(-1);
     custom_serve_agent();
-    return result;
+    return conclude(result, count, requests);
+}
+
+static int test_one(ompi_request_t **request, int *flag, ompi_status_public_t *status)
+{
+    return conclude(host.req_test(request, flag, status), 1, request);
+}
+
+/* Open MPI's own tests for any and for all overlook the error of a persistent request. */
+static int test_any(size_t count, ompi_request_t **requests, int *index, int *flag,
+                    ompi_status_public_t *status)
+{
+    int result = host.req_test_any(count, requests, index, flag, status);
+    if (OMPI_SUCCESS == result && *flag && MPI_UNDEFINED != *index) {
+        result = requests[*index]->req_status.MPI_ERROR;
+    }
+    return reprise_failure_of_any(result, count, requests, *index);
+}
+
+static int test_all(size_t count, ompi_request_t **requests, int *flag,
+                    ompi_status_public_t *statuses)
+{
+    int result = host.req_test_all(count, requests, flag, statuses);
+    for (size_t i = 0; OMPI_SUCCESS == result && *flag && i < count; i++) {
+        if (MPI_SUCCESS != requests[i]->req_status.MPI_ERROR) {
+            result = MPI_ERR_IN_STATUS;
+        }
+    }
+    return conclude(result, count, requests);
+}
+
+static int test_some(size_t count, ompi_request_t **requests, int *done, int *indices,
+                     ompi_status_public_t *statuses)
+{
+    return conclude(host.req_test_some(count, requests, done, indices, statuses), count, requests);
 }
 
 void custom_waits_install(void)
 {
     host = ompi_request_functions;
-    ompi_request_functions.req_wait = wait_one;
-    ompi_request_functions.req_wait_all = wait_all;
-    ompi_request_functions.req_wait_any = wait_any;
-    ompi_request_functions.req_wait_some = wait_some;
+    ompi_request_functions = (ompi_request_fns_t){
+        .req_test = test_one,
+        .req_test_any = test_any,
+        .req_test_all = test_all,
+        .req_test_some = test_some,
+        .req_wait = wait_one,
+        .req_wait_any = wait_any,
+        .req_wait_all = wait_all,
+        .req_wait_some = wait_some,
+    };
 }
 
 void custom_waits_remove(void)
