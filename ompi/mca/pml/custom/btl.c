@@ -3,6 +3,7 @@
 #include <event2/event.h>
 
 #include "ompi/mca/bml/base/base.h"
+#include "opal/runtime/opal_progress_threads.h"
 
 #include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
@@ -28,12 +29,16 @@ typedef struct {
 
 custom_btl_traffic_t custom_btl_traffic;
 
+/* Set while a BTL hands us a fragment, which btl/tcp does from inside the event loop. */
+static bool is_receiving;
+
 static void begin_use(void)
 {
     if (!custom_btl_traffic.in_use) {
         custom_btl_traffic.in_use = true;
-        /* Otherwise the event loop polls the sockets once more before a wait sees its message. */
-        opal_progress_set_event_flag(EVLOOP_ONCE | EVLOOP_NONBLOCK);
+        /* With EVLOOP_ONCE, a wait sees its message without a second poll of the sockets. A
+         * recoverable rank needs that poll, to write the replies that the message called for. */
+        opal_progress_set_event_flag(EVLOOP_NONBLOCK | (custom_is_recoverable() ? 0 : EVLOOP_ONCE));
     }
 }
 
@@ -140,6 +145,20 @@ static void on_fragment_gone(mca_btl_base_module_t *btl, struct mca_btl_base_end
     custom_unlock();
 }
 
+/* btl/tcp writes a fragment at once only if it has the priority flag. But when that write fails
+ * because the peer has died, it leaves an event on the closed socket, and the event loop can spin
+ * on it forever. So a recoverable rank leaves the flag out, and runs the event loop once instead,
+ * which writes the fragment by the path that handles the failure. */
+static void write_queued_fragments(void)
+{
+    /* The loop is not reentrant. If it is running already, its next pass does the writing. */
+    if (!is_receiving && !reprise_has_threads()) {
+        custom_btl_traffic.inside_call = true;
+        (void) event_base_loop(opal_sync_event_base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+        custom_btl_traffic.inside_call = false;
+    }
+}
+
 bool custom_btl_flush(custom_peer_t *peer)
 {
     custom_btl_link_t *link = &peer->btl;
@@ -161,6 +180,8 @@ bool custom_btl_flush(custom_peer_t *peer)
     link->fragments_sent++;
     if (status < 0) {
         note_gone(peer, status);
+    } else if (custom_is_recoverable()) {
+        write_queued_fragments();
     }
     return true;
 }
@@ -172,7 +193,7 @@ static bool open_fragment(custom_peer_t *peer, size_t wanted)
     const size_t most = wanted > peer->piece && btl->btl_max_send_size > btl->btl_eager_limit
                             ? btl->btl_max_send_size
                             : btl->btl_eager_limit;
-    /* With the priority flag btl/tcp writes at once, but can spin forever if the peer has died. */
+    /* See write_queued_fragments. */
     const uint32_t flags = MCA_BTL_DES_FLAGS_BTL_OWNERSHIP | MCA_BTL_DES_SEND_ALWAYS_CALLBACK |
                            (custom_is_recoverable() ? 0 : MCA_BTL_DES_FLAGS_PRIORITY);
 
@@ -296,6 +317,8 @@ static void receive_fragment(const mca_btl_base_segment_t *segments, size_t coun
     custom_peer_t *peer = custom_peer_named(header.sender);
     begin_use();
     custom_btl_traffic.moved++;
+    const bool was_receiving = is_receiving;
+    is_receiving = true;
     if (1 == count && !custom_btl_traffic.inside_call && is_due(peer, &header)) {
         read_fragment(peer, bytes + sizeof header, header.size);
     } else {
@@ -306,6 +329,7 @@ static void receive_fragment(const mca_btl_base_segment_t *segments, size_t coun
     } else {
         custom_btl_catch_up(peer);
     }
+    is_receiving = was_receiving;
     custom_unlock();
 }
 
