@@ -37,7 +37,7 @@ pt2pt_message_t *pt2pt_message_new(void)
     return message;
 }
 
-static void recycle(pt2pt_message_t *message)
+void pt2pt_message_free(pt2pt_message_t *message)
 {
     if (MOST_SPARES == spare_count) {
         free(message);
@@ -81,7 +81,7 @@ static void on_message_sent(pt2pt_watch_t *watch)
     pt2pt_message_t *message = REPRISE_CONTAINER_OF(watch, pt2pt_message_t, watch);
     retire(watch);
     message->window->sending--;
-    recycle(message);
+    pt2pt_message_free(message);
 }
 
 __attribute__((noinline)) static void start_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
@@ -96,7 +96,7 @@ __attribute__((noinline)) static void start_send(pt2pt_message_t *message, pt2pt
 
     /* Whether a send finishes at once is chance, which a logger must see as a step. */
     if (&ompi_request_empty == watch->request && NULL == reprise_parts.logger) {
-        recycle(message);
+        pt2pt_message_free(message);
         return;
     }
     message->window = window;
@@ -111,7 +111,7 @@ void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
     if (NULL != window->express &&
         window->express->am.sendi(window->comm, peer->rank, PT2PT_TAG_BATCH, &message->header,
                                   sizeof message->header + message->length)) {
-        recycle(message);
+        pt2pt_message_free(message);
     } else {
         start_send(message, peer);
     }

@@ -31,6 +31,7 @@ void pt2pt_channel_finalize(void);
 
 /* An empty message. Sending it gives it up. */
 pt2pt_message_t *pt2pt_message_new(void);
+void pt2pt_message_free(pt2pt_message_t *message);
 void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer);
 
 /* These copy the description. */

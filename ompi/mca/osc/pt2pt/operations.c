@@ -3,6 +3,7 @@
 
 #include "ompi/mca/osc/pt2pt/completion.h"
 #include "ompi/mca/osc/pt2pt/long.h"
+#include "ompi/mca/osc/pt2pt/self.h"
 #include "ompi/mca/osc/pt2pt/short.h"
 
 /* A process that does nothing but fill batches serves its own origins this often. */
@@ -33,6 +34,10 @@ PT2PT_SPECIALIZED int issue(ompi_win_t *win, const pt2pt_call_t call)
     } else {
         const pt2pt_call_t stored = call; /* lets the short path keep its own in registers */
         status = pt2pt_issue_long(win, &stored);
+    }
+    const bool is_atomic = NULL != call.op || 0 != (call.action & PT2PT_COMPARES);
+    if (is_atomic && call.rank == window->rank && OMPI_SUCCESS == status) {
+        pt2pt_complete_own_atomic(window->peers[call.rank]);
     }
     if (NULL != call.request && OMPI_SUCCESS == status) {
         pt2pt_origin_push(window->peers[call.rank]);

@@ -70,10 +70,7 @@ void pt2pt_origin_send(pt2pt_peer_t *peer, unsigned flags)
     pt2pt_message_send(batch, peer);
 
     origin->flags &= ~PT2PT_LOCK_ANY;
-    origin->batch = NULL;
-    origin->next = origin->end = NULL;
-    origin->series.type = NULL;
-    origin->reply_length = 0;
+    pt2pt_origin_close_batch(origin);
 }
 
 uint32_t pt2pt_origin_ask(pt2pt_peer_t *peer, unsigned flags)

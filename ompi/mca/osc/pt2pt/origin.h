@@ -43,6 +43,15 @@ static inline bool pt2pt_origin_has_room(const pt2pt_origin_t *origin, size_t le
            (0 == reply_length || origin->reply_length + reply_length <= PT2PT_BATCH_ROOM);
 }
 
+/* Forgets the open batch, whose message the caller has sent or freed. */
+static inline void pt2pt_origin_close_batch(pt2pt_origin_t *origin)
+{
+    origin->batch = NULL;
+    origin->next = origin->end = NULL;
+    origin->series.type = NULL;
+    origin->reply_length = 0;
+}
+
 /* Says where the bytes that the latest record reads will go. Takes over the references. */
 static inline void pt2pt_origin_expect(pt2pt_origin_t *origin, pt2pt_view_t view, size_t position,
                                        size_t length, pt2pt_request_t *request)
