@@ -72,6 +72,7 @@ resumes_again_and_again() {
     expect_kept '[3,2]'
     lose ignored resume early
     expect_failure 'cannot .*/matches' saver resume torn
+    rm -f "$LOG"/rank-*/matches # the program's own links, which Reprise leaves alone
     lose second resume die=22
     expect_match 'from checkpoint 3, and repeating' second
     saver resume >third 2>&1

@@ -82,11 +82,35 @@ finds_damage() {
     rm -r "$LOG/rank-0"
     expect_failure 'NOT INTACT' reprise inspect "$LOG"
     expect_match 'rank-0 is missing' failure
-    expect_match 'rank 2: a file was cut short' failure
+    expect_match 'rank-2/calls/0+ was cut short' failure
     expect_match 'rank-3/to-0/0+\.data fails its checksum' failure
-    expect_json '["missing","intact","intact","damaged"]' '[.ranks[].integrity]'
+    expect_json '["missing","intact","damaged","damaged"]' '[.ranks[].integrity]'
     expect_failure 'rank-0 is missing' reprise inspect "$LOG" --svg picture.svg
     xmllint --noout picture.svg
+}
+
+# expect_damage REGEX COMMAND...: the command, run in a copy of the log, damages it.
+expect_damage() {
+    rm -rf copy
+    cp -r "$LOG" copy
+    (cd copy && "${@:2}")
+    expect_failure "$1" reprise inspect copy
+    expect_match 'NOT INTACT' failure
+}
+
+finds_lost_ends() {
+    local first=0000000000000000
+    record_gather 2
+    expect_damage 'matches/0+ was cut short' truncate -s 65 rank-0/matches/$first
+    expect_damage 'matches/0+ was cut short' truncate -s 0 rank-0/matches/$first
+    expect_damage 'to-0/0+ was cut short' truncate -s 100 rank-1/to-0/$first
+}
+
+accepts_a_cut_after_a_crash() {
+    expect_failure 'signal 11' record_gather 2 crash
+    truncate -s 70 "$LOG/rank-1/calls/0000000000000000"
+    reprise inspect "$LOG" >report
+    expect_match 'rank 1: a file was cut short' report
 }
 
 explains_bad_usage() {
@@ -107,4 +131,6 @@ test_case "failures are listed" lists_failures
 test_case "a wide run without payloads is counted" counts_without_payloads
 test_case "the rank that crashed is blamed" blames_the_rank_that_crashed
 test_case "damage is found" finds_damage
+test_case "a finished recording must have the ends of its streams" finds_lost_ends
+test_case "a rank that crashed may have a cut stream" accepts_a_cut_after_a_crash
 test_case "bad usage is explained" explains_bad_usage

@@ -65,6 +65,37 @@ takes_a_value_in_any_spelling() {
     done
 }
 
+# The ranks parse an MCA parameter themselves, if no `reprise protect` has seen it.
+takes_times_and_sizes() {
+    launch shm 2 reprise protect -d log --every 00:30:00 --mtbf 0min --log-limit 1.5GiB \
+        --max-restarts 09 --kill-at 1:4 "$BIN/gather" 2>err
+    expect_match 'died of signal' err
+    expect_failure 'every takes hours, minutes and seconds' reprise protect --every 1:30 true
+    expect_failure 'log-limit takes a size below' reprise resume --log-limit 99999999999G true
+    expect_failure 'seed takes a whole number' reprise protect --seed 1.5 true
+    expect_failure 'mtbf takes .*not "5x"' env OMPI_MCA_vprotocol_pessimist_mtbf=5x reprise protect true
+    expect_failure 'every takes .*not "soon"' launch shm 1 reprise protect -d other \
+        env OMPI_MCA_vprotocol_pessimist_every=soon "$BIN/gather"
+    expect_failure 'log-limit is 1536 bytes' launch shm 1 reprise protect -d small \
+        --log-limit 1.5KB "$BIN/gather"
+}
+
+logs_a_sanitized_program() {
+    "$MPICC" -D_GNU_SOURCE -I"$SOURCE" -fsanitize=address "$SOURCE/test/mpi/gather.c" -o gather
+    # Open MPI leaks, and an OpenCL driver that throws would stop ASan in MPI_Init.
+    export ASAN_OPTIONS=detect_leaks=0 HWLOC_COMPONENTS=-opencl
+    # ASan's fixed address ranges clash with the wide randomization of newer kernels.
+    local program=(setarch -R ./gather)
+    setarch -R true || program=(./gather)
+
+    launch_counted shm 2 reprise record -d log "${program[@]}"
+    OMPI_MCA_pml_custom_report=1 timeout "$TIME_LIMIT" \
+        reprise replay -d log --rank 0 "${program[@]}" 2>alone
+    expect_match 'rank 0: pml_custom_messages_sent=' alone
+    launch_counted shm 2 reprise protect -d safe --kill-at 1:4 "${program[@]}"
+    expect_match 'died of signal' counters
+}
+
 commands() {
     reprise --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'
 }
@@ -118,6 +149,8 @@ test_case "run keeps choices from parameter files" keeps_parameter_files
 test_case "run passes arguments and the exit status" passes_arguments_and_status
 test_case "bad usage is explained" explains_bad_usage
 test_case "an option takes its value in any spelling" takes_a_value_in_any_spelling
+test_case "times and sizes are taken as people type them" takes_times_and_sizes
+test_case "a program built with ASan is recorded, replayed and protected" logs_a_sanitized_program
 test_case "every command has help with an example, and is in the man page" describes_every_command
 test_case "bash completes commands and options" completes
 test_case "env can be repeated, and makes mpirun no noisier" env_can_be_repeated

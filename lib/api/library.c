@@ -1,4 +1,6 @@
-/* libreprise, which programs link with. It holds the list of protected memory and nothing more. */
+/* lib/api is libreprise, the library that a program links with to take checkpoints. It holds only
+ * the list of memory that the program wants saved. The logger does the saving and restoring, and
+ * service.h says how the library finds it. In a run that is not logged, the calls do nothing. */
 #include "include/reprise.h"
 
 #include <dlfcn.h>

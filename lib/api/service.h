@@ -2,22 +2,11 @@
  * needs only that small library, whichever Open MPI it runs on and whether or not it is logged. */
 #pragma once
 
-#include <stddef.h>
+#include "lib/base/regions.h"
 
 /* The library and the component may come from different releases: change nothing under this name.
  */
 #define CHECKPOINT_SERVICE_NAME "reprise_checkpoint_service_1"
-
-typedef struct {
-    int id;
-    void *address;
-    size_t size;
-} region_t;
-
-typedef struct {
-    region_t *items; /* by ascending id */
-    size_t count;
-} regions_t;
 
 /* Each is the call of that name in reprise.h. */
 typedef struct {

@@ -1,4 +1,7 @@
-/* Invariants are checked in a build that was configured with --enable-assertions, as the tests' is.
+/* lib/base holds small helpers that the plugins, the libraries and the command all use. It has only
+ * headers, and includes nothing else of Reprise or of Open MPI, so any file may include it.
+ *
+ * Invariants are checked in a build that was configured with --enable-assertions, as the tests' is.
  * In any other they are compiled, so that they cannot rot, but never evaluated. */
 #pragma once
 

@@ -3,17 +3,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/base/sizes.h"
-#include "lib/base/tree.h"
-#include "lib/log/names.h"
 
-static const char *const prefixes[] = {
-    [CHECKPOINT_MEMORY] = "checkpoint-", [CHECKPOINT_POSITION] = "position-"};
+static const log_name_t names[] = {
+    [CHECKPOINT_MEMORY] = LOG_NAME_CHECKPOINT, [CHECKPOINT_POSITION] = LOG_NAME_POSITION};
 
 /* Each region follows as a region_head_t and its bytes, and then the checksum of all before it. */
 typedef struct {
@@ -37,8 +36,7 @@ typedef struct {
 
 char *checkpoint_path(checkpoint_series_t series, int number)
 {
-    return log_format("%s/rank-%d/%s%d", series.directory, series.rank, prefixes[series.part],
-                      number);
+    return log_numbered_path(series.directory, series.rank, names[series.part], number);
 }
 
 static bool put(sink_t *sink, const void *bytes, size_t size)
@@ -86,30 +84,27 @@ static size_t file_size(const regions_t *regions)
     return size;
 }
 
-static int write_file(const char *path, checkpoint_series_t series, const checkpoint_t *checkpoint)
+typedef struct {
+    checkpoint_series_t series;
+    const checkpoint_t *checkpoint;
+} draft_t;
+
+static bool write_draft(FILE *file, const void *context)
 {
-    if (!reprise_fits_file_limit(file_size(&checkpoint->regions))) {
-        return EFBIG;
-    }
-    const int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w");
-    if (NULL == file) {
-        return errno;
-    }
-    const bool is_written = put_checkpoint(file, series.rank, checkpoint) &&
-                            (CHECKPOINT_MEMORY != series.part || 0 == fsync(descriptor));
-    const int cause = is_written ? 0 : errno;
-    return 0 != fclose(file) && 0 == cause ? errno : cause;
+    const draft_t *draft = context;
+    return put_checkpoint(file, draft->series.rank, draft->checkpoint) &&
+           (CHECKPOINT_MEMORY != draft->series.part || 0 == fsync(fileno(file)));
 }
 
 /* The new name, and all else that a resume needs to find it, must outlast the machine too. */
 static int sync_surroundings(checkpoint_series_t series)
 {
-    static const char *const suffixes[] = {"info", ".", "..", "../.."};
+    const char *const suffixes[] = {log_name_row(LOG_NAME_INFO)->text, ".", "..", "../.."};
+    char *root = log_rank_path(series.directory, series.rank);
     int cause = 0;
 
     for (size_t i = 0; 0 == cause && i < sizeof suffixes / sizeof *suffixes; i++) {
-        char *path = log_format("%s/rank-%d/%s", series.directory, series.rank, suffixes[i]);
+        char *path = log_format("%s/%s", root, suffixes[i]);
         const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
         if (descriptor >= 0) {
             /* Some file systems cannot sync a directory. */
@@ -118,27 +113,26 @@ static int sync_surroundings(checkpoint_series_t series)
         }
         free(path);
     }
+    free(root);
     return cause;
 }
 
 int checkpoint_write(checkpoint_series_t series, const checkpoint_t *checkpoint)
 {
-    char *draft = log_format("%s/rank-%d/draft", series.directory, series.rank);
-    char *path = checkpoint_path(series, checkpoint->number);
-
-    int cause = write_file(draft, series, checkpoint);
-    if (0 == cause && 0 != rename(draft, path)) {
-        cause = errno;
+    if (!log_may_replace(series.directory, series.rank, names[series.part], checkpoint->number)) {
+        return EEXIST;
     }
+    char *path = checkpoint_path(series, checkpoint->number);
+    int cause = reprise_fits_file_limit(file_size(&checkpoint->regions))
+                    ? log_replace_file(path, write_draft, &(draft_t){series, checkpoint})
+                    : EFBIG;
     if (0 == cause && CHECKPOINT_MEMORY == series.part) {
         cause = sync_surroundings(series);
     }
     if (0 != cause) {
-        (void) unlink(draft);
         (void) unlink(path);
     }
     free(path);
-    free(draft);
     return cause;
 }
 
@@ -223,7 +217,7 @@ const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id)
 
 int checkpoint_before(checkpoint_series_t series, int limit)
 {
-    char *path = log_format("%s/rank-%d", series.directory, series.rank);
+    char *path = log_rank_path(series.directory, series.rank);
     DIR *listing = opendir(path);
     int highest = 0;
 
@@ -232,7 +226,7 @@ int checkpoint_before(checkpoint_series_t series, int limit)
         return 0;
     }
     for (const struct dirent *entry = readdir(listing); NULL != entry; entry = readdir(listing)) {
-        const int number = log_number_after(prefixes[series.part], entry->d_name);
+        const int number = log_number_of(entry->d_name, names[series.part], "");
         if (number > highest && number < limit) {
             highest = number;
         }
@@ -248,49 +242,9 @@ int checkpoint_newest(checkpoint_series_t series)
 
 void checkpoint_delete(checkpoint_series_t series, int number)
 {
-    char *path = checkpoint_path(series, number);
-    (void) unlink(path);
-    free(path);
-}
-
-static int is_not_memory(const struct dirent *entry)
-{
-    return '.' != entry->d_name[0] &&
-           log_number_after(prefixes[CHECKPOINT_MEMORY], entry->d_name) < 0;
-}
-
-static int move_or_delete(const char *from, const char *to, const char *name)
-{
-    char *old_path = log_format("%s/%s", from, name);
-    char *new_path = NULL == to ? NULL : log_format("%s/%s", to, name);
-    const int status = NULL == to ? reprise_remove_tree(old_path) : rename(old_path, new_path);
-    const int cause = 0 == status ? 0 : errno;
-
-    free(new_path);
-    free(old_path);
-    return cause;
-}
-
-int checkpoint_clear_around(const char *directory, int rank, const char *target)
-{
-    char *from = log_format("%s/rank-%d", directory, rank);
-    char *to = NULL == target ? NULL : log_format("%s/rank-%d", target, rank);
-    struct dirent **entries = NULL;
-
-    if (NULL != to) {
-        (void) reprise_remove_tree(to);
-        log_directory_create(to);
+    if (log_may_replace(series.directory, series.rank, names[series.part], number)) {
+        char *path = checkpoint_path(series, number);
+        (void) unlink(path);
+        free(path);
     }
-    /* In this order the calls go first and the positions after the other event streams, so a kill
-     * half way never leaves a position with only some of its streams. */
-    const int count = scandir(from, &entries, is_not_memory, alphasort);
-    int cause = count < 0 ? errno : 0;
-    for (int i = 0; i < count; i++) {
-        cause = 0 == cause ? move_or_delete(from, to, entries[i]->d_name) : cause;
-        free(entries[i]);
-    }
-    free((void *) entries);
-    free(to);
-    free(from);
-    return cause;
 }

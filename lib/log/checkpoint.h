@@ -2,12 +2,9 @@
  * once it is whole. docs/checkpoints.md specifies the format. */
 #pragma once
 
-#include "lib/api/service.h"
+#include "lib/base/regions.h"
 #include "lib/log/file.h"
-#include "lib/log/format.h"
-
-/* Where a resume moves the recording that it follows. */
-#define EARLIER_RECORDING "%s/earlier"
+#include "lib/log/ownership.h"
 
 typedef enum {
     CHECKPOINT_MEMORY,  /* what the program protects; synced */
@@ -32,7 +29,8 @@ typedef struct {
 /* The caller frees it. */
 char *checkpoint_path(checkpoint_series_t series, int number);
 
-/* Returns 0, or an errno value and leaves nothing behind. */
+/* Returns 0, or an errno value and leaves nothing behind. EEXIST means that a user's file has the
+ * name. */
 int checkpoint_write(checkpoint_series_t series, const checkpoint_t *checkpoint);
 
 /* Verifies all of it. */
@@ -47,8 +45,5 @@ const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id);
 int checkpoint_before(checkpoint_series_t series, int limit);
 int checkpoint_newest(checkpoint_series_t series);
 
+/* Leaves a user's file of that name alone. */
 void checkpoint_delete(checkpoint_series_t series, int number);
-
-/* Moves all of the rank's directory but its checkpoints' memory to the same place under `target`,
- * replacing what was there. With no target, deletes that instead. Returns 0 or an errno value. */
-int checkpoint_clear_around(const char *directory, int rank, const char *target);

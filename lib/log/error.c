@@ -36,16 +36,24 @@ bool log_refuse_unreadable(log_error_t *error, const char *path)
                       path, strerror(errno));
 }
 
+void log_stop(const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    (void) vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    log_on_write_failure(text);
+    _exit(1);
+}
+
 void log_write_failed(const char *path, int cause)
 {
     const bool is_full = ENOSPC == cause || EDQUOT == cause || EFBIG == cause;
-    char text[2048];
-    (void) snprintf(text, sizeof text, "cannot write the log %s: %s. %s", path, strerror(cause),
-                    is_full ? "What was recorded so far is readable. Make room, choose another "
-                              "disk with -d, or record with --no-payloads."
-                            : "Choose another directory with -d.");
-    log_on_write_failure(text);
-    _exit(1);
+    log_stop("cannot write the log %s: %s. %s", path, strerror(cause),
+             is_full ? "What was recorded so far is readable. Make room, choose another disk with "
+                       "-d, or record with --no-payloads."
+                     : "Choose another directory with -d.");
 }
 
 char *log_format(const char *format, ...)
@@ -55,9 +63,5 @@ char *log_format(const char *format, ...)
     va_start(arguments, format);
     const int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    if (length < 0) {
-        log_on_write_failure("out of memory.");
-        _exit(1);
-    }
-    return text;
+    return log_must_have(length < 0 ? NULL : text);
 }

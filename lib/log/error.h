@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef enum { LOG_OK, LOG_MISSING, LOG_DAMAGED, LOG_TOO_NEW, LOG_UNREADABLE } log_status_t;
 
@@ -23,6 +24,16 @@ bool log_refuse_unreadable(log_error_t *error, const char *path);
 extern void (*log_on_write_failure)(const char *text);
 
 _Noreturn void log_write_failed(const char *path, int cause);
+_Noreturn void log_stop(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Passes on an allocator's result, or ends the process if it is NULL. */
+static inline void *log_must_have(void *memory)
+{
+    if (NULL == memory) {
+        log_stop("out of memory. Raise the memory limit, or use a machine that has more.");
+    }
+    return memory;
+}
 
 /* Like asprintf, but ends the process if memory has run out. */
 char *log_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));

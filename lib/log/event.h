@@ -23,7 +23,7 @@ typedef enum {
     EVENT_MPROBE = 6,
     EVENT_MRECV = 7,
 
-    /* value: for a receive, 1 plus the number of receives posted after it. */
+    /* value: for a receive, 1 if it is the latest, 2 if the one before, and so on. */
     EVENT_WAIT = 8,
     EVENT_CANCEL = 9,
 

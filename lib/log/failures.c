@@ -2,10 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "lib/log/ownership.h"
 
 #define COLUMN(field) #field, offsetof(failure_t, field)
 
@@ -28,28 +29,37 @@ static void write_cell(FILE *file, const failure_t *failure, int column)
     (void) (FAILURE_UNKNOWN == value ? fputs("-", file) : fprintf(file, "%" PRIu64, value));
 }
 
-bool failures_write(const char *directory, int rank, const failure_t *failures, size_t count)
-{
-    char path[PATH_MAX];
-    char draft[PATH_MAX];
-    (void) snprintf(path, sizeof path, FAILURES_PATH, directory, rank);
-    (void) snprintf(draft, sizeof draft, FAILURES_PATH ".new", directory, rank);
+typedef struct {
+    const failure_t *failures;
+    size_t count;
+} table_t;
 
-    FILE *file = fopen(draft, "we");
-    if (NULL == file) {
-        return false;
-    }
-    for (size_t line = 0; line <= count; line++) {
+static bool write_table(FILE *file, const void *context)
+{
+    const table_t *table = context;
+
+    for (size_t line = 0; line <= table->count; line++) {
         for (int column = 0; column < COLUMN_COUNT; column++) {
             if (0 == line) {
                 (void) fputs(columns[column].name, file);
             } else {
-                write_cell(file, &failures[line - 1], column);
+                write_cell(file, &table->failures[line - 1], column);
             }
             (void) fputc(column + 1 < COLUMN_COUNT ? '\t' : '\n', file);
         }
     }
-    return 0 == fclose(file) && 0 == rename(draft, path);
+    return 0 == ferror(file);
+}
+
+bool failures_write(const char *directory, int rank, const failure_t *failures, size_t count)
+{
+    char *path = log_path(directory, rank, LOG_NAME_FAILURES);
+    const int cause = log_may_replace(directory, rank, LOG_NAME_FAILURES, 0)
+                          ? log_replace_file(path, write_table, &(table_t){failures, count})
+                          : EEXIST;
+    free(path);
+    errno = cause;
+    return 0 == cause;
 }
 
 static bool parse_cell(const char *name, const char *cell, failure_t *failure)
@@ -83,12 +93,12 @@ bool failures_read(const char *directory, int rank, failure_t **failures, size_t
 {
     char heading[LINE_SIZE] = "";
     char line[LINE_SIZE];
-    char path[PATH_MAX];
+    char *path = log_path(directory, rank, LOG_NAME_FAILURES);
 
     *failures = NULL;
     *count = 0;
-    (void) snprintf(path, sizeof path, FAILURES_PATH, directory, rank);
     FILE *file = fopen(path, "re");
+    free(path);
     if (NULL == file) {
         return ENOENT == errno;
     }

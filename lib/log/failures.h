@@ -6,7 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define FAILURES_PATH "%s/rank-%d/failures"
 #define FAILURE_UNKNOWN UINT64_MAX
 
 typedef struct {

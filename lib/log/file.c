@@ -114,7 +114,8 @@ static bool has_been_replaced(int file, const char *path)
     return 0 == fstat(file, &opened) && (0 != stat(path, &named) || opened.st_ino != named.st_ino);
 }
 
-/* The lock is what log_file_has_readers sees. A mapping keeps it, if log_file_shows_readers. */
+/* The lock tells a recycler that the file has a reader. On most file systems a mapping holds it
+ * after the descriptor is closed; log_file_shows_readers tests whether this is one. */
 static int open_locked(const char *path)
 {
     const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -25,8 +25,8 @@ void log_file_write(const char *path, const void *bytes, size_t size, size_t off
 /* Maps a file for reading. */
 bool log_file_map(const char *path, log_mapping_t *mapping, log_error_t *error);
 
-/* Whether any process may have that mapping of a file, which has been renamed since. If not, none
- * will get it. */
+/* Whether any process may still have the file mapped by log_file_map. Ask only after renaming the
+ * file away from the name that readers know, so that no new reader can come after the answer. */
 bool log_file_has_readers(const char *path);
 /* Whether that can be trusted. On overlayfs, a mapping does not keep the reader's lock. */
 bool log_file_shows_readers(const char *path);

@@ -1,4 +1,15 @@
-/* What every file of a recording has in common. docs/log-format.md is the specification. */
+/* lib/log reads and writes a recording. docs/log-format.md specifies the format.
+ *
+ * A recording is a directory for each rank, which only that rank writes. Its info file (info.h)
+ * says what was run and how it ended. The rest is mostly streams: numbered sequences of items, kept
+ * in checksummed segment files that are valid whenever the writer is killed (segment.h). A stream
+ * holds either events (event_log.h) or the messages to one receiver (message_log.h). Checkpoints
+ * (checkpoint.h) lie beside the streams, each with the position that they had reached (position.h).
+ *
+ * All names come from paths.h, and ownership.h keeps a user's files safe among them. A reader
+ * returns its errors, whereas a writer that cannot write a stream ends the process (error.h).
+ *
+ * This header has what all the files have in common. */
 #pragma once
 
 #include <stddef.h>
@@ -11,7 +22,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "logs are little-endian");
 
-enum { LOG_MAGIC = 0x53525052, LOG_VERSION = 2 }; /* "RPRS" */
+enum { LOG_MAGIC = 0x53525052, LOG_VERSION = 2 };
+#define LOG_MAGIC_TEXT "RPRS"
 
 typedef enum {
     LOG_INFO,
@@ -20,7 +32,8 @@ typedef enum {
     LOG_CLOCK,
     LOG_SENT,
     LOG_CHECKPOINT,
-    LOG_KERNEL
+    LOG_KERNEL,
+    LOG_ENDS
 } log_content_t;
 
 /* How each file starts, in this version and in all to come. */

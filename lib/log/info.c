@@ -1,13 +1,13 @@
 #include "lib/log/info.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/base/tree.h"
+#define ADVICE "Name the directory that `reprise record` wrote to."
 
 typedef struct {
     uint16_t ending;
@@ -42,7 +42,7 @@ static uint64_t file_check(const uint8_t *bytes, size_t size)
 
 char *log_info_path(const char *directory, int rank)
 {
-    return log_format("%s/rank-%d/info", directory, rank);
+    return log_path(directory, rank, LOG_NAME_INFO);
 }
 
 static void fill_in(info_header_t *header, size_t size, const log_info_t *info)
@@ -55,6 +55,9 @@ static void fill_in(info_header_t *header, size_t size, const log_info_t *info)
                               .size = info->size,
                               .flags = info->flags,
                               .text_count = LOG_TEXT_COUNT};
+    if (0 != info->version) {
+        header->preamble.version = (uint16_t) info->version;
+    }
     char *at = (char *) &header->text_lengths[LOG_TEXT_COUNT];
     for (int i = 0; i < LOG_TEXT_COUNT; i++) {
         const log_text_t text = info->texts[i];
@@ -74,18 +77,19 @@ void log_info_write(const log_info_t *info)
         size += sizeof(uint32_t) + info->texts[i].length + 1;
     }
 
-    char *directory = log_format("%s/rank-%d", info->place.directory, info->place.rank);
-    char *draft = log_format("%s/info.new", directory);
+    char *directory = log_rank_path(info->place.directory, info->place.rank);
     char *path = log_info_path(info->place.directory, info->place.rank);
+    info_header_t *header = log_must_have(calloc(1, size));
+
+    log_require_own_names(info->place.directory, info->place.rank);
     log_directory_create(directory);
-    log_mapping_t file = log_file_create(draft, NULL, 0, size);
-    fill_in((info_header_t *) (void *) file.bytes, size, info);
-    log_file_unmap(&file);
-    if (0 != rename(draft, path)) {
-        log_write_failed(path, errno);
+    fill_in(header, size, info);
+    const int cause = log_replace_bytes(path, header, size);
+    if (0 != cause) {
+        log_write_failed(path, cause);
     }
+    free(header);
     free(path);
-    free(draft);
     free(directory);
 }
 
@@ -154,30 +158,34 @@ bool log_info_read(log_info_t *info, const char *directory, int rank, log_error_
         log_info_close(info);
     }
     if (!is_read && LOG_MISSING == error->status) {
-        log_refuse(error, LOG_MISSING,
-                   "%s holds no recording of rank %d. Name the directory that `reprise record` "
-                   "wrote to.",
-                   directory, rank);
+        log_refuse(error, LOG_MISSING, "%s holds no recording of rank %d. " ADVICE, directory,
+                   rank);
     }
     free(path);
     return is_read;
 }
 
+bool log_info_read_any(log_info_t *info, const char *directory, log_error_t *error)
+{
+    struct dirent **entries = NULL;
+    const int count = scandir(directory, &entries, NULL, versionsort);
+    bool is_found = false;
+
+    if (count < 0) {
+        return log_refuse(error, LOG_UNREADABLE, "cannot read %s: %s. " ADVICE, directory,
+                          strerror(errno));
+    }
+    log_refuse(error, LOG_MISSING, "%s holds no recording. " ADVICE, directory);
+    for (int i = 0; i < count; i++) {
+        const int rank = log_rank_of(entries[i]->d_name);
+        is_found = is_found || (rank >= 0 && log_info_read(info, directory, rank, error));
+        free(entries[i]);
+    }
+    free((void *) entries);
+    return is_found;
+}
+
 void log_info_close(log_info_t *info)
 {
     log_file_unmap(&info->file);
-}
-
-bool log_delete_rank(const char *directory, int rank)
-{
-    char *path = log_info_path(directory, rank);
-    const bool exists = 0 == access(path, F_OK);
-    if (exists) {
-        *strrchr(path, '/') = '\0';
-        if (0 != reprise_remove_tree(path)) {
-            log_write_failed(path, errno);
-        }
-    }
-    free(path);
-    return exists;
 }

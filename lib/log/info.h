@@ -3,6 +3,7 @@
 
 #include "lib/log/file.h"
 #include "lib/log/format.h"
+#include "lib/log/ownership.h"
 
 typedef enum {
     LOG_ENDED_UNKNOWN,   /* still running, or killed without warning */
@@ -38,7 +39,7 @@ typedef enum {
 
 typedef struct {
     log_place_t place;
-    int version; /* of the format that the file has; ignored when writing */
+    int version; /* of the format; a writer may leave it 0, for the newest */
     int size;    /* of MPI_COMM_WORLD */
     uint32_t flags;
     int64_t started; /* seconds since 1970 */
@@ -52,7 +53,8 @@ typedef struct {
 /* The path of a rank's info file. The caller frees it. */
 char *log_info_path(const char *directory, int rank);
 
-/* Makes the rank's directory and its info file. */
+/* Makes the rank's directory and its info file. Ends the process if a user's file there has one of
+ * the log's names. */
 void log_info_write(const log_info_t *info);
 
 /* Safe in a signal handler. */
@@ -60,7 +62,14 @@ void log_info_write_ending(const char *path, log_ending_t ending, int detail);
 
 /* LOG_MISSING means that the rank has no log there. `info` keeps the `directory` pointer. */
 bool log_info_read(log_info_t *info, const char *directory, int rank, log_error_t *error);
+
+/* Reads the info of the lowest rank that has a sound one. That need not be rank 0, whose log may be
+ * on another host. */
+bool log_info_read_any(log_info_t *info, const char *directory, log_error_t *error);
 void log_info_close(log_info_t *info);
 
-/* Deletes a rank's log and nothing else. False if it had none. */
-bool log_delete_rank(const char *directory, int rank);
+/* Whether the rank got through MPI_Finalize, so that its streams were whole. */
+static inline bool log_info_is_finished(const log_info_t *info)
+{
+    return LOG_ENDED_FINALIZED == info->ending || LOG_ENDED_EXITED == info->ending;
+}

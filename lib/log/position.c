@@ -1,5 +1,6 @@
 #include "lib/log/position.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { REGION_HEAD, REGION_COMMS, REGION_SENT, REGION_COUNT };
@@ -31,8 +32,10 @@ bool position_read(const char *directory, int rank, int number, position_t *posi
         0 != regions[REGION_COMMS].size % sizeof *position->comms ||
         regions[REGION_SENT].size != (size_t) position->file.size * sizeof *position->sent) {
         position_close(position);
-        return log_refuse(error, LOG_DAMAGED, "%s/rank-%d/position-%d holds no position.",
-                          directory, rank, number);
+        char *path = checkpoint_path(series, number);
+        log_refuse(error, LOG_DAMAGED, "%s holds no position.", path);
+        free(path);
+        return false;
     }
     memcpy(&position->head, regions[REGION_HEAD].address, sizeof position->head);
     position->comms = regions[REGION_COMMS].address;

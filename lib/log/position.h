@@ -8,7 +8,7 @@ enum { MARK_TAG_CHECKPOINT, MARK_TAG_RESTORE, MARK_TAG_OUTCOME };
 
 enum {
     POSITION_IS_ORIGIN = 1,  /* the recording began by restoring this checkpoint */
-    POSITION_HAS_EPOCHS = 2, /* so its windows could not be paused */
+    POSITION_HAS_EPOCHS = 2, /* an RMA epoch was open, whose state no checkpoint holds */
     POSITION_LACKS_TAIL = 4, /* the earlier recording's is still being copied */
 };
 

@@ -11,6 +11,7 @@
 
 #include "lib/base/sizes.h"
 #include "lib/base/thread.h"
+#include "lib/log/paths.h"
 
 /* Direct I/O takes whole blocks. */
 enum { BLOCK = 4096 };
@@ -26,7 +27,7 @@ static size_t finish_in_place(const char *path, log_mapping_t *mapping, size_t u
 
 static char *slot_name(const recycler_t *recycler, size_t index)
 {
-    return log_format("%s/spare-%zu", recycler->directory, index);
+    return log_format("%s/%s%zu", recycler->directory, log_name_row(LOG_NAME_SPARE)->text, index);
 }
 
 static bool write_copy(const recycler_slot_t *slot)

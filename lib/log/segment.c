@@ -2,38 +2,30 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NAME_LENGTH = 16 };
+#include "lib/base/invariant.h"
 
 _Static_assert(64 == sizeof(segment_header_t), "the format fixes the header");
 
 log_stream_t log_stream(const log_place_t *place, log_content_t content, int peer)
 {
-    static const char *const names[] = {[LOG_CALLS] = "calls",
-                                        [LOG_MATCHES] = "matches",
-                                        [LOG_CLOCK] = "clock",
-                                        [LOG_KERNEL] = "kernel"};
     char *directory =
-        LOG_SENT == content
-            ? log_format("%s/rank-%d/to-%d", place->directory, place->rank, peer)
-            : log_format("%s/rank-%d/%s", place->directory, place->rank, names[content]);
+        log_numbered_path(place->directory, place->rank, log_stream_name(content), peer);
     return (log_stream_t){directory, content, place->job, place->rank, peer};
 }
 
 char *log_stream_path(const log_stream_t *stream, uint64_t first, const char *suffix)
 {
-    return log_format("%s/%0*" PRIx64 "%s", stream->directory, NAME_LENGTH, first, suffix);
+    return log_segment_path(stream->directory, first, suffix);
 }
 
 static int is_segment_name(const struct dirent *entry)
 {
-    return NAME_LENGTH == strspn(entry->d_name, "0123456789abcdef") &&
-           '\0' == entry->d_name[NAME_LENGTH];
+    return log_is_segment_name(entry->d_name, "");
 }
 
 static int by_name(const struct dirent **left, const struct dirent **right)
@@ -41,8 +33,7 @@ static int by_name(const struct dirent **left, const struct dirent **right)
     return strcmp((*left)->d_name, (*right)->d_name);
 }
 
-/* Adds the segments that start after the last known one. */
-static bool find_segments(const log_stream_t *stream, segment_t **segments, size_t *count)
+bool log_stream_find_segments(const log_stream_t *stream, segment_t **segments, size_t *count)
 {
     struct dirent **entries = NULL;
     const int found = scandir(stream->directory, &entries, is_segment_name, by_name);
@@ -75,7 +66,7 @@ void segment_writer_drop(const segment_writer_t *writer, uint64_t number)
 {
     segment_t *segments = NULL;
     size_t count = 0;
-    (void) find_segments(&writer->stream, &segments, &count);
+    (void) log_stream_find_segments(&writer->stream, &segments, &count);
     for (size_t i = 0; i + 1 < count && segments[i + 1].first <= number; i++) {
         delete_file(writer, segments[i].first, SEGMENT_DATA_SUFFIX);
         delete_file(writer, segments[i].first, "");
@@ -247,6 +238,7 @@ static bool verify_records(segment_reader_t *reader, const log_mapping_t *file)
 
 static bool enter(segment_reader_t *reader, size_t index)
 {
+    REPRISE_ASSERT(index < reader->count);
     segment_t *segment = &reader->segments[index];
     reader->current = index;
     reader->released = index < reader->released ? index : reader->released;
@@ -263,7 +255,7 @@ static bool enter(segment_reader_t *reader, size_t index)
                    verify_records(reader, &segment->file);
     }
     if (reader->at == reader->end) {
-        /* A restarted writer replaces a segment that holds nothing. */
+        /* A restarted writer replaces a segment that holds nothing, so a mapping would go stale. */
         reader->at = reader->end = NULL;
         log_file_unmap(&segment->file);
     }
@@ -273,7 +265,7 @@ static bool enter(segment_reader_t *reader, size_t index)
 
 uint64_t segment_reader_enter(segment_reader_t *reader, uint64_t number)
 {
-    if (!find_segments(&reader->stream, &reader->segments, &reader->count)) {
+    if (!log_stream_find_segments(&reader->stream, &reader->segments, &reader->count)) {
         log_refuse_unreadable(&reader->error, reader->stream.directory);
         return 0;
     }

@@ -8,7 +8,8 @@
 
 #include <stdatomic.h>
 
-#include "lib/log/format.h"
+#include "lib/base/invariant.h"
+#include "lib/log/paths.h"
 #include "lib/log/recycler.h"
 
 typedef struct {
@@ -17,11 +18,11 @@ typedef struct {
     int32_t peer; /* the receiver, for LOG_SENT */
     uint64_t job;
     uint64_t first; /* the number of the first item */
-    uint64_t base;  /* see event_writer_t */
+    uint64_t base;  /* for events, event_writer_t's `base` before the first item */
     uint64_t check; /* of all the above; it seeds the chain of the records' checksums */
 
     _Atomic uint64_t commit; /* low half: where the records end; high half: the chain there */
-    _Atomic uint64_t tally;  /* see event_writer_t */
+    _Atomic uint64_t tally;  /* its events, predicted ones too, times EVENT_TALLY_UNIT */
 } segment_header_t;
 
 typedef struct {
@@ -39,8 +40,6 @@ char *log_stream_path(const log_stream_t *stream, uint64_t first, const char *su
 
 /* The size of all its files together. */
 uint64_t log_stream_size(const log_stream_t *stream);
-
-#define SEGMENT_DATA_SUFFIX ".data"
 
 enum { SEGMENT_SMALLEST = 16 << 10, SEGMENT_LARGEST = RECYCLER_SMALLEST };
 
@@ -86,6 +85,7 @@ static inline size_t segment_writer_room(const segment_writer_t *writer)
 __attribute__((always_inline)) static inline void segment_writer_commit(segment_writer_t *writer,
                                                                         size_t size)
 {
+    REPRISE_ASSERT(size > 0 && size <= segment_writer_room(writer) && 0 != writer->at[0]);
     const uint64_t chain = XXH3_64bits_withSeed(writer->at, size, writer->chain);
     writer->chain = chain;
     writer->at += size;
@@ -100,6 +100,9 @@ typedef struct {
     log_mapping_t file;
     log_mapping_t data; /* its companion, which holds long payloads */
 } segment_t;
+
+/* Adds to `*segments` those that start after its last one. False, with errno set, if it cannot. */
+bool log_stream_find_segments(const log_stream_t *stream, segment_t **segments, size_t *count);
 
 /* The size of the record at `bytes`, or 0 unless a whole one is there. */
 typedef size_t segment_measure_t(const uint8_t *bytes, size_t available);

@@ -19,7 +19,8 @@ static uint64_t start_of(const tail_t *tail, log_content_t content)
     return starts[content];
 }
 
-/* A position's count of matches may be too low, so some may be about earlier receives. */
+/* A position may count fewer matches than had been logged. The surplus is about receives from
+ * before the position, so it is no part of the tail. */
 static bool next_in_tail(event_reader_t *reader, const tail_t *tail, event_t *event)
 {
     while (event_reader_next(reader, event)) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "lib/base/tree.h"
 #include "lib/log/event_log.h"
 #include "lib/log/message_log.h"
 #include "tools/reprise/inspect/diagram.h"
@@ -201,7 +202,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
         inspect(seek);
     }
     for (int rank = 0; rank < RANKS; rank++) {
-        log_delete_rank(directory, rank);
+        /* The files without a header look like a user's, which log_delete_rank would keep. */
+        char *path = log_rank_path(directory, rank);
+        (void) reprise_remove_tree(path);
+        free(path);
     }
     return 0;
 }

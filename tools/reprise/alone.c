@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "ompi/mca/common/reprise/placement.h"
+#include "lib/log/placement.h"
 #include "tools/reprise/alone_server.h"
 #include "tools/reprise/errors.h"
 

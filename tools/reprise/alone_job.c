@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ompi/mca/common/reprise/placement.h"
+#include "lib/log/placement.h"
 
 #define UNKNOWN_NODE UINT32_MAX
 

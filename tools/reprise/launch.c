@@ -125,20 +125,35 @@ void select_components(const char *framework, const char *wanted)
     free(items);
 }
 
+/* ASan refuses to start if a preloaded library comes before its own, lest that hide its malloc.
+ * Ours pass every call on to the next definition, so ASan still sees them all. Of two settings the
+ * later counts, so the user's go after ours. */
+static void let_asan_come_second(void)
+{
+    static const char setting[] = "verify_asan_link_order=0";
+    const char *given = getenv("ASAN_OPTIONS");
+
+    if (NULL == given || NULL == strstr(given, setting)) {
+        char *options = log_format("%s:%s", setting, NULL == given ? "" : given);
+        set_variable("ASAN_OPTIONS", options);
+        free(options);
+    }
+}
+
 static void append_to_variable(const char *variable, const char *item)
 {
     const char *others = getenv(variable);
     char *list = NULL == others || '\0' == *others ? log_format("%s", item)
                                                    : log_format("%s:%s", others, item);
-    if (0 != setenv(variable, list, 1)) {
-        die("out of memory.");
-    }
+    set_variable(variable, list);
     free(list);
 }
 
 void preload_library(const char *name)
 {
     char *library = installed_file(name);
+
+    let_asan_come_second();
     /* Ours goes last, since sanitizers and profilers insist on being first. */
     if (NULL == strchr(library, ' ')) {
         append_to_variable("LD_PRELOAD", library);

@@ -85,12 +85,17 @@ bool parameter_is_from_file(const char *name)
     return NULL == environment_value(name) && NULL != parameter_get(name);
 }
 
-void parameter_set(const char *name, const char *value)
+void set_variable(const char *variable, const char *value)
 {
-    char *variable = log_format("OMPI_MCA_%s", name);
     if (0 != setenv(variable, value, 1)) {
         die("out of memory.");
     }
+}
+
+void parameter_set(const char *name, const char *value)
+{
+    char *variable = log_format("OMPI_MCA_%s", name);
+    set_variable(variable, value);
     free(variable);
 }
 

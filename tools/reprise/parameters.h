@@ -12,6 +12,9 @@ const char *parameter_get(const char *name);
 /* Whether it is set, but not in the environment. */
 bool parameter_is_from_file(const char *name);
 
+/* Sets any variable of the environment, or dies. */
+void set_variable(const char *variable, const char *value);
+
 /* Sets the parameter in the environment, whatever the user gave. */
 void parameter_set(const char *name, const char *value);
 

@@ -1,43 +1,13 @@
 #include "tools/reprise/protect.h"
 
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
+#include <stddef.h>
 
 #include "lib/log/error.h"
 #include "lib/undo/file_hooks.h"
-#include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/logging.h"
 #include "tools/reprise/parameters.h"
-
-static struct {
-    const char *every, *log_limit, *max_restarts, *kill_every, *mtbf, *seed;
-} given;
-
-/* Open MPI reads a malformed number as 0 without a word. */
-static void check_seconds(const char *option, const char *text)
-{
-    char *end = NULL;
-    if (NULL != text && (!(strtod(text, &end) >= 0) || end == text || '\0' != *end)) {
-        usage_error("%s takes a number of seconds, not \"%s\".", option, text);
-    }
-}
-
-static void check_size(const char *option, const char *text)
-{
-    const char *unit = NULL == text ? "" : text + strspn(text, "0123456789");
-    if (unit == text || strlen(unit) > 1 || NULL == strchr("kKmMgG", *unit)) {
-        usage_error("%s takes a size such as 500M or 2G, not \"%s\".", option, text);
-    }
-}
-
-static void check_count(const char *option, const char *text, long long most)
-{
-    if (NULL != text) {
-        (void) option_integer(option, text, 0, most);
-    }
-}
 
 /* Only btl/tcp can reconnect, and the others start threads that a fork would lose. */
 static void exclude_other_btls(void)
@@ -54,13 +24,6 @@ static void exclude_other_btls(void)
 
 void protect_prepare(void)
 {
-    check_seconds("--every", given.every);
-    check_seconds("--mtbf", given.mtbf);
-    check_size("--log-limit", given.log_limit);
-    check_count("--max-restarts", given.max_restarts, INT_MAX);
-    check_count("--kill-every", given.kill_every, LLONG_MAX);
-    check_count("--seed", given.seed, LLONG_MAX);
-
     logging_prepare("protect");
     exclude_other_btls();
     preload_library(FILE_HOOKS_LIBRARY);
@@ -75,20 +38,21 @@ static int protect(char **command)
 const option_t protect_options[] = {
     LOGGING_DIRECTORY_OPTION,
     {.name = "every",
-     .argument = "SECONDS",
+     .argument = "TIME",
+     .type = OPTION_TIME,
      .help = "take a snapshot this often (default: only when a log fills up)",
-     .parameter = "vprotocol_pessimist_every",
-     .value = &given.every},
+     .parameter = "vprotocol_pessimist_every"},
     {.name = "log-limit",
      .argument = "SIZE",
+     .type = OPTION_SIZE,
      .help = "take snapshots to keep each rank's log below this (default: 1G)",
-     .parameter = "vprotocol_pessimist_log_limit",
-     .value = &given.log_limit},
+     .parameter = "vprotocol_pessimist_log_limit"},
     {.name = "max-restarts",
      .argument = "COUNT",
+     .type = OPTION_INTEGER,
+     .most = INT_MAX,
      .help = "end the job when one rank needs more (default: 100)",
-     .parameter = "vprotocol_pessimist_max_restarts",
-     .value = &given.max_restarts},
+     .parameter = "vprotocol_pessimist_max_restarts"},
     {.name = "strict",
      .help = "end the job if a restarted rank sends other data than before",
      .parameter = "vprotocol_pessimist_strict"},
@@ -101,19 +65,21 @@ const option_t protect_options[] = {
      .parameter = "vprotocol_pessimist_kill_at"},
     {.name = "kill-every",
      .argument = "EVENTS",
+     .type = OPTION_INTEGER,
+     .most = LLONG_MAX,
      .help = "kill each rank at random, this many events apart on average",
-     .parameter = "vprotocol_pessimist_kill_every",
-     .value = &given.kill_every},
+     .parameter = "vprotocol_pessimist_kill_every"},
     {.name = "mtbf",
-     .argument = "SECONDS",
+     .argument = "TIME",
+     .type = OPTION_TIME,
      .help = "kill some rank at random, this often on average",
-     .parameter = "vprotocol_pessimist_mtbf",
-     .value = &given.mtbf},
+     .parameter = "vprotocol_pessimist_mtbf"},
     {.name = "seed",
      .argument = "NUMBER",
+     .type = OPTION_INTEGER,
+     .most = LLONG_MAX,
      .help = "the seed for --kill-every and --mtbf (default: 1)",
-     .parameter = "vprotocol_pessimist_seed",
-     .value = &given.seed},
+     .parameter = "vprotocol_pessimist_seed"},
     {0},
 };
 
@@ -121,10 +87,13 @@ const verb_t protect_verb = {
     .name = "protect",
     .operands = "PROGRAM [ARGUMENT...]",
     .summary = "run a program so that killed ranks come back",
-    .description = "Runs one rank of PROGRAM. If the rank is killed, it restarts from its last\n"
-                   "snapshot and replays its log, while the other ranks keep their state. Put\n"
-                   "this between the launcher and the program.\n",
-    .examples = "  mpirun -n 4 reprise protect -d log --every 60 ./app\n"
+    .description =
+        "Runs one rank of PROGRAM. If the rank is killed, it restarts from its last\n"
+        "snapshot and replays its log, while the other ranks keep their state. Put\n"
+        "this between the launcher and the program.\n\n"
+        "A TIME is like 90 (seconds), 5m, 1.5h, 1h30m, 00:30:00 or 1-12:00:00. A SIZE is\n"
+        "like 500M, 1.5G or 2GiB, in powers of 1024.\n",
+    .examples = "  mpirun -n 4 reprise protect -d log --every 5m ./app\n"
                 "  mpirun -n 4 reprise protect -d log --force --mtbf 2 ./app    # an experiment\n",
     .options = protect_options,
     .takes_program = true,

@@ -5,5 +5,5 @@
 
 extern const option_t protect_options[];
 
-/* Checks those options, and does as logging_prepare for a job whose ranks are to come back. */
+/* Does as logging_prepare for a job whose ranks are to come back. */
 void protect_prepare(void);

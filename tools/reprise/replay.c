@@ -10,7 +10,6 @@
 #include "tools/reprise/parameters.h"
 
 static const char *rank_option = "-1";
-static const char *checkpoint_option = "0";
 
 static void read_own_info(log_info_t *info, int rank)
 {
@@ -68,7 +67,6 @@ static void present_job(int rank)
 
 static int replay(char **command)
 {
-    (void) option_integer("--checkpoint", checkpoint_option, 0, INT_MAX);
     logging_prepare("replay");
     if (0 != strcmp(rank_option, "-1")) {
         present_job((int) option_integer("--rank", rank_option, 0, INT_MAX));
@@ -80,14 +78,18 @@ static const option_t options[] = {
     LOGGING_DIRECTORY_OPTION,
     {.name = "rank",
      .argument = "RANK",
+     .type = OPTION_INTEGER,
+     .most = INT_MAX,
+     .word = "-1",
      .help = "run only this rank, with no launcher, fed from the others' logs",
      .parameter = "vprotocol_pessimist_rank",
      .value = &rank_option},
     {.name = "checkpoint",
      .argument = "NUMBER",
+     .type = OPTION_INTEGER,
+     .most = INT_MAX,
      .help = "skip from reprise_restore to this checkpoint",
-     .parameter = "vprotocol_pessimist_checkpoint",
-     .value = &checkpoint_option},
+     .parameter = "vprotocol_pessimist_checkpoint"},
     {.name = "strict",
      .help = "stop if a message's content differs from the recording",
      .parameter = "vprotocol_pessimist_strict"},

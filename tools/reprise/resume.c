@@ -1,9 +1,8 @@
 #include <stdlib.h>
-#include <string.h>
 
 #include "lib/log/checkpoint.h"
 #include "lib/log/error.h"
-#include "tools/reprise/any_info.h"
+#include "lib/log/info.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/logging.h"
@@ -18,8 +17,8 @@ static uint32_t recorded_flags(void)
     log_error_t error;
     log_error_t ignored;
 
-    if (!any_info_read(&info, logging_directory, &error) &&
-        !any_info_read(&info, earlier, &ignored)) {
+    if (!log_info_read_any(&info, logging_directory, &error) &&
+        !log_info_read_any(&info, earlier, &ignored)) {
         die("%s", error.text);
     }
     log_info_close(&info);
@@ -41,9 +40,7 @@ static int resume(char **command)
     exec_program(command);
 }
 
-enum { OWN_OPTIONS = 3, MOST_OPTIONS = 24 };
-
-static option_t options[MOST_OPTIONS + 1] = {
+static const option_t options[] = {
     LOGGING_DIRECTORY_OPTION,
     {.name = "no-replay",
      .help = "run freely from the checkpoint, without repeating the log after it",
@@ -52,22 +49,8 @@ static option_t options[MOST_OPTIONS + 1] = {
     {.name = "force",
      .help = "accept a program whose file name is not the recorded one",
      .parameter = "vprotocol_pessimist_force"},
+    {0},
 };
-
-/* A protected job is protected again, so this verb also takes those options that it lacks. */
-__attribute__((constructor)) static void add_protect_options(void)
-{
-    int count = OWN_OPTIONS;
-    for (const option_t *option = protect_options; NULL != option->name; option++) {
-        bool is_new = count < MOST_OPTIONS;
-        for (int own = 0; own < OWN_OPTIONS; own++) {
-            is_new &= 0 != strcmp(option->name, options[own].name);
-        }
-        if (is_new) {
-            options[count++] = *option;
-        }
-    }
-}
 
 const verb_t resume_verb = {
     .name = "resume",
@@ -79,6 +62,7 @@ const verb_t resume_verb = {
                    "`reprise protect` apply only to a job that was protected.\n",
     .examples = "  mpirun -n 4 reprise resume -d log ./app\n",
     .options = options,
+    .inherited_options = protect_options,
     .takes_program = true,
     .run = resume,
 };

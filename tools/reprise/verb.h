@@ -3,10 +3,16 @@
 
 #include <stdbool.h>
 
+/* An argument that is not of its option's type is refused before the verb runs. */
+typedef enum { OPTION_TEXT, OPTION_INTEGER, OPTION_TIME, OPTION_SIZE } option_type_t;
+
 typedef struct {
     const char *name;     /* without the dashes */
     char letter;          /* the short form, or 0 */
     const char *argument; /* such as "DIR"; NULL for a flag */
+    option_type_t type;
+    long long most;   /* an integer may be from 0 to this */
+    const char *word; /* such as "never", which is accepted besides the type; or NULL */
     const char *help;
     const char *parameter;  /* the MCA parameter that the option sets, or NULL */
     const char *flag_value; /* what a flag sets it to; "1" if NULL */
@@ -22,6 +28,8 @@ typedef struct {
     const char *description; /* whole lines of at most 80 columns */
     const char *examples;    /* whole lines, indented by two spaces */
     const option_t *options; /* ends with {0}; may be NULL */
+    /* Another verb's options, which this one also takes unless it has one of the same name. */
+    const option_t *inherited_options;
     /* The operands are a program's command line: there must be one, and our options end at it. */
     bool takes_program;
     /* `operands` ends with NULL. Returns the exit status. */

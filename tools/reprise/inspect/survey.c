@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fts.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "lib/log/checkpoint.h"
+#include "lib/log/ends.h"
 #include "lib/log/message_log.h"
-#include "lib/log/names.h"
-#include "tools/reprise/any_info.h"
 #include "tools/reprise/inspect/calls.h"
 #include "tools/reprise/inspect/memory.h"
 
@@ -62,10 +62,20 @@ static void note_faults(rank_survey_t *rank, const segment_reader_t *stream)
     }
 }
 
+/* Only the snapshots of a protected rank drop the beginning of a stream. */
+static void note_start(rank_survey_t *rank, const segment_reader_t *stream, uint64_t first)
+{
+    if (first > 0 && 0 != (rank->info.flags & LOG_IS_RECOVERABLE)) {
+        rank->is_trimmed = true;
+    } else if (first > 0 && LOG_OK == rank->error.status) {
+        log_refuse_damaged(&rank->error, stream->stream.directory, "lacks its beginning");
+    }
+}
+
 static void open_events(event_reader_t *reader, rank_survey_t *rank, log_content_t content)
 {
     event_reader_open(reader, &rank->info.place, content, 0);
-    rank->is_trimmed |= reader->number > 0;
+    note_start(rank, &reader->segments, reader->number);
 }
 
 static void close_events(event_reader_t *reader, rank_survey_t *rank)
@@ -140,7 +150,7 @@ static void survey_messages(rank_survey_t *rank, tally_t *tally, int receiver)
     log_message_t message;
 
     message_reader_open(&reader, &rank->info.place, receiver, 0);
-    rank->is_trimmed |= reader.number > 0;
+    note_start(rank, &reader.segments, reader.number);
     while (message_reader_next(&reader, &message)) {
         if (NULL != tally) {
             tally_add(tally, receiver, message.length);
@@ -155,11 +165,12 @@ static void survey_messages(rank_survey_t *rank, tally_t *tally, int receiver)
 static void survey_files(rank_survey_t *rank, tally_t *tally)
 {
     const log_place_t *place = &rank->info.place;
-    char *roots[] = {log_format("%s/rank-%d", place->directory, place->rank), NULL};
+    char *roots[] = {log_rank_path(place->directory, place->rank), NULL};
     FTS *walk = must_have(fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
 
     for (const FTSENT *entry = fts_read(walk); NULL != entry; entry = fts_read(walk)) {
-        const int receiver = 1 == entry->fts_level ? log_number_after("to-", entry->fts_name) : -1;
+        const int receiver =
+            1 == entry->fts_level ? log_number_of(entry->fts_name, LOG_NAME_SENT, "") : -1;
         if (FTS_F == entry->fts_info) {
             rank->disk_bytes += (uint64_t) entry->fts_statp->st_size;
         } else if (receiver >= 0 && FTS_DP != entry->fts_info) {
@@ -194,11 +205,13 @@ static void survey_checkpoints(rank_survey_t *rank)
 static void survey_failures(rank_survey_t *rank)
 {
     const log_place_t *place = &rank->info.place;
+    char *path = log_path(place->directory, place->rank, LOG_NAME_FAILURES);
+
     if (!failures_read(place->directory, place->rank, &rank->failures, &rank->failure_count) &&
         LOG_OK == rank->error.status) {
-        log_refuse(&rank->error, LOG_DAMAGED, "cannot read %s/rank-%d/failures: %s.",
-                   place->directory, place->rank, strerror(errno));
+        log_refuse(&rank->error, LOG_DAMAGED, "cannot read %s: %s.", path, strerror(errno));
     }
+    free(path);
 }
 
 static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
@@ -206,6 +219,7 @@ static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
     /* Only the payload log has the messages of nonblocking collectives. */
     const bool has_payloads = 0 != (rank->info.flags & LOG_HAS_PAYLOADS);
 
+    (void) log_check_finished(&rank->info, &rank->error);
     survey_calls(rank, has_payloads ? NULL : tally, last_calls);
     rank->wildcard_matches = count_events(rank, LOG_MATCHES);
     rank->clock_readings = count_events(rank, LOG_CLOCK);
@@ -217,28 +231,29 @@ static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
 static void read_info(rank_survey_t *rank, const log_info_t *job, int number)
 {
     const char *directory = job->place.directory;
+    char *path = log_rank_path(directory, number);
 
     if (!log_info_read(&rank->info, directory, number, &rank->error)) {
         if (LOG_MISSING == rank->error.status) {
             log_refuse(&rank->error, LOG_MISSING,
-                       "%s/rank-%d is missing. If that rank ran on another host, copy it here.",
-                       directory, number);
+                       "%s is missing. If that rank ran on another host, copy it here.", path);
         }
     } else if (rank->info.place.job != job->place.job || rank->info.size != job->size) {
         log_info_close(&rank->info);
         log_refuse(&rank->error, LOG_DAMAGED,
-                   "%s/rank-%d is from another run than rank-%d. Give each run its own directory.",
-                   directory, number, job->place.rank);
+                   "%s is from another run than rank %d. Give each run its own directory.", path,
+                   job->place.rank);
     } else {
         rank->has_info = true;
     }
+    free(path);
 }
 
 survey_t survey_take(const char *directory, size_t last_calls)
 {
     log_info_t job;
     log_error_t error;
-    if (!any_info_read(&job, directory, &error)) {
+    if (!log_info_read_any(&job, directory, &error)) {
         die("%s", error.text);
     }
 

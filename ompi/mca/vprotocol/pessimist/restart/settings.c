@@ -5,11 +5,17 @@
 #include "opal/mca/base/mca_base_var.h"
 
 #include "lib/base/report.h"
+#include "lib/base/units.h"
 #include "lib/supervisor/faults.h"
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
+#define DEFAULT_LOG_LIMIT "1G"
 enum { LEAST_LOG_LIMIT = 1 << 20 };
-static const double longest_seconds = 1e9;
+
+/* Open MPI's own types know few of the spellings, and read a malformed time as 0 without a word. */
+static struct {
+    char *every, *log_limit, *mtbf;
+} texts;
 
 recovery_settings_t recovery_settings;
 recovery_counters_t recovery_counters;
@@ -22,10 +28,11 @@ void recovery_register(const mca_base_component_t *component)
         mca_base_var_type_t type;
         void *storage;
     } parameters[] = {
-        {"every", "Seconds between the snapshots of a protected rank; 0 leaves them to log_limit",
-         MCA_BASE_VAR_TYPE_DOUBLE, &settings->every},
-        {"log_limit", "Bytes of messages that a protected rank aims to keep at most",
-         MCA_BASE_VAR_TYPE_SIZE_T, &settings->log_limit},
+        {"every",
+         "Time between the snapshots of a protected rank, such as 5m; 0 leaves them to log_limit",
+         MCA_BASE_VAR_TYPE_STRING, &texts.every},
+        {"log_limit", "Size of the messages that a protected rank aims to keep at most",
+         MCA_BASE_VAR_TYPE_STRING, &texts.log_limit},
         {"max_restarts", "How often one rank may be restarted before the job ends",
          MCA_BASE_VAR_TYPE_INT, &settings->max_restarts},
         {"kill_at",
@@ -33,13 +40,15 @@ void recovery_register(const mca_base_component_t *component)
          MCA_BASE_VAR_TYPE_STRING, &settings->kill_at},
         {"kill_every", "Mean number of events between faults injected into each rank; 0 for none",
          MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, &settings->kill_every},
-        {"mtbf", "Mean seconds between faults injected into the whole job; 0 for none",
-         MCA_BASE_VAR_TYPE_DOUBLE, &settings->mtbf},
+        {"mtbf", "Mean time between faults injected into the whole job; 0 for none",
+         MCA_BASE_VAR_TYPE_STRING, &texts.mtbf},
         {"seed", "Seed for kill_every and mtbf", MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG,
          &settings->seed},
     };
 
-    *settings = (recovery_settings_t){.log_limit = 1 << 30, .max_restarts = 100, .seed = 1};
+    texts.every = texts.mtbf = "0";
+    texts.log_limit = DEFAULT_LOG_LIMIT;
+    *settings = (recovery_settings_t){.max_restarts = 100, .seed = 1};
     for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
         (void) mca_base_component_var_register(component, parameters[i].name, parameters[i].help,
                                                parameters[i].type, NULL, 0, 0, OPAL_INFO_LVL_3,
@@ -54,19 +63,30 @@ void recovery_register(const mca_base_component_t *component)
                              &recovery_counters.events_replayed);
 }
 
-static void check_seconds(const char *option, double seconds)
+/* `wanted` is what a parser of units.h returned. */
+static void require_parsed(const char *option, const char *text, const char *wanted)
 {
-    if (!(seconds >= 0 && seconds <= longest_seconds)) {
-        reprise_fatal("%s is %g. Give a number of seconds, or 0 for never.", option, seconds);
+    if (NULL != wanted) {
+        reprise_fatal(REPRISE_UNITS_REFUSAL, option, wanted, text);
     }
+}
+
+/* An empty parameter stands for its default. */
+static const char *text_or(const char *text, const char *otherwise)
+{
+    return NULL == text || '\0' == *text ? otherwise : text;
 }
 
 void recovery_check_settings(int size)
 {
-    const recovery_settings_t *settings = &recovery_settings;
+    recovery_settings_t *const settings = &recovery_settings;
+    const char *every = text_or(texts.every, "0");
+    const char *mtbf = text_or(texts.mtbf, "0");
+    const char *limit = text_or(texts.log_limit, DEFAULT_LOG_LIMIT);
 
-    check_seconds("--every", settings->every);
-    check_seconds("--mtbf", settings->mtbf);
+    require_parsed("--every", every, reprise_parse_time(every, &settings->every));
+    require_parsed("--mtbf", mtbf, reprise_parse_time(mtbf, &settings->mtbf));
+    require_parsed("--log-limit", limit, reprise_parse_size(limit, &settings->log_limit));
     if (settings->log_limit < LEAST_LOG_LIMIT) {
         reprise_fatal("--log-limit is %zu bytes. Give at least 1M.", settings->log_limit);
     }

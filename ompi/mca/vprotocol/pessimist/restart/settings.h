@@ -22,5 +22,6 @@ typedef struct {
 extern recovery_settings_t recovery_settings;
 extern recovery_counters_t recovery_counters;
 
-/* Ends the job if a setting makes no sense for a job of `size` ranks. */
+/* Fills in the times and sizes, which are 0 until then. Ends the job if a setting makes no sense
+ * for a job of `size` ranks. */
 void recovery_check_settings(int size);
