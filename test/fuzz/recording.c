@@ -9,7 +9,6 @@
 #include "lib/base/tree.h"
 #include "lib/log/event_log.h"
 #include "lib/log/message_log.h"
-#include "tools/reprise/inspect/diagram.h"
 #include "tools/reprise/inspect/report.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
@@ -173,14 +172,14 @@ static bool read_rank(int rank, uint64_t seek)
 
 static void inspect(uint64_t event)
 {
-    survey_t survey = survey_take(directory, 3);
-    stretch_t stretch = stretch_around(&survey, 0, event, 8);
+    summary_t summary = summary_read(directory, 3);
+    time_window_t shown = time_window_around(&summary.trace, 0, event, 8);
 
-    report_as_text(&survey);
-    report_as_json(&survey);
-    diagram_draw(stdout, &survey, &stretch);
-    free(stretch.marks);
-    survey_free(&survey);
+    report_as_text(&summary);
+    report_as_json(&summary);
+    diagram_draw(stdout, &summary, &shown);
+    free(shown.marks);
+    summary_free(&summary);
 }
 
 static void remove_directory(void)

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "lib/log/event_log.h"
-#include "tools/reprise/inspect/stretch.h"
-#include "tools/reprise/inspect/words.h"
+#include "lib/trace/time_window.h"
+#include "tools/reprise/inspect/formatting.h"
 
 enum { RANKS = 5, MESSAGES = 600, SEEDS = 20, ANY = -1 };
 
@@ -44,9 +44,9 @@ static void start_run(unsigned short seed)
     }
 }
 
-static void end_run(survey_t *survey)
+static void end_run(summary_t *summary)
 {
-    survey_free(survey);
+    summary_free(summary);
     for (int rank = 0; rank < RANKS; rank++) {
         event_writer_finish(&calls[rank]);
         event_writer_finish(&matches[rank]);
@@ -158,36 +158,36 @@ static void pairs_every_message(void **state)
 
         start_run(seed);
         run_randomly();
-        survey_t survey = survey_take(directory, 2);
-        timeline_walk(&survey, check_mark, next_steps);
+        summary_t summary = summary_read(directory, 2);
+        timeline_walk(&summary.trace, check_mark, next_steps);
         for (int i = 0; i < MESSAGES; i++) {
             assert_true(messages[i].is_seen);
             bytes_in[messages[i].receiver] += i;
         }
         for (int rank = 0; rank < RANKS; rank++) {
-            assert_int_equal(bytes_in[rank], survey.ranks[rank].bytes_in);
-            assert_int_equal(calls[rank].count, survey.ranks[rank].events);
-            assert_int_equal(calls[rank].count, survey.ranks[rank].last_calls[1].number);
+            assert_int_equal(bytes_in[rank], summary.ranks[rank].bytes_in);
+            assert_int_equal(calls[rank].count, summary.ranks[rank].events);
+            assert_int_equal(calls[rank].count, summary.ranks[rank].last_calls[1].number);
         }
-        end_run(&survey);
+        end_run(&summary);
     }
 }
 
-static void centres_the_stretch(void **state)
+static void centres_the_time_window(void **state)
 {
     (void) state;
     start_run(1);
     for (int i = 0; i < 100; i++) {
         add_call(1, (event_t){.kind = EVENT_SEND});
     }
-    survey_t survey = survey_take(directory, 0);
+    summary_t summary = summary_read(directory, 0);
     const uint64_t cases[][2] = {{0, 0}, {51, 45}, {100, 91}, {UINT64_MAX, 91}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        const stretch_t stretch = stretch_around(&survey, 1, cases[i][0], 10);
-        assert_int_equal(cases[i][1], stretch.first);
-        free(stretch.marks);
+        const time_window_t shown = time_window_around(&summary.trace, 1, cases[i][0], 10);
+        assert_int_equal(cases[i][1], shown.first);
+        free(shown.marks);
     }
-    end_run(&survey);
+    end_run(&summary);
 }
 
 /* Taken one at a time, these would outlast any time limit. */
@@ -199,11 +199,11 @@ static void skips_runs_of_polls(void **state)
     add_call(0, (event_t){.kind = EVENT_POLL});
     segment_writer_header(&calls[0].segments)->tally = polls * EVENT_TALLY_UNIT;
 
-    survey_t survey = survey_take(directory, 5);
-    assert_int_equal(polls, survey.ranks[0].polls);
-    assert_int_equal(1, survey.ranks[0].last_call_count);
-    assert_int_equal(polls, survey.ranks[0].last_calls[0].repeats);
-    end_run(&survey);
+    summary_t summary = summary_read(directory, 5);
+    assert_int_equal(polls, summary.ranks[0].polls);
+    assert_int_equal(1, summary.ranks[0].last_call_count);
+    assert_int_equal(polls, summary.ranks[0].last_calls[0].repeats);
+    end_run(&summary);
 }
 
 static void expect_quoted(const char *expected, const char *text, quoting_t quoting)
@@ -229,7 +229,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pairs_every_message),
-        cmocka_unit_test(centres_the_stretch),
+        cmocka_unit_test(centres_the_time_window),
         cmocka_unit_test(skips_runs_of_polls),
         cmocka_unit_test(quotes_any_bytes),
     };

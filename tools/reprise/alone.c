@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "lib/log/placement.h"
-#include "tools/reprise/alone_server.h"
+#include "tools/reprise/alone_job.h"
 #include "tools/reprise/errors.h"
 
 static void assign(const char *assignment, bool overwrite)

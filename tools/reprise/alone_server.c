@@ -1,4 +1,4 @@
-#include "tools/reprise/alone_server.h"
+#include "tools/reprise/alone_job.h"
 
 #include <errno.h>
 #include <pmix_server.h>

@@ -1,3 +1,10 @@
+/* The `reprise` command. Each verb is a file that describes its options in a table (verb.h).
+ *
+ * Most verbs stand between the launcher and the program. They turn their options into MCA
+ * parameters (parameters.h), put our components on Open MPI's path (launch.h), and then become the
+ * program, so that no process of ours remains. `replay --rank` has no launcher, and stands in for
+ * one (alone.h). `inspect` only reads a recording. The command uses lib/, and nothing of a plugin.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

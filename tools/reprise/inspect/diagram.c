@@ -1,11 +1,11 @@
-#include "tools/reprise/inspect/diagram.h"
+#include "tools/reprise/inspect/report.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
 
-#include "tools/reprise/inspect/memory.h"
-#include "tools/reprise/inspect/words.h"
+#include "lib/log/arrays.h"
+#include "tools/reprise/inspect/formatting.h"
 
 /* In pixels. */
 enum {
@@ -19,7 +19,7 @@ enum {
     NARROWEST = 2 * MARGIN + 7 * LEGEND_ITEM,
 };
 
-/* With more ranks, only those that take part in the stretch are drawn. */
+/* With more ranks, only those that take part in the time window are drawn. */
 enum { MOST_IDLE_RANKS = 16 };
 
 typedef struct {
@@ -32,8 +32,8 @@ typedef struct {
 
 typedef struct {
     FILE *out;
-    const survey_t *survey;
-    const stretch_t *stretch;
+    const summary_t *summary;
+    const time_window_t *shown;
     row_t *rows; /* by rank */
     int right, bottom;
 } canvas_t;
@@ -62,9 +62,9 @@ __attribute__((format(printf, 2, 3))) static void put(const canvas_t *canvas, co
 
 static void lay_out(canvas_t *canvas)
 {
-    const stretch_t *stretch = canvas->stretch;
-    for (size_t i = 0; i < stretch->count; i++) {
-        const mark_t *mark = &stretch->marks[i];
+    const time_window_t *shown = canvas->shown;
+    for (size_t i = 0; i < shown->count; i++) {
+        const mark_t *mark = &shown->marks[i];
         row_t *row = &canvas->rows[mark->at.rank];
         row->is_drawn = true;
         if (MARK_RECEIVE == mark->kind) {
@@ -72,7 +72,7 @@ static void lay_out(canvas_t *canvas)
         }
         if (MARK_END == mark->kind) {
             row->end = mark;
-        } else if (stretch_has(stretch, mark->at)) {
+        } else if (time_window_has(shown, mark->at)) {
             row->first_event = row->has_events ? row->first_event : mark->at.event;
             row->last_event = mark->at.event;
             row->has_events = true;
@@ -80,19 +80,19 @@ static void lay_out(canvas_t *canvas)
     }
 
     int y = TOP;
-    for (int rank = 0; rank < canvas->survey->size; rank++) {
+    for (int rank = 0; rank < canvas->summary->size; rank++) {
         row_t *row = &canvas->rows[rank];
-        row->is_drawn |= canvas->survey->size <= MOST_IDLE_RANKS;
+        row->is_drawn |= canvas->summary->size <= MOST_IDLE_RANKS;
         row->y = y;
         y += row->is_drawn ? ROW : 0;
     }
     canvas->bottom = y - ROW / 2;
-    canvas->right = LEFT + STEP * ((int) stretch->steps + 1);
+    canvas->right = LEFT + STEP * ((int) shown->steps + 1);
 }
 
 static double x_of(const canvas_t *canvas, moment_t moment)
 {
-    return LEFT + STEP * (1 + (double) moment.step - (double) canvas->stretch->first);
+    return LEFT + STEP * (1 + (double) moment.step - (double) canvas->shown->first);
 }
 
 static void draw_heading(const canvas_t *canvas)
@@ -110,18 +110,18 @@ static void draw_heading(const canvas_t *canvas)
             "refX='13' refY='3' orient='auto'><path class='%s' d='M1 1L7 3L1 5z'/></marker>\n",
             arrows[i], arrows[i]);
     }
-    put(canvas, "<clipPath id='stretch'><rect x='%d' width='%d' height='%d'/></clipPath>\n", LEFT,
+    put(canvas, "<clipPath id='shown'><rect x='%d' width='%d' height='%d'/></clipPath>\n", LEFT,
         canvas->right - LEFT, height);
     put(canvas, "<rect width='%d' height='%d' fill='white'/>\n", width, height);
 
     put(canvas, "<text class='title' x='%d' y='30'>", MARGIN);
-    print_quoted(canvas->out, basename(canvas->survey->job->texts[LOG_TEXT_PROGRAM].bytes),
+    print_quoted(canvas->out, basename(canvas->summary->job->texts[LOG_TEXT_PROGRAM].bytes),
                  QUOTE_FOR_XML);
     put(canvas,
         "</text>\n<text class='note' x='%d' y='48'>Steps %" PRIu64 " to %" PRIu64
         " of logical time, from left to right. In the end, %s.</text>\n",
-        MARGIN, canvas->stretch->first, canvas->stretch->first + canvas->stretch->steps - 1,
-        phrase_outcome(canvas->survey).text);
+        MARGIN, canvas->shown->first, canvas->shown->first + canvas->shown->steps - 1,
+        phrase_outcome(canvas->summary).text);
 }
 
 static void draw_row(const canvas_t *canvas, int rank)
@@ -177,7 +177,7 @@ static void draw_shape(const canvas_t *canvas, const char *class, double x, int 
 
 static void draw_mark(const canvas_t *canvas, const mark_t *mark)
 {
-    const rank_survey_t *rank = &canvas->survey->ranks[mark->at.rank];
+    const rank_summary_t *rank = &canvas->summary->ranks[mark->at.rank];
     const char *class = MARK_CHECKPOINT == mark->kind ? "checkpoint" : class_of(mark);
     phrase_t tip = phrase("rank %d, event %" PRIu64 ": %s", mark->at.rank, mark->at.event,
                           event_describe(&mark->call).text);
@@ -219,24 +219,24 @@ static void draw_legend(const canvas_t *canvas)
     put(canvas, "</g>\n");
 }
 
-void diagram_draw(FILE *out, const survey_t *survey, const stretch_t *stretch)
+void diagram_draw(FILE *out, const summary_t *summary, const time_window_t *shown)
 {
     canvas_t canvas = {.out = out,
-                       .survey = survey,
-                       .stretch = stretch,
-                       .rows = allocate_zeroed((size_t) survey->size, sizeof *canvas.rows)};
+                       .summary = summary,
+                       .shown = shown,
+                       .rows = allocate_zeroed((size_t) summary->size, sizeof *canvas.rows)};
 
     lay_out(&canvas);
     draw_heading(&canvas);
-    for (int rank = 0; rank < survey->size; rank++) {
+    for (int rank = 0; rank < summary->size; rank++) {
         if (canvas.rows[rank].is_drawn) {
             draw_row(&canvas, rank);
         }
     }
 
-    put(&canvas, "<g id='messages' clip-path='url(#stretch)'>\n");
-    for (size_t i = 0; i < stretch->count; i++) {
-        const mark_t *mark = &stretch->marks[i];
+    put(&canvas, "<g id='messages' clip-path='url(#shown)'>\n");
+    for (size_t i = 0; i < shown->count; i++) {
+        const mark_t *mark = &shown->marks[i];
         if (MARK_RECEIVE == mark->kind) {
             draw_arrow(&canvas, class_of(mark), x_of(&canvas, mark->sent),
                        canvas.rows[mark->sent.rank].y, x_of(&canvas, mark->at),
@@ -244,9 +244,9 @@ void diagram_draw(FILE *out, const survey_t *survey, const stretch_t *stretch)
         }
     }
     put(&canvas, "</g>\n<g id='events'>\n");
-    for (size_t i = 0; i < stretch->count; i++) {
-        if (stretch_has(stretch, stretch->marks[i].at)) {
-            draw_mark(&canvas, &stretch->marks[i]);
+    for (size_t i = 0; i < shown->count; i++) {
+        if (time_window_has(shown, shown->marks[i].at)) {
+            draw_mark(&canvas, &shown->marks[i]);
         }
     }
     put(&canvas, "</g>\n");

@@ -1,3 +1,6 @@
+/* `reprise inspect` reads a recording and changes nothing. summary.c reads all of it once, which
+ * also checks it. The summary is then printed as text or as JSON, or else lib/trace orders the
+ * calls in logical time and diagram.c draws them. formatting.c has the wording that they share. */
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -5,7 +8,6 @@
 #include <string.h>
 
 #include "tools/reprise/errors.h"
-#include "tools/reprise/inspect/diagram.h"
 #include "tools/reprise/inspect/report.h"
 #include "tools/reprise/verb.h"
 
@@ -24,7 +26,7 @@ static long long integer_or(const char *option, const char *text, long long othe
     return NULL == text ? otherwise : option_integer(option, text, least, most);
 }
 
-static uint64_t chosen_event(const rank_survey_t *chosen)
+static uint64_t chosen_event(const rank_summary_t *chosen)
 {
     if (NULL != event && 0 == strcmp(event, "end")) {
         return UINT64_MAX;
@@ -33,31 +35,32 @@ static uint64_t chosen_event(const rank_survey_t *chosen)
     return (uint64_t) integer_or("--event", event, 0, 0, most);
 }
 
-static void write_diagram(const survey_t *survey)
+static void write_diagram(const summary_t *summary)
 {
-    const int centre = (int) integer_or("--rank", rank, 0, 0, survey->size - 1);
+    const int centre = (int) integer_or("--rank", rank, 0, 0, summary->size - 1);
     const uint64_t width = (uint64_t) integer_or("--steps", steps, 40, 1, MOST_STEPS);
 
-    for (int number = 0; number < survey->size; number++) {
-        if (survey->ranks[number].is_trimmed) {
+    for (int number = 0; number < summary->size; number++) {
+        if (summary->ranks[number].is_trimmed) {
             die("snapshots have trimmed the log of rank %d, so its messages cannot be paired. "
                 "For a diagram, use `reprise record`.",
                 number);
         }
-        if (LOG_OK != survey->ranks[number].error.status) {
-            note("%s", survey->ranks[number].error.text);
+        if (LOG_OK != summary->ranks[number].error.status) {
+            note("%s", summary->ranks[number].error.text);
         }
     }
 
-    stretch_t stretch = stretch_around(survey, centre, chosen_event(&survey->ranks[centre]), width);
+    time_window_t shown =
+        time_window_around(&summary->trace, centre, chosen_event(&summary->ranks[centre]), width);
     FILE *out = fopen(svg, "we");
     if (NULL != out) {
-        diagram_draw(out, survey, &stretch);
+        diagram_draw(out, summary, &shown);
     }
     if (NULL == out || 0 != fflush(out) || 0 != ferror(out) || 0 != fclose(out)) {
         die("cannot write %s: %s.", svg, strerror(errno));
     }
-    free(stretch.marks);
+    free(shown.marks);
 }
 
 static void check_usage(char **operands)
@@ -79,22 +82,22 @@ static void check_usage(char **operands)
 static int inspect(char **operands)
 {
     check_usage(operands);
-    survey_t survey =
-        survey_take(operands[0], (size_t) integer_or("--last", last, 5, 0, MOST_LAST_CALLS));
+    summary_t summary =
+        summary_read(operands[0], (size_t) integer_or("--last", last, 5, 0, MOST_LAST_CALLS));
 
     if (NULL != svg) {
-        write_diagram(&survey);
+        write_diagram(&summary);
     } else if (NULL != json) {
-        report_as_json(&survey);
+        report_as_json(&summary);
     } else {
-        report_as_text(&survey);
+        report_as_text(&summary);
     }
     if (0 != fflush(stdout) || 0 != ferror(stdout)) {
         die("cannot write the report: %s.", strerror(errno));
     }
 
-    const bool is_intact = survey_is_intact(&survey);
-    survey_free(&survey);
+    const bool is_intact = summary_is_intact(&summary);
+    summary_free(&summary);
     return is_intact ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

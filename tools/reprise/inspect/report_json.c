@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "tools/reprise/inspect/words.h"
+#include "tools/reprise/inspect/formatting.h"
 
 /* Prints as it goes, since a large job's traffic would make a large tree. Inside an array, each
  * `name` is NULL. */
@@ -67,7 +67,7 @@ static void put_flag(json_t *json, const char *name, bool flag)
     printf("%s", flag ? "true" : "false");
 }
 
-static void put_condition(json_t *json, const rank_survey_t *rank)
+static void put_condition(json_t *json, const rank_summary_t *rank)
 {
     static const char *const endings[] = {
         [LOG_ENDED_UNKNOWN] = "unknown",      [LOG_ENDED_FINALIZED] = "finalized",
@@ -89,7 +89,7 @@ static void put_condition(json_t *json, const rank_survey_t *rank)
     put_flag(json, "trimmed", rank->is_trimmed);
 }
 
-static void put_totals(json_t *json, const rank_survey_t *rank)
+static void put_totals(json_t *json, const rank_summary_t *rank)
 {
     put_count(json, "events", rank->events);
     put_count(json, "polls", rank->polls);
@@ -102,7 +102,7 @@ static void put_totals(json_t *json, const rank_survey_t *rank)
     put_count(json, "log_bytes", rank->disk_bytes);
 }
 
-static void put_traffic(json_t *json, const rank_survey_t *rank)
+static void put_traffic(json_t *json, const rank_summary_t *rank)
 {
     open_bracket(json, "traffic", '[');
     for (size_t i = 0; i < rank->traffic_count; i++) {
@@ -115,7 +115,7 @@ static void put_traffic(json_t *json, const rank_survey_t *rank)
     close_bracket(json, ']');
 }
 
-static void put_last_calls(json_t *json, const rank_survey_t *rank)
+static void put_last_calls(json_t *json, const rank_summary_t *rank)
 {
     open_bracket(json, "last_calls", '[');
     for (size_t i = 0; i < rank->last_call_count; i++) {
@@ -129,7 +129,7 @@ static void put_last_calls(json_t *json, const rank_survey_t *rank)
     close_bracket(json, ']');
 }
 
-static void put_checkpoints(json_t *json, const rank_survey_t *rank)
+static void put_checkpoints(json_t *json, const rank_summary_t *rank)
 {
     open_bracket(json, "checkpoints", '[');
     for (size_t i = 0; i < rank->checkpoint_count; i++) {
@@ -151,7 +151,7 @@ static void put_measure(json_t *json, const char *name, uint64_t value)
     }
 }
 
-static void put_failures(json_t *json, const rank_survey_t *rank)
+static void put_failures(json_t *json, const rank_summary_t *rank)
 {
     open_bracket(json, "failures", '[');
     for (size_t i = 0; i < rank->failure_count; i++) {
@@ -172,9 +172,9 @@ static void put_failures(json_t *json, const rank_survey_t *rank)
     close_bracket(json, ']');
 }
 
-static void put_job(json_t *json, const survey_t *survey)
+static void put_job(json_t *json, const summary_t *summary)
 {
-    const log_info_t *job = survey->job;
+    const log_info_t *job = summary->job;
     const log_text_t arguments = job->texts[LOG_TEXT_ARGUMENTS];
     bool has_finished = true;
 
@@ -185,27 +185,27 @@ static void put_job(json_t *json, const survey_t *survey)
     }
     close_bracket(json, ']');
     put_text(json, "started", phrase_start(job).text);
-    put_integer(json, "size", survey->size);
+    put_integer(json, "size", summary->size);
     put_text(json, "open_mpi", job->texts[LOG_TEXT_OPEN_MPI].bytes);
     put_text(json, "pml", job->texts[LOG_TEXT_PML].bytes);
     put_flag(json, "payloads", 0 != (job->flags & LOG_HAS_PAYLOADS));
-    for (int rank = 0; rank < survey->size; rank++) {
-        has_finished &= ended_well(&survey->ranks[rank]);
+    for (int rank = 0; rank < summary->size; rank++) {
+        has_finished &= ended_well(&summary->ranks[rank]);
     }
     put_flag(json, "finished", has_finished);
-    put_text(json, "outcome", phrase_outcome(survey).text);
-    put_flag(json, "intact", survey_is_intact(survey));
+    put_text(json, "outcome", phrase_outcome(summary).text);
+    put_flag(json, "intact", summary_is_intact(summary));
 }
 
-void report_as_json(const survey_t *survey)
+void report_as_json(const summary_t *summary)
 {
     json_t json = {0};
 
     open_bracket(&json, NULL, '{');
-    put_job(&json, survey);
+    put_job(&json, summary);
     open_bracket(&json, "ranks", '[');
-    for (int number = 0; number < survey->size; number++) {
-        const rank_survey_t *rank = &survey->ranks[number];
+    for (int number = 0; number < summary->size; number++) {
+        const rank_summary_t *rank = &summary->ranks[number];
         open_bracket(&json, NULL, '{');
         put_integer(&json, "rank", number);
         put_condition(&json, rank);

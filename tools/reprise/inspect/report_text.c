@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "tools/reprise/inspect/words.h"
+#include "tools/reprise/inspect/formatting.h"
 
 enum { WIDEST_MATRIX = 12, HEAVIEST_PAIRS = 16 };
 
@@ -12,9 +12,9 @@ static void print_text(const char *text)
     print_quoted(stdout, text, QUOTE_FOR_TERMINAL);
 }
 
-static void print_heading(const survey_t *survey)
+static void print_heading(const summary_t *summary)
 {
-    const log_info_t *job = survey->job;
+    const log_info_t *job = summary->job;
     const log_text_t arguments = job->texts[LOG_TEXT_ARGUMENTS];
 
     printf("Program    ");
@@ -24,22 +24,22 @@ static void print_heading(const survey_t *survey)
         print_text(&arguments.bytes[at]);
         at += strlen(&arguments.bytes[at]) + 1;
     }
-    printf("\nRecorded   %s, %d rank%s, Open MPI ", phrase_start(job).text, survey->size,
-           1 == survey->size ? "" : "s");
+    printf("\nRecorded   %s, %d rank%s, Open MPI ", phrase_start(job).text, summary->size,
+           1 == summary->size ? "" : "s");
     print_text(job->texts[LOG_TEXT_OPEN_MPI].bytes);
     printf(", pml/");
     print_text(job->texts[LOG_TEXT_PML].bytes);
     printf(", %s payloads\n", 0 != (job->flags & LOG_HAS_PAYLOADS) ? "with" : "without");
-    printf("Ending     %s\n", phrase_outcome(survey).text);
+    printf("Ending     %s\n", phrase_outcome(summary).text);
 }
 
-static void print_integrity(const survey_t *survey)
+static void print_integrity(const summary_t *summary)
 {
     bool is_trimmed = false;
 
-    printf("Integrity  %s\n", survey_is_intact(survey) ? "intact" : "NOT INTACT");
-    for (int number = 0; number < survey->size; number++) {
-        const rank_survey_t *rank = &survey->ranks[number];
+    printf("Integrity  %s\n", summary_is_intact(summary) ? "intact" : "NOT INTACT");
+    for (int number = 0; number < summary->size; number++) {
+        const rank_summary_t *rank = &summary->ranks[number];
         if (LOG_OK != rank->error.status) {
             printf("  rank %d: ", number);
             print_text(rank->error.text);
@@ -55,12 +55,12 @@ static void print_integrity(const survey_t *survey)
     }
 }
 
-static void print_ranks(const survey_t *survey)
+static void print_ranks(const summary_t *summary)
 {
     printf("\n%4s %10s %10s %9s %8s %9s %9s %9s %9s  %s\n", "rank", "events", "polls", "wildcards",
            "clocks", "messages", "sent", "sent to", "log", "ending");
-    for (int number = 0; number < survey->size; number++) {
-        const rank_survey_t *rank = &survey->ranks[number];
+    for (int number = 0; number < summary->size; number++) {
+        const rank_summary_t *rank = &summary->ranks[number];
         printf("%4d %10" PRIu64 " %10" PRIu64 " %9" PRIu64 " %8" PRIu64 " %9" PRIu64
                " %9s %9s %9s  %s\n",
                number, rank->events, rank->polls, rank->wildcard_matches, rank->clock_readings,
@@ -70,17 +70,17 @@ static void print_ranks(const survey_t *survey)
     }
 }
 
-static void print_matrix(const survey_t *survey)
+static void print_matrix(const summary_t *summary)
 {
     printf("\nTraffic, from each row's rank to each column's\n%4s", "");
-    for (int receiver = 0; receiver < survey->size; receiver++) {
+    for (int receiver = 0; receiver < summary->size; receiver++) {
         printf(" %9d", receiver);
     }
-    for (int sender = 0; sender < survey->size; sender++) {
-        const rank_survey_t *rank = &survey->ranks[sender];
+    for (int sender = 0; sender < summary->size; sender++) {
+        const rank_summary_t *rank = &summary->ranks[sender];
         size_t next = 0;
         printf("\n%4d", sender);
-        for (int receiver = 0; receiver < survey->size; receiver++) {
+        for (int receiver = 0; receiver < summary->size; receiver++) {
             const bool sent =
                 next < rank->traffic_count && rank->traffic[next].receiver == receiver;
             printf(" %9s", sent ? phrase_bytes(rank->traffic[next++].bytes).text : "-");
@@ -89,7 +89,7 @@ static void print_matrix(const survey_t *survey)
     printf("\n");
 }
 
-static void print_heaviest_pairs(const survey_t *survey)
+static void print_heaviest_pairs(const summary_t *summary)
 {
     struct {
         int sender;
@@ -98,8 +98,8 @@ static void print_heaviest_pairs(const survey_t *survey)
     size_t count = 0;
     size_t pairs = 0;
 
-    for (int sender = 0; sender < survey->size; sender++) {
-        const rank_survey_t *rank = &survey->ranks[sender];
+    for (int sender = 0; sender < summary->size; sender++) {
+        const rank_summary_t *rank = &summary->ranks[sender];
         for (size_t i = 0; i < rank->traffic_count; i++, pairs++) {
             size_t place = count;
             for (; place > 0 && heaviest[place - 1].traffic->bytes < rank->traffic[i].bytes;
@@ -134,13 +134,13 @@ static phrase_t phrase_duration(uint64_t microseconds)
                                   : phrase("%.2f s", (double) microseconds / 1e6);
 }
 
-static void print_failures(const survey_t *survey)
+static void print_failures(const summary_t *summary)
 {
 #define FAILURE_ROW "%4s %10s %6s %10s %9s %9s %9s %10s %9s\n"
     bool has_heading = false;
 
-    for (int number = 0; number < survey->size; number++) {
-        const rank_survey_t *rank = &survey->ranks[number];
+    for (int number = 0; number < summary->size; number++) {
+        const rank_summary_t *rank = &summary->ranks[number];
         if (rank->failure_count > 0 && !has_heading) {
             printf("\nFailures\n" FAILURE_ROW, "rank", "time", "signal", "event", "detect",
                    "restart", "recover", "replayed", "resent");
@@ -162,13 +162,13 @@ static void print_failures(const survey_t *survey)
 }
 
 /* Those that rank 0 lacks are of no use, and are left out. */
-static void print_checkpoints(const survey_t *survey)
+static void print_checkpoints(const summary_t *summary)
 {
-    for (size_t i = 0; i < survey->ranks[0].checkpoint_count; i++) {
-        const int number = survey->ranks[0].checkpoints[i].number;
+    for (size_t i = 0; i < summary->ranks[0].checkpoint_count; i++) {
+        const int number = summary->ranks[0].checkpoints[i].number;
         uint64_t bytes = 0;
         int holders = 0;
-        for (const rank_survey_t *rank = survey->ranks; rank < survey->ranks + survey->size;
+        for (const rank_summary_t *rank = summary->ranks; rank < summary->ranks + summary->size;
              rank++) {
             for (size_t own = 0; own < rank->checkpoint_count; own++) {
                 holders += rank->checkpoints[own].number == number;
@@ -176,14 +176,14 @@ static void print_checkpoints(const survey_t *survey)
             }
         }
         printf("%sCheckpoint %d: %s, whole on %d of %d ranks\n", 0 == i ? "\n" : "", number,
-               phrase_bytes(bytes).text, holders, survey->size);
+               phrase_bytes(bytes).text, holders, summary->size);
     }
 }
 
-static void print_last_calls(const survey_t *survey)
+static void print_last_calls(const summary_t *summary)
 {
-    for (int number = 0; number < survey->size; number++) {
-        const rank_survey_t *rank = &survey->ranks[number];
+    for (int number = 0; number < summary->size; number++) {
+        const rank_summary_t *rank = &summary->ranks[number];
         if (rank->last_call_count > 0) {
             printf("\nLast calls of rank %d, on ", number);
             print_text(rank->info.texts[LOG_TEXT_HOST].bytes);
@@ -196,17 +196,17 @@ static void print_last_calls(const survey_t *survey)
     }
 }
 
-void report_as_text(const survey_t *survey)
+void report_as_text(const summary_t *summary)
 {
-    print_heading(survey);
-    print_integrity(survey);
-    print_ranks(survey);
-    if (survey->size <= WIDEST_MATRIX) {
-        print_matrix(survey);
+    print_heading(summary);
+    print_integrity(summary);
+    print_ranks(summary);
+    if (summary->size <= WIDEST_MATRIX) {
+        print_matrix(summary);
     } else {
-        print_heaviest_pairs(survey);
+        print_heaviest_pairs(summary);
     }
-    print_failures(survey);
-    print_checkpoints(survey);
-    print_last_calls(survey);
+    print_failures(summary);
+    print_checkpoints(summary);
+    print_last_calls(summary);
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "tools/reprise/inspect/survey.h"
+#include "tools/reprise/inspect/summary.h"
 
 typedef struct {
     char text[200];
@@ -17,11 +17,11 @@ phrase_t phrase_call(const call_t *call);
 /* In UTC, as ISO 8601 has it. */
 phrase_t phrase_start(const log_info_t *info);
 /* Completes "Rank 2 ...". */
-phrase_t phrase_ending(const rank_survey_t *rank);
+phrase_t phrase_ending(const rank_summary_t *rank);
 /* How the whole run ended, by the rank that best explains it. */
-phrase_t phrase_outcome(const survey_t *survey);
+phrase_t phrase_outcome(const summary_t *summary);
 
-bool ended_well(const rank_survey_t *rank);
+bool ended_well(const rank_summary_t *rank);
 
 typedef enum { QUOTE_FOR_TERMINAL, QUOTE_FOR_JSON, QUOTE_FOR_XML } quoting_t;
 

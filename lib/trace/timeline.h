@@ -3,7 +3,7 @@
  * send. */
 #pragma once
 
-#include "tools/reprise/inspect/survey.h"
+#include "lib/trace/trace.h"
 
 typedef enum { MARK_SEND, MARK_RECEIVE, MARK_CHECKPOINT, MARK_END } mark_kind_t;
 
@@ -26,4 +26,4 @@ typedef struct {
 typedef void timeline_visitor_t(const mark_t *mark, void *context);
 
 /* Visits each rank's marks in order. The calls must not have been trimmed. */
-void timeline_walk(const survey_t *survey, timeline_visitor_t *visit, void *context);
+void timeline_walk(const trace_t *trace, timeline_visitor_t *visit, void *context);

@@ -1,4 +1,4 @@
-#include "tools/reprise/inspect/survey.h"
+#include "tools/reprise/inspect/summary.h"
 
 #include <errno.h>
 #include <fts.h>
@@ -6,29 +6,30 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "lib/log/arrays.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/ends.h"
 #include "lib/log/message_log.h"
-#include "tools/reprise/inspect/calls.h"
-#include "tools/reprise/inspect/memory.h"
+#include "tools/reprise/errors.h"
 
-/* What one rank sent to each other. It is emptied in time that depends on the receivers alone. */
+/* One rank's row of the traffic matrix. It lists its receivers, so that emptying it for the next
+ * rank does not take time in proportion to the job's size. */
 typedef struct {
     int size;
     traffic_t *to;
     int *receivers;
     size_t receiver_count;
-} tally_t;
+} traffic_row_t;
 
-static void tally_add(tally_t *tally, int receiver, uint64_t bytes)
+static void traffic_row_add(traffic_row_t *row, int receiver, uint64_t bytes)
 {
-    if (receiver < 0 || receiver >= tally->size) {
+    if (receiver < 0 || receiver >= row->size) {
         return;
     }
-    traffic_t *traffic = &tally->to[receiver];
+    traffic_t *traffic = &row->to[receiver];
     if (0 == traffic->messages++) {
         traffic->receiver = receiver;
-        tally->receivers[tally->receiver_count++] = receiver;
+        row->receivers[row->receiver_count++] = receiver;
     }
     traffic->bytes += bytes;
 }
@@ -38,12 +39,12 @@ static int ascending(const void *left, const void *right)
     return *(const int *) left - *(const int *) right;
 }
 
-static void tally_hand_over(tally_t *tally, rank_survey_t *sender, rank_survey_t *ranks)
+static void traffic_row_hand_over(traffic_row_t *row, rank_summary_t *sender, rank_summary_t *ranks)
 {
-    qsort(tally->receivers, tally->receiver_count, sizeof *tally->receivers, ascending);
-    sender->traffic = allocate_zeroed(tally->receiver_count, sizeof *sender->traffic);
-    for (size_t i = 0; i < tally->receiver_count; i++) {
-        traffic_t *traffic = &tally->to[tally->receivers[i]];
+    qsort(row->receivers, row->receiver_count, sizeof *row->receivers, ascending);
+    sender->traffic = allocate_zeroed(row->receiver_count, sizeof *sender->traffic);
+    for (size_t i = 0; i < row->receiver_count; i++) {
+        traffic_t *traffic = &row->to[row->receivers[i]];
         sender->traffic[sender->traffic_count++] = *traffic;
         sender->messages_out += traffic->messages;
         sender->bytes_out += traffic->bytes;
@@ -51,10 +52,10 @@ static void tally_hand_over(tally_t *tally, rank_survey_t *sender, rank_survey_t
         ranks[traffic->receiver].bytes_in += traffic->bytes;
         *traffic = (traffic_t){0};
     }
-    tally->receiver_count = 0;
+    row->receiver_count = 0;
 }
 
-static void note_faults(rank_survey_t *rank, const segment_reader_t *stream)
+static void note_faults(rank_summary_t *rank, const segment_reader_t *stream)
 {
     rank->is_cut |= stream->is_cut;
     if (LOG_OK == rank->error.status) {
@@ -63,7 +64,7 @@ static void note_faults(rank_survey_t *rank, const segment_reader_t *stream)
 }
 
 /* Only the snapshots of a protected rank drop the beginning of a stream. */
-static void note_start(rank_survey_t *rank, const segment_reader_t *stream, uint64_t first)
+static void note_start(rank_summary_t *rank, const segment_reader_t *stream, uint64_t first)
 {
     if (first > 0 && 0 != (rank->info.flags & LOG_IS_RECOVERABLE)) {
         rank->is_trimmed = true;
@@ -72,19 +73,19 @@ static void note_start(rank_survey_t *rank, const segment_reader_t *stream, uint
     }
 }
 
-static void open_events(event_reader_t *reader, rank_survey_t *rank, log_content_t content)
+static void open_events(event_reader_t *reader, rank_summary_t *rank, log_content_t content)
 {
     event_reader_open(reader, &rank->info.place, content, 0);
     note_start(rank, &reader->segments, reader->number);
 }
 
-static void close_events(event_reader_t *reader, rank_survey_t *rank)
+static void close_events(event_reader_t *reader, rank_summary_t *rank)
 {
     note_faults(rank, &reader->segments);
     event_reader_close(reader);
 }
 
-static uint64_t count_events(rank_survey_t *rank, log_content_t content)
+static uint64_t count_events(rank_summary_t *rank, log_content_t content)
 {
     event_reader_t reader;
     call_t call;
@@ -98,7 +99,7 @@ static uint64_t count_events(rank_survey_t *rank, log_content_t content)
     return count;
 }
 
-static void keep_last_calls(rank_survey_t *rank, size_t wanted)
+static void keep_last_calls(rank_summary_t *rank, size_t wanted)
 {
     if (rank->last_call_count > wanted) {
         memmove(rank->last_calls, &rank->last_calls[rank->last_call_count - wanted],
@@ -108,7 +109,7 @@ static void keep_last_calls(rank_survey_t *rank, size_t wanted)
 }
 
 /* There is room for twice the calls that are `wanted`, and one more. */
-static void remember_call(rank_survey_t *rank, const call_t *call, size_t wanted)
+static void remember_call(rank_summary_t *rank, const call_t *call, size_t wanted)
 {
     call_t *end = &rank->last_calls[rank->last_call_count];
     if (rank->last_call_count > 0 && EVENT_POLL == call->event.kind &&
@@ -122,8 +123,8 @@ static void remember_call(rank_survey_t *rank, const call_t *call, size_t wanted
     }
 }
 
-/* `tally` is NULL if the sends are counted elsewhere. */
-static void survey_calls(rank_survey_t *rank, tally_t *tally, size_t last_calls)
+/* `row` is NULL if the sends are counted elsewhere. */
+static void summarize_calls(rank_summary_t *rank, traffic_row_t *row, size_t last_calls)
 {
     event_reader_t reader;
     call_t call;
@@ -133,8 +134,8 @@ static void survey_calls(rank_survey_t *rank, tally_t *tally, size_t last_calls)
     while (call_next(&reader, &call)) {
         if (EVENT_POLL == call.event.kind) {
             rank->polls += call.repeats;
-        } else if (NULL != tally && call_is_send(&call)) {
-            tally_add(tally, call.event.peer, call.event.value);
+        } else if (NULL != row && call_is_send(&call)) {
+            traffic_row_add(row, call.event.peer, call.event.value);
         }
         rank->receives += event_is_receive(&call.event);
         remember_call(rank, &call, last_calls);
@@ -144,7 +145,7 @@ static void survey_calls(rank_survey_t *rank, tally_t *tally, size_t last_calls)
     close_events(&reader, rank);
 }
 
-static void survey_messages(rank_survey_t *rank, tally_t *tally, int receiver)
+static void summarize_messages(rank_summary_t *rank, traffic_row_t *row, int receiver)
 {
     message_reader_t reader;
     log_message_t message;
@@ -152,8 +153,8 @@ static void survey_messages(rank_survey_t *rank, tally_t *tally, int receiver)
     message_reader_open(&reader, &rank->info.place, receiver, 0);
     note_start(rank, &reader.segments, reader.number);
     while (message_reader_next(&reader, &message)) {
-        if (NULL != tally) {
-            tally_add(tally, receiver, message.length);
+        if (NULL != row) {
+            traffic_row_add(row, receiver, message.length);
         }
         segment_reader_release(&reader.segments, reader.number);
     }
@@ -162,11 +163,11 @@ static void survey_messages(rank_survey_t *rank, tally_t *tally, int receiver)
 }
 
 /* Measures the rank's directory, and reads the messages to each receiver that it names. */
-static void survey_files(rank_survey_t *rank, tally_t *tally)
+static void summarize_files(rank_summary_t *rank, traffic_row_t *row)
 {
     const log_place_t *place = &rank->info.place;
     char *roots[] = {log_rank_path(place->directory, place->rank), NULL};
-    FTS *walk = must_have(fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
+    FTS *walk = log_must_have(fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL));
 
     for (const FTSENT *entry = fts_read(walk); NULL != entry; entry = fts_read(walk)) {
         const int receiver =
@@ -174,14 +175,14 @@ static void survey_files(rank_survey_t *rank, tally_t *tally)
         if (FTS_F == entry->fts_info) {
             rank->disk_bytes += (uint64_t) entry->fts_statp->st_size;
         } else if (receiver >= 0 && FTS_DP != entry->fts_info) {
-            survey_messages(rank, tally, receiver);
+            summarize_messages(rank, row, receiver);
         }
     }
     fts_close(walk);
     free(roots[0]);
 }
 
-static void survey_checkpoints(rank_survey_t *rank)
+static void summarize_checkpoints(rank_summary_t *rank)
 {
     const checkpoint_series_t series = {rank->info.place.directory, rank->info.place.rank,
                                         CHECKPOINT_MEMORY};
@@ -194,7 +195,7 @@ static void survey_checkpoints(rank_survey_t *rank)
             rank->checkpoints =
                 grow_by_one(rank->checkpoints, rank->checkpoint_count, sizeof *rank->checkpoints);
             rank->checkpoints[rank->checkpoint_count++] =
-                (checkpoint_survey_t){number, checkpoint.file.size};
+                (checkpoint_summary_t){number, checkpoint.file.size};
             checkpoint_close(&checkpoint);
         } else if (LOG_MISSING != error.status && LOG_OK == rank->error.status) {
             rank->error = error;
@@ -202,7 +203,7 @@ static void survey_checkpoints(rank_survey_t *rank)
     }
 }
 
-static void survey_failures(rank_survey_t *rank)
+static void summarize_failures(rank_summary_t *rank)
 {
     const log_place_t *place = &rank->info.place;
     char *path = log_path(place->directory, place->rank, LOG_NAME_FAILURES);
@@ -214,21 +215,21 @@ static void survey_failures(rank_survey_t *rank)
     free(path);
 }
 
-static void survey_rank(rank_survey_t *rank, tally_t *tally, size_t last_calls)
+static void summarize_rank(rank_summary_t *rank, traffic_row_t *row, size_t last_calls)
 {
     /* Only the payload log has the messages of nonblocking collectives. */
     const bool has_payloads = 0 != (rank->info.flags & LOG_HAS_PAYLOADS);
 
     (void) log_check_finished(&rank->info, &rank->error);
-    survey_calls(rank, has_payloads ? NULL : tally, last_calls);
+    summarize_calls(rank, has_payloads ? NULL : row, last_calls);
     rank->wildcard_matches = count_events(rank, LOG_MATCHES);
     rank->clock_readings = count_events(rank, LOG_CLOCK);
-    survey_files(rank, has_payloads ? tally : NULL);
-    survey_checkpoints(rank);
-    survey_failures(rank);
+    summarize_files(rank, has_payloads ? row : NULL);
+    summarize_checkpoints(rank);
+    summarize_failures(rank);
 }
 
-static void read_info(rank_survey_t *rank, const log_info_t *job, int number)
+static void read_info(rank_summary_t *rank, const log_info_t *job, int number)
 {
     const char *directory = job->place.directory;
     char *path = log_rank_path(directory, number);
@@ -249,7 +250,7 @@ static void read_info(rank_survey_t *rank, const log_info_t *job, int number)
     free(path);
 }
 
-survey_t survey_take(const char *directory, size_t last_calls)
+summary_t summary_read(const char *directory, size_t last_calls)
 {
     log_info_t job;
     log_error_t error;
@@ -258,11 +259,12 @@ survey_t survey_take(const char *directory, size_t last_calls)
     }
 
     const size_t size = (size_t) job.size;
-    rank_survey_t *ranks = allocate_zeroed(size, sizeof *ranks);
-    const survey_t survey = {directory, &ranks[job.place.rank].info, job.size, ranks};
-    tally_t tally = {.size = job.size,
-                     .to = allocate_zeroed(size, sizeof *tally.to),
-                     .receivers = allocate_zeroed(size, sizeof *tally.receivers)};
+    rank_summary_t *ranks = allocate_zeroed(size, sizeof *ranks);
+    const trace_t trace = {job.size, allocate_zeroed(size, sizeof *trace.ranks)};
+    const summary_t summary = {directory, &ranks[job.place.rank].info, job.size, ranks, trace};
+    traffic_row_t row = {.size = job.size,
+                         .to = allocate_zeroed(size, sizeof *row.to),
+                         .receivers = allocate_zeroed(size, sizeof *row.receivers)};
 
     for (int rank = 0; rank < job.size; rank++) {
         if (rank == job.place.rank) {
@@ -272,31 +274,33 @@ survey_t survey_take(const char *directory, size_t last_calls)
             read_info(&ranks[rank], &job, rank);
         }
         if (ranks[rank].has_info) {
-            survey_rank(&ranks[rank], &tally, last_calls);
-            tally_hand_over(&tally, &ranks[rank], ranks);
+            summarize_rank(&ranks[rank], &row, last_calls);
+            traffic_row_hand_over(&row, &ranks[rank], ranks);
+            trace.ranks[rank] = (trace_rank_t){&ranks[rank].info.place, ranks[rank].receives};
         }
     }
-    free(tally.to);
-    free(tally.receivers);
-    return survey;
+    free(row.to);
+    free(row.receivers);
+    return summary;
 }
 
-void survey_free(survey_t *survey)
+void summary_free(summary_t *summary)
 {
-    for (int rank = 0; rank < survey->size; rank++) {
-        log_info_close(&survey->ranks[rank].info);
-        free(survey->ranks[rank].traffic);
-        free(survey->ranks[rank].last_calls);
-        free(survey->ranks[rank].checkpoints);
-        free(survey->ranks[rank].failures);
+    for (int rank = 0; rank < summary->size; rank++) {
+        log_info_close(&summary->ranks[rank].info);
+        free(summary->ranks[rank].traffic);
+        free(summary->ranks[rank].last_calls);
+        free(summary->ranks[rank].checkpoints);
+        free(summary->ranks[rank].failures);
     }
-    free(survey->ranks);
+    free(summary->trace.ranks);
+    free(summary->ranks);
 }
 
-bool survey_is_intact(const survey_t *survey)
+bool summary_is_intact(const summary_t *summary)
 {
-    for (int rank = 0; rank < survey->size; rank++) {
-        if (LOG_OK != survey->ranks[rank].error.status) {
+    for (int rank = 0; rank < summary->size; rank++) {
+        if (LOG_OK != summary->ranks[rank].error.status) {
             return false;
         }
     }

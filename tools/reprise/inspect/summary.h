@@ -1,9 +1,9 @@
 /* What a recording holds, found by reading all of it once. That is also its check of integrity. */
 #pragma once
 
-#include "lib/log/event.h"
 #include "lib/log/failures.h"
 #include "lib/log/info.h"
+#include "lib/trace/trace.h"
 
 typedef struct {
     int receiver;
@@ -12,15 +12,9 @@ typedef struct {
 } traffic_t;
 
 typedef struct {
-    event_t event;
-    uint64_t number;  /* from 1 */
-    uint64_t repeats; /* more than 1 for a run of polls */
-} call_t;
-
-typedef struct {
     int number;
     uint64_t bytes;
-} checkpoint_survey_t;
+} checkpoint_summary_t;
 
 typedef struct {
     log_info_t info;
@@ -42,21 +36,22 @@ typedef struct {
     size_t traffic_count;
     call_t *last_calls; /* oldest first */
     size_t last_call_count;
-    checkpoint_survey_t *checkpoints; /* the sound ones, newest first */
+    checkpoint_summary_t *checkpoints; /* the sound ones, newest first */
     size_t checkpoint_count;
     failure_t *failures;
     size_t failure_count;
-} rank_survey_t;
+} rank_summary_t;
 
 typedef struct {
     const char *directory;
     const log_info_t *job; /* that of the first rank that has one */
     int size;
-    rank_survey_t *ranks;
-} survey_t;
+    rank_summary_t *ranks;
+    trace_t trace; /* for drawing the same recording */
+} summary_t;
 
 /* Dies if no rank's log can be read. Lesser faults show in each rank's `error`. */
-survey_t survey_take(const char *directory, size_t last_calls);
-void survey_free(survey_t *survey);
+summary_t summary_read(const char *directory, size_t last_calls);
+void summary_free(summary_t *summary);
 
-bool survey_is_intact(const survey_t *survey);
+bool summary_is_intact(const summary_t *summary);

@@ -2,7 +2,7 @@
  * took effect. */
 #pragma once
 
-#include "tools/reprise/inspect/calls.h"
+#include "lib/trace/trace.h"
 
 /* A wait that does not name its receives takes only those of one pool. */
 typedef enum { POOL_PROGRAM, POOL_WINDOW_DATA, POOL_WINDOW_BATCHES, POOL_COUNT } pool_t;
@@ -25,9 +25,9 @@ typedef struct {
     int source; /* that a posted receive got its message from */
 } action_t;
 
-typedef struct script script_t;
+typedef struct trace_reader trace_reader_t;
 
-script_t *script_open(const rank_survey_t *rank, int size);
+trace_reader_t *trace_reader_open(const trace_rank_t *rank, int size);
 /* The last action is ACTION_END. */
-action_t script_next(script_t *script);
-void script_close(script_t *script);
+action_t trace_reader_next(trace_reader_t *reader);
+void trace_reader_close(trace_reader_t *reader);

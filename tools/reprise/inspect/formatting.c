@@ -1,4 +1,4 @@
-#include "tools/reprise/inspect/words.h"
+#include "tools/reprise/inspect/formatting.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -47,7 +47,7 @@ phrase_t phrase_start(const log_info_t *info)
     return result;
 }
 
-phrase_t phrase_ending(const rank_survey_t *rank)
+phrase_t phrase_ending(const rank_summary_t *rank)
 {
     const int detail = rank->info.ending_detail;
     if (!rank->has_info) {
@@ -71,7 +71,7 @@ phrase_t phrase_ending(const rank_survey_t *rank)
     }
 }
 
-bool ended_well(const rank_survey_t *rank)
+bool ended_well(const rank_summary_t *rank)
 {
     return rank->has_info &&
            (LOG_ENDED_FINALIZED == rank->info.ending ||
@@ -79,7 +79,7 @@ bool ended_well(const rank_survey_t *rank)
 }
 
 /* Once one rank has failed, the launcher ends the others with SIGTERM or SIGKILL. */
-static int blame(const rank_survey_t *rank)
+static int blame(const rank_summary_t *rank)
 {
     enum { NONE, ABSENT, TERMINATED, KILLED, FAILED };
     if (ended_well(rank)) {
@@ -94,22 +94,22 @@ static int blame(const rank_survey_t *rank)
     return LOG_ENDED_UNKNOWN == rank->info.ending ? KILLED : FAILED;
 }
 
-phrase_t phrase_outcome(const survey_t *survey)
+phrase_t phrase_outcome(const summary_t *summary)
 {
     int culprit = 0;
     int alike = 0;
-    for (int rank = 0; rank < survey->size; rank++) {
-        if (blame(&survey->ranks[rank]) > blame(&survey->ranks[culprit])) {
+    for (int rank = 0; rank < summary->size; rank++) {
+        if (blame(&summary->ranks[rank]) > blame(&summary->ranks[culprit])) {
             culprit = rank;
         }
     }
-    if (ended_well(&survey->ranks[culprit])) {
+    if (ended_well(&summary->ranks[culprit])) {
         return phrase("every rank finished");
     }
 
-    const phrase_t ending = phrase_ending(&survey->ranks[culprit]);
-    for (int rank = culprit + 1; rank < survey->size; rank++) {
-        alike += 0 == strcmp(ending.text, phrase_ending(&survey->ranks[rank]).text);
+    const phrase_t ending = phrase_ending(&summary->ranks[culprit]);
+    for (int rank = culprit + 1; rank < summary->size; rank++) {
+        alike += 0 == strcmp(ending.text, phrase_ending(&summary->ranks[rank]).text);
     }
     return 0 == alike ? phrase("rank %d %s", culprit, ending.text)
                       : phrase("rank %d %s; likewise %d more", culprit, ending.text, alike);
