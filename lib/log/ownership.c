@@ -86,13 +86,14 @@ static run_t run_in(const char *directory, int rank)
     return is_protected ? RUN_PROTECTED : RUN_RECORDED;
 }
 
-/* During a resume the info has moved aside, while the checkpoints stay. */
+/* During a resume the info has moved aside while the checkpoints stay. What only a protected rank
+ * makes has gone before it. */
 static run_t run_of(const char *directory, int rank)
 {
     run_t run = run_in(directory, rank);
     if (RUN_NONE == run) {
         char *earlier = log_format(EARLIER_RECORDING, directory);
-        run = run_in(earlier, rank);
+        run = has_own_info(earlier, rank) ? RUN_RECORDED : RUN_NONE;
         free(earlier);
     }
     return run;

@@ -16,13 +16,16 @@ enum { NO_OUTCOME = 0, CANCELLED = -1 };
 
 enum { WORLD = 0 };
 
+/* A call gives the end of the wait before it, and an action of its own. */
+enum { MOST_ACTIONS = 2 };
+
 struct trace_reader {
     int size;
     event_reader_t calls;
     int *outcomes; /* by receive number */
     uint64_t outcome_count;
 
-    action_t actions[2]; /* from the latest call: the end of the wait before it, and itself */
+    action_t actions[MOST_ACTIONS]; /* from the latest call */
     size_t next, count;
     action_t wait; /* that the program is in */
     bool is_waiting;
@@ -37,7 +40,7 @@ struct trace_reader {
 
 static void add(trace_reader_t *reader, action_t action)
 {
-    REPRISE_ASSERT(reader->count < sizeof reader->actions / sizeof *reader->actions);
+    REPRISE_ASSERT(reader->count < MOST_ACTIONS);
     reader->actions[reader->count++] = action;
 }
 
