@@ -25,6 +25,8 @@ REPRISE_REQUIRE_LIBRARY([PMIX], [pmix], [PMIx], [libpmix-dev])
 REPRISE_REQUIRE_LIBRARY([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
 REPRISE_REQUIRE_LIBRARY([XXHASH], [libxxhash], [xxHash], [libxxhash-dev])
 REPRISE_REQUIRE_LIBRARY([LIBEVENT], [libevent_core], [libevent], [libevent-dev])
+REPRISE_REQUIRE_LIBRARY([CAPSTONE], [capstone], [Capstone], [libcapstone-dev])
+AC_CHECK_HEADER([valgrind/valgrind.h], [], [REPRISE_MISSING([Valgrind's header], [valgrind])])
 REPRISE_STOP_IF_MISSING
 PKG_CHECK_VAR([PMIX_LIBDIR], [pmix], [libdir])
 REPRISE_FIND_OPEN_MPI_INTERNALS
