@@ -216,10 +216,9 @@ test_case "the report of a crash that does not repeat hides no later line" passi
 
 does_not_repeat_itself() {
     expect_failure 'rank 1: .*diverge' protect shm 2 --kill-at 1:50 "$BIN/victim" wayward 100
-    protect shm 2 --force --kill-at 1:50 "$BIN/victim" fickle 100 2>err
-    expect_match 'rank 1: .*differ' err
+    expect_failure 'rank 1: .*differ' protect shm 2 --force --kill-at 1:50 "$BIN/victim" fickle 100
 }
-test_case "a program that does not repeat itself is reported" does_not_repeat_itself
+test_case "a program that does not repeat itself is stopped" does_not_repeat_itself
 
 threads() {
     protect shm 2 --log-limit 1M --kill-at 1:600 "$BIN/victim" threads 400 >out 2>err

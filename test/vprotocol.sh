@@ -5,7 +5,7 @@
 # shellcheck source=test/lib_replay.sh
 . "$(dirname "$0")/lib_replay.sh"
 
-export OMPI_MCA_vprotocol_pessimist_patience=1
+export OMPI_MCA_vprotocol_pessimist_patience=1s
 
 UNSHARE=(unshare)
 ((EUID == 0)) || UNSHARE+=(--map-root-user)
@@ -96,6 +96,7 @@ divergence_is_reported() {
 
 a_stuck_replay_is_ended() {
     record 2 plain
+    OMPI_MCA_vprotocol_pessimist_patience=soon expect_failure 'patience takes a number' replay 2 plain
     expect_failure 'every rank waits for another' replay 2 plain collective
     expect_match 'rank 0: stuck at or after event [0-9]+, MPI_Wait' failure
 }
@@ -131,9 +132,9 @@ a_crash_replays() {
 }
 
 a_cut_log_replays_up_to_the_cut() {
-    record 2 plain
-    truncate --size 75 log/rank-1/calls/*
-    replay 2 plain 2>errors
+    expect_failure 'heard from' record 3 crash segv
+    truncate --size 66 log/rank-1/calls/*
+    replay 3 crash 2>errors
     expect_match 'rank 1: the recording ends here' errors
 }
 
@@ -286,7 +287,7 @@ test_case "a replay on a PML that buffers less goes through" less_buffering_is_n
 test_case "other content or clock calls warn once" small_differences_warn_once
 test_case "a segmentation fault replays" a_crash_replays segv 'SIGSEGV|Segmentation'
 test_case "an abort replays" a_crash_replays abort 'MPI_Abort.* 42'
-test_case "a cut log replays up to the cut" a_cut_log_replays_up_to_the_cut
+test_case "the cut log of a crashed run replays up to the cut" a_cut_log_replays_up_to_the_cut
 test_case "bad logs are refused" bad_logs_are_refused
 test_case "recordings are kept, and private" recordings_are_kept_and_private
 test_case "a job that has half ended keeps its log" a_half_ended_job_keeps_its_log

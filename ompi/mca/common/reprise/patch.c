@@ -6,14 +6,25 @@
 
 #include "opal/mca/patcher/base/base.h"
 
+#include "lib/base/report.h"
+
 static bool is_open;
 
-bool reprise_patch(const char *name, reprise_function_t *replacement)
+void *reprise_find_function(const char *name)
 {
     void *function = dlsym(RTLD_NEXT, name);
     if (NULL == function) {
-        return true;
+        reprise_fatal(
+            "this Open MPI has no function %s, which Reprise must intercept. Run with the "
+            "Open MPI that Reprise was built for, or build Reprise again for this one.",
+            name);
     }
+    return function;
+}
+
+bool reprise_patch(const char *name, reprise_function_t *replacement)
+{
+    void *function = reprise_find_function(name);
     is_open = is_open || OPAL_SUCCESS == mca_base_framework_open(&opal_patcher_base_framework, 0);
     return is_open &&
            (NULL != opal_patcher->patch_address || OPAL_SUCCESS == opal_patcher_base_select()) &&

@@ -7,7 +7,11 @@
 
 typedef void reprise_function_t(void);
 
-/* True also if there is no such function. The original can no longer be called. */
+/* Ends the job if Open MPI's libraries lack the function, since it could not be intercepted. */
+REPRISE_EXPORT void *reprise_find_function(const char *name);
+
+/* Finds the function in that way. The original can no longer be called afterwards. False if the
+ * patcher is not available. */
 REPRISE_EXPORT bool reprise_patch(const char *name, reprise_function_t *replacement);
 
 /* Called by each component that patched, before it is unloaded. */

@@ -1,35 +1,33 @@
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+/* vprotocol/pessimist stands between MPI and the PML. This file starts it and joins its parts, each
+ * of which includes only those after it: restart/ goes back to earlier states, host/ works round
+ * Open MPI, calls/ wraps the MPI calls, and engine/ records and replays. */
+#include "ompi/mca/vprotocol/pessimist/parameters.h"
 
 #include "ompi/attribute/attribute.h"
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/vprotocol/vprotocol.h"
 #include "ompi/proc/proc.h"
 
+#include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/counter.h"
-#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
-#include "ompi/mca/vprotocol/pessimist/calls/probe.h"
-#include "ompi/mca/vprotocol/pessimist/calls/recv.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
-#include "ompi/mca/vprotocol/pessimist/calls/send.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
-#include "ompi/mca/vprotocol/pessimist/engine/clock.h"
-#include "ompi/mca/vprotocol/pessimist/engine/ending.h"
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
-#include "ompi/mca/vprotocol/pessimist/engine/watchdog.h"
-#include "ompi/mca/vprotocol/pessimist/host/brackets.h"
-#include "ompi/mca/vprotocol/pessimist/host/escapes.h"
-#include "ompi/mca/vprotocol/pessimist/parameters.h"
-#include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
+#include "ompi/mca/vprotocol/pessimist/host/host.h"
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
+#include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 
-pessimist_t pessimist;
+pessimist_t pessimist = {.observer = {.on_call = recovery_note_call,
+                                      .on_safe_point = recovery_safe_point,
+                                      .on_log_growth = recovery_log_grew,
+                                      .on_divergence = rollback_diverged}};
 
 REPRISE_EXPORT extern mca_vprotocol_base_component_t mca_vprotocol_pessimist_component;
 
 static reprise_logger_t logger = {
-    .format = LOG_VERSION,
     .serve = call_log_serve,
     .rma_boundary = call_log_rma_boundary,
     .pin = call_log_pin_address,
@@ -42,15 +40,15 @@ static reprise_logger_t logger = {
 static int add_procs(ompi_proc_t **procs, size_t count)
 {
     ompi_proc_t *self = ompi_proc_local();
-    return pessimist_is_alone() ? pessimist.host.pml_add_procs(&self, 1)
-                                : pessimist.host.pml_add_procs(procs, count);
+    return mode_policy()->is_alone ? pessimist.pml.pml_add_procs(&self, 1)
+                                   : pessimist.pml.pml_add_procs(procs, count);
 }
 
 static int del_procs(ompi_proc_t **procs, size_t count)
 {
     ompi_proc_t *self = ompi_proc_local();
-    return pessimist_is_alone() ? pessimist.host.pml_del_procs(&self, 1)
-                                : pessimist.host.pml_del_procs(procs, count);
+    return mode_policy()->is_alone ? pessimist.pml.pml_del_procs(&self, 1)
+                                   : pessimist.pml.pml_del_procs(procs, count);
 }
 
 static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
@@ -58,11 +56,11 @@ static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
     (void) comm, (void) key, (void) value, (void) state;
     call_log_enter((event_t){.kind = EVENT_FINALIZE});
     call_log_leave();
-    if (pessimist_is_alone()) {
+    if (mode_policy()->is_alone) {
         watchdog_stop();
     }
-    if (pessimist_protects()) {
-        recovery_finish(pessimist.calls.count);
+    if (mode_policy()->is_recoverable) {
+        recovery_finish(call_log_events());
     }
     return MPI_SUCCESS;
 }
@@ -86,7 +84,7 @@ static int add_comm(ompi_communicator_t *comm)
 {
     call_log_hold();
     comms_add(comm);
-    const int status = pessimist.host.pml_add_comm(comm);
+    const int status = pessimist.pml.pml_add_comm(comm);
     call_log_release();
     if (OMPI_SUCCESS != status) {
         return status;
@@ -94,8 +92,9 @@ static int add_comm(ompi_communicator_t *comm)
 
     if (&ompi_mpi_comm_world.comm == comm) {
         watchdog_start();
-        if (pessimist_protects()) {
+        if (mode_policy()->is_recoverable) {
             recovery_start(pessimist.place.directory);
+            ending_note_running();
         }
     } else if (&ompi_mpi_comm_self.comm == comm) {
         return watch_for_finalize(comm);
@@ -112,14 +111,14 @@ static int del_comm(ompi_communicator_t *comm)
         watchdog_stop();
     }
     comms_remove(comm);
-    return pessimist.host.pml_del_comm(comm);
+    return pessimist.pml.pml_del_comm(comm);
 }
 
 /* pml/v has no entries for matched probes, so we take the whole table ourselves. */
 static void interpose(void)
 {
-    pessimist.host = mca_pml;
-    pessimist.host_requests = ompi_request_functions;
+    pessimist.pml = mca_pml;
+    pessimist.completion = ompi_request_functions;
     ompi_request_functions = completion_functions;
 
     mca_pml.pml_add_procs = add_procs;
@@ -142,7 +141,7 @@ static void interpose(void)
 }
 
 /* pml/v has appended "]v" and more to the name. */
-static const char *host_pml_name(void)
+static const char *pml_name(void)
 {
     const char *name = mca_pml_base_selected_component.pmlm_version.mca_component_name;
     const int length = (int) strcspn(name, "]");
@@ -156,48 +155,74 @@ static const char *host_pml_name(void)
     return "ob1";
 }
 
+static void open_recording(void)
+{
+    const char *name = pml_name();
+    recording_locate();
+    if (!mode_policy()->writes_log) {
+        recording_load();
+        resume_prepare_replay();
+    } else if (pessimist.parameters.resume) {
+        recording_create(name, resume_prepare());
+    } else {
+        recording_make_room();
+        recording_create(name, LOG_VERSION);
+    }
+}
+
 static void open_log(void)
 {
-    recording_open(host_pml_name());
-    event_writer_init(&pessimist.calls, &pessimist.place, LOG_CALLS);
+    open_recording();
+    event_writer_init(&call_log_writer, &pessimist.place, LOG_CALLS);
     matches_open();
     sender_logs_open();
     clock_open();
-    if (!pessimist.is_writing) {
-        matches_start_replay();
-        call_log_start_replay();
+    mode_trace("%s %s in log format %u", mode_policy()->writes_log ? "writing" : "reading",
+               pessimist.place.directory, pessimist.format);
+    if (!mode_policy()->writes_log) {
+        matches_seek(0);
+        call_log_seek(0, 0);
     }
+}
+
+/* With Sessions, MPI can start and finish several times. The log spans them all. */
+static bool is_first_session(void)
+{
+    return NULL == pessimist.place.directory;
 }
 
 static int enable(bool is_enabled)
 {
     (void) is_enabled;
-    if (PESSIMIST_RECORD != pessimist.parameters.mode || NULL == reprise_parts.pml ||
-        opal_using_threads()) {
-        pessimist.care |= CARE_ALWAYS;
+    reprise_note_thread_level();
+    if (NULL == reprise_parts.pml || reprise_has_threads()) {
+        slow_path_add(SLOW_ALWAYS);
     }
-    /* With Sessions, MPI can start and finish several times; the log spans them all. */
-    if (NULL == pessimist.place.directory) {
+    const bool is_first = is_first_session();
+    if (is_first) {
         open_log();
-        brackets_install();
-    } else {
-        ending_note_running();
     }
-    logger.recoverable = pessimist_protects();
+    intercepts_install();
+    logger.recoverable = mode_policy()->is_recoverable;
+    logger.format = pessimist.format;
     reprise_parts.logger = &logger;
     interpose();
-    escapes_close_off();
+    components_drop_unlogged();
+    /* The start of a protected rank goes on in add_comm. */
+    if (!is_first || !mode_policy()->is_recoverable) {
+        ending_note_running();
+    }
     return OMPI_SUCCESS;
 }
 
 static int component_register(void)
 {
     const mca_base_component_t *component = &mca_vprotocol_pessimist_component.pmlm_version;
-    _Static_assert(sizeof pessimist.calls.count == sizeof(reprise_counter_t), "read by MPI_T");
+    _Static_assert(sizeof call_log_writer.count == sizeof(reprise_counter_t), "read by MPI_T");
     reprise_counter_register(component, "events", "Calls and outcomes recorded or replayed",
-                             (reprise_counter_t *) &pessimist.calls.count);
+                             (reprise_counter_t *) &call_log_writer.count);
     reprise_counter_register(component, "receives", "Receives recorded or replayed",
-                             (reprise_counter_t *) &pessimist.calls.base);
+                             (reprise_counter_t *) &call_log_writer.base);
     recovery_register(component);
     return parameters_register(component);
 }
@@ -230,18 +255,32 @@ static int component_close(void)
     return OMPI_SUCCESS;
 }
 
+static void prepare_before_modex(void)
+{
+    const pessimist_parameters_t *parameters = &pessimist.parameters;
+    mode_fix_policy((pessimist_mode_t) parameters->mode, parameters->alone >= 0);
+    if (mode_policy()->writes_log) {
+        recording_claim();
+    }
+    if (parameters->resume) {
+        resume_offer(parameters->directory);
+    }
+}
+
 static int component_open(void)
 {
     /* pml/v selects us only after the other frameworks have opened and the modex is over. */
     if (NULL != mca_vprotocol_base_include_list &&
         0 == strcmp(mca_vprotocol_base_include_list, "pessimist")) {
+        reprise_parts_check();
         remember_pml_v();
-        escapes_steer();
-        recording_claim();
-        if (pessimist_protects()) {
+        components_prefer_logged();
+        if (is_first_session()) {
+            prepare_before_modex();
+        }
+        if (mode_policy()->is_recoverable) {
             recovery_publish();
         }
-        checkpoint_offer(pessimist.parameters.directory);
     }
     return OMPI_SUCCESS;
 }
@@ -257,14 +296,14 @@ static mca_vprotocol_base_module_t *component_init(int *priority, bool has_progr
 
 static int component_finalize(void)
 {
-    escapes_reopen();
-    ompi_request_functions = pessimist.host_requests;
+    intercepts_remove();
+    ompi_request_functions = pessimist.completion;
     reprise_parts.logger = NULL;
     comms_forget_all();
-    event_writer_finish(&pessimist.calls);
+    event_writer_finish(&call_log_writer);
     matches_finish();
     sender_logs_finish();
-    ending_note_finalized();
+    recording_finish();
     return OMPI_SUCCESS;
 }
 

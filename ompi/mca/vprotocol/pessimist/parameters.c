@@ -2,6 +2,8 @@
 
 #include "opal/mca/base/mca_base_var.h"
 
+#include "lib/base/units.h"
+
 /* Open MPI would drop a component whose parameter is bad, and run on with no log. */
 static void add(const mca_base_component_t *component, const char *name, mca_base_var_type_t type,
                 mca_base_var_enum_t *choices, void *storage, const char *help)
@@ -20,16 +22,15 @@ int parameters_register(const mca_base_component_t *component)
                                                       {PESSIMIST_PROTECT, "protect"},
                                                       {0, NULL}};
     pessimist_parameters_t *parameters = &pessimist.parameters;
+    static char *patience;
     mca_base_var_enum_t *choices = NULL;
     if (OPAL_SUCCESS != mca_base_var_enum_create("pessimist_modes", modes, &choices)) {
         reprise_out_of_memory();
     }
 
-    *parameters = (pessimist_parameters_t){.directory = "reprise-log",
-                                           .payloads = true,
-                                           .alone = -1,
-                                           .patience = 5,
-                                           .resume_replays = true};
+    *parameters = (pessimist_parameters_t){
+        .directory = "reprise-log", .payloads = true, .alone = -1, .resume_replays = true};
+    patience = "5";
     add(component, "mode", MCA_BASE_VAR_TYPE_INT, choices, &parameters->mode,
         "Whether to record the run, replay it, or protect it against killed ranks");
     add(component, "dir", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &parameters->directory,
@@ -40,11 +41,11 @@ int parameters_register(const mca_base_component_t *component)
         "Whether to overwrite an earlier recording, or replay one under another program name");
     add(component, "strict", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->strict,
         "Whether a replay stops, and not just warns, when a message's content or the program's "
-        "use of the clock differs");
+        "use of the clock differs. A restarted rank always stops");
     add(component, "rank", MCA_BASE_VAR_TYPE_INT, NULL, &parameters->alone,
         "The rank that `reprise replay --rank` runs alone, or -1");
-    add(component, "patience", MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, &parameters->patience,
-        "Seconds for which every rank of a replay must be stuck before it is reported; 0 for ever");
+    add(component, "patience", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &patience,
+        "How long every rank of a replay must be stuck before it is reported; 0 for ever");
     add(component, "resume", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->resume,
         "Whether the run starts from the newest checkpoint in the log directory");
     add(component, "resume_replays", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->resume_replays,
@@ -52,5 +53,11 @@ int parameters_register(const mca_base_component_t *component)
     add(component, "checkpoint", MCA_BASE_VAR_TYPE_INT, NULL, &parameters->checkpoint,
         "The checkpoint that a replay starts from, or 0 for the recording's beginning");
     OBJ_RELEASE(choices);
+
+    const char *text = NULL == patience ? "" : patience;
+    const char *expected = reprise_parse_time(text, &parameters->patience);
+    if (NULL != expected) {
+        reprise_fatal(REPRISE_UNITS_REFUSAL, "vprotocol_pessimist_patience", expected, text);
+    }
     return OMPI_SUCCESS;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 /* Fills in pessimist.parameters. */
 int parameters_register(const mca_base_component_t *component);

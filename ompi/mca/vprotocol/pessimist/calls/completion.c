@@ -1,12 +1,11 @@
 /* Each call first chooses its requests, by the recording or by looking, and logs them. It then has
- * the host collect exactly those, which may run the program's callbacks. */
-#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
+ * the PML collect exactly those, which may run the program's callbacks. */
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include "ompi/request/grequest.h"
 
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
-#include "ompi/mca/vprotocol/pessimist/calls/wait_all.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 
 enum { NONE_ACTIVE = -1 };
@@ -136,10 +135,12 @@ static size_t wait_for_choice(event_kind_t kind, choice_t *choice)
     }
 }
 
-static int collect_any(ompi_request_t **requests, int *index, ompi_status_public_t *status)
+static int collect_any(size_t count, ompi_request_t **requests, int *index,
+                       ompi_status_public_t *status)
 {
     if (NONE_ACTIVE != *index) {
-        return request_collect(&requests[*index], status);
+        const int result = request_collect(&requests[*index], status);
+        return reprise_failure_of_any(result, count, requests, *index);
     }
     *index = MPI_UNDEFINED;
     if (MPI_STATUS_IGNORE != status) {
@@ -162,7 +163,7 @@ static int collect_some(const choice_t *choice, size_t chosen, int *done,
         }
         result = OMPI_SUCCESS == error ? result : MPI_ERR_IN_STATUS;
     }
-    return result;
+    return reprise_failure(result, choice->count, choice->requests);
 }
 
 static int leave_with(int result)
@@ -174,16 +175,15 @@ static int leave_with(int result)
 static int test_one(ompi_request_t **request, int *flag, ompi_status_public_t *status)
 {
     *flag = poll_all((event_t){.kind = EVENT_TEST, .value = request_age(*request)}, 1, request);
-    return leave_with(*flag ? pessimist.host_requests.req_test(request, flag, status)
-                            : OMPI_SUCCESS);
+    const int result = *flag ? pessimist.completion.req_test(request, flag, status) : OMPI_SUCCESS;
+    return leave_with(reprise_failure(result, 1, request));
 }
 
 static int test_all(size_t count, ompi_request_t **requests, int *flag,
                     ompi_status_public_t *statuses)
 {
     *flag = poll_all((event_t){.kind = EVENT_TEST_ALL, .value = count}, count, requests);
-    return leave_with(*flag ? pessimist.host_requests.req_test_all(count, requests, flag, statuses)
-                            : OMPI_SUCCESS);
+    return leave_with(*flag ? wait_all_collect(count, requests, statuses) : OMPI_SUCCESS);
 }
 
 static int test_any(size_t count, ompi_request_t **requests, int *index, int *flag,
@@ -192,14 +192,14 @@ static int test_any(size_t count, ompi_request_t **requests, int *index, int *fl
     choice_t choice = {{.kind = EVENT_TEST_ANY, .value = count}, count, requests, index, 1};
     *index = MPI_UNDEFINED;
     *flag = poll_for_choice(&choice) > 0;
-    return leave_with(*flag ? collect_any(requests, index, status) : OMPI_SUCCESS);
+    return leave_with(*flag ? collect_any(count, requests, index, status) : OMPI_SUCCESS);
 }
 
 static int test_some(size_t count, ompi_request_t **requests, int *done, int *indices,
                      ompi_status_public_t *statuses)
 {
     if (0 == count) {
-        return pessimist.host_requests.req_test_some(count, requests, done, indices, statuses);
+        return pessimist.completion.req_test_some(count, requests, done, indices, statuses);
     }
     choice_t choice = {{.kind = EVENT_TEST_SOME, .value = count}, count, requests, indices, count};
     return leave_with(collect_some(&choice, poll_for_choice(&choice), done, statuses));
@@ -208,12 +208,12 @@ static int test_some(size_t count, ompi_request_t **requests, int *done, int *in
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
 {
     const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
-    if (call_log_needs_care()) {
+    if (slow_path_is_needed()) {
         call_log_enter(call);
-        return leave_with(request_collect(request, status));
+        return leave_with(reprise_failure(request_collect(request, status), 1, request));
     }
     call_log_record(call);
-    return pessimist.host_requests.req_wait(request, status);
+    return pessimist.completion.req_wait(request, status);
 }
 
 static int wait_any(size_t count, ompi_request_t **requests, int *index,
@@ -221,14 +221,14 @@ static int wait_any(size_t count, ompi_request_t **requests, int *index,
 {
     choice_t choice = {{.kind = EVENT_CHOSEN}, count, requests, index, 1};
     (void) wait_for_choice(EVENT_WAIT_ANY, &choice);
-    return leave_with(collect_any(requests, index, status));
+    return leave_with(collect_any(count, requests, index, status));
 }
 
 static int wait_some(size_t count, ompi_request_t **requests, int *done, int *indices,
                      ompi_status_public_t *statuses)
 {
     if (0 == count) {
-        return pessimist.host_requests.req_wait_some(count, requests, done, indices, statuses);
+        return pessimist.completion.req_wait_some(count, requests, done, indices, statuses);
     }
     choice_t choice = {{.kind = EVENT_CHOSEN}, count, requests, indices, count};
     return leave_with(

@@ -1,4 +1,4 @@
-#include "ompi/mca/vprotocol/pessimist/calls/file_pointer.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include <dlfcn.h>
 

@@ -1,6 +1,6 @@
-#include "ompi/mca/vprotocol/pessimist/calls/partitions.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #include <stdatomic.h>
 
@@ -8,7 +8,6 @@
 
 #include "lib/base/list.h"
 #include "ompi/mca/common/reprise/compat_partitions.h"
-#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 
@@ -19,7 +18,7 @@ _Static_assert(EVENT_PARTITIONED_BASE<MCA_COLL_BASE_TAG_NEIGHBOR_END &&
                "these tags are nobody else's");
 
 /* Requests with one envelope are matched in the order in which they were made, however they are
- * started. So both sides number them, and each number is a lane with its own tag on the wire. */
+ * started. So both sides number them, and each number has its own tag on the wire. */
 typedef struct {
     uint64_t context;
     int32_t rank;
@@ -30,13 +29,13 @@ typedef struct {
 typedef struct {
     uint64_t made;
     reprise_list_t requests; /* those that exist, oldest first */
-} channel_t;
+} envelope_queue_t;
 
 typedef struct {
     ompi_request_t super;
     transfer_t transfer; /* with the program's tag */
     bool is_send;
-    uint64_t number; /* in its channel */
+    uint64_t number; /* among those with its envelope */
     reprise_list_t link;
     ompi_request_t *message; /* of the latest start */
 
@@ -46,36 +45,35 @@ typedef struct {
     atomic_bool is_ready[];
 } partitioned_t;
 
-static channel_t *channel_of(const partitioned_t *request)
+static envelope_queue_t *queue_of(const partitioned_t *request)
 {
-    static opal_hash_table_t *channels;
-    if (NULL == channels) {
-        channels = reprise_must_have(OBJ_NEW(opal_hash_table_t));
-        opal_hash_table_init(channels, 64);
+    static opal_hash_table_t *queues;
+    if (NULL == queues) {
+        queues = reprise_must_have(OBJ_NEW(opal_hash_table_t));
+        opal_hash_table_init(queues, 64);
     }
 
     const transfer_t *transfer = &request->transfer;
     const envelope_t key = {comms_context_of(transfer->comm), transfer->rank, transfer->tag,
                             request->is_send};
-    channel_t *channel = NULL;
-    if (OPAL_SUCCESS !=
-        opal_hash_table_get_value_ptr(channels, &key, sizeof key, (void **) &channel)) {
-        channel = reprise_must_have(calloc(1, sizeof *channel));
-        reprise_list_init(&channel->requests);
-        if (OPAL_SUCCESS != opal_hash_table_set_value_ptr(channels, &key, sizeof key, channel)) {
+    envelope_queue_t *queue = NULL;
+    if (OPAL_SUCCESS != opal_hash_table_get_value_ptr(queues, &key, sizeof key, (void **) &queue)) {
+        queue = reprise_must_have(calloc(1, sizeof *queue));
+        reprise_list_init(&queue->requests);
+        if (OPAL_SUCCESS != opal_hash_table_set_value_ptr(queues, &key, sizeof key, queue)) {
             reprise_out_of_memory();
         }
     }
-    return channel;
+    return queue;
 }
 
-static void take_lane(partitioned_t *request)
+static void take_number(partitioned_t *request)
 {
-    channel_t *channel = channel_of(request);
-    request->number = channel->made++;
-    reprise_list_append(&channel->requests, &request->link);
+    envelope_queue_t *queue = queue_of(request);
+    request->number = queue->made++;
+    reprise_list_append(&queue->requests, &request->link);
 
-    const partitioned_t *oldest = REPRISE_CONTAINER_OF(channel->requests.next, partitioned_t, link);
+    const partitioned_t *oldest = REPRISE_CONTAINER_OF(queue->requests.next, partitioned_t, link);
     if (request->transfer.tag >= EVENT_PARTITIONED_TAGS) {
         reprise_fatal("partitioned communication can be logged with tags below %d, not %d. Use a "
                       "lower tag, or `reprise run`.",
@@ -248,7 +246,7 @@ static int make(size_t partitions, transfer_t part, bool is_send, ompi_request_t
     call_log_hold();
     OBJ_RETAIN(part.comm);
     OMPI_DATATYPE_RETAIN(part.datatype);
-    take_lane(request);
+    take_number(request);
     call_log_release();
     *handle = &request->super;
     return OMPI_SUCCESS;

@@ -1,10 +1,10 @@
-/* A probe first settles the source, by the recording or by looking, and logs it. What the PML then
+/* A probe first chooses the source, by the recording or by looking, and logs it. What the PML then
  * finds from that source is no longer a matter of chance, because messages do not overtake. */
-#include "ompi/mca/vprotocol/pessimist/calls/probe.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
-#include "ompi/mca/vprotocol/pessimist/engine/injection.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 typedef struct {
     int source;
@@ -27,7 +27,7 @@ static bool look(probe_t *probe)
     int found = 0;
     do {
         call_log_hold();
-        (void) pessimist.host.pml_iprobe(probe->source, probe->tag, probe->comm, &found, &status);
+        (void) pessimist.pml.pml_iprobe(probe->source, probe->tag, probe->comm, &found, &status);
         call_log_release();
     } while (!found && injection_next(probe->comm, probe->source));
 
@@ -53,9 +53,9 @@ static int deliver(const probe_t *probe)
     call_log_hold();
     const int result =
         NULL == probe->message
-            ? pessimist.host.pml_probe(probe->source, probe->tag, probe->comm, probe->status)
-            : pessimist.host.pml_mprobe(probe->source, probe->tag, probe->comm, probe->message,
-                                        probe->status);
+            ? pessimist.pml.pml_probe(probe->source, probe->tag, probe->comm, probe->status)
+            : pessimist.pml.pml_mprobe(probe->source, probe->tag, probe->comm, probe->message,
+                                       probe->status);
     call_log_release();
     return result;
 }

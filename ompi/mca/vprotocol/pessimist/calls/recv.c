@@ -1,19 +1,19 @@
-#include "ompi/mca/vprotocol/pessimist/calls/recv.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
-#include "ompi/mca/vprotocol/pessimist/engine/injection.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 
 static inline void watch_latest_receive(const ompi_communicator_t *comm)
 {
-    reprise_parts.pml->replay.watch_next_receive(matches_token(pessimist.calls.base, comm));
+    reprise_parts.pml->replay.watch_next_receive(matches_token(call_log_receives(), comm));
 }
 
 static int post_from(int source, int tag, const transfer_t *receive, ompi_request_t **request)
 {
-    const int status = pessimist.host.pml_irecv(receive->buffer, receive->count, receive->datatype,
-                                                source, tag, receive->comm, request);
+    const int status = pessimist.pml.pml_irecv(receive->buffer, receive->count, receive->datatype,
+                                               source, tag, receive->comm, request);
     if (OMPI_SUCCESS == status && TAG_NEVER_SENT != tag) {
         while (!REQUEST_COMPLETE(*request) && injection_next(receive->comm, source)) {
         }
@@ -23,8 +23,9 @@ static int post_from(int source, int tag, const transfer_t *receive, ompi_reques
 
 int recv_post(const transfer_t *receive, ompi_request_t **request, bool *unwatched)
 {
-    const int source = matches_source(pessimist.calls.base, receive->comm, receive->rank);
-    const bool is_open = MPI_ANY_SOURCE == source && pessimist.is_writing;
+    REPRISE_ASSERT(call_log_is_held());
+    const int source = matches_source(call_log_receives(), receive->comm, receive->rank);
+    const bool is_open = MPI_ANY_SOURCE == source && mode_policy()->writes_log;
     *unwatched = is_open && NULL == reprise_parts.pml;
     if (is_open && !*unwatched) {
         watch_latest_receive(receive->comm);
@@ -40,7 +41,7 @@ static int post_for_program(const transfer_t *receive, ompi_request_t **request)
     const int status = recv_post(receive, request, &unwatched);
     if (OMPI_SUCCESS == status) {
         request_adopt_receive(*request);
-        if (unwatched || pessimist_protects()) {
+        if (unwatched || mode_policy()->is_recoverable) {
             request_track_receive(*request, receive, unwatched);
         }
     }
@@ -48,8 +49,8 @@ static int post_for_program(const transfer_t *receive, ompi_request_t **request)
     return status;
 }
 
-__attribute__((noinline)) static int recv_with_care(const transfer_t *receive,
-                                                    ompi_status_public_t *status)
+__attribute__((noinline)) static int recv_slowly(const transfer_t *receive,
+                                                 ompi_status_public_t *status)
 {
     ompi_request_t *request = NULL;
     call_log_enter(comms_event(EVENT_RECV, receive));
@@ -65,20 +66,20 @@ int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int so
                    ompi_communicator_t *comm, ompi_status_public_t *status)
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    if (call_log_needs_care()) {
+    if (slow_path_is_needed()) {
         const transfer_t copy = receive;
-        return recv_with_care(&copy, status);
+        return recv_slowly(&copy, status);
     }
 
     call_log_record(comms_event(EVENT_RECV, &receive));
     if (MPI_ANY_SOURCE == source) {
         watch_latest_receive(comm);
     }
-    return pessimist.host.pml_recv(buffer, count, datatype, source, tag, comm, status);
+    return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
 }
 
-__attribute__((noinline)) static int irecv_with_care(const transfer_t *receive,
-                                                     ompi_request_t **request)
+__attribute__((noinline)) static int irecv_slowly(const transfer_t *receive,
+                                                  ompi_request_t **request)
 {
     int status = OMPI_SUCCESS;
     if (transfer_is_background(receive) && MPI_ANY_SOURCE != receive->rank) {
@@ -100,17 +101,16 @@ int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int s
                     ompi_communicator_t *comm, ompi_request_t **request)
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    if (call_log_needs_care() || tag_is_background(tag)) {
+    if (slow_path_is_needed() || tag_is_background(tag)) {
         const transfer_t copy = receive;
-        return irecv_with_care(&copy, request);
+        return irecv_slowly(&copy, request);
     }
 
     call_log_record(comms_event(EVENT_IRECV, &receive));
     if (MPI_ANY_SOURCE == source) {
         watch_latest_receive(comm);
     }
-    const int status =
-        pessimist.host.pml_irecv(buffer, count, datatype, source, tag, comm, request);
+    const int status = pessimist.pml.pml_irecv(buffer, count, datatype, source, tag, comm, request);
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
         request_adopt_receive(*request);
     }
@@ -121,7 +121,7 @@ static int post_probed(void *buffer, size_t count, ompi_datatype_t *datatype,
                        ompi_message_t **message, ompi_request_t **request)
 {
     call_log_hold();
-    const int status = pessimist.host.pml_imrecv(buffer, count, datatype, message, request);
+    const int status = pessimist.pml.pml_imrecv(buffer, count, datatype, message, request);
     if (OMPI_SUCCESS == status) {
         request_set_number(*request, 0);
     }

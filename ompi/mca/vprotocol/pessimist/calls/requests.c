@@ -1,27 +1,28 @@
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
 
 #include "lib/base/list.h"
-#include "ompi/mca/vprotocol/pessimist/calls/recv.h"
-#include "ompi/mca/vprotocol/pessimist/calls/send.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 
-/* Our side of a persistent request or a tracked receive. */
+/* Our side of a persistent request or a tracked receive. The PML's request keeps the communicator
+ * alive, but it need not keep the datatype. */
 typedef struct {
     event_t start; /* of a persistent request */
     transfer_t transfer;
     ompi_request_t *request;
-    /* A careful start may have to change the source, or send nothing, which a persistent request
-     * cannot do. So it posts an ordinary one, whose completion is passed on. */
-    ompi_request_t *stand_in;
+    /* A start on the slow path may have to change the source, or send nothing, which a persistent
+     * request cannot do. So it posts an ordinary one, whose completion is passed on. */
+    ompi_request_t *proxy;
     bool unwatched;
-    ompi_request_start_fn_t host_start;
-    ompi_request_free_fn_t host_free;
+    bool is_freed; /* by the program, while it was a pending receive */
+    ompi_request_start_fn_t pml_start;
+    ompi_request_free_fn_t pml_free;
     reprise_list_t link;
 } tracker_t;
 
-ompi_request_cancel_fn_t request_host_cancel;
+ompi_request_cancel_fn_t request_pml_cancel;
 
 static reprise_list_t trackers = {&trackers, &trackers};
 
@@ -32,33 +33,76 @@ static tracker_t *tracker_of(const ompi_request_t *request)
 
 static ompi_request_t *in_flight(const tracker_t *tracker)
 {
-    return NULL != tracker->stand_in ? tracker->stand_in : tracker->request;
+    return NULL != tracker->proxy ? tracker->proxy : tracker->request;
 }
 
-static void drop_stand_in(tracker_t *tracker)
+static void drop_proxy(tracker_t *tracker)
 {
-    ompi_request_t *stand_in = tracker->stand_in;
-    tracker->stand_in = NULL;
-    if (NULL != stand_in) {
-        stand_in->req_complete_cb = NULL;
-        ompi_request_free(&stand_in);
+    ompi_request_t *proxy = tracker->proxy;
+    tracker->proxy = NULL;
+    if (NULL != proxy) {
+        proxy->req_complete_cb = NULL;
+        ompi_request_free(&proxy);
     }
 }
 
+static int release(tracker_t *tracker)
+{
+    ompi_request_t *request = tracker->request;
+    ompi_datatype_t *datatype = tracker->transfer.datatype;
+    const bool is_persistent = request->req_persistent;
+
+    call_log_hold();
+    drop_proxy(tracker);
+    reprise_list_remove(&tracker->link);
+    request->req_complete_cb = NULL;
+    request->req_start = tracker->pml_start;
+    request->req_free = tracker->pml_free;
+    request->super.registration = NULL;
+    free(tracker);
+    const int status = ompi_request_free(&request);
+    if (is_persistent) {
+        OMPI_DATATYPE_RELEASE(datatype);
+    }
+    call_log_release();
+    return status;
+}
+
+static int on_completion(ompi_request_t *completed)
+{
+    tracker_t *tracker = completed->req_complete_cb_data;
+    ompi_request_t *request = tracker->request;
+    if (tracker->unwatched && !completed->req_status._cancelled) {
+        matches_note(matches_token(request_number(request), tracker->transfer.comm),
+                     completed->req_status.MPI_SOURCE);
+    }
+    if (tracker->is_freed) {
+        request->req_complete = REQUEST_COMPLETED;
+        (void) release(tracker);
+        return 1; /* the request is gone */
+    }
+    if (request != completed) {
+        request->req_status = completed->req_status;
+        ompi_request_complete(request, true);
+    }
+    return OMPI_SUCCESS;
+}
+
+/* A receive goes on after it is freed. Its match must still be noted or pinned, and a snapshot must
+ * know that its data is missing, so it stays tracked until it completes. */
 static int free_tracked(ompi_request_t **request)
 {
     tracker_t *tracker = tracker_of(*request);
-    call_log_hold();
-    drop_stand_in(tracker);
-    reprise_list_remove(&tracker->link);
-    (*request)->req_complete_cb = NULL;
-    (*request)->req_start = tracker->host_start;
-    (*request)->req_free = tracker->host_free;
-    (*request)->super.registration = NULL;
-    free(tracker);
-    const int status = ompi_request_free(request);
-    call_log_release();
-    return status;
+    const bool is_pending_receive = !REQUEST_COMPLETE(*request) && 0 != request_number(*request);
+
+    *request = MPI_REQUEST_NULL;
+    if (OPAL_LIKELY(!is_pending_receive) ||
+        !(tracker->unwatched || mode_policy()->is_recoverable)) {
+        return release(tracker);
+    }
+    tracker->is_freed = true;
+    ompi_request_set_callback(in_flight(tracker), on_completion, tracker);
+    return OMPI_SUCCESS;
 }
 
 static tracker_t *track(ompi_request_t *request, const transfer_t *transfer)
@@ -66,27 +110,12 @@ static tracker_t *track(ompi_request_t *request, const transfer_t *transfer)
     tracker_t *tracker = reprise_must_have(malloc(sizeof *tracker));
     *tracker = (tracker_t){.transfer = *transfer,
                            .request = request,
-                           .host_start = request->req_start,
-                           .host_free = request->req_free};
+                           .pml_start = request->req_start,
+                           .pml_free = request->req_free};
     reprise_list_append(&trackers, &tracker->link);
     request->super.registration = (void *) tracker;
     request->req_free = free_tracked;
     return tracker;
-}
-
-static int on_completion(ompi_request_t *completed)
-{
-    const tracker_t *tracker = completed->req_complete_cb_data;
-    ompi_request_t *request = tracker->request;
-    if (tracker->unwatched && !completed->req_status._cancelled) {
-        matches_note(matches_token(request_number(request), tracker->transfer.comm),
-                     completed->req_status.MPI_SOURCE);
-    }
-    if (request != completed) {
-        request->req_status = completed->req_status;
-        ompi_request_complete(request, true);
-    }
-    return OMPI_SUCCESS;
 }
 
 void request_track_receive(ompi_request_t *request, const transfer_t *receive, bool unwatched)
@@ -96,6 +125,16 @@ void request_track_receive(ompi_request_t *request, const transfer_t *receive, b
     if (unwatched) {
         ompi_request_set_callback(request, on_completion, tracker);
     }
+}
+
+bool requests_have_freed_receives(void)
+{
+    REPRISE_LIST_FOREACH (link, &trackers) {
+        if (REPRISE_CONTAINER_OF(link, tracker_t, link)->is_freed) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void requests_pin_posted(void)
@@ -115,7 +154,7 @@ void requests_pin_posted(void)
 int request_collect(ompi_request_t **request, ompi_status_public_t *status)
 {
     call_log_await(*request);
-    return pessimist.host_requests.req_wait(request, status);
+    return pessimist.completion.req_wait(request, status);
 }
 
 int request_finish(ompi_request_t *request, ompi_status_public_t *status)
@@ -131,22 +170,22 @@ int request_cancel(ompi_request_t *request, int complete)
 {
     const uint64_t number = request_number(request);
     if (0 == number) {
-        return request_host_cancel(request, complete);
+        return request_pml_cancel(request, complete);
     }
 
     ompi_request_t *target =
         free_tracked == request->req_free ? in_flight(tracker_of(request)) : request;
     const bool was_recorded =
         call_log_enter((event_t){.kind = EVENT_CANCEL, .value = request_age(request)});
-    const int fate = matches_source(number, request->req_mpi_object.comm, MPI_ANY_SOURCE);
+    const int source = matches_source(number, request->req_mpi_object.comm, MPI_ANY_SOURCE);
     /* If the log ends right here, the outcome may never have reached it. */
-    const bool is_open = MPI_ANY_SOURCE == fate && !(was_recorded && pessimist.is_replaying);
+    const bool is_open = MPI_ANY_SOURCE == source && !(was_recorded && mode_is_replaying());
 
     int status = OMPI_SUCCESS;
     call_log_hold();
-    if ((is_open || MPI_PROC_NULL == fate) && !REQUEST_COMPLETE(request) &&
+    if ((is_open || MPI_PROC_NULL == source) && !REQUEST_COMPLETE(request) &&
         !target->req_status._cancelled) {
-        status = request_host_cancel(target, complete);
+        status = request_pml_cancel(target, complete);
         if (target->req_status._cancelled) {
             matches_note_cancelled(number);
         }
@@ -159,6 +198,7 @@ int request_cancel(ompi_request_t *request, int complete)
 static void make_persistent(ompi_request_t *request, event_kind_t kind, const transfer_t *transfer)
 {
     call_log_hold();
+    OMPI_DATATYPE_RETAIN(transfer->datatype);
     track(request, transfer)->start = comms_event(kind, transfer);
     request->req_start = pessimist_start;
     request_set_number(request, 0);
@@ -170,7 +210,7 @@ int pessimist_isend_init(const void *buffer, size_t count, ompi_datatype_t *data
                          ompi_request_t **request)
 {
     const int status =
-        pessimist.host.pml_isend_init(buffer, count, datatype, rank, tag, mode, comm, request);
+        pessimist.pml.pml_isend_init(buffer, count, datatype, rank, tag, mode, comm, request);
     if (OMPI_SUCCESS == status) {
         make_persistent(*request, EVENT_ISEND,
                         &(transfer_t){(void *) buffer, count, datatype, rank, tag, mode, comm});
@@ -182,7 +222,7 @@ int pessimist_irecv_init(void *buffer, size_t count, ompi_datatype_t *datatype, 
                          ompi_communicator_t *comm, ompi_request_t **request)
 {
     const int status =
-        pessimist.host.pml_irecv_init(buffer, count, datatype, source, tag, comm, request);
+        pessimist.pml.pml_irecv_init(buffer, count, datatype, source, tag, comm, request);
     if (OMPI_SUCCESS == status) {
         make_persistent(*request, EVENT_IRECV,
                         &(transfer_t){buffer, count, datatype, source, tag, .comm = comm});
@@ -190,33 +230,33 @@ int pessimist_irecv_init(void *buffer, size_t count, ompi_datatype_t *datatype, 
     return status;
 }
 
-static int post_stand_in(tracker_t *tracker)
+static int post_proxy(tracker_t *tracker)
 {
     ompi_request_t *request = tracker->request;
-    ompi_request_t *stand_in = NULL;
+    ompi_request_t *proxy = NULL;
     int status = OMPI_SUCCESS;
 
-    drop_stand_in(tracker);
+    drop_proxy(tracker);
     if (EVENT_IRECV == tracker->start.kind) {
         request_adopt_receive(request);
-        status = recv_post(&tracker->transfer, &stand_in, &tracker->unwatched);
+        status = recv_post(&tracker->transfer, &proxy, &tracker->unwatched);
     } else {
-        status = send_post(&tracker->transfer, &stand_in);
+        status = send_post(&tracker->transfer, &proxy);
     }
 
     /* MPI_Startall ignores what we return, so the request carries any error too. */
     request->req_state = OMPI_REQUEST_ACTIVE;
     request->req_status = ompi_status_empty;
     request->req_status.MPI_ERROR = status;
-    if (OMPI_SUCCESS == status && &ompi_request_empty != stand_in) {
+    if (OMPI_SUCCESS == status && &ompi_request_empty != proxy) {
         request->req_complete = REQUEST_PENDING;
-        tracker->stand_in = stand_in;
-        ompi_request_set_callback(stand_in, on_completion, tracker);
+        tracker->proxy = proxy;
+        ompi_request_set_callback(proxy, on_completion, tracker);
     }
     return status;
 }
 
-static int start_with_care(size_t count, ompi_request_t **requests)
+static int start_slowly(size_t count, ompi_request_t **requests)
 {
     int result = OMPI_SUCCESS;
     for (size_t i = 0; i < count; i++) {
@@ -226,7 +266,7 @@ static int start_with_care(size_t count, ompi_request_t **requests)
         }
         call_log_enter(tracker->start);
         call_log_hold();
-        const int status = post_stand_in(tracker);
+        const int status = post_proxy(tracker);
         call_log_release();
         call_log_leave();
         result = OMPI_SUCCESS == status ? result : status;
@@ -237,7 +277,7 @@ static int start_with_care(size_t count, ompi_request_t **requests)
 /* The PML gets them together, so that it can batch them, and the payloads are logged afterwards. */
 static int start_batch(size_t count, ompi_request_t **requests, bool has_sends)
 {
-    const int status = tracker_of(requests[0])->host_start(count, requests);
+    const int status = tracker_of(requests[0])->pml_start(count, requests);
     for (size_t i = 0; has_sends && i < count; i++) {
         const tracker_t *tracker = tracker_of(requests[i]);
         if (EVENT_ISEND == tracker->start.kind) {
@@ -249,8 +289,8 @@ static int start_batch(size_t count, ompi_request_t **requests, bool has_sends)
 
 int pessimist_start(size_t count, ompi_request_t **requests)
 {
-    if (call_log_needs_care()) {
-        return start_with_care(count, requests);
+    if (slow_path_is_needed()) {
+        return start_slowly(count, requests);
     }
 
     int result = OMPI_SUCCESS;
@@ -258,8 +298,8 @@ int pessimist_start(size_t count, ompi_request_t **requests)
     bool has_sends = false;
     for (size_t i = 0; i < count; i++) {
         tracker_t *tracker = tracker_of(requests[i]);
-        if (OPAL_UNLIKELY(NULL != tracker->stand_in)) {
-            drop_stand_in(tracker);
+        if (OPAL_UNLIKELY(NULL != tracker->proxy)) {
+            drop_proxy(tracker);
         }
         call_log_record(tracker->start);
         if (EVENT_ISEND == tracker->start.kind) {
@@ -276,7 +316,7 @@ int pessimist_start(size_t count, ompi_request_t **requests)
             first = i;
             has_sends = false;
             reprise_parts.pml->replay.watch_next_receive(
-                matches_token(pessimist.calls.base, tracker->transfer.comm));
+                matches_token(call_log_receives(), tracker->transfer.comm));
         }
     }
     const int status =

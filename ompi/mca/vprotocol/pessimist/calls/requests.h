@@ -2,7 +2,7 @@
  * with payload buffers would use, and replace the functions that no table lets us intercept. */
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 
 /* Every request that comes from the PML gets a number: the receive's, or 0. */
 static inline void request_set_number(ompi_request_t *request, uint64_t number)
@@ -19,19 +19,19 @@ static inline uint64_t request_number(const ompi_request_t *request)
 static inline uint64_t request_age(const ompi_request_t *request)
 {
     const uint64_t number = request_number(request);
-    return 0 == number ? 0 : pessimist.calls.base + 1 - number;
+    return 0 == number ? 0 : call_log_receives() + 1 - number;
 }
 
-PESSIMIST_HIDDEN extern ompi_request_cancel_fn_t request_host_cancel;
+PESSIMIST_HIDDEN extern ompi_request_cancel_fn_t request_pml_cancel;
 int request_cancel(ompi_request_t *request, int complete);
 
-/* Marks a request as the journal's latest receive. */
+/* Marks a request as the call log's latest receive. */
 static inline void request_adopt_receive(ompi_request_t *request)
 {
-    request_set_number(request, pessimist.calls.base);
+    request_set_number(request, call_log_receives());
     /* ob1 sets the function only once in the life of a recycled request. */
     if (request_cancel != request->req_cancel) {
-        request_host_cancel = request->req_cancel;
+        request_pml_cancel = request->req_cancel;
         request->req_cancel = request_cancel;
     }
 }
@@ -40,10 +40,13 @@ static inline void request_adopt_receive(ompi_request_t *request)
  * match when it completes if it is `unwatched`. */
 void request_track_receive(ompi_request_t *request, const transfer_t *receive, bool unwatched);
 
-/* After a rollback, makes the receives that are already posted meet their recorded fates. */
+/* Whether a tracked receive that the program has freed is still pending. */
+bool requests_have_freed_receives(void);
+
+/* After a rollback, makes the receives that are already posted get their recorded matches. */
 void requests_pin_posted(void);
 
-/* Waits for a request, and then has the host collect it. */
+/* Waits for a request, and then has the PML collect it. */
 int request_collect(ompi_request_t **request, ompi_status_public_t *status);
 
 /* Waits for a request that only stands for a blocking call, and frees it. */

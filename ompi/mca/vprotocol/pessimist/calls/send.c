@@ -1,19 +1,20 @@
-#include "ompi/mca/vprotocol/pessimist/calls/send.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/packing.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 
-/* A standard send of up to this many bytes does not wait for its receiver. */
-enum { LONGEST_BRIEF_SEND = 1024 };
+/* A standard send of up to this many bytes is eager, so logging its payload afterwards delays no
+ * receiver. A longer one is logged while the receiver copies it. */
+enum { LONGEST_EAGER_SEND = 1024 };
 
-__attribute__((always_inline)) static inline int host_isend(const transfer_t *send,
-                                                            ompi_request_t **request)
+__attribute__((always_inline)) static inline int pml_isend(const transfer_t *send,
+                                                           ompi_request_t **request)
 {
     const int status =
-        pessimist.host.pml_isend(send->buffer, send->count, send->datatype, send->rank, send->tag,
-                                 send->mode, send->comm, request);
+        pessimist.pml.pml_isend(send->buffer, send->count, send->datatype, send->rank, send->tag,
+                                send->mode, send->comm, request);
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
         request_set_number(*request, 0);
     }
@@ -42,7 +43,7 @@ static int forget_copy(ompi_request_t *request)
 
 static bool should_copy(const transfer_t *send)
 {
-    return pessimist.is_replaying && MCA_PML_BASE_SEND_STANDARD == send->mode &&
+    return mode_is_replaying() && MCA_PML_BASE_SEND_STANDARD == send->mode &&
            transfer_length(send) <= LONGEST_COPIED_SEND && copied_bytes < MOST_COPIED_BYTES;
 }
 
@@ -51,8 +52,8 @@ static int isend_copy(const transfer_t *send, ompi_request_t **request)
     const size_t length = transfer_length(send);
     copy_t *copy = reprise_must_have(malloc(sizeof *copy + length));
     packing_copy(send, copy->bytes);
-    const int status = pessimist.host.pml_isend(copy->bytes, length, MPI_PACKED, send->rank,
-                                                send->tag, send->mode, send->comm, request);
+    const int status = pessimist.pml.pml_isend(copy->bytes, length, MPI_PACKED, send->rank,
+                                               send->tag, send->mode, send->comm, request);
     if (OMPI_SUCCESS != status || &ompi_request_empty == *request) {
         free(copy);
         return status;
@@ -64,32 +65,62 @@ static int isend_copy(const transfer_t *send, ompi_request_t **request)
     return OMPI_SUCCESS;
 }
 
-int send_post(const transfer_t *send, ompi_request_t **request)
+static bool is_to_self(const transfer_t *send)
 {
-    const bool is_to_self = comms_world_rank(send->comm, send->rank) == pessimist.place.rank;
+    return comms_world_rank(send->comm, send->rank) == pessimist.place.rank;
+}
+
+/* The copy into the log overlaps the receiver's own. */
+static int deliver_then_log(const transfer_t *send, ompi_request_t **request)
+{
     uint64_t number = 0;
-
-    if (!pessimist_protects() && (!pessimist_is_alone() || is_to_self)) {
-        /* The copy into the log overlaps the receiver's own. */
-        const int status =
-            should_copy(send) ? isend_copy(send, request) : host_isend(send, request);
-        if (OMPI_SUCCESS == status) {
-            (void) sender_log_submit(send, &number);
-        }
-        return status;
+    const int status = should_copy(send) ? isend_copy(send, request) : pml_isend(send, request);
+    if (OMPI_SUCCESS == status) {
+        (void) sender_log_submit(send, &number);
     }
+    return status;
+}
 
-    const bool is_repeat = sender_log_submit(send, &number);
-    if (pessimist_protects() && (!is_repeat || is_to_self)) {
-        return host_isend(send, request);
+/* The log has a message before its receiver can, so that it can always be sent again. The receiver
+ * of a duplicate has it already, or gets it from the log when the two reconnect. */
+static int log_then_deliver_if_new(const transfer_t *send, ompi_request_t **request)
+{
+    uint64_t number = 0;
+    if (!sender_log_submit(send, &number) || is_to_self(send)) {
+        return pml_isend(send, request);
     }
     *request = &ompi_request_empty;
-    if (pessimist_protects() && MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode) {
+    if (MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode) {
         *request = reprise_parts.pml->recovery.await_sent(
             ompi_comm_peer_lookup(send->comm, send->rank), number, send->comm);
         request_set_number(*request, 0);
     }
     return OMPI_SUCCESS;
+}
+
+static int check_and_drop(const transfer_t *send, ompi_request_t **request)
+{
+    uint64_t number = 0;
+    (void) sender_log_submit(send, &number);
+    *request = &ompi_request_empty;
+    return OMPI_SUCCESS;
+}
+
+int send_post(const transfer_t *send, ompi_request_t **request)
+{
+    REPRISE_ASSERT(call_log_is_held());
+    switch (mode_policy()->delivery) {
+    case DELIVER_NEW:
+        return log_then_deliver_if_new(send, request);
+    case DELIVER_TO_SELF:
+        if (!is_to_self(send)) {
+            return check_and_drop(send, request);
+        }
+        break;
+    case DELIVER_ALL:
+        break;
+    }
+    return deliver_then_log(send, request);
 }
 
 static int post_in_one_piece(const transfer_t *send, ompi_request_t **request)
@@ -107,7 +138,7 @@ static void stay_for_sends(size_t count)
     }
 }
 
-__attribute__((noinline)) static int send_with_care(const transfer_t *send)
+__attribute__((noinline)) static int send_slowly(const transfer_t *send)
 {
     ompi_request_t *request = NULL;
     call_log_enter(comms_event(EVENT_SEND, send));
@@ -125,21 +156,21 @@ int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, 
                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
-    if (call_log_needs_care() || MCA_PML_BASE_SEND_STANDARD != mode ||
-        transfer_length(&send) > LONGEST_BRIEF_SEND) {
+    if (slow_path_is_needed() || MCA_PML_BASE_SEND_STANDARD != mode ||
+        transfer_length(&send) > LONGEST_EAGER_SEND) {
         const transfer_t copy = send;
-        return send_with_care(&copy);
+        return send_slowly(&copy);
     }
 
-    /* Every determinant is stored already, so the message can be on its way while we log it. */
-    const int status = pessimist.host.pml_send(buffer, count, datatype, rank, tag, mode, comm);
+    /* Even an eager send waits if the receiver has no room, and the log must show a rank that is
+     * stuck here. Every determinant is stored already, so the payload can follow the send. */
     call_log_record(comms_event(EVENT_SEND, &send));
+    const int status = pessimist.pml.pml_send(buffer, count, datatype, rank, tag, mode, comm);
     sender_log_record(&send);
     return status;
 }
 
-__attribute__((noinline)) static int isend_with_care(const transfer_t *send,
-                                                     ompi_request_t **request)
+__attribute__((noinline)) static int isend_slowly(const transfer_t *send, ompi_request_t **request)
 {
     if (transfer_is_background(send)) {
         call_log_note_background();
@@ -156,12 +187,12 @@ int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype,
                     ompi_request_t **request)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
-    if (call_log_needs_care() || tag_is_background(tag)) {
+    if (slow_path_is_needed() || tag_is_background(tag)) {
         const transfer_t copy = send;
-        return isend_with_care(&copy, request);
+        return isend_slowly(&copy, request);
     }
 
-    const int status = host_isend(&send, request);
+    const int status = pml_isend(&send, request);
     call_log_record(comms_event(EVENT_ISEND, &send));
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
         sender_log_record(&send);

@@ -1,4 +1,4 @@
-#include "ompi/mca/vprotocol/pessimist/calls/wait_all.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
@@ -42,7 +42,7 @@ static bool await_all(size_t count, ompi_request_t **requests)
         if (done == count) {
             return true;
         }
-        if (0 == turns % turns_per_scan && !pessimist.is_replaying &&
+        if (0 == turns % turns_per_scan && !mode_is_replaying() &&
             reprise_any_has_failed(count, requests)) {
             break;
         }
@@ -76,13 +76,13 @@ static void choose_left(bool *is_left, size_t count, ompi_request_t **requests)
         if (follow_list(is_left, count, &latest)) {
             return;
         }
-        if (pessimist.is_replaying) {
+        if (mode_is_replaying()) {
             call_log_diverged(call_log_latest_call());
         }
         if (is_left[latest]) {
             (void) await_all(count, requests);
         }
-    } while (pessimist.is_replaying);
+    } while (mode_is_replaying());
 
     for (size_t i = latest; i < count; i++) {
         is_left[i] |= reprise_is_pending(requests[i]);
@@ -90,26 +90,44 @@ static void choose_left(bool *is_left, size_t count, ompi_request_t **requests)
     note_left(is_left, latest, count);
 }
 
-static int collect_after_failure(size_t count, ompi_request_t **requests,
-                                 ompi_status_public_t *statuses)
+/* `is_left` may be NULL. One of the requests has failed. */
+static int collect_each(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses,
+                        const bool *is_left)
 {
     const bool is_ignored = MPI_STATUSES_IGNORE == statuses;
-    bool *is_left = new_flags(count);
-    choose_left(is_left, count, requests);
     for (size_t i = 0; i < count; i++) {
-        const int error = is_left[i] ? MPI_ERR_PENDING
-                                     : request_collect(&requests[i], is_ignored ? MPI_STATUS_IGNORE
-                                                                                : &statuses[i]);
+        const int error =
+            NULL != is_left && is_left[i]
+                ? MPI_ERR_PENDING
+                : request_collect(&requests[i], is_ignored ? MPI_STATUS_IGNORE : &statuses[i]);
         if (!is_ignored) {
             statuses[i].MPI_ERROR = error;
         }
     }
+    return reprise_failure(MPI_ERR_IN_STATUS, count, requests);
+}
+
+static int collect_after_failure(size_t count, ompi_request_t **requests,
+                                 ompi_status_public_t *statuses)
+{
+    bool *is_left = new_flags(count);
+    choose_left(is_left, count, requests);
+    const int result = collect_each(count, requests, statuses, is_left);
     free(is_left);
-    return MPI_ERR_IN_STATUS;
+    return result;
+}
+
+int wait_all_collect(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
+{
+    /* Open MPI's own calls, which ob1 uses, can overlook the error of a persistent request. */
+    if (NULL == reprise_parts.pml && reprise_any_has_failed(count, requests)) {
+        return collect_each(count, requests, statuses, NULL);
+    }
+    return pessimist.completion.req_wait_all(count, requests, statuses);
 }
 
 /* Of the requests that are still active, the PML has collected those that failed. */
-__attribute__((cold)) static void note_left_by_host(size_t count, ompi_request_t **requests)
+__attribute__((cold)) static void note_left_by_pml(size_t count, ompi_request_t **requests)
 {
     bool *is_left = new_flags(count);
     for (size_t i = 0; i < count; i++) {
@@ -122,18 +140,18 @@ __attribute__((cold)) static void note_left_by_host(size_t count, ompi_request_t
 int pessimist_wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
 {
     const event_t call = {.kind = EVENT_WAIT_ALL, .value = count};
-    if (call_log_needs_care()) {
+    if (slow_path_is_needed()) {
         call_log_enter(call);
         const int result = await_all(count, requests)
-                               ? pessimist.host_requests.req_wait_all(count, requests, statuses)
+                               ? wait_all_collect(count, requests, statuses)
                                : collect_after_failure(count, requests, statuses);
         call_log_leave();
         return result;
     }
     call_log_record(call);
-    const int result = pessimist.host_requests.req_wait_all(count, requests, statuses);
+    const int result = pessimist.completion.req_wait_all(count, requests, statuses);
     if (OPAL_UNLIKELY(OMPI_SUCCESS != result)) {
-        note_left_by_host(count, requests);
+        note_left_by_pml(count, requests);
     }
     return result;
 }

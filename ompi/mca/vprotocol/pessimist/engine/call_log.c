@@ -3,17 +3,19 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
-#include "ompi/mca/vprotocol/pessimist/engine/injection.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
-#include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
 /* A replayed miss need not look, but other ranks may be waiting for this one's progress. */
 enum { MISSES_PER_PROGRESS = 16 };
 
+event_writer_t call_log_writer;
+
 static struct {
-    int depth; /* careful calls under way */
+    int depth; /* slow-path calls under way */
     int holds;
     event_t latest_call;
     uint64_t activity;
@@ -24,99 +26,108 @@ static struct {
 
     event_t next; /* while replaying */
     event_reader_t reader;
-} journal;
+} call_log;
 
 static void claim_thread(void)
 {
-    if (opal_using_threads()) {
+    if (reprise_has_threads()) {
         pthread_t owner = 0;
-        if (pthread_self() != atomic_load_explicit(&journal.thread, memory_order_relaxed) &&
-            !atomic_compare_exchange_strong(&journal.thread, &owner, pthread_self())) {
+        if (pthread_self() != atomic_load_explicit(&call_log.thread, memory_order_relaxed) &&
+            !atomic_compare_exchange_strong(&call_log.thread, &owner, pthread_self())) {
             reprise_fatal("several threads are inside MPI at once, in an order that cannot be "
                           "logged. Let one thread make the MPI calls, or use `reprise run`.");
         }
-        journal.claims++;
+        call_log.claims++;
     }
 }
 
 static void release_thread(void)
 {
-    if (opal_using_threads() && 0 == --journal.claims) {
-        atomic_store_explicit(&journal.thread, 0, memory_order_release);
+    if (reprise_has_threads() && 0 == --call_log.claims) {
+        atomic_store_explicit(&call_log.thread, 0, memory_order_release);
     }
 }
 
 void call_log_hold(void)
 {
     claim_thread();
-    journal.holds++;
+    call_log.holds++;
 }
 
 void call_log_release(void)
 {
-    journal.holds--;
+    REPRISE_ASSERT(call_log.holds > 0);
+    call_log.holds--;
     release_thread();
+}
+
+bool call_log_is_held(void)
+{
+    return call_log.holds > 0;
 }
 
 static void count_event(const event_t *event)
 {
-    pessimist.calls.count++;
-    pessimist.calls.base += event_base_step(event);
+    call_log_writer.count++;
+    call_log_writer.base += event_base_step(event);
 }
 
 void call_log_note(event_t event)
 {
-    journal.activity += EVENT_POLL != event.kind;
-    if (pessimist.is_writing) {
+    REPRISE_ASSERT(!mode_is_replaying());
+    call_log.activity += EVENT_POLL != event.kind;
+    if (mode_policy()->writes_log) {
         call_log_record(event);
     } else {
         count_event(&event);
     }
 }
 
-static void read_next(void)
+static void end_replay(void)
 {
-    pessimist.is_replaying = event_reader_next(&journal.reader, &journal.next);
-    if (pessimist.is_replaying) {
-        return;
-    }
-    pessimist_require_sound(&journal.reader.segments);
-    const bool is_cut = journal.reader.segments.is_cut;
-    event_reader_close(&journal.reader);
+    require_sound(&call_log.reader.segments);
+    event_reader_close(&call_log.reader);
+    mode_set_replaying(false);
 
-    if (!pessimist.is_writing && (is_cut || !recording_is_complete())) {
+    if (PHASE_UNLOGGED == mode_phase() && !recording_is_complete()) {
         reprise_warn("the recording ends here, after event %" PRIu64 ". Running on freely.",
-                     pessimist.calls.count);
+                     call_log_events());
         injection_everything();
     }
 }
 
 void call_log_advance(void)
 {
-    count_event(&journal.next);
-    journal.activity++;
-    read_next();
+    REPRISE_ASSERT(mode_is_replaying());
+    count_event(&call_log.next);
+    call_log.activity++;
+    if (!event_reader_next(&call_log.reader, &call_log.next)) {
+        end_replay();
+    }
 }
 
-void call_log_start_replay(void)
+void call_log_seek(uint64_t events, uint64_t receives)
 {
-    event_writer_t *calls = &pessimist.calls;
-    event_writer_move(calls, calls->count, calls->base);
-    event_reader_close(&journal.reader);
-    recording_open_events(&journal.reader, LOG_CALLS, calls->count);
-    read_next();
+    event_writer_move(&call_log_writer, events, receives);
+    event_reader_close(&call_log.reader);
+    recording_open_events(&call_log.reader, LOG_CALLS, events);
+    if (event_reader_next(&call_log.reader, &call_log.next)) {
+        mode_set_replaying(true);
+    } else {
+        end_replay();
+    }
 }
 
 void call_log_diverged(event_t called)
 {
-    pessimist_diverged(pessimist.calls.count + 1, event_describe(&journal.next).text,
-                       event_describe(&called).text);
+    divergence_at_event(call_log_events() + 1, event_describe(&call_log.next).text,
+                        event_describe(&called).text);
 }
 
-static void take_step(const reprise_rma_engine_t *agent, uint64_t step)
+static void take_step(const reprise_rma_engine_t *rma, uint64_t step)
 {
     call_log_hold();
-    agent->take_step(step);
+    rma->take_step(step);
     call_log_release();
 }
 
@@ -124,16 +135,16 @@ static void take_step(const reprise_rma_engine_t *agent, uint64_t step)
  * each return to the program. */
 static bool step_is_due(void)
 {
-    return pessimist.is_replaying && EVENT_STEP == journal.next.kind &&
-           journal.depth == journal.next.tag && 0 == journal.holds;
+    return mode_is_replaying() && EVENT_STEP == call_log.next.kind &&
+           call_log.depth == call_log.next.tag && 0 == call_log.holds;
 }
 
 static void replay_step(void)
 {
     if (NULL == reprise_parts.rma_engine) {
-        call_log_diverged(journal.latest_call);
+        call_log_diverged(call_log.latest_call);
     }
-    const uint64_t step = (uint64_t) journal.next.peer;
+    const uint64_t step = (uint64_t) call_log.next.peer;
     call_log_advance();
     take_step(reprise_parts.rma_engine, step);
 }
@@ -150,15 +161,15 @@ static int take_ready_steps(void)
     int taken = 0;
     for (; NULL != reprise_parts.rma_engine; taken++) {
         uint64_t step = 0;
-        if (pessimist.is_replaying) {
+        if (mode_is_replaying()) {
             if (!step_is_due() ||
-                !reprise_parts.rma_engine->is_ready((uint64_t) journal.next.peer)) {
+                !reprise_parts.rma_engine->is_ready((uint64_t) call_log.next.peer)) {
                 break;
             }
             replay_step();
-        } else if (0 == journal.holds && reprise_parts.rma_engine->next_step(&step)) {
+        } else if (0 == call_log.holds && reprise_parts.rma_engine->next_step(&step)) {
             call_log_note(
-                (event_t){.kind = EVENT_STEP, .peer = (int32_t) step, .tag = journal.depth});
+                (event_t){.kind = EVENT_STEP, .peer = (int32_t) step, .tag = call_log.depth});
             take_step(reprise_parts.rma_engine, step);
         } else {
             break;
@@ -167,17 +178,18 @@ static int take_ready_steps(void)
     return taken;
 }
 
+/* A snapshot is taken only between calls, or while the outermost call waits. */
 static void offer_safe_point(int depth)
 {
-    if (pessimist_protects() && depth == journal.depth && 0 == journal.holds) {
-        recovery_safe_point(pessimist.calls.count);
+    if (mode_policy()->is_recoverable && depth == call_log.depth && 0 == call_log.holds) {
+        pessimist.observer.on_safe_point(call_log_events());
     }
 }
 
 int call_log_serve(void)
 {
     claim_thread();
-    pessimist.care |= CARE_AGENT;
+    slow_path_add(SLOW_RMA);
     offer_safe_point(0);
     const int taken = take_ready_steps();
     release_thread();
@@ -186,30 +198,31 @@ int call_log_serve(void)
 
 const event_t *call_log_next(void)
 {
-    return &journal.next;
+    REPRISE_ASSERT(mode_is_replaying());
+    return &call_log.next;
 }
 
 const event_t *call_log_peek(void)
 {
     replay_due_steps();
-    return pessimist.is_replaying ? &journal.next : NULL;
+    return mode_is_replaying() ? &call_log.next : NULL;
 }
 
 /* Catches up with what comes before a call, and then checks or notes the call. */
 static bool pass(event_t call)
 {
-    const bool is_outermost = 0 == journal.depth && 0 == journal.holds;
-    if (is_outermost && pessimist_protects()) {
-        recovery_note_call();
+    const bool is_outermost = 0 == call_log.depth && 0 == call_log.holds;
+    if (is_outermost && mode_policy()->is_recoverable) {
+        pessimist.observer.on_call();
     }
     offer_safe_point(0);
     replay_due_steps();
-    journal.latest_call = call;
-    if (!pessimist.is_replaying) {
+    call_log.latest_call = call;
+    if (!mode_is_replaying()) {
         call_log_note(call);
         return false;
     }
-    if (!event_equals(&journal.next, &call)) {
+    if (!event_equals(&call_log.next, &call)) {
         call_log_diverged(call);
     }
     call_log_advance();
@@ -220,18 +233,22 @@ bool call_log_enter(event_t call)
 {
     claim_thread();
     const bool was_recorded = pass(call);
-    journal.depth++;
-    pessimist.care |= CARE_INSIDE;
+    call_log.depth++;
+    slow_path_add(SLOW_NESTED);
     return was_recorded;
 }
 
 void call_log_leave(void)
 {
+    REPRISE_ASSERT(call_log.depth > 0);
     replay_due_steps();
     take_ready_steps();
-    if (0 == --journal.depth) {
-        pessimist.care &= ~(CARE_INSIDE | (NULL == reprise_parts.rma_engine ? CARE_AGENT : 0));
-        if (0 == journal.holds) {
+    if (0 == --call_log.depth) {
+        slow_path_remove(SLOW_NESTED);
+        if (NULL == reprise_parts.rma_engine) {
+            slow_path_remove(SLOW_RMA);
+        }
+        if (0 == call_log.holds && (mode_is_replaying() || slow_path_has(SLOW_SWEEP))) {
             comms_sweep();
         }
     }
@@ -241,7 +258,7 @@ void call_log_leave(void)
 void call_log_rma_boundary(void)
 {
     claim_thread();
-    pessimist.care |= CARE_AGENT;
+    slow_path_add(SLOW_RMA);
     pass((event_t){.kind = EVENT_BOUNDARY});
     release_thread();
 }
@@ -250,12 +267,12 @@ uint64_t call_log_pin_address(uint64_t live)
 {
     claim_thread();
     event_t address = {.kind = EVENT_ADDRESS, .value = live};
-    if (pessimist.is_replaying) {
-        address.value = journal.next.value;
+    if (mode_is_replaying()) {
+        address.value = call_log.next.value;
     }
     pass(address);
     release_thread();
-    return pessimist_is_alone() ? address.value : live;
+    return mode_policy()->is_alone ? address.value : live;
 }
 
 void call_log_wait_turn(void)
@@ -286,7 +303,7 @@ const event_t *call_log_poll(bool *is_dictated)
     if (NULL != next && is_poll_outcome(next)) {
         return next;
     }
-    if (0 == ++journal.misses % MISSES_PER_PROGRESS) {
+    if (0 == ++call_log.misses % MISSES_PER_PROGRESS) {
         call_log_hold();
         opal_progress();
         call_log_release();
@@ -296,15 +313,15 @@ const event_t *call_log_poll(bool *is_dictated)
 
 event_t call_log_latest_call(void)
 {
-    return journal.latest_call;
+    return call_log.latest_call;
 }
 
 void call_log_note_background(void)
 {
-    journal.activity++;
+    call_log.activity++;
 }
 
 uint64_t call_log_activity(void)
 {
-    return journal.activity;
+    return call_log.activity;
 }

@@ -1,30 +1,42 @@
-/* The program's calls, in order: written while recording, and checked while replaying.
- *
- * A restarted rank starts to replay in the middle of a call (see rollback.h), so callers look at
- * pessimist.is_replaying anew after call_log_enter and after each wait. */
+/* The program's calls, in order: written while recording, and checked while replaying. */
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
-static inline bool call_log_needs_care(void)
+/* This is for the engine alone. Its counts advance in a replay too, where it writes nothing. */
+PESSIMIST_HIDDEN extern event_writer_t call_log_writer;
+
+/* How many events have been recorded or replayed. This is the rank's logical clock. */
+static inline uint64_t call_log_events(void)
 {
-    return OPAL_UNLIKELY(0 != pessimist.care);
+    return call_log_writer.count;
 }
 
-/* The whole of a call's entry and exit, unless it needs care. */
+/* How many of those were receives, which is also the number of the latest one. */
+static inline uint64_t call_log_receives(void)
+{
+    return call_log_writer.base;
+}
+
+/* The whole of a call's entry and exit, on the fast path. */
 __attribute__((always_inline)) static inline void call_log_record(event_t call)
 {
-    event_writer_append(&pessimist.calls, call);
+    REPRISE_ASSERT(PHASE_LIVE == mode_phase());
+    event_writer_append(&call_log_writer, call);
 }
 
-/* Bracket a careful call. True if the call came from the recording. */
+/* A call of the program's on the slow path runs between these two. Entering logs or checks the
+ * call, and is true if it came from the recording. A snapshot or a one-sided step may happen in
+ * either of them, and in each wait between them. */
 bool call_log_enter(event_t call);
 void call_log_leave(void);
 
-/* Bracket work on the logger's state and the PML's that is no call of the program's, or that must
- * be done in one piece: no one-sided step and no snapshot happens in between. */
+/* Work on the logger's state or the PML's that must be done in one piece runs between these two,
+ * inside a call or outside. They log nothing, and hold off snapshots and one-sided steps. So never
+ * wait between them for something that needs a step. */
 void call_log_hold(void);
 void call_log_release(void);
+bool call_log_is_held(void);
 
 /* Adds an outcome, or any other event that is not being replayed. */
 void call_log_note(event_t event);
@@ -46,10 +58,10 @@ void call_log_await(ompi_request_t *request);
  * and returns that, still to be advanced past, or NULL for a miss. */
 const event_t *call_log_poll(bool *is_dictated);
 
-/* Replays from where the program is to the end of what the log holds now. */
-void call_log_start_replay(void);
+/* Replays from that place to the end of what the log holds now. */
+void call_log_seek(uint64_t events, uint64_t receives);
 
-/* The latest careful call, and a number that changes whenever this rank gets any further. */
+/* The latest slow-path call, and a number that changes whenever this rank gets any further. */
 event_t call_log_latest_call(void);
 uint64_t call_log_activity(void);
 /* Changes that number, for a message that is no call of the program's. */

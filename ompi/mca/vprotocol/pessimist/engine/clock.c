@@ -1,23 +1,24 @@
-#include "ompi/mca/vprotocol/pessimist/engine/clock.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
 
 #include "lib/preload/preload.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 
 /* clock_gettime's clocks, then the other kinds of reading. */
-enum { CLOCK_IDS = 17, SOURCES = CLOCK_IDS + EVENT_GETRANDOM - EVENT_WTIME };
+enum { CLOCK_IDS = 17, CLOCKS = CLOCK_IDS + EVENT_GETRANDOM - EVENT_WTIME };
 
 static struct {
     bool is_on;
-    bool is_replaying;
+    bool has_next; /* recorded readings remain */
     bool has_warned;
     pthread_t thread;
 
-    /* By source: the latest replayed value, and what keeps live ones from falling behind it. */
-    uint64_t replayed[SOURCES];
-    uint64_t leads[SOURCES];
+    /* By clock: the latest replayed value, and what keeps live ones from falling behind it. */
+    uint64_t replayed[CLOCKS];
+    uint64_t offsets[CLOCKS];
 
     event_t next;
     event_reader_t reader;
@@ -36,9 +37,9 @@ bool clock_is_preloaded(void)
 
 static void read_next(void)
 {
-    readings.is_replaying = event_reader_next(&readings.reader, &readings.next);
-    if (!readings.is_replaying) {
-        pessimist_require_sound(&readings.reader.segments);
+    readings.has_next = event_reader_next(&readings.reader, &readings.next);
+    if (!readings.has_next) {
+        require_sound(&readings.reader.segments);
         event_reader_close(&readings.reader);
     }
 }
@@ -49,20 +50,20 @@ static void advance(void)
     read_next();
 }
 
-void clock_start_replay(void)
+void clock_seek(uint64_t number)
 {
-    event_writer_move(&readings.writer, readings.writer.count, 0);
+    event_writer_move(&readings.writer, number, 0);
     event_reader_close(&readings.reader);
-    recording_open_events(&readings.reader, LOG_CLOCK, readings.writer.count);
+    recording_open_events(&readings.reader, LOG_CLOCK, number);
     read_next();
-    while (readings.is_replaying && READING_IS_EARLY == readings.next.comm) {
+    while (readings.has_next && READING_IS_EARLY == readings.next.comm) {
         advance();
     }
 }
 
-bool clock_is_replaying(void)
+bool clock_has_recorded_readings(void)
 {
-    return readings.is_replaying;
+    return readings.has_next;
 }
 
 static bool is_time(const event_t *reading)
@@ -70,7 +71,7 @@ static bool is_time(const event_t *reading)
     return reading->kind < EVENT_GETRANDOM;
 }
 
-static size_t source_of(const event_t *reading)
+static size_t clock_of(const event_t *reading)
 {
     return EVENT_CLOCK_GETTIME == reading->kind ? (size_t) reading->peer
                                                 : CLOCK_IDS + reading->kind - EVENT_WTIME;
@@ -96,43 +97,39 @@ static void set_nanoseconds(event_t *reading, uint64_t nanoseconds)
 /* A replay is faster than its recording, or runs on another boot, but time must not go back. */
 static void keep_ahead_of_replay(event_t *reading)
 {
-    const size_t source = source_of(reading);
-    if (!is_time(reading) || 0 == readings.replayed[source]) {
+    const size_t clock = clock_of(reading);
+    if (!is_time(reading) || 0 == readings.replayed[clock]) {
         return;
     }
     const uint64_t live = nanoseconds_of(reading);
-    if (live + readings.leads[source] <= readings.replayed[source]) {
-        readings.leads[source] = readings.replayed[source] + 1 - live;
+    if (live + readings.offsets[clock] <= readings.replayed[clock]) {
+        readings.offsets[clock] = readings.replayed[clock] + 1 - live;
     }
-    if (readings.leads[source] > 0) {
-        set_nanoseconds(reading, live + readings.leads[source]);
+    if (readings.offsets[clock] > 0) {
+        set_nanoseconds(reading, live + readings.offsets[clock]);
     }
 }
 
 static void report_difference(const char *what, const event_t *reading)
 {
-    if (!readings.has_warned) {
-        readings.has_warned = true;
-        (pessimist.parameters.strict ? reprise_fatal : reprise_warn)(
-            "after event %" PRIu64 ", the program %s %s, unlike its recording. If it steers by "
-            "the clock, it may diverge.",
-            pessimist.calls.count, what, event_describe(reading).text);
-    }
+    divergence_in_data(&readings.has_warned,
+                       "after event %" PRIu64 ", the program %s %s, unlike its recording.",
+                       call_log_events(), what, event_describe(reading).text);
 }
 
 /* Each reading belongs after a certain call, so one more or less does not shift the later ones. */
 static bool replay(event_t *reading)
 {
-    if (!pessimist.is_replaying) {
-        /* Past the journal's end, the count includes events that the recording never had. */
+    if (!mode_is_replaying()) {
+        /* Past the call log's end, the count includes events that the recording never had. */
         reading->tag = readings.next.tag;
     }
-    while (readings.is_replaying &&
+    while (readings.has_next &&
            (int32_t) ((uint32_t) reading->tag - (uint32_t) readings.next.tag) > 0) {
         report_difference("left out", &readings.next);
         advance();
     }
-    if (!readings.is_replaying) {
+    if (!readings.has_next) {
         return false;
     }
     const event_t *next = &readings.next;
@@ -144,22 +141,22 @@ static bool replay(event_t *reading)
 
     reading->value = next->value;
     if (is_time(reading)) {
-        readings.replayed[source_of(reading)] = nanoseconds_of(reading);
-        readings.leads[source_of(reading)] = 0;
+        readings.replayed[clock_of(reading)] = nanoseconds_of(reading);
+        readings.offsets[clock_of(reading)] = 0;
     }
     advance();
     return true;
 }
 
-static void settle(event_t *reading)
+static void record_or_replay(event_t *reading)
 {
-    if (!readings.is_on || 0 != (pessimist.care & CARE_OPAQUE)) {
+    if (!readings.is_on || slow_path_has(SLOW_VOLATILE)) {
         return;
     }
-    reading->tag = (int32_t) (uint32_t) pessimist.calls.count;
-    if (!readings.is_replaying || !replay(reading)) {
+    reading->tag = (int32_t) (uint32_t) call_log_events();
+    if (!readings.has_next || !replay(reading)) {
         keep_ahead_of_replay(reading);
-        if (pessimist.is_writing) {
+        if (mode_policy()->writes_log) {
             event_writer_append(&readings.writer, *reading);
         }
     }
@@ -178,8 +175,8 @@ void clock_set_logged(bool is_logged)
 /* Readings from before MPI_Init may be a library's, and of no consequence. */
 static void do_without_readings(void)
 {
-    clock_start_replay();
-    if (readings.is_replaying) {
+    clock_seek(0);
+    if (readings.has_next) {
         reprise_fatal("%s has the program's clock readings, which only `reprise replay` can give "
                       "back. Put it before the program.",
                       pessimist.place.directory);
@@ -196,26 +193,27 @@ void clock_open(void)
     preload_attach_t *attach = find_preload();
     event_writer_init(&readings.writer, &pessimist.place, LOG_CLOCK);
 
-    if (!pessimist.is_writing && !recording_has_clock()) {
-        pessimist.advice = " This recording was made without `reprise record`, so it has no clock "
-                           "readings or random numbers.";
+    if (!mode_policy()->writes_log && !recording_has_clock()) {
+        divergence_set_advice(
+            " This recording was made without `reprise record`, so it has no clock "
+            "readings or random numbers.");
         return;
     }
     if (NULL == attach) {
-        if (!pessimist.is_writing) {
+        if (!mode_policy()->writes_log) {
             do_without_readings();
         }
         return;
     }
 
     size_t early_count = 0;
-    const event_t *early = attach(settle, &early_count);
-    if (pessimist.is_writing) {
+    const event_t *early = attach(record_or_replay, &early_count);
+    if (mode_policy()->writes_log) {
         for (size_t i = 0; i < early_count; i++) {
             event_writer_append(&readings.writer, early[i]);
         }
     } else {
-        clock_start_replay();
+        clock_seek(0);
     }
     readings.thread = pthread_self();
     (void) pthread_atfork(NULL, NULL, leave_child_alone);
@@ -225,11 +223,6 @@ void clock_open(void)
 event_writer_t *clock_writer(void)
 {
     return &readings.writer;
-}
-
-void clock_drop_all(void)
-{
-    event_writer_drop_all(&readings.writer);
 }
 
 __attribute__((destructor)) static void finish(void)

@@ -14,10 +14,14 @@ comm_entry_t *comm_entries;
 static struct {
     size_t capacity;
     size_t held;
-    uint64_t epoch;
+    uint64_t checkpoint; /* the number of the latest, or 0 */
     uint64_t added;
     uint64_t next_sweep;            /* at this value of `added`, so that sweeps cost O(1) each */
-    opal_hash_table_t *generations; /* how often each pair of id and members has occurred */
+    opal_hash_table_t *occurrences; /* how often each pair of id and members has occurred */
+
+    /* The arguments of the MPI_Comm_create_group that is under way. */
+    const ompi_communicator_t *group_parent;
+    int group_tag;
 } comms;
 
 int comms_local_rank(const ompi_communicator_t *comm, int world_rank)
@@ -55,31 +59,70 @@ static int *list_members(ompi_group_t *group, uint64_t *hash)
 }
 
 /* Every member took part in each earlier communicator with these members and this id, one after
- * the other, so all of them count the same generation without a word between them. */
+ * the other, so all of them count the same occurrence without a word between them. */
 static uint64_t name_context(const ompi_communicator_t *comm, uint64_t members)
 {
-    if (NULL == comms.generations) {
-        comms.generations = reprise_must_have(OBJ_NEW(opal_hash_table_t));
-        opal_hash_table_init(comms.generations, 64);
+    if (NULL == comms.occurrences) {
+        comms.occurrences = reprise_must_have(OBJ_NEW(opal_hash_table_t));
+        opal_hash_table_init(comms.occurrences, 64);
     }
     const uint32_t id = reprise_comm_index_is_shared(comm) ? reprise_comm_index(comm) : UINT32_MAX;
-    const uint64_t family = XXH3_64bits_withSeed(&id, sizeof id, members);
+    const uint64_t key = XXH3_64bits_withSeed(&id, sizeof id, members);
 
     void *stored = NULL;
-    (void) opal_hash_table_get_value_uint64(comms.generations, family, &stored);
-    const uint64_t generation = (uintptr_t) stored + 1;
-    if (OPAL_SUCCESS != opal_hash_table_set_value_uint64(comms.generations, family,
-                                                         (void *) (uintptr_t) generation)) {
+    (void) opal_hash_table_get_value_uint64(comms.occurrences, key, &stored);
+    const uint64_t occurrence = (uintptr_t) stored + 1;
+    if (OPAL_SUCCESS !=
+        opal_hash_table_set_value_uint64(comms.occurrences, key, (void *) (uintptr_t) occurrence)) {
         reprise_out_of_memory();
     }
-    return XXH3_64bits_withSeed(&generation, sizeof generation, family + comms.epoch);
+    return XXH3_64bits_withSeed(&occurrence, sizeof occurrence, key + comms.checkpoint);
 }
 
-void comms_start_epoch(uint64_t number)
+void comms_start_interval(uint64_t number)
 {
-    comms.epoch = number;
+    comms.checkpoint = number;
     comms.added = comms.next_sweep = 0;
-    opal_hash_table_remove_all(comms.generations);
+    opal_hash_table_remove_all(comms.occurrences);
+}
+
+void comms_begin_create_group(const ompi_communicator_t *parent, int tag)
+{
+    comms.group_parent = parent;
+    comms.group_tag = tag;
+    slow_path_add(SLOW_GROUP);
+}
+
+void comms_end_create_group(void)
+{
+    slow_path_remove(SLOW_GROUP);
+}
+
+bool comms_is_creating_group_with(const transfer_t *transfer)
+{
+    return comms.group_parent == transfer->comm && comms.group_tag == transfer->tag;
+}
+
+const position_comm_t *comms_save(size_t *count)
+{
+    static position_comm_t *saved;
+    saved = reprise_must_have(reallocarray(saved, comms.capacity, sizeof *saved));
+    *count = 0;
+    for (uint32_t id = 0; id < comms.capacity; id++) {
+        const comm_entry_t *entry = &comm_entries[id];
+        if (NULL != entry->comm) {
+            saved[(*count)++] = (position_comm_t){entry->context, id, entry->comm->c_nbc_tag};
+        }
+    }
+    return saved;
+}
+
+void comms_restore(const position_comm_t *saved, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        REPRISE_ASSERT(saved[i].context == comm_entries[saved[i].id].context);
+        comm_entries[saved[i].id].comm->c_nbc_tag = saved[i].collective_tag;
+    }
 }
 
 size_t comms_id_limit(void)
@@ -120,7 +163,7 @@ void comms_add(ompi_communicator_t *comm)
         OBJ_RETAIN(comm);
         comms.held++;
         if (++comms.added >= comms.next_sweep) {
-            pessimist.care |= CARE_SWEEP;
+            slow_path_add(SLOW_SWEEP);
         }
     }
 }
@@ -143,7 +186,7 @@ static void release(size_t index)
 
 /* MPI_Finalize is about to drop one reference from every communicator, even if that one belongs to
  * a freed request that the PML will still finish. So those in use are kept for good. */
-static void settle_for_finalize(void)
+static void prepare_for_finalize(void)
 {
     for (size_t index = 0; index < comms.capacity; index++) {
         ompi_communicator_t *comm = comm_entries[index].comm;
@@ -169,7 +212,7 @@ void comms_remove(ompi_communicator_t *comm)
         forget(index);
     }
     if (&ompi_mpi_comm_self.comm == comm) {
-        settle_for_finalize();
+        prepare_for_finalize();
     }
 }
 
@@ -190,7 +233,7 @@ bool comms_are_under_construction(void)
 
 static void replay_releases(void)
 {
-    while (pessimist.is_replaying && EVENT_COMM_RELEASE == call_log_next()->kind) {
+    while (mode_is_replaying() && EVENT_COMM_RELEASE == call_log_next()->kind) {
         const size_t index = call_log_next()->comm;
         if (index >= comms.capacity || !is_held(comm_entries[index].comm)) {
             call_log_diverged(call_log_latest_call());
@@ -212,22 +255,24 @@ static void release_unused(void)
         }
     }
     comms.next_sweep = comms.added + 1 + comms.held / 4;
-    pessimist.care &= ~CARE_SWEEP;
+    slow_path_remove(SLOW_SWEEP);
 }
 
-/* A dead incarnation got past its last event, releasing nothing, and may have proposed an id. */
-static bool has_unlogged_past(void)
+/* While messages are left to repeat, the dead incarnation is known to have run on past its last
+ * event without releasing a communicator. One of those messages may propose the lowest free id for
+ * a new communicator. If we released one now, we would propose another id than the peers received.
+ */
+static bool must_keep_ids(void)
 {
-    return pessimist_protects() && sender_logs_expect_repeats();
+    return mode_policy()->is_recoverable && sender_logs_expect_duplicates();
 }
 
 void comms_sweep(void)
 {
     call_log_hold();
-    if (pessimist.is_replaying) {
+    if (mode_is_replaying()) {
         replay_releases();
-    } else if (0 != (pessimist.care & CARE_SWEEP) && !comms_are_under_construction() &&
-               !has_unlogged_past()) {
+    } else if (slow_path_has(SLOW_SWEEP) && !comms_are_under_construction() && !must_keep_ids()) {
         release_unused();
     }
     call_log_release();

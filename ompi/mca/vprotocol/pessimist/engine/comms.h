@@ -1,8 +1,9 @@
 /* Communicators, named so that the names are the same on every rank and in every replay. */
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
+#include "lib/log/position.h"
 #include "ompi/mca/common/reprise/compat_logging.h"
 
 typedef struct {
@@ -29,13 +30,12 @@ int comms_local_rank(const ompi_communicator_t *comm, int world_rank);
 
 static inline event_t comms_event(event_kind_t kind, const transfer_t *transfer)
 {
-    return (event_t){
-        kind, reprise_comm_index(transfer->comm), comms_world_rank(transfer->comm, transfer->rank),
-        transfer->tag,
-        OPAL_UNLIKELY(0 != (pessimist.care & CARE_OPAQUE)) ? 0 : transfer_length(transfer)};
+    return (event_t){kind, reprise_comm_index(transfer->comm),
+                     comms_world_rank(transfer->comm, transfer->rank), transfer->tag,
+                     OPAL_UNLIKELY(slow_path_has(SLOW_VOLATILE)) ? 0 : transfer_length(transfer)};
 }
 
-/* Bracket the host's add_comm and del_comm. */
+/* Called before the PML's add_comm and del_comm. */
 void comms_add(ompi_communicator_t *comm);
 void comms_remove(ompi_communicator_t *comm);
 uint64_t comms_context_of(ompi_communicator_t *comm);
@@ -46,11 +46,30 @@ void comms_forget_all(void);
 /* Whether progress is at work on a communicator's id. */
 bool comms_are_under_construction(void);
 
+/* MPI_Comm_create_group runs between these two. Like a nonblocking collective, it posts requests
+ * from inside progress, but with a tag of the program's. */
+void comms_begin_create_group(const ompi_communicator_t *parent, int tag);
+void comms_end_create_group(void);
+bool comms_is_creating_group_with(const transfer_t *transfer);
+
+/* Whether the call log leaves this transfer out; see tag_is_background. */
+static inline bool transfer_is_background(const transfer_t *transfer)
+{
+    return tag_is_background(transfer->tag) ||
+           (slow_path_has(SLOW_GROUP) && comms_is_creating_group_with(transfer));
+}
+
+/* What a checkpoint stores of the communicators that exist. The list is valid until the next call.
+ */
+const position_comm_t *comms_save(size_t *count);
+/* Puts that back into the same communicators. */
+void comms_restore(const position_comm_t *saved, size_t count);
+
 /* Above every id in comm_entries. */
 size_t comms_id_limit(void);
 
 /* From a checkpoint on, names and sweeps depend on its number and not on what came before. */
-void comms_start_epoch(uint64_t number);
+void comms_start_interval(uint64_t number);
 
 /* Which context id is free next would depend on when a freed communicator's last request ends. So
  * we keep every communicator alive, and let go of the unused ones here, as events of the log. */

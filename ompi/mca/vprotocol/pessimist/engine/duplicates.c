@@ -4,16 +4,17 @@
 
 #include "lib/base/list.h"
 #include "lib/log/payload_hash.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 
-/* A message of another stream, which the reader has passed. */
+/* A message of another sequence, which the reader has passed. */
 typedef struct {
     reprise_list_t link;
     uint64_t number;
     log_message_t message;
 } passed_t;
 
-struct repeats {
+struct duplicates {
     int receiver;
     uint64_t end;
     reprise_list_t passed; /* ascending */
@@ -22,36 +23,37 @@ struct repeats {
 
 duplicates_t *duplicates_open(int receiver, uint64_t first, uint64_t *end)
 {
-    duplicates_t *repeats = reprise_must_have(malloc(sizeof *repeats));
-    repeats->receiver = receiver;
-    reprise_list_init(&repeats->passed);
+    duplicates_t *duplicates = reprise_must_have(malloc(sizeof *duplicates));
+    duplicates->receiver = receiver;
+    reprise_list_init(&duplicates->passed);
 
-    message_reader_open(&repeats->reader, &pessimist.place, receiver, UINT64_MAX);
-    *end = repeats->end = repeats->reader.number;
+    message_reader_open(&duplicates->reader, &pessimist.place, receiver, UINT64_MAX);
+    *end = duplicates->end = duplicates->reader.number;
     if (*end > first) {
-        message_reader_seek(&repeats->reader, first);
+        message_reader_seek(&duplicates->reader, first);
     }
-    pessimist_require_sound(&repeats->reader.segments);
+    require_sound(&duplicates->reader.segments);
     if (*end <= first) {
         *end = first;
-        duplicates_close(repeats);
+        duplicates_close(duplicates);
         return NULL;
     }
-    return repeats;
+    return duplicates;
 }
 
-void duplicates_close(duplicates_t *repeats)
+void duplicates_close(duplicates_t *duplicates)
 {
-    REPRISE_LIST_FOREACH (link, &repeats->passed) {
+    REPRISE_LIST_FOREACH (link, &duplicates->passed) {
         free(REPRISE_CONTAINER_OF(link, passed_t, link));
     }
-    message_reader_close(&repeats->reader);
-    free(repeats);
+    message_reader_close(&duplicates->reader);
+    free(duplicates);
 }
 
-bool duplicates_are_done(const duplicates_t *repeats)
+bool duplicates_are_done(const duplicates_t *duplicates)
 {
-    return repeats->reader.number == repeats->end && reprise_list_is_empty(&repeats->passed);
+    return duplicates->reader.number == duplicates->end &&
+           reprise_list_is_empty(&duplicates->passed);
 }
 
 static event_text_t describe(int receiver, const log_message_t *message)
@@ -65,8 +67,8 @@ static event_text_t describe(int receiver, const log_message_t *message)
 
 void duplicates_diverged(int receiver, const log_message_t *logged, const log_message_t *sent)
 {
-    pessimist_diverged(pessimist.calls.count, describe(receiver, logged).text,
-                       describe(receiver, sent).text);
+    divergence_at_event(call_log_events(), describe(receiver, logged).text,
+                        describe(receiver, sent).text);
 }
 
 static void report_other_content(int receiver, const log_message_t *logged,
@@ -76,20 +78,16 @@ static void report_other_content(int receiver, const log_message_t *logged,
     if (has_warned) {
         return;
     }
-    has_warned = true;
 
     size_t offset = 0;
     while (offset < sent->length &&
            ((const char *) logged->data)[offset] == ((const char *) sent->data)[offset]) {
         offset++;
     }
-    const bool strict = pessimist.parameters.strict;
-    (strict ? reprise_fatal : reprise_warn)(
-        "at event %" PRIu64 ", the content of %s differs from the recording, first at byte %zu. %s",
-        pessimist.calls.count, describe(receiver, sent).text, offset,
-        strict ? "Without --strict this is only a warning."
-               : "CPU times, addresses and padding differ harmlessly; --strict makes this an "
-                 "error. Later differences are not reported.");
+    divergence_in_data(&has_warned,
+                       "at event %" PRIu64 ", the content of %s differs from the recording, first "
+                       "at byte %zu.",
+                       call_log_events(), describe(receiver, sent).text, offset);
 }
 
 /* A long payload may be on disk only, and is not worth fetching. */
@@ -103,7 +101,7 @@ static bool has_same_content(const log_message_t *logged, const log_message_t *s
 
 static void check(int receiver, const log_message_t *logged, const log_message_t *sent)
 {
-    if (0 != (pessimist.care & CARE_OPAQUE)) {
+    if (slow_path_has(SLOW_VOLATILE)) {
         return;
     }
     if (logged->tag != sent->tag || logged->length != sent->length) {
@@ -118,18 +116,18 @@ static void check(int receiver, const log_message_t *logged, const log_message_t
     }
 }
 
-static bool share_stream(const log_message_t *left, const log_message_t *right)
+static bool share_sequence(const log_message_t *left, const log_message_t *right)
 {
     return left->context == right->context &&
            (left->tag == right->tag || (left->tag >= 0 && right->tag >= 0));
 }
 
-static bool claim_passed(duplicates_t *repeats, const log_message_t *sent, uint64_t *number)
+static bool claim_passed(duplicates_t *duplicates, const log_message_t *sent, uint64_t *number)
 {
-    REPRISE_LIST_FOREACH (link, &repeats->passed) {
+    REPRISE_LIST_FOREACH (link, &duplicates->passed) {
         passed_t *passed = REPRISE_CONTAINER_OF(link, passed_t, link);
-        if (share_stream(&passed->message, sent)) {
-            check(repeats->receiver, &passed->message, sent);
+        if (share_sequence(&passed->message, sent)) {
+            check(duplicates->receiver, &passed->message, sent);
             *number = passed->number;
             reprise_list_remove(link);
             free(passed);
@@ -139,26 +137,26 @@ static bool claim_passed(duplicates_t *repeats, const log_message_t *sent, uint6
     return false;
 }
 
-bool duplicates_claim(duplicates_t *repeats, const log_message_t *sent, uint64_t *number)
+bool duplicates_claim(duplicates_t *duplicates, const log_message_t *sent, uint64_t *number)
 {
-    message_reader_t *reader = &repeats->reader;
-    if (reprise_list_is_empty(&repeats->passed)) {
+    message_reader_t *reader = &duplicates->reader;
+    if (reprise_list_is_empty(&duplicates->passed)) {
         segment_reader_release(&reader->segments, reader->number);
-    } else if (claim_passed(repeats, sent, number)) {
+    } else if (claim_passed(duplicates, sent, number)) {
         return true;
     }
 
     log_message_t logged;
-    while (reader->number < repeats->end && message_reader_skim(reader, &logged)) {
+    while (reader->number < duplicates->end && message_reader_skim(reader, &logged)) {
         *number = reader->number - 1;
-        if (share_stream(&logged, sent)) {
-            check(repeats->receiver, &logged, sent);
+        if (share_sequence(&logged, sent)) {
+            check(duplicates->receiver, &logged, sent);
             return true;
         }
         passed_t *passed = reprise_must_have(malloc(sizeof *passed));
         *passed = (passed_t){.number = *number, .message = logged};
-        reprise_list_append(&repeats->passed, &passed->link);
+        reprise_list_append(&duplicates->passed, &passed->link);
     }
-    pessimist_require_sound(&reader->segments);
+    require_sound(&reader->segments);
     return false;
 }

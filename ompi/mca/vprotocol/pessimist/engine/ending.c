@@ -1,11 +1,10 @@
-#include "ompi/mca/vprotocol/pessimist/engine/ending.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "lib/log/info.h"
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
 
 static struct {
     char *path;
@@ -13,13 +12,13 @@ static struct {
     bool is_finalized;
     bool has_exited;
     int exit_status;
-    volatile sig_atomic_t is_settled; /* the launcher's signal that follows is only a consequence */
+    volatile sig_atomic_t is_final; /* the launcher's signal that follows is only a consequence */
     struct sigaction earlier[NSIG];
 } ending;
 
 static void note(log_ending_t how, int detail)
 {
-    if (getpid() == ending.rank && !ending.is_settled) {
+    if (getpid() == ending.rank && !ending.is_final) {
         log_info_write_ending(ending.path, how, detail);
     }
 }
@@ -85,6 +84,11 @@ void ending_note_finalized(void)
     note(ending.has_exited ? LOG_ENDED_EXITED : LOG_ENDED_FINALIZED, ending.exit_status);
 }
 
+void ending_note_starting(void)
+{
+    note(LOG_ENDED_EARLY, EXIT_FAILURE);
+}
+
 void ending_note_running(void)
 {
     ending.is_finalized = false;
@@ -94,5 +98,5 @@ void ending_note_running(void)
 void ending_note_abort(int code)
 {
     note(LOG_ENDED_ABORTED, code);
-    ending.is_settled = true;
+    ending.is_final = true;
 }

@@ -1,35 +1,35 @@
-#include "ompi/mca/vprotocol/pessimist/engine/injection.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 
 /* By sender. They stay open, because the PML reads the payloads in place. */
-static message_reader_t **inboxes;
+static message_reader_t **readers;
 
-static message_reader_t *inbox_from(int sender)
+static message_reader_t *reader_of(int sender)
 {
-    if (NULL == inboxes) {
-        inboxes = reprise_must_have(calloc((size_t) pessimist.size, sizeof(message_reader_t *)));
+    if (NULL == readers) {
+        readers = reprise_must_have(calloc((size_t) pessimist.size, sizeof(message_reader_t *)));
     }
-    if (NULL == inboxes[sender]) {
+    if (NULL == readers[sender]) {
         const log_place_t place = recording_place_of_peer(sender);
-        inboxes[sender] = reprise_must_have(malloc(sizeof(message_reader_t)));
-        message_reader_open(inboxes[sender], &place, pessimist.place.rank, 0);
-        recording_require_untrimmed(inboxes[sender]->number, 0);
+        readers[sender] = reprise_must_have(malloc(sizeof(message_reader_t)));
+        message_reader_open(readers[sender], &place, pessimist.place.rank, 0);
+        recording_require_untrimmed(readers[sender]->number, 0);
     }
-    return inboxes[sender];
+    return readers[sender];
 }
 
-static bool feed_from(int sender)
+static bool inject_from(int sender)
 {
     if (MPI_ANY_SOURCE == sender || pessimist.place.rank == sender) {
         return false;
     }
-    message_reader_t *inbox = inbox_from(sender);
+    message_reader_t *reader = reader_of(sender);
     log_message_t logged;
-    if (!message_reader_next(inbox, &logged)) {
-        pessimist_require_sound(&inbox->segments);
+    if (!message_reader_next(reader, &logged)) {
+        require_sound(&reader->segments);
         return false;
     }
 
@@ -44,20 +44,20 @@ static bool feed_from(int sender)
 
 bool injection_next(const ompi_communicator_t *comm, int source)
 {
-    return pessimist_is_alone() && feed_from(comms_world_rank(comm, source));
+    return mode_policy()->is_alone && inject_from(comms_world_rank(comm, source));
 }
 
 void injection_seek(int sender, uint64_t number)
 {
-    if (pessimist_is_alone() && number > 0) {
-        message_reader_seek(inbox_from(sender), number);
+    if (mode_policy()->is_alone && number > 0) {
+        message_reader_seek(reader_of(sender), number);
     }
 }
 
 void injection_everything(void)
 {
-    for (int sender = 0; pessimist_is_alone() && sender < pessimist.size; sender++) {
-        while (feed_from(sender)) {
+    for (int sender = 0; mode_policy()->is_alone && sender < pessimist.size; sender++) {
+        while (inject_from(sender)) {
         }
     }
 }

@@ -3,12 +3,13 @@
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 
-/* A fate is the receive's number, above its source in MPI_COMM_WORLD or this. */
+/* A determinant is the receive's number, above its source in MPI_COMM_WORLD or this. */
 enum { CANCELLED = (1 << RECEIVE_REST_BITS) - 1, REST_MASK = CANCELLED };
 
 static struct {
-    uint64_t *fates; /* recorded ones, ascending */
+    uint64_t *determinants; /* recorded ones, ascending */
     size_t count, capacity;
+    uint64_t passed; /* see matches_tell */
     event_writer_t writer;
 } matches;
 
@@ -27,11 +28,6 @@ event_writer_t *matches_writer(void)
     return &matches.writer;
 }
 
-void matches_drop_all(void)
-{
-    event_writer_drop_all(&matches.writer);
-}
-
 static int by_number(const void *left, const void *right)
 {
     const uint64_t left_number = *(const uint64_t *) left >> RECEIVE_REST_BITS;
@@ -39,28 +35,40 @@ static int by_number(const void *left, const void *right)
     return (left_number > right_number) - (left_number < right_number);
 }
 
-static void add_fate(uint64_t number, uint64_t outcome)
+static void add_determinant(uint64_t number, uint64_t outcome)
 {
     if (matches.count == matches.capacity) {
         matches.capacity = 2 * matches.capacity + 256;
-        matches.fates =
-            reprise_must_have(realloc(matches.fates, matches.capacity * sizeof *matches.fates));
+        matches.determinants = reprise_must_have(
+            realloc(matches.determinants, matches.capacity * sizeof *matches.determinants));
     }
-    matches.fates[matches.count++] = number << RECEIVE_REST_BITS | (outcome & REST_MASK);
+    matches.determinants[matches.count++] = number << RECEIVE_REST_BITS | (outcome & REST_MASK);
 }
 
-void matches_start_replay(void)
+/* A replay loads all its determinants ahead, so the writer's count is then too high, and a later
+ * replay that started there would miss some. The count from before it is safe. */
+uint64_t matches_tell(void)
+{
+    if (!mode_is_replaying()) {
+        matches.passed = matches.writer.count;
+    }
+    return matches.passed;
+}
+
+void matches_seek(uint64_t number)
 {
     event_reader_t *reader = reprise_must_have(malloc(sizeof *reader));
-    recording_open_events(reader, LOG_MATCHES, matches.writer.count);
+    recording_open_events(reader, LOG_MATCHES, number);
 
+    matches.passed = number;
     matches.count = 0;
     for (event_t event; event_reader_next(reader, &event);) {
-        add_fate(reader->base, EVENT_MATCH == event.kind ? (uint64_t) event.peer : CANCELLED);
+        add_determinant(reader->base,
+                        EVENT_MATCH == event.kind ? (uint64_t) event.peer : CANCELLED);
     }
-    pessimist_require_sound(&reader->segments);
+    require_sound(&reader->segments);
     if (matches.count > 0) {
-        qsort(matches.fates, matches.count, sizeof *matches.fates, by_number);
+        qsort(matches.determinants, matches.count, sizeof *matches.determinants, by_number);
     }
 
     event_writer_move(&matches.writer, reader->number, reader->base);
@@ -68,28 +76,27 @@ void matches_start_replay(void)
     free(reader);
 }
 
-static const uint64_t *find_fate(uint64_t number)
+static const uint64_t *find_determinant(uint64_t number)
 {
     const uint64_t key = number << RECEIVE_REST_BITS;
-    if (0 == matches.count || by_number(&key, &matches.fates[matches.count - 1]) > 0) {
+    if (0 == matches.count || by_number(&key, &matches.determinants[matches.count - 1]) > 0) {
         return NULL;
     }
-    return bsearch(&key, matches.fates, matches.count, sizeof key, by_number);
+    return bsearch(&key, matches.determinants, matches.count, sizeof key, by_number);
 }
 
 int matches_source(uint64_t number, const ompi_communicator_t *comm, int asked)
 {
-    const uint64_t *fate = find_fate(number);
-    if (NULL == fate) {
+    const uint64_t *determinant = find_determinant(number);
+    if (NULL == determinant) {
         return asked;
     }
-    const int outcome = (int) (*fate & REST_MASK);
+    const int outcome = (int) (*determinant & REST_MASK);
     const int source = CANCELLED == outcome ? MPI_PROC_NULL : comms_local_rank(comm, outcome);
     if (MPI_UNDEFINED == source) {
-        reprise_fatal("the program diverged from its recording: a receive got a message from rank "
-                      "%d, which its communicator now lacks. Replay the same program with the "
-                      "same input, or record it again.",
-                      outcome);
+        divergence_stop("the program diverged from its recording: a receive got a message from "
+                        "rank %d, which its communicator now lacks.",
+                        outcome);
     }
     return source;
 }
@@ -102,11 +109,11 @@ __attribute__((always_inline)) static inline void append(event_kind_t kind, uint
         (event_t){.kind = kind, .peer = source, .value = number - matches.writer.base});
 }
 
-/* After a rollback, a receive may meet again the fate that the log already has. */
-static void append_with_care(event_kind_t kind, uint64_t number, int source)
+/* After a rollback, a receive may get again the match that the log already has. */
+static void append_slowly(event_kind_t kind, uint64_t number, int source)
 {
     call_log_hold();
-    if (pessimist.is_writing && NULL == find_fate(number)) {
+    if (mode_policy()->writes_log && NULL == find_determinant(number)) {
         append(kind, number, source);
     }
     call_log_release();
@@ -116,8 +123,8 @@ void matches_note(uint64_t token, int source)
 {
     const uint64_t number = token >> RECEIVE_REST_BITS;
     const int world_rank = comm_entries[token & REST_MASK].world_ranks[source];
-    if (call_log_needs_care()) {
-        append_with_care(EVENT_MATCH, number, world_rank);
+    if (slow_path_is_needed()) {
+        append_slowly(EVENT_MATCH, number, world_rank);
     } else {
         append(EVENT_MATCH, number, world_rank);
     }
@@ -125,5 +132,5 @@ void matches_note(uint64_t token, int source)
 
 void matches_note_cancelled(uint64_t number)
 {
-    append_with_care(EVENT_CANCELLED, number, 0);
+    append_slowly(EVENT_CANCELLED, number, 0);
 }

@@ -1,6 +1,6 @@
-/* What became of each receive whose fate was open: the source that a wildcard got, or that it was
- * cancelled. These are logged whenever they happen, and looked up when a replay posts the receive.
- */
+/* The determinant of each receive whose outcome was open: the source that a wildcard got, or that
+ * it was cancelled. These are logged whenever they happen, and looked up when a replay posts the
+ * receive. */
 #pragma once
 
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
@@ -17,8 +17,11 @@ void matches_open(void);
 void matches_finish(void);
 event_writer_t *matches_writer(void);
 
-/* Loads all that the log holds beyond what this process has noted, and appends after it. */
-void matches_start_replay(void);
+/* A number of determinants that surely come before the place where the program is. */
+uint64_t matches_tell(void);
+
+/* Loads all that the log holds from determinant `number` on, and appends after them. */
+void matches_seek(uint64_t number);
 
 /* As reprise_logger_t.matched. */
 void matches_note(uint64_t token, int source);
@@ -27,6 +30,3 @@ void matches_note_cancelled(uint64_t number);
 /* The source that receive `number` must have in `comm`: the recorded one, MPI_PROC_NULL if it is
  * going to be cancelled, or else `asked`. */
 int matches_source(uint64_t number, const ompi_communicator_t *comm, int asked);
-
-/* Deletes everything noted so far. */
-void matches_drop_all(void);

@@ -1,7 +1,7 @@
 /* A send's data as one run of bytes, which is how the log holds it. */
 #pragma once
 
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #include <string.h>
 

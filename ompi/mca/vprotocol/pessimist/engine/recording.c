@@ -1,6 +1,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
@@ -8,13 +9,13 @@
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 
+#include "lib/log/checkpoint.h"
 #include "lib/log/claim.h"
+#include "lib/log/ends.h"
 #include "lib/log/program.h"
 #include "ompi/mca/common/reprise/compat.h"
 #include "ompi/mca/common/reprise/placement.h"
-#include "ompi/mca/vprotocol/pessimist/engine/clock.h"
-#include "ompi/mca/vprotocol/pessimist/engine/ending.h"
-#include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 /* Of the run that is being replayed. */
 static log_info_t recorded;
@@ -41,14 +42,77 @@ static uint64_t name_job(void)
     return job;
 }
 
+/* Whether the rank's program did anything that is worth keeping: it made an MPI call or a
+ * checkpoint, or it crashed by itself. A start that fails leaves none of these. */
+static bool has_begun(const log_info_t *info)
+{
+    const log_place_t *place = &info->place;
+    const log_stream_t calls = log_stream(place, LOG_CALLS, 0);
+    const bool has_calls = log_stream_size(&calls) > 0;
+    const bool has_crashed = LOG_ENDED_SIGNALLED == info->ending &&
+                             SIGTERM != info->ending_detail && SIGINT != info->ending_detail;
+    free(calls.directory);
+    return has_calls || has_crashed ||
+           checkpoint_newest(
+               (checkpoint_series_t){place->directory, place->rank, CHECKPOINT_MEMORY}) > 0;
+}
+
+/* When one rank fails in MPI_Init, the others may run on for a moment and make calls. */
+static bool a_rank_failed_to_start(const log_info_t *own)
+{
+    bool has_failed = false;
+    for (int rank = 0; !has_failed && rank < own->size; rank++) {
+        log_info_t info;
+        log_error_t error = {0};
+        if (log_info_read(&info, own->place.directory, rank, &error)) {
+            has_failed = info.place.job == own->place.job && LOG_ENDED_EARLY == info.ending &&
+                         !has_begun(&info);
+            log_info_close(&info);
+        }
+    }
+    return has_failed;
+}
+
+typedef enum { PART_ABSENT, PART_DISPENSABLE, PART_KEPT } part_t;
+
+static part_t judge_part(const char *directory, int rank)
+{
+    log_info_t info;
+    log_error_t error = {0};
+    log_require_own_names(directory, rank);
+    if (!log_info_read(&info, directory, rank, &error)) {
+        return LOG_DAMAGED == error.status || LOG_TOO_NEW == error.status ? PART_KEPT : PART_ABSENT;
+    }
+    /* If the launcher does not wait for the modex, a rank of this very job may have written it. */
+    const bool is_earlier = rank == (int) OMPI_PROC_MY_NAME->vpid || info.place.job != name_job();
+    const bool is_kept = is_earlier && (log_info_is_finished(&info) ||
+                                        (has_begun(&info) && !a_rank_failed_to_start(&info)));
+    log_info_close(&info);
+    return is_kept ? PART_KEPT : PART_DISPENSABLE;
+}
+
+/* Looks at the parts that recording_make_room would delete. A rank that has none looks at rank 0's,
+ * so that it adds nothing to a smaller job's recording. */
+static bool holds_earlier_run(const char *directory)
+{
+    /* Open MPI 5 has not made its own ompi_proc_t yet. */
+    int rank = (int) OMPI_PROC_MY_NAME->vpid;
+    part_t part = judge_part(directory, rank);
+    if (PART_ABSENT == part) {
+        return PART_KEPT == judge_part(directory, 0);
+    }
+    while (PART_DISPENSABLE == part) {
+        rank += (int) ompi_process_info.num_procs;
+        part = judge_part(directory, rank);
+    }
+    return PART_KEPT == part;
+}
+
 void recording_claim(void)
 {
     /* The processes of a job that has just been killed take a moment to go. */
     enum { MOST_TRIES = 300, PAUSE_US = 10000 };
 
-    if (PESSIMIST_REPLAY == pessimist.parameters.mode || NULL != pessimist.place.directory) {
-        return;
-    }
     char *directory = absolute_directory();
     if (!pessimist.parameters.resume) {
         log_directory_create(directory);
@@ -61,32 +125,20 @@ void recording_claim(void)
         }
         (void) usleep(PAUSE_US);
     }
+    if (!pessimist.parameters.resume && !pessimist.parameters.force &&
+        holds_earlier_run(directory)) {
+        reprise_fatal("%s already holds a recording. Choose another directory with -d, or "
+                      "overwrite it with --force (vprotocol_pessimist_force).",
+                      directory);
+    }
     free(directory);
 }
 
-static bool holds_earlier_run(int rank)
+void recording_make_room(void)
 {
-    log_info_t info;
-    log_error_t error = {0};
-    if (!log_info_read(&info, pessimist.place.directory, rank, &error)) {
-        return LOG_DAMAGED == error.status || LOG_TOO_NEW == error.status;
-    }
-    log_info_close(&info);
-    return rank == pessimist.place.rank || info.place.job != pessimist.place.job;
-}
-
-static void make_room(void)
-{
-    const log_place_t *place = &pessimist.place;
-    if (pessimist.parameters.force) {
-        /* The earlier run may have had more ranks. */
-        for (int rank = place->rank; log_delete_rank(place->directory, rank);) {
-            rank += pessimist.size;
-        }
-    } else if (holds_earlier_run(place->rank) || holds_earlier_run(0)) {
-        reprise_fatal("%s already holds a recording. Choose another directory with -d, or "
-                      "overwrite it with --force (vprotocol_pessimist_force).",
-                      place->directory);
+    /* The earlier run may have had more ranks. */
+    for (int rank = pessimist.place.rank; log_delete_rank(pessimist.place.directory, rank);) {
+        rank += pessimist.size;
     }
 }
 
@@ -110,20 +162,11 @@ static char *read_arguments(size_t *length)
     return arguments;
 }
 
-static void create(const char *host_pml)
+void recording_create(const char *pml_name, unsigned format)
 {
-    if (pessimist_protects() && (!pessimist.parameters.payloads || NULL == reprise_parts.pml)) {
-        reprise_fatal("protecting a job needs pml/custom and the payloads. Use --mca pml custom,v "
-                      "and leave vprotocol_pessimist_payloads on.");
-    }
     pessimist.place.job = name_job();
+    pessimist.format = format;
     pessimist.has_payloads = pessimist.parameters.payloads;
-    pessimist.is_writing = true;
-    if (pessimist.parameters.resume) {
-        checkpoint_prepare_resume();
-    } else {
-        make_room();
-    }
 
     char host[256] = "";
     (void) gethostname(host, sizeof host - 1);
@@ -136,22 +179,41 @@ static void create(const char *host_pml)
 
     log_info_write(&(log_info_t){
         .place = pessimist.place,
+        .version = (int) format,
         .size = pessimist.size,
         .flags = (pessimist.has_payloads ? LOG_HAS_PAYLOADS : 0) |
                  (clock_is_preloaded() ? LOG_HAS_CLOCK : 0) |
-                 (pessimist_protects() ? LOG_IS_RECOVERABLE : 0),
+                 (mode_policy()->is_recoverable ? LOG_IS_RECOVERABLE : 0),
         .started = time(NULL),
         .texts = {[LOG_TEXT_PROGRAM] = text_of(program_path()),
                   [LOG_TEXT_ARGUMENTS] = {arguments, arguments_length},
                   [LOG_TEXT_HOST] = text_of(host),
                   [LOG_TEXT_OPEN_MPI] = text_of(version),
-                  [LOG_TEXT_PML] = text_of(host_pml),
+                  [LOG_TEXT_PML] = text_of(pml_name),
                   [LOG_TEXT_PLACEMENT] = {placement, placement_length}},
     });
     free(version);
     free(placement);
     free(arguments);
     ending_watch();
+    ending_note_starting();
+}
+
+void recording_finish(void)
+{
+    if (mode_policy()->writes_log) {
+        log_ends_write(&pessimist.place);
+    }
+    ending_note_finalized();
+}
+
+/* The log of a killed rank may stop anywhere, but not that of one which finished. */
+static void require_whole(const log_info_t *info)
+{
+    log_error_t error = {0};
+    if (!log_check_finished(info, &error)) {
+        reprise_fatal("%s", error.text);
+    }
 }
 
 static void require_same_job(const log_info_t *other)
@@ -185,7 +247,7 @@ static void require_fit_for_one_rank(void)
     }
 }
 
-static void load(void)
+void recording_load(void)
 {
     const char *directory = pessimist.place.directory;
     log_info_t first;
@@ -210,31 +272,30 @@ static void load(void)
                       "another build of it, add --force.",
                       directory, program, program_path());
     }
+    require_whole(&recorded);
     pessimist.place.job = recorded.place.job;
+    pessimist.format = (unsigned) recorded.version;
     pessimist.has_payloads = 0 != (recorded.flags & LOG_HAS_PAYLOADS);
-    if (pessimist_is_alone()) {
+    if (mode_policy()->is_alone) {
         require_fit_for_one_rank();
     }
 }
 
-void recording_open(const char *host_pml)
+void recording_locate(void)
 {
     pessimist.size = (int) ompi_process_info.num_procs;
     pessimist.place =
         (log_place_t){.directory = absolute_directory(), .rank = reprise_world_rank()};
-    if (PESSIMIST_REPLAY == pessimist.parameters.mode) {
-        load();
-        checkpoint_prepare_replay();
-    } else if (pessimist_is_alone()) {
-        reprise_fatal("vprotocol_pessimist_rank is only for a replay. Leave it out.");
-    } else {
-        create(host_pml);
+    if (mode_policy()->is_recoverable &&
+        (!pessimist.parameters.payloads || NULL == reprise_parts.pml)) {
+        reprise_fatal("protecting a job needs pml/custom and the payloads. Use --mca pml custom,v "
+                      "and leave vprotocol_pessimist_payloads on.");
     }
 }
 
 bool recording_is_complete(void)
 {
-    return LOG_ENDED_FINALIZED == recorded.ending || LOG_ENDED_EXITED == recorded.ending;
+    return log_info_is_finished(&recorded);
 }
 
 bool recording_has_clock(void)
@@ -254,7 +315,7 @@ void recording_require_untrimmed(uint64_t number, uint64_t wanted)
 void recording_open_events(event_reader_t *reader, log_content_t content, uint64_t number)
 {
     event_reader_open(reader, &pessimist.place, content, number);
-    pessimist_require_sound(&reader->segments);
+    require_sound(&reader->segments);
     recording_require_untrimmed(reader->number, number);
     if (reader->number < number) {
         reprise_fatal("events are gone from %s. Leave the log directory alone while the job runs.",
@@ -273,6 +334,7 @@ log_place_t recording_place_of_peer(int rank)
                           : "");
     }
     require_same_job(&info);
+    require_whole(&info);
     log_info_close(&info);
     return info.place;
 }

@@ -1,15 +1,27 @@
-/* This rank's part of the recording as a whole: starting one, checking one, and noting the end. */
+/* This rank's part of the recording as a whole: starting one, or checking one for a replay. */
 #pragma once
 
 #include "lib/log/info.h"
-#include "ompi/mca/vprotocol/pessimist/pessimist.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
-/* Ends the job if it would write where another still does. Due before the modex, so that no rank
- * changes a file until all have passed. */
+/* Ends the job if it would write where another still does, or over a recording that it must keep.
+ * Due before the modex, so that no rank changes a file until all have passed. */
 void recording_claim(void);
 
-/* Fills in `pessimist` from the parameters, and creates the log or checks that it fits this job. */
-void recording_open(const char *host_pml);
+/* Fills in the place and the size in `pessimist`, and checks that this job can be logged. */
+void recording_locate(void);
+
+/* Deletes this rank's share of an earlier recording, which recording_claim has found dispensable.
+ */
+void recording_make_room(void);
+
+void recording_create(const char *pml_name, unsigned format);
+
+/* Notes, once the streams are finished, where they end and that MPI_Finalize was reached. */
+void recording_finish(void);
+
+/* Ends the job unless the recording is whole and fits it. */
+void recording_load(void);
 
 /* Whether the run that is being replayed got through MPI_Finalize. */
 bool recording_is_complete(void);

@@ -4,25 +4,25 @@
 
 #include "ompi/proc/proc.h"
 
+#include "lib/log/paths.h"
 #include "ompi/mca/vprotocol/pessimist/engine/duplicates.h"
 #include "ompi/mca/vprotocol/pessimist/engine/packing.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
-#include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
 sender_log_t **sender_logs;
 
-static int receivers_with_repeats;
+static int receivers_with_duplicates;
 static recycler_t recycler;
 
 void sender_logs_open(void)
 {
     sender_logs = reprise_must_have(calloc((size_t) pessimist.size, sizeof(sender_log_t *)));
-    recycler.directory = log_format("%s/rank-%d", pessimist.place.directory, pessimist.place.rank);
+    recycler.directory = log_rank_path(pessimist.place.directory, pessimist.place.rank);
 }
 
 void sender_logs_finish(void)
 {
-    if (!pessimist.is_writing) {
+    if (!mode_policy()->writes_log) {
         return;
     }
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
@@ -39,7 +39,7 @@ void sender_logs_pause(void)
     recycler_pause(&recycler);
 }
 
-sender_log_t *sender_log_of(int receiver)
+static sender_log_t *sender_log_of(int receiver)
 {
     if (NULL == sender_logs[receiver]) {
         sender_logs[receiver] = reprise_must_have(calloc(1, sizeof(sender_log_t)));
@@ -49,64 +49,98 @@ sender_log_t *sender_log_of(int receiver)
     return sender_logs[receiver];
 }
 
-static void drop_repeats(sender_log_t *outbox)
+static void drop_duplicates(sender_log_t *log)
 {
-    if (NULL != outbox->repeats) {
-        duplicates_close(outbox->repeats);
-        outbox->repeats = NULL;
-        receivers_with_repeats--;
+    if (NULL != log->duplicates) {
+        duplicates_close(log->duplicates);
+        log->duplicates = NULL;
+        receivers_with_duplicates--;
     }
 }
 
-static void look_up_repeats(int receiver)
+static void look_up_duplicates(int receiver)
 {
-    sender_log_t *outbox = sender_log_of(receiver);
+    sender_log_t *log = sender_log_of(receiver);
     uint64_t end = 0;
-    drop_repeats(outbox);
-    outbox->repeats = duplicates_open(receiver, outbox->writer.count, &end);
-    outbox->is_looked_up = true;
-    receivers_with_repeats += NULL != outbox->repeats;
-    message_writer_move(&outbox->writer, end);
+    drop_duplicates(log);
+    log->duplicates = duplicates_open(receiver, log->writer.count, &end);
+    log->is_looked_up = true;
+    receivers_with_duplicates += NULL != log->duplicates;
+    message_writer_move(&log->writer, end);
 }
 
-void sender_logs_start_replay(void)
+void sender_logs_seek(const uint64_t *numbers)
 {
-    recycler_clear(&recycler);
+    const bool writes_log = mode_policy()->writes_log;
+    if (writes_log) {
+        recycler_clear(&recycler);
+    }
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        look_up_repeats(receiver);
-        message_writer_measure(&sender_logs[receiver]->writer);
+        sender_log_t *log = sender_log_of(receiver);
+        message_writer_move(&log->writer, numbers[receiver]);
+        log->is_looked_up = false;
+        /* A restarted rank must tell its peers at once how many messages its log has. */
+        if (writes_log) {
+            look_up_duplicates(receiver);
+            message_writer_measure(&log->writer);
+        }
     }
 }
 
-void sender_log_seek(int receiver, uint64_t number)
+uint64_t sender_log_count(int receiver)
 {
-    message_writer_move(&sender_log_of(receiver)->writer, number);
-    sender_logs[receiver]->is_looked_up = false;
+    return NULL == sender_logs[receiver] ? 0 : sender_logs[receiver]->writer.count;
 }
 
-bool sender_logs_expect_repeats(void)
+uint64_t sender_log_size(int receiver)
 {
-    return receivers_with_repeats > 0;
+    return NULL == sender_logs[receiver] ? 0 : message_writer_size(&sender_logs[receiver]->writer);
 }
 
-static bool is_repeat(int receiver, const log_message_t *message, uint64_t *number)
+void sender_log_trim(int receiver, uint64_t below)
 {
-    sender_log_t *outbox = sender_log_of(receiver);
-    if (!pessimist.is_writing && !outbox->is_looked_up) {
-        look_up_repeats(receiver);
+    sender_log_t *log = sender_logs[receiver];
+    REPRISE_ASSERT(below <= sender_log_count(receiver));
+    if (NULL != log) {
+        if (NULL != log->resender) {
+            segment_reader_release(&log->resender->segments, below);
+        }
+        segment_writer_drop(&log->writer.segments, below);
+        message_writer_measure(&log->writer);
     }
-    if (NULL == outbox->repeats || !duplicates_claim(outbox->repeats, message, number)) {
+}
+
+void sender_logs_limit_segments(size_t bytes)
+{
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        sender_log_of(receiver)->writer.segments.largest =
+            bytes < SEGMENT_LARGEST ? bytes : SEGMENT_LARGEST;
+    }
+}
+
+bool sender_logs_expect_duplicates(void)
+{
+    return receivers_with_duplicates > 0;
+}
+
+static bool is_duplicate(int receiver, const log_message_t *message, uint64_t *number)
+{
+    sender_log_t *log = sender_log_of(receiver);
+    if (!mode_policy()->writes_log && !log->is_looked_up) {
+        look_up_duplicates(receiver);
+    }
+    if (NULL == log->duplicates || !duplicates_claim(log->duplicates, message, number)) {
         return false;
     }
-    if (duplicates_are_done(outbox->repeats)) {
-        drop_repeats(outbox);
+    if (duplicates_are_done(log->duplicates)) {
+        drop_duplicates(log);
     }
     return true;
 }
 
 bool sender_log_submit(const transfer_t *send, uint64_t *number)
 {
-    if (!pessimist.has_payloads || (!pessimist.is_writing && !pessimist.is_replaying)) {
+    if (!pessimist.has_payloads || PHASE_UNLOGGED == mode_phase()) {
         return false;
     }
     const int receiver = comms_world_rank(send->comm, send->rank);
@@ -122,37 +156,37 @@ bool sender_log_submit(const transfer_t *send, uint64_t *number)
         packing_copy(send, packed);
     }
 
-    const bool repeats = is_repeat(receiver, &message, number);
-    if (!repeats && pessimist.is_writing) {
+    const bool is_logged = is_duplicate(receiver, &message, number);
+    if (!is_logged && mode_policy()->writes_log) {
         if (message_writer_append(&sender_log_of(receiver)->writer, &message) &&
-            pessimist_protects()) {
-            recovery_log_grew(receiver);
+            mode_policy()->is_recoverable) {
+            pessimist.observer.on_log_growth(receiver);
         }
-    } else if (!repeats && transfer_is_background(send) && recording_is_complete()) {
+    } else if (!is_logged && transfer_is_background(send) && recording_is_complete()) {
         duplicates_diverged(receiver, NULL, &message);
     }
     free(packed);
-    return repeats;
+    return is_logged;
 }
 
 /* `read` is message_reader_next or message_reader_skim. */
 static log_message_t find_logged(int receiver, uint64_t number,
                                  bool (*read)(message_reader_t *, log_message_t *))
 {
-    sender_log_t *outbox = sender_log_of(receiver);
-    if (NULL == outbox->resender) {
-        outbox->resender = reprise_must_have(malloc(sizeof *outbox->resender));
-        message_reader_open(outbox->resender, &pessimist.place, receiver, number);
+    sender_log_t *log = sender_log_of(receiver);
+    if (NULL == log->resender) {
+        log->resender = reprise_must_have(malloc(sizeof *log->resender));
+        message_reader_open(log->resender, &pessimist.place, receiver, number);
     } else {
-        message_reader_seek(outbox->resender, number);
+        message_reader_seek(log->resender, number);
     }
 
     log_message_t logged;
-    if (number != outbox->resender->number || !read(outbox->resender, &logged)) {
-        pessimist_require_sound(&outbox->resender->segments);
+    if (number != log->resender->number || !read(log->resender, &logged)) {
+        require_sound(&log->resender->segments);
         reprise_fatal("rank %d needs message %" PRIu64 " again, but it is gone from %s. Leave the "
                       "log directory alone while the job runs.",
-                      receiver, number, outbox->writer.segments.stream.directory);
+                      receiver, number, log->writer.segments.stream.directory);
     }
     return logged;
 }

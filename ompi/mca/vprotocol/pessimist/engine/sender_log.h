@@ -6,36 +6,35 @@
 
 typedef struct {
     message_writer_t writer;
-    struct repeats *repeats;    /* logged messages that a replay has yet to send again */
-    message_reader_t *resender; /* for sender_log_read_back */
-    bool is_looked_up;          /* whether a replay has looked for those */
+    struct duplicates *duplicates; /* logged messages that a replay has yet to send again */
+    message_reader_t *resender;    /* for sender_log_read_back */
+    bool is_looked_up;             /* whether a replay has looked for duplicates */
 } sender_log_t;
 
-/* By rank in MPI_COMM_WORLD; NULL until needed. */
+/* By rank in MPI_COMM_WORLD; NULL until needed. Visible only for sender_log_record. */
 PESSIMIST_HIDDEN extern sender_log_t **sender_logs;
 
 void sender_logs_open(void);
 void sender_logs_finish(void);
 /* Leaves no thread of theirs running, until a later message needs one. */
 void sender_logs_pause(void);
-sender_log_t *sender_log_of(int receiver);
 
 /* Logs a message; or, if the log has it from an earlier run or incarnation, checks it against that
  * and returns true, with its number. */
 bool sender_log_submit(const transfer_t *send, uint64_t *number);
 
-/* The same for a call that needs no care. */
+/* The same for the fast path. */
 __attribute__((always_inline)) static inline void sender_log_record(const transfer_t *send)
 {
     if (!pessimist.has_payloads) {
         return;
     }
     const comm_entry_t *entry = comms_entry(send->comm);
-    sender_log_t *outbox = sender_logs[entry->world_ranks[send->rank]];
+    sender_log_t *log = sender_logs[entry->world_ranks[send->rank]];
     const opal_datatype_t *type = &send->datatype->super;
-    if (OPAL_UNLIKELY(NULL == outbox || 0 == (type->flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
+    if (OPAL_UNLIKELY(NULL == log || 0 == (type->flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
                       MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode ||
-                      !message_writer_append_tiny(&outbox->writer, entry->context, send->tag,
+                      !message_writer_append_tiny(&log->writer, entry->context, send->tag,
                                                   (const char *) send->buffer + type->true_lb,
                                                   transfer_length(send)))) {
         /* A copy, so that the caller's own can stay in registers. */
@@ -45,12 +44,22 @@ __attribute__((always_inline)) static inline void sender_log_record(const transf
     }
 }
 
-/* Takes the messages that the log holds beyond this process's own as due to be repeated. */
-void sender_logs_start_replay(void);
-bool sender_logs_expect_repeats(void);
+/* Goes on from message `numbers[receiver]` of each log. Whatever it holds beyond that is due to be
+ * sent again, and is then a duplicate. */
+void sender_logs_seek(const uint64_t *numbers);
+bool sender_logs_expect_duplicates(void);
 
-/* Has a replay go on from message `number`. */
-void sender_log_seek(int receiver, uint64_t number);
+/* The number of messages to `receiver` in the log, those of earlier incarnations included. */
+uint64_t sender_log_count(int receiver);
+
+/* The disk space that they take. */
+uint64_t sender_log_size(int receiver);
+
+/* Frees what it can of those that have lower numbers. May be repeated. */
+void sender_log_trim(int receiver, uint64_t below);
+
+/* Trimming frees whole files. This bounds their size, but for a single longer message. */
+void sender_logs_limit_segments(size_t bytes);
 
 /* As reprise_logger_t.logged_message. */
 void sender_log_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);

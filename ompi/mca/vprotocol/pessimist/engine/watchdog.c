@@ -1,6 +1,6 @@
 /* A token goes round the ranks, and only a rank that has long been stuck passes it on. So a rank
  * that computes, or that a debugger has stopped, holds off the verdict for as long as it likes. */
-#include "ompi/mca/vprotocol/pessimist/engine/watchdog.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #include <time.h>
 
@@ -45,20 +45,20 @@ static bool is_stuck(void)
         watch.turns++;
         return false;
     }
-    return now() - watch.since > (time_t) pessimist.parameters.patience;
+    return (double) (now() - watch.since) > pessimist.parameters.patience;
 }
 
 static void say_where(void)
 {
     const event_t call = call_log_latest_call();
-    reprise_warn("stuck at or after event %" PRIu64 ", %s.", pessimist.calls.count,
+    reprise_warn("stuck at or after event %" PRIu64 ", %s.", call_log_events(),
                  event_describe(&call).text);
 }
 
 static void pass_on(token_t token)
 {
     token.activity += watch.activity;
-    token.replaying += pessimist.is_replaying;
+    token.replaying += mode_is_replaying();
     if (token.is_verdict) {
         say_where();
     }
@@ -66,10 +66,10 @@ static void pass_on(token_t token)
     static token_t leaving;
     ompi_request_t *request = NULL;
     leaving = token;
-    if (OMPI_SUCCESS == pessimist.host.pml_isend(&leaving, sizeof leaving, MPI_BYTE,
-                                                 (pessimist.place.rank + 1) % pessimist.size,
-                                                 TAG_WATCHDOG, MCA_PML_BASE_SEND_STANDARD,
-                                                 MPI_COMM_WORLD, &request)) {
+    if (OMPI_SUCCESS == pessimist.pml.pml_isend(&leaving, sizeof leaving, MPI_BYTE,
+                                                (pessimist.place.rank + 1) % pessimist.size,
+                                                TAG_WATCHDOG, MCA_PML_BASE_SEND_STANDARD,
+                                                MPI_COMM_WORLD, &request)) {
         ompi_request_free(&request);
     }
 }
@@ -78,10 +78,10 @@ static bool take_token(token_t *token)
 {
     const int previous = (pessimist.place.rank + pessimist.size - 1) % pessimist.size;
     int found = 0;
-    pessimist.host.pml_iprobe(previous, TAG_WATCHDOG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    pessimist.pml.pml_iprobe(previous, TAG_WATCHDOG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
     return found &&
-           OMPI_SUCCESS == pessimist.host.pml_recv(token, sizeof *token, MPI_BYTE, previous,
-                                                   TAG_WATCHDOG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+           OMPI_SUCCESS == pessimist.pml.pml_recv(token, sizeof *token, MPI_BYTE, previous,
+                                                  TAG_WATCHDOG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 static void judge(token_t token)
@@ -92,7 +92,7 @@ static void judge(token_t token)
     } else if (token.replaying > 0) {
         reprise_fatal("the program diverged from its recording: every rank waits for another, "
                       "where the recording went on. Replay needs the same program with the same "
-                      "input. If one transfer can take %u s, raise vprotocol_pessimist_patience.",
+                      "input. If one transfer can take %g s, raise vprotocol_pessimist_patience.",
                       pessimist.parameters.patience);
     } else {
         reprise_warn("the job is deadlocked, after the end of its recording. Attach a debugger, or "
@@ -104,9 +104,9 @@ static void judge(token_t token)
 static void take_turn(void)
 {
     token_t token;
-    if (pessimist_is_alone()) {
+    if (mode_policy()->is_alone) {
         say_where();
-        reprise_fatal(pessimist.is_replaying
+        reprise_fatal(mode_is_replaying()
                           ? "this rank waits for a message that the other ranks' logs do not hold. "
                             "Either the program diverged, or the sender was killed as it sent it."
                           : "the recording has ended, and holds no more messages for this rank.");
@@ -133,7 +133,7 @@ static int progress(void)
 
 void watchdog_start(void)
 {
-    if (PESSIMIST_REPLAY == pessimist.parameters.mode && pessimist.parameters.patience > 0) {
+    if (!mode_policy()->writes_log && pessimist.parameters.patience > 0) {
         opal_progress_register_lp(progress);
     }
 }

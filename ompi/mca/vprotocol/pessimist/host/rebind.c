@@ -1,4 +1,4 @@
-#include "ompi/mca/vprotocol/pessimist/host/rebind.h"
+#include "ompi/mca/vprotocol/pessimist/host/host.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -8,7 +8,7 @@
 #include "lib/log/program.h"
 #include "ompi/mca/common/reprise/modex.h"
 #include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
-#include "ompi/mca/vprotocol/pessimist/restart/source.h"
+#include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 
 #define OFFER_KEY "reprise.checkpoints"
 
@@ -23,7 +23,10 @@ typedef struct {
 typedef struct {
     candidate_t sound[MOST_OFFERED]; /* newest first; then zeros */
     uint64_t had_whole;              /* the rank has seen one become whole on all ranks */
+    uint64_t format;                 /* of the recording whose tail it would repeat */
 } offer_t;
+
+start_point_t start_point;
 
 static offer_t own_offer;
 
@@ -61,7 +64,46 @@ static void require_same_program(const char *directory, int rank)
     free(earlier);
 }
 
-void checkpoint_offer(const char *directory)
+static bool read_position(const char *directory, int rank, int number, position_head_t *head)
+{
+    position_t position;
+    log_error_t error;
+
+    if (!position_read(directory, rank, number, &position, &error)) {
+        return false;
+    }
+    *head = position.head;
+    position_close(&position);
+    return true;
+}
+
+/* A resume that was killed before it had copied the whole tail has recorded nothing worth keeping,
+ * and the tail to repeat is still that of the recording before it. */
+static bool got_nowhere(const char *directory, int rank)
+{
+    const int newest =
+        checkpoint_newest((checkpoint_series_t){directory, rank, CHECKPOINT_POSITION});
+    position_head_t head;
+    return 0 == newest || (read_position(directory, rank, newest, &head) &&
+                           0 != (head.flags & POSITION_LACKS_TAIL));
+}
+
+static unsigned format_of_tail(const char *directory, int rank)
+{
+    char *earlier = log_format(EARLIER_RECORDING, directory);
+    unsigned format = LOG_VERSION;
+    log_info_t info;
+    log_error_t error;
+
+    if (log_info_read(&info, got_nowhere(directory, rank) ? earlier : directory, rank, &error)) {
+        format = (unsigned) info.version;
+        log_info_close(&info);
+    }
+    free(earlier);
+    return format;
+}
+
+void resume_offer(const char *directory)
 {
     /* Open MPI 5 has not made its own ompi_proc_t yet. */
     const checkpoint_series_t series = {directory, (int) OMPI_PROC_MY_NAME->vpid,
@@ -69,14 +111,13 @@ void checkpoint_offer(const char *directory)
     const checkpoint_series_t positions = {directory, series.rank, CHECKPOINT_POSITION};
     int count = 0;
 
-    if (!pessimist.parameters.resume || NULL != pessimist.place.directory) {
-        return;
-    }
-    if (PESSIMIST_REPLAY == pessimist.parameters.mode) {
+    if (!mode_policy()->writes_log) {
         reprise_fatal("a replay cannot resume. Leave out vprotocol_pessimist_resume.");
     }
     require_same_program(directory, series.rank);
 
+    own_offer.format =
+        pessimist.parameters.resume_replays ? format_of_tail(directory, series.rank) : LOG_VERSION;
     own_offer.had_whole = checkpoint_newest(series) > 1 || checkpoint_newest(positions) > 0;
     for (int number = checkpoint_newest(series); number > 0 && count < MOST_OFFERED;
          number = checkpoint_before(series, number)) {
@@ -121,25 +162,32 @@ static bool is_offered(const offer_t *offer, candidate_t candidate)
     return false;
 }
 
-static int choose(void)
+/* What all the ranks have, with the oldest of their formats. */
+static offer_t common_offer(void)
 {
     offer_t common = own_offer;
 
     for (int rank = 0; rank < pessimist.size; rank++) {
         const offer_t offer = offer_of(rank);
         common.had_whole |= offer.had_whole;
+        common.format = offer.format < common.format ? offer.format : common.format;
         for (int i = 0; i < MOST_OFFERED; i++) {
             if (!is_offered(&offer, common.sound[i])) {
                 common.sound[i] = (candidate_t){0};
             }
         }
     }
+    return common;
+}
+
+static int choose(const offer_t *common)
+{
     for (int i = 0; i < MOST_OFFERED; i++) {
-        if (common.sound[i].number > 0) {
-            return (int) common.sound[i].number;
+        if (common->sound[i].number > 0) {
+            return (int) common->sound[i].number;
         }
     }
-    if (common.had_whole) {
+    if (common->had_whole) {
         reprise_fatal("no checkpoint in %s is whole on all ranks. `reprise inspect` shows what is "
                       "damaged or missing: restore that from a copy, or start again with `reprise "
                       "record --force`.",
@@ -148,41 +196,24 @@ static int choose(void)
     return 0;
 }
 
-static bool read_position(const char *directory, int number, position_head_t *head)
-{
-    position_t position;
-    log_error_t error;
-
-    if (!position_read(directory, pessimist.place.rank, number, &position, &error)) {
-        return false;
-    }
-    *head = position.head;
-    position_close(&position);
-    return true;
-}
-
-/* A resume that was killed before it had the whole tail has recorded nothing worth keeping. */
 static bool earlier_is_still_wanted(const char *earlier)
 {
-    const int newest = checkpoint_newest(own_series(CHECKPOINT_POSITION));
+    const log_place_t *place = &pessimist.place;
     position_head_t head;
-    const bool got_nowhere =
-        0 == newest || (read_position(pessimist.place.directory, newest, &head) &&
-                        0 != (head.flags & POSITION_LACKS_TAIL));
-
-    return got_nowhere && read_position(earlier, source.origin, &head) &&
-           head.checkpoint_job == source.memory.job;
+    return got_nowhere(place->directory, place->rank) &&
+           read_position(earlier, place->rank, start_point.origin, &head) &&
+           head.checkpoint_job == start_point.memory.job;
 }
 
 static void make_room(void)
 {
     const checkpoint_series_t series = own_series(CHECKPOINT_MEMORY);
     char *earlier = log_format(EARLIER_RECORDING, series.directory);
-    char *kept = checkpoint_path(series, source.origin);
-    char *shared =
-        checkpoint_path((checkpoint_series_t){earlier, series.rank, series.part}, source.origin);
+    char *kept = checkpoint_path(series, start_point.origin);
+    char *shared = checkpoint_path((checkpoint_series_t){earlier, series.rank, series.part},
+                                   start_point.origin);
 
-    for (int number = checkpoint_newest(series); number > source.origin;
+    for (int number = checkpoint_newest(series); number > start_point.origin;
          number = checkpoint_before(series, number)) {
         checkpoint_delete(series, number);
     }
@@ -191,25 +222,63 @@ static void make_room(void)
     if (0 != cause) {
         reprise_fatal("cannot move its recording to %s: %s.", earlier, strerror(cause));
     }
-    /* Only a replay of the earlier recording would miss this. */
+    /* The link lets the earlier recording be replayed from that checkpoint. The resume does not
+     * need it, so a failure is ignored. */
     (void) !link(kept, shared);
     free(shared);
     free(kept);
     free(earlier);
 }
 
-void checkpoint_prepare_resume(void)
+unsigned resume_prepare(void)
 {
+    const offer_t common = common_offer();
     log_error_t error;
 
-    source.origin = choose();
-    if (0 == source.origin && 0 == pessimist.place.rank) {
+    start_point.origin = choose(&common);
+    if (0 == start_point.origin && 0 == pessimist.place.rank) {
         reprise_warn("%s has no checkpoint, so the job starts from its beginning.",
                      pessimist.place.directory);
     }
-    if (0 != source.origin &&
-        !checkpoint_read(own_series(CHECKPOINT_MEMORY), source.origin, &source.memory, &error)) {
+    if (0 != start_point.origin &&
+        !checkpoint_read(own_series(CHECKPOINT_MEMORY), start_point.origin, &start_point.memory,
+                         &error)) {
         reprise_fatal("%s", error.text);
     }
     make_room();
+    /* A tail repeats only under the rules of its own format, and a recording has one format. */
+    return 0 == start_point.origin ? LOG_VERSION : (unsigned) common.format;
+}
+
+static int find_origin(void)
+{
+    const checkpoint_series_t series = own_series(CHECKPOINT_POSITION);
+    int oldest = 0;
+    position_t position;
+    log_error_t error;
+
+    for (int number = checkpoint_newest(series); number > 0;
+         number = checkpoint_before(series, number)) {
+        oldest = number;
+    }
+    if (0 == oldest || !position_read(series.directory, series.rank, oldest, &position, &error)) {
+        return 0;
+    }
+    position_close(&position);
+    return 0 != (position.head.flags & POSITION_IS_ORIGIN) ? oldest : 0;
+}
+
+void resume_prepare_replay(void)
+{
+    const int wanted = pessimist.parameters.checkpoint;
+    log_error_t error;
+
+    start_point.origin = find_origin();
+    const int number = 0 != wanted ? wanted : start_point.origin;
+    if (0 != number &&
+        !checkpoint_read(own_series(CHECKPOINT_MEMORY), number, &start_point.memory, &error)) {
+        reprise_fatal("cannot start from checkpoint %d: %s `reprise inspect %s` lists those that "
+                      "are kept.",
+                      number, error.text, pessimist.place.directory);
+    }
 }

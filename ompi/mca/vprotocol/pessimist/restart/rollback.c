@@ -3,10 +3,7 @@
 #include <unistd.h>
 
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
-#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
-#include "ompi/mca/vprotocol/pessimist/engine/clock.h"
-#include "ompi/mca/vprotocol/pessimist/engine/ending.h"
-#include "ompi/mca/vprotocol/pessimist/engine/matches.h"
+#include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 
 void rollback_adopt(void)
@@ -21,29 +18,46 @@ void rollback_abandon(void)
     clock_set_logged(false);
 }
 
+void rollback_restart(void)
+{
+    rollback_adopt();
+    /* The dead incarnation may have noted its signal, which is not how the rank ends. */
+    ending_note_running();
+    mode_note_restart();
+
+    const log_cursor_t snapshot = cursor_tell();
+    cursor_seek(&snapshot);
+    requests_pin_posted();
+}
+
+void rollback_diverged(const char *reason)
+{
+    reprise_fatal("%s\n"
+                  "This rank was restarted and did not repeat itself, but the other ranks have "
+                  "acted on what it did before. The job stops, since its result could be wrong. "
+                  "What a protected program does and sends must not depend on process ids, CPU "
+                  "times, uninitialized bytes or other input that is not logged.",
+                  reason);
+}
+
 void rollback_prepare_fork(void)
 {
     sender_logs_pause();
 }
 
-void rollback_restart(void)
-{
-    rollback_adopt();
-    matches_start_replay();
-    requests_pin_posted();
-    sender_logs_start_replay();
-    clock_start_replay();
-    call_log_start_replay();
-}
-
 bool rollback_is_replaying(void)
 {
-    return pessimist.is_replaying || clock_is_replaying() || sender_logs_expect_repeats();
+    return !cursor_is_at_end();
+}
+
+bool rollback_awaits_messages(void)
+{
+    return requests_have_freed_receives();
 }
 
 uint64_t rollback_sent_count(int peer)
 {
-    return NULL == sender_logs[peer] ? 0 : sender_logs[peer]->writer.count;
+    return sender_log_count(peer);
 }
 
 uint64_t rollback_sent_length(int peer, uint64_t number)
@@ -53,32 +67,20 @@ uint64_t rollback_sent_length(int peer, uint64_t number)
 
 uint64_t rollback_kept_bytes(int peer)
 {
-    return NULL == sender_logs[peer] ? 0 : message_writer_size(&sender_logs[peer]->writer);
+    return sender_log_size(peer);
 }
 
 void rollback_trim_sent(int peer, uint64_t below)
 {
-    sender_log_t *outbox = sender_logs[peer];
-    if (NULL != outbox) {
-        if (NULL != outbox->resender) {
-            segment_reader_release(&outbox->resender->segments, below);
-        }
-        segment_writer_drop(&outbox->writer.segments, below);
-        message_writer_measure(&outbox->writer);
-    }
+    sender_log_trim(peer, below);
 }
 
 void rollback_trim_events(void)
 {
-    event_writer_drop_all(&pessimist.calls);
-    matches_drop_all();
-    clock_drop_all();
+    cursor_trim();
 }
 
 void rollback_set_largest_segment(size_t bytes)
 {
-    for (int peer = 0; peer < pessimist.size; peer++) {
-        sender_log_of(peer)->writer.segments.largest =
-            bytes < SEGMENT_LARGEST ? bytes : SEGMENT_LARGEST;
-    }
+    sender_logs_limit_segments(bytes);
 }

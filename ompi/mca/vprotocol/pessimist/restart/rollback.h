@@ -8,21 +8,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* This forked process is the rank from now on. */
-void rollback_adopt(void);
-
-/* This process stays behind, and must not touch the log again. */
-void rollback_abandon(void);
+#include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 
 /* Ends the logger's own thread, which a fork would lose. */
 void rollback_prepare_fork(void);
 
-/* As rollback_adopt, for a process whose log has moved on. It replays that stretch, and then goes
- * back to recording by itself. */
-void rollback_restart(void);
-
 /* Whether any logged call, reading or message has yet to be repeated. No snapshot may be taken. */
 bool rollback_is_replaying(void);
+
+/* Whether a receive that the program has freed is still pending. */
+bool rollback_awaits_messages(void);
 
 /* The number of messages to `peer` in the log, those of earlier incarnations included. */
 uint64_t rollback_sent_count(int peer);

@@ -1,8 +1,8 @@
-#include "ompi/mca/vprotocol/pessimist/host/members.h"
+#include "ompi/mca/vprotocol/pessimist/host/host.h"
 
 #include "lib/base/report.h"
 
-int members_pack(ompi_proc_t **members, int count, reprise_buffer_t *buffer)
+int proc_pack_ranks(ompi_proc_t **members, int count, reprise_buffer_t *buffer)
 {
     for (int i = 0; i < count; i++) {
         const opal_process_name_t name = ompi_proc_is_sentinel(members[i])
@@ -16,8 +16,8 @@ int members_pack(ompi_proc_t **members, int count, reprise_buffer_t *buffer)
 }
 
 /* All are of this job, since no other can be reached, so none is new. */
-int members_unpack(reprise_buffer_t *buffer, int count, ompi_proc_t ***members, int *new_count,
-                   ompi_proc_t ***new_members)
+int proc_unpack_ranks(reprise_buffer_t *buffer, int count, ompi_proc_t ***members, int *new_count,
+                      ompi_proc_t ***new_members)
 {
     ompi_proc_t **found = reprise_must_have(calloc((size_t) count, sizeof(ompi_proc_t *)));
     opal_process_name_t name = ompi_proc_local()->super.proc_name;

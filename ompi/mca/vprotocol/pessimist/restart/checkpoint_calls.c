@@ -1,13 +1,12 @@
 /* The calls of reprise.h. A checkpoint and a restore have the same shape: the ranks meet, each does
  * its part, they agree on the outcome, and the log's position is noted. Those messages are logged
  * like any others and all are received before that position, so it is a cut with nothing in flight.
- * A rank's own outcome is a determinant. */
+ * Whether a rank's own part succeeded is logged too, so that a replay gets the same answer. */
 #include "lib/api/service.h"
 
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
-#include "ompi/mca/vprotocol/pessimist/restart/bookmark.h"
-#include "ompi/mca/vprotocol/pessimist/restart/source.h"
+#include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
 
 typedef enum { SAVED, NOT_SAVED } save_outcome_t;
 
@@ -23,8 +22,7 @@ static struct {
 
     bool follows_tail;
     uint64_t restored_at; /* in calls */
-    unsigned added_care;
-} progress;
+} checkpoints;
 
 static bool is_inside_mpi(const char *call)
 {
@@ -58,19 +56,19 @@ static range_t range_over_ranks(uint64_t value)
 /* With an epoch open anywhere, the checkpoint is taken, but no replay can start from it. */
 static void pause_windows(void)
 {
-    const reprise_rma_engine_t *agent = reprise_parts.rma_engine;
-    const bool all_are_idle = 0 == range_over_ranks(NULL != agent && !agent->is_idle()).highest;
+    const reprise_rma_engine_t *rma = reprise_parts.rma_engine;
+    const bool all_are_idle = 0 == range_over_ranks(NULL != rma && !rma->is_idle()).highest;
 
-    if (NULL != agent && all_are_idle) {
-        agent->pause();
-        progress.windows_are_paused = true;
+    if (NULL != rma && all_are_idle) {
+        rma->pause();
+        checkpoints.windows_are_paused = true;
     }
 }
 
 static void resume_windows(void)
 {
-    if (progress.windows_are_paused) {
-        progress.windows_are_paused = false;
+    if (checkpoints.windows_are_paused) {
+        checkpoints.windows_are_paused = false;
         reprise_parts.rma_engine->resume();
     }
 }
@@ -78,8 +76,8 @@ static void resume_windows(void)
 /* POSITION_HAS_EPOCHS or 0. */
 static uint64_t window_flags(void)
 {
-    return NULL != reprise_parts.rma_engine && !progress.windows_are_paused ? POSITION_HAS_EPOCHS
-                                                                            : 0;
+    return NULL != reprise_parts.rma_engine && !checkpoints.windows_are_paused ? POSITION_HAS_EPOCHS
+                                                                               : 0;
 }
 
 static void meet(int tag, int number)
@@ -94,7 +92,7 @@ static void meet(int tag, int number)
     }
     pause_windows();
     /* Freed communicators must not hold ids that a resumed run would find unused. */
-    pessimist.care |= CARE_SWEEP;
+    slow_path_add(SLOW_SWEEP);
     comms_sweep();
 }
 
@@ -124,7 +122,7 @@ static bool has_unreceived_message(int number)
         ompi_status_public_t status;
         int found = 0;
         if (NULL != comm) {
-            pessimist.host.pml_iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, &status);
+            pessimist.pml.pml_iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, &status);
         }
         if (found) {
             reprise_warn("checkpoint %d is not taken, because it would lose a message from rank %d "
@@ -157,11 +155,11 @@ static uint64_t do_own_part(const regions_t *regions, int number)
 
     call_log_hold();
     if (!is_recalled) {
-        if (pessimist.is_writing) {
+        if (mode_policy()->writes_log) {
             outcome = has_unreceived_message(number) ? NOT_SAVED : save(regions, number);
         }
         call_log_note(mark(MARK_TAG_OUTCOME, outcome));
-    } else if (pessimist.is_writing && SAVED == outcome &&
+    } else if (mode_policy()->writes_log && SAVED == outcome &&
                checkpoint_newest(own_series(CHECKPOINT_MEMORY)) < number) {
         /* The tail that a resume repeats may pass a checkpoint that did not become whole. */
         outcome = save(regions, number);
@@ -175,7 +173,7 @@ static void delete_before(int kept)
 {
     for (checkpoint_part_t part = CHECKPOINT_MEMORY; part <= CHECKPOINT_POSITION; part++) {
         for (int number = kept; 0 != (number = checkpoint_before(own_series(part), number));) {
-            if (number != source.origin) {
+            if (number != start_point.origin) {
                 checkpoint_delete(own_series(part), number);
             }
         }
@@ -186,7 +184,7 @@ static bool holds_what_was_restored(const regions_t *regions)
 {
     for (size_t i = 0; i < regions->count; i++) {
         const region_t *region = &regions->items[i];
-        const region_t *saved = checkpoint_region(&source.memory, region->id);
+        const region_t *saved = checkpoint_region(&start_point.memory, region->id);
         if (NULL == saved || saved->size != region->size ||
             0 != memcmp(saved->address, region->address, saved->size)) {
             return false;
@@ -199,20 +197,12 @@ static bool holds_what_was_restored(const regions_t *regions)
  * while the log goes on from just after it. */
 static bool is_restored_one_again(const regions_t *regions)
 {
-    if (!progress.follows_tail || pessimist.calls.count != progress.restored_at) {
+    if (!checkpoints.follows_tail || call_log_events() != checkpoints.restored_at) {
         return false;
     }
     const event_t *next = call_log_peek();
-    progress.follows_tail = false;
+    checkpoints.follows_tail = false;
     return (NULL != next && EVENT_MARK != next->kind) || holds_what_was_restored(regions);
-}
-
-static void stop_taking_care_once_caught_up(void)
-{
-    if (!pessimist.is_replaying) {
-        pessimist.care &= ~progress.added_care;
-        progress.added_care = 0;
-    }
 }
 
 static int checkpoint(const regions_t *regions)
@@ -220,39 +210,41 @@ static int checkpoint(const regions_t *regions)
     if (!is_inside_mpi("reprise_checkpoint")) {
         return -1;
     }
-    if (!progress.has_begun && 0 != source.memory.number) {
+    if (!checkpoints.has_begun && 0 != start_point.memory.number) {
         reprise_fatal("the program did not call reprise_restore before reprise_checkpoint, so it "
                       "cannot start from checkpoint %d. Add that call.",
-                      source.memory.number);
+                      start_point.memory.number);
     }
-    progress.has_begun = true;
+    checkpoints.has_begun = true;
     if (is_restored_one_again(regions)) {
-        return progress.number;
+        return checkpoints.number;
     }
 
-    const int number = ++progress.number;
+    const int number = ++checkpoints.number;
     meet(MARK_TAG_CHECKPOINT, number);
     const bool is_whole = SAVED == range_over_ranks(do_own_part(regions, number)).highest;
 
     call_log_hold();
-    comms_start_epoch((uint64_t) number);
-    if (pessimist.is_writing && is_whole) {
-        const position_t here = bookmark_here(number, pessimist.place.job, window_flags());
-        bookmark_keep(&here);
-        delete_before(progress.previous);
-        progress.previous = number;
-    } else if (pessimist.is_writing) {
+    comms_start_interval((uint64_t) number);
+    if (mode_policy()->writes_log && is_whole) {
+        const position_t here = checkpoint_position(number, pessimist.place.job, window_flags());
+        checkpoint_keep_position(&here);
+        delete_before(checkpoints.previous);
+        checkpoints.previous = number;
+    } else if (mode_policy()->writes_log) {
         checkpoint_delete(own_series(CHECKPOINT_MEMORY), number);
     }
     call_log_release();
     resume_windows();
-    stop_taking_care_once_caught_up();
+    if (!mode_is_replaying()) {
+        slow_path_remove(SLOW_TAIL);
+    }
     return is_whole ? number : -1;
 }
 
 static size_t saved_size(int id)
 {
-    const region_t *saved = checkpoint_region(&source.memory, id);
+    const region_t *saved = checkpoint_region(&start_point.memory, id);
     return NULL == saved ? 0 : saved->size;
 }
 
@@ -261,13 +253,13 @@ static void require_size(int id, size_t protected_size)
     if (saved_size(id) != protected_size) {
         reprise_fatal("checkpoint %d has %zu bytes with id %d, but the program protects %zu. "
                       "Resume with the same input, or ask reprise_saved_size first.",
-                      source.memory.number, saved_size(id), id, protected_size);
+                      start_point.memory.number, saved_size(id), id, protected_size);
     }
 }
 
 static void fill(const regions_t *regions)
 {
-    const regions_t *saved = &source.memory.regions;
+    const regions_t *saved = &start_point.memory.regions;
 
     for (size_t i = 0; i < regions->count; i++) {
         require_size(regions->items[i].id, regions->items[i].size);
@@ -296,15 +288,15 @@ static bool agree_on_tail(void)
     const bool is_recalled = recall_outcome(&verdict);
 
     if (!is_recalled) {
-        verdict = pessimist.is_writing ? bookmark_judge_tail(window_flags()) : verdict;
+        verdict = mode_policy()->writes_log ? checkpoint_judge_tail(window_flags()) : verdict;
         call_log_note(mark(MARK_TAG_OUTCOME, verdict));
     }
     const range_t verdicts = range_over_ranks(verdict);
     const bool is_blocked = verdicts.lowest < TAIL_OBSTACLE_COUNT;
     const bool is_agreed = !is_blocked && verdicts.lowest == verdicts.highest;
 
-    if (pessimist.is_writing && 0 == pessimist.place.rank) {
-        reprise_warn("resuming from checkpoint %d%s the log after it%s%s.", source.origin,
+    if (mode_policy()->writes_log && 0 == pessimist.place.rank) {
+        reprise_warn("resuming from checkpoint %d%s the log after it%s%s.", start_point.origin,
                      is_agreed ? ", and repeating" : " without repeating", is_agreed ? "" : ", ",
                      is_agreed ? "" : reasons[is_blocked ? verdicts.lowest : TAIL_INCOMPLETE]);
     }
@@ -314,14 +306,13 @@ static bool agree_on_tail(void)
 static void begin_recording_at_origin(void)
 {
     const uint64_t flags =
-        POSITION_IS_ORIGIN | window_flags() | (progress.follows_tail ? POSITION_LACKS_TAIL : 0);
-    const position_t here = bookmark_here(source.origin, source.memory.job, flags);
+        POSITION_IS_ORIGIN | window_flags() | (checkpoints.follows_tail ? POSITION_LACKS_TAIL : 0);
+    const position_t here = checkpoint_position(start_point.origin, start_point.memory.job, flags);
 
-    bookmark_keep(&here);
-    if (progress.follows_tail) {
-        progress.added_care = CARE_ALWAYS & ~pessimist.care;
-        pessimist.care |= CARE_ALWAYS;
-        bookmark_follow_tail();
+    checkpoint_keep_position(&here);
+    if (checkpoints.follows_tail) {
+        slow_path_add(SLOW_TAIL);
+        checkpoint_follow_tail();
     }
 }
 
@@ -330,38 +321,39 @@ static int restore(const regions_t *regions)
     if (!is_inside_mpi("reprise_restore")) {
         return -1;
     }
-    if (progress.has_begun) {
+    if (checkpoints.has_begun) {
         reprise_warn("call reprise_restore only once, and before any reprise_checkpoint.");
         return -1;
     }
-    progress.has_begun = true;
-    progress.number = progress.previous = source.memory.number;
+    checkpoints.has_begun = true;
+    checkpoints.number = checkpoints.previous = start_point.memory.number;
 
-    meet(MARK_TAG_RESTORE, source.origin);
-    progress.follows_tail = 0 != source.origin && agree_on_tail();
-    if (0 == progress.number) {
+    meet(MARK_TAG_RESTORE, start_point.origin);
+    checkpoints.follows_tail = 0 != start_point.origin && agree_on_tail();
+    if (0 == checkpoints.number) {
         resume_windows();
         return 0;
     }
 
     call_log_hold();
     fill(regions);
-    comms_start_epoch((uint64_t) progress.number);
-    if (pessimist.is_writing) {
+    comms_start_interval((uint64_t) checkpoints.number);
+    if (mode_policy()->writes_log) {
         begin_recording_at_origin();
-    } else if (progress.number != source.origin) {
-        bookmark_seek(window_flags());
-        progress.follows_tail = true;
+    } else if (checkpoints.number != start_point.origin) {
+        checkpoint_seek_start(window_flags());
+        checkpoints.follows_tail = true;
     }
     call_log_release();
     resume_windows();
 
-    progress.restored_at = pessimist.calls.count;
-    if (progress.follows_tail) {
-        pessimist.advice = " After reprise_restore, the program must make the calls that it made "
-                           "after that checkpoint. If it does not, resume it with --no-replay.";
+    checkpoints.restored_at = call_log_events();
+    if (checkpoints.follows_tail) {
+        divergence_set_advice(
+            " After reprise_restore, the program must make the calls that it made "
+            "after that checkpoint. If it does not, resume it with --no-replay.");
     }
-    return progress.number;
+    return checkpoints.number;
 }
 
 REPRISE_EXPORT const checkpoint_service_t reprise_checkpoint_service_1 = {checkpoint, restore,

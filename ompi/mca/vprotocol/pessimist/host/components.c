@@ -1,19 +1,15 @@
-#include "ompi/mca/vprotocol/pessimist/host/escapes.h"
+/* Keeps the components that would go round the PML, and so round the log, from being selected. */
+#include "ompi/mca/vprotocol/pessimist/host/host.h"
 
-#include "ompi/mca/vprotocol/pessimist/calls/completion.h"
-#include "ompi/mca/vprotocol/pessimist/calls/file_pointer.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/osc/osc.h"
 
-#include "ompi/mca/common/reprise/patch.h"
-#include "ompi/mca/vprotocol/pessimist/calls/partitions.h"
-#include "ompi/mca/vprotocol/pessimist/host/members.h"
-
 static bool has_logged_osc;
 
-void escapes_steer(void)
+void components_prefer_logged(void)
 {
     /* This outranks the parameter files, where Debian excludes osc/pt2pt. */
     (void) setenv("OMPI_MCA_osc", "pt2pt", false);
@@ -88,62 +84,10 @@ static void add_window_inspector(void)
     opal_list_prepend(&ompi_osc_base_framework.framework_components, &item->super);
 }
 
-static void refuse_shared_file_pointer(void)
-{
-    reprise_fatal("MPI_File_read_shared, MPI_File_write_shared and their nonblocking forms move a "
-                  "shared file pointer in an order that cannot be logged. Use the _ordered or _at "
-                  "calls, or `reprise run`.");
-}
-
-static void refuse_other_jobs(void)
-{
-    reprise_fatal("MPI_Comm_spawn, MPI_Comm_connect, MPI_Comm_accept and MPI_Comm_join reach "
-                  "processes outside this job, which cannot be logged. Start all ranks with one "
-                  "mpirun, or use `reprise run`.");
-}
-
-/* These reach no table that a component could change, so Open MPI's patcher redirects them. That
- * catches every language and every PMPI tool, with no preloaded library. */
-static const struct {
-    const char *name;
-    reprise_function_t *replacement;
-} redirections[] = {
-    {"PMPI_Request_get_status", (reprise_function_t *) completion_get_status},
-    {"ompi_proc_pack", (reprise_function_t *) members_pack},
-    {"ompi_proc_unpack", (reprise_function_t *) members_unpack},
-    {"mca_sharedfp_base_file_select", (reprise_function_t *) file_pointer_select},
-    {"PMPI_File_read_shared", refuse_shared_file_pointer},
-    {"PMPI_File_write_shared", refuse_shared_file_pointer},
-    {"PMPI_File_iread_shared", refuse_shared_file_pointer},
-    {"PMPI_File_iwrite_shared", refuse_shared_file_pointer},
-    {"PMPI_Comm_spawn", refuse_other_jobs},
-    {"PMPI_Comm_spawn_multiple", refuse_other_jobs},
-    {"PMPI_Comm_connect", refuse_other_jobs},
-    {"PMPI_Comm_accept", refuse_other_jobs},
-    {"PMPI_Comm_join", refuse_other_jobs},
-};
-
-static void redirect_functions(void)
-{
-    for (size_t i = 0; i < sizeof redirections / sizeof *redirections; i++) {
-        if (!reprise_patch(redirections[i].name, redirections[i].replacement)) {
-            reprise_fatal("Open MPI's patcher is not available, so %s and other calls would escape "
-                          "the log. Leave out --mca patcher, or use `reprise run`.",
-                          redirections[i].name);
-        }
-    }
-}
-
-void escapes_close_off(void)
+void components_drop_unlogged(void)
 {
     (void) keep_components(&ompi_coll_base_framework, is_logged_coll);
     add_window_inspector();
     has_logged_osc = keep_components(&ompi_osc_base_framework, is_logged_osc) > 1;
-    redirect_functions();
     partitions_take_over();
-}
-
-void escapes_reopen(void)
-{
-    reprise_patches_undo();
 }

@@ -1,0 +1,69 @@
+#include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
+
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/matches.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
+
+log_cursor_t cursor_tell(void)
+{
+    static uint64_t *sent;
+    if (NULL == sent) {
+        sent = reprise_must_have(calloc((size_t) pessimist.size, sizeof *sent));
+    }
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        sent[receiver] = sender_log_count(receiver);
+    }
+    return (log_cursor_t){.calls = call_log_events(),
+                          .receives = call_log_receives(),
+                          .matches = matches_tell(),
+                          .readings = clock_writer()->count,
+                          .sent = sent};
+}
+
+void cursor_seek(const log_cursor_t *cursor)
+{
+    matches_seek(cursor->matches);
+    if (NULL != cursor->sent) {
+        sender_logs_seek(cursor->sent);
+    }
+    clock_seek(cursor->readings);
+    call_log_seek(cursor->calls, cursor->receives);
+}
+
+static bool has_recorded_determinants(void)
+{
+    return mode_is_replaying() || clock_has_recorded_readings();
+}
+
+bool cursor_is_at_end(void)
+{
+    return !has_recorded_determinants() && !sender_logs_expect_duplicates();
+}
+
+static void for_each_stream(void (*act)(event_writer_t *writer))
+{
+    act(&call_log_writer);
+    act(matches_writer());
+    act(clock_writer());
+}
+
+void cursor_trim(void)
+{
+    REPRISE_ASSERT(mode_policy()->is_recoverable);
+    /* Trimming starts new files here, which must not be in the middle of a resumed job's tail. */
+    if (!has_recorded_determinants()) {
+        for_each_stream(event_writer_drop_all);
+    }
+}
+
+void cursor_keep(const log_cursor_t *cursor)
+{
+    call_log_writer.kept_from = cursor->calls;
+    matches_writer()->kept_from = cursor->matches;
+    clock_writer()->kept_from = cursor->readings;
+}
+
+void cursor_finish_streams(void)
+{
+    for_each_stream(event_writer_finish);
+}

@@ -1,0 +1,34 @@
+/* A cursor is one place in all the streams of this rank's log. Snapshots and checkpoints both go
+ * back by it. A snapshot is a fork, so it still holds its cursor in memory, and a checkpoint stores
+ * one in a file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each field counts what came before that place. */
+typedef struct {
+    uint64_t calls;
+    uint64_t receives;
+    uint64_t matches; /* may be too low, which costs a reader only time; never too high */
+    uint64_t readings;
+    const uint64_t *sent; /* by receiver */
+} log_cursor_t;
+
+/* Where the program is. Its `sent` is valid until the next call. */
+log_cursor_t cursor_tell(void);
+
+/* Replays from there to the end of what the log holds now. If `sent` is NULL, the sender log stays
+ * where it is. */
+void cursor_seek(const log_cursor_t *cursor);
+
+/* Whether no logged call, reading or message is left to repeat. */
+bool cursor_is_at_end(void);
+
+/* Deletes the determinants so far, except those after the cursor that was last given to
+ * cursor_keep. Messages depend on their receivers' snapshots too, so see sender_log_trim. */
+void cursor_trim(void);
+void cursor_keep(const log_cursor_t *cursor);
+
+/* Ends the open files of the determinants, so that another writer may append to those streams. */
+void cursor_finish_streams(void);

@@ -1,0 +1,43 @@
+/* The host is Open MPI, and this directory holds the workarounds for it.
+ *
+ * Most MPI calls reach the PML, where the logger sees them. Some components would go round the PML,
+ * so components.c takes them out of the selection. Some functions reach no table that a component
+ * can change, so intercepts.c wraps, replaces or refuses each of them by its symbol. If one cannot
+ * be intercepted, the job stops. runtime.h has what it takes to fork Open MPI. */
+#pragma once
+
+#include "ompi_config.h"
+
+#include <stdbool.h>
+
+#include "ompi/mca/common/reprise/compat_buffer.h"
+
+/* components.c */
+
+/* Called before the other frameworks choose their components. */
+void components_prefer_logged(void);
+
+/* Called once they have opened them. */
+void components_drop_unlogged(void);
+
+/* intercepts.c */
+
+/* Called as each session of MPI starts and ends. Wrappers stay for the life of the process. */
+void intercepts_install(void);
+void intercepts_remove(void);
+
+/* rebind.c puts a wrapper in front of a library's function after the program has started, as
+ * preloading would have. Open MPI's patcher cannot do that, since it overwrites the function. */
+
+/* From now on every name of `function` leads to `wrapper`: in what is loaded, in what will be, and
+ * through dlsym. A pointer that was taken earlier still leads to the function. Sets errno. */
+bool rebind(void *function, void *wrapper);
+
+/* proc_pack.c: the two sides of a new intercommunicator tell each other their members. Open MPI
+ * names those by job and machine, so the messages, and with their length the broadcast's algorithm,
+ * would differ from run to run. These replace ompi_proc_pack and ompi_proc_unpack, and send only
+ * ranks. */
+
+int proc_pack_ranks(ompi_proc_t **members, int count, reprise_buffer_t *buffer);
+int proc_unpack_ranks(reprise_buffer_t *buffer, int count, ompi_proc_t ***members, int *new_count,
+                      ompi_proc_t ***new_members);

@@ -1,0 +1,122 @@
+/* Every function of Open MPI that the logger intercepts by its symbol. An MPI_ name is an alias of
+ * the PMPI_ one, so this catches C, Fortran and profiling tools, with no preloaded library.
+ * test/mpi_calls.txt says how each of the other MPI calls reaches the log. */
+#include "ompi/mca/vprotocol/pessimist/host/host.h"
+
+#include <errno.h>
+
+#include "ompi/mca/common/reprise/patch.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
+#include "ompi/mca/vprotocol/pessimist/engine/comms.h"
+
+typedef enum {
+    WRAP,    /* ours runs, and calls the original */
+    REPLACE, /* ours runs in its place */
+    REFUSE,  /* ours ends the job, and names what to use */
+} action_t;
+
+typedef struct {
+    const char *symbol;
+    action_t action;
+    reprise_function_t *ours;
+    void *original; /* for WRAP: the function pointer that receives it */
+} intercept_t;
+
+static __typeof__(PMPI_Abort) *original_abort;
+static __typeof__(PMPI_Comm_create_group) *original_create_group;
+static __typeof__(PMPI_File_open) *original_open_file;
+
+static int abort_job(MPI_Comm comm, int code)
+{
+    ending_note_abort(code);
+    return original_abort(comm, code);
+}
+
+static int create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *created)
+{
+    comms_begin_create_group(comm, tag);
+    const int result = original_create_group(comm, group, tag, created);
+    comms_end_create_group();
+    return result;
+}
+
+/* It sends machines' names, and a pid or a job id that names the shared file pointer. */
+static int open_file(MPI_Comm comm, const char *name, int mode, MPI_Info info, MPI_File *file)
+{
+    const bool is_nested = slow_path_has(SLOW_VOLATILE);
+    slow_path_add(SLOW_VOLATILE);
+    const int result = original_open_file(comm, name, mode, info, file);
+    if (!is_nested) {
+        slow_path_remove(SLOW_VOLATILE);
+    }
+    return result;
+}
+
+static void refuse_shared_file_pointer(void)
+{
+    reprise_fatal("MPI_File_read_shared, MPI_File_write_shared and their nonblocking forms move a "
+                  "shared file pointer in an order that cannot be logged. Use the _ordered or _at "
+                  "calls, or `reprise run`.");
+}
+
+static void refuse_other_jobs(void)
+{
+    reprise_fatal("MPI_Comm_spawn, MPI_Comm_connect, MPI_Comm_accept and MPI_Comm_join reach "
+                  "processes outside this job, which cannot be logged. Start all ranks with one "
+                  "mpirun, or use `reprise run`.");
+}
+
+static const intercept_t intercepts[] = {
+    {"PMPI_Abort", WRAP, (reprise_function_t *) abort_job, (void *) &original_abort},
+    {"PMPI_Comm_create_group", WRAP, (reprise_function_t *) create_group,
+     (void *) &original_create_group},
+    {"PMPI_File_open", WRAP, (reprise_function_t *) open_file, (void *) &original_open_file},
+
+    {"PMPI_Request_get_status", REPLACE, (reprise_function_t *) completion_get_status, NULL},
+    {"ompi_proc_pack", REPLACE, (reprise_function_t *) proc_pack_ranks, NULL},
+    {"ompi_proc_unpack", REPLACE, (reprise_function_t *) proc_unpack_ranks, NULL},
+    {"mca_sharedfp_base_file_select", REPLACE, (reprise_function_t *) file_pointer_select, NULL},
+
+    {"PMPI_File_read_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_File_write_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_File_iread_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_File_iwrite_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_Comm_spawn", REFUSE, refuse_other_jobs, NULL},
+    {"PMPI_Comm_spawn_multiple", REFUSE, refuse_other_jobs, NULL},
+    {"PMPI_Comm_connect", REFUSE, refuse_other_jobs, NULL},
+    {"PMPI_Comm_accept", REFUSE, refuse_other_jobs, NULL},
+    {"PMPI_Comm_join", REFUSE, refuse_other_jobs, NULL},
+};
+
+static void wrap(const intercept_t *intercept)
+{
+    void **original = (void **) intercept->original;
+    if (NULL != *original) {
+        return;
+    }
+    *original = reprise_find_function(intercept->symbol);
+    if (!rebind(*original, (void *) intercept->ours)) {
+        reprise_fatal("cannot intercept %s, which logging needs: %s. Let this process change the "
+                      "protection of its libraries' pages, or use `reprise run`.",
+                      intercept->symbol, strerror(errno));
+    }
+}
+
+void intercepts_install(void)
+{
+    for (size_t i = 0; i < sizeof intercepts / sizeof *intercepts; i++) {
+        const intercept_t *intercept = &intercepts[i];
+        if (WRAP == intercept->action) {
+            wrap(intercept);
+        } else if (!reprise_patch(intercept->symbol, intercept->ours)) {
+            reprise_fatal("Open MPI's patcher is not available, so %s and other calls would escape "
+                          "the log. Leave out --mca patcher, or use `reprise run`.",
+                          intercept->symbol);
+        }
+    }
+}
+
+void intercepts_remove(void)
+{
+    reprise_patches_undo();
+}

@@ -1,0 +1,41 @@
+/* This directory takes a rank, or a whole job, back to an earlier state. There are two ways.
+ *
+ * Under `reprise protect`, each rank takes snapshots, which are dormant forks. When the rank dies,
+ * a new incarnation starts from the latest one (recovery.h, snapshot.h), joins its peers again
+ * (peers.h) and replays its log, while the other ranks go on.
+ *
+ * A program can also write checkpoints to disk, through reprise.h (checkpoint.h). A later job
+ * resumes from the newest one that is whole on all ranks, and a replay can start from any of them.
+ *
+ * Both ways move the log with the engine's cursor. */
+#pragma once
+
+#include <stdbool.h>
+
+/* rollback.c: the logger's part in a snapshot and in a restart. */
+
+/* This forked process is the rank from now on. */
+void rollback_adopt(void);
+
+/* This process stays behind, and must not touch the log again. */
+void rollback_abandon(void);
+
+/* As rollback_adopt, for a process that comes from a snapshot, and whose log has moved on since. It
+ * replays that stretch, and then goes back to recording by itself. */
+void rollback_restart(void);
+
+/* Every divergence of a restarted rank ends here. `reason` is one or more whole sentences. */
+_Noreturn void rollback_diverged(const char *reason);
+
+/* resume.c: choosing the checkpoint that a run starts from. */
+
+/* Tells the other ranks which checkpoints this one has. Called before the modex is committed. */
+void resume_offer(const char *directory);
+
+/* Finds the newest checkpoint that is whole on every rank, and makes the directory ready to record
+ * into. Ends the job, having changed nothing, if there should be one and is not. Returns the log
+ * format in which the job goes on. */
+unsigned resume_prepare(void);
+
+/* Finds the checkpoint that a replay starts from, if any. */
+void resume_prepare_replay(void);
