@@ -11,7 +11,7 @@
 #include "ompi/mca/pml/custom/core/ring.h"
 #include "test/random.h"
 
-enum { SPILL = 16 << 10, LONGEST = SPILL / CUSTOM_RING_PARTS, PACKETS = 8000 };
+enum { PAYLOAD_AREA = 16 << 10, LONGEST = PAYLOAD_AREA / CUSTOM_RING_PARTS, PACKETS = 8000 };
 
 typedef struct {
     custom_ring_writer_t writer;
@@ -22,10 +22,11 @@ typedef struct {
 static int set_up(void **state)
 {
     static pair_t pair;
-    const size_t size = sizeof(custom_ring_t) + SPILL;
+    const size_t size = sizeof(custom_ring_t) + PAYLOAD_AREA;
     custom_ring_t *ring = memset(aligned_alloc(_Alignof(custom_ring_t), size), 0, size);
 
-    pair = (pair_t){custom_ring_writer(ring, SPILL), custom_ring_reader(ring, SPILL), 0, 0};
+    pair = (pair_t){custom_ring_writer(ring, PAYLOAD_AREA), custom_ring_reader(ring, PAYLOAD_AREA),
+                    0, 0};
     *state = &pair;
     return 0;
 }

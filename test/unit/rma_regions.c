@@ -59,7 +59,7 @@ static void agrees_with_a_map(void **state)
     pt2pt_regions_clear(&regions);
 }
 
-static pt2pt_finding_t find(const pt2pt_regions_t *regions, uintptr_t base, size_t length)
+static pt2pt_lookup_t find(const pt2pt_regions_t *regions, uintptr_t base, size_t length)
 {
     return pt2pt_regions_find(regions, (pt2pt_view_t){base, NULL}, length);
 }

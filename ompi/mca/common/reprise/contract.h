@@ -34,13 +34,14 @@ typedef struct {
     uint64_t *unfinished; /* ascending: those that lack data, or owe the sender their match */
 } reprise_receive_state_t;
 
-/* osc/pt2pt acts on messages from inside progress, at moments that the program cannot predict. It
- * does so in steps, so that a logger can record and repeat them: its state, and all that it sends,
- * follow from the program's calls and the steps taken, and from nothing else. */
+/* osc/pt2pt's RMA progress engine. It acts on messages from inside progress, at moments that the
+ * program cannot predict. It does so in steps, each of which handles one completed request, so that
+ * a logger can record and repeat them. Its state, and all that it sends, follow from the program's
+ * calls and the steps taken, and from nothing else. */
 typedef struct {
     /* Names a step that is ready, by a small number that means the same in a replay. Changes
      * nothing, and calls neither progress nor the PML. Finds none while the calling thread is
-     * inside the agent's own code, unless that code is waiting. */
+     * inside the engine's own code, unless that code is waiting. */
     bool (*next_step)(uint64_t *step);
     /* Whether take_step would not wait. False wherever next_step finds none by that rule. */
     bool (*is_ready)(uint64_t step);
@@ -48,16 +49,17 @@ typedef struct {
     void (*take_step)(uint64_t step);
 
     /* For checkpoints. If every rank is idle, with no epoch open, all may pause together. That
-     * leaves no message in flight and no receive posted. Once resumed, the agent acts as if its
+     * leaves no message in flight and no receive posted. Once resumed, the engine acts as if its
      * windows were new. The program's threads are outside MPI meanwhile. */
     bool (*is_idle)(void);
     void (*pause)(void);
     void (*resume)(void);
 } reprise_rma_engine_t;
 
-/* vprotocol/pessimist. */
+/* What the logger, vprotocol/pessimist, offers the other two. */
 typedef struct {
-    /* Ranks may be killed and restarted, so the PML must use only paths that it can reset. */
+    /* Ranks may be killed and restarted, so the PML must use only transports that it can disconnect
+     * and reconnect. */
     bool recoverable;
 
     /* The log format of the recording that this run writes, repeats or continues. One-sided
@@ -67,26 +69,28 @@ typedef struct {
 
     /* Replaces reprise_rma_serve's loop. Returns the number of steps taken. */
     int (*serve)(void);
-    /* The agent calls this before and after each MPI call of its own and each wait inside one,
-     * always where a step is allowed. Steps are placed in time by these and the PML's calls. */
+    /* The RMA engine calls this before and after each MPI call of its own and each wait inside one,
+     * always where a step is allowed. The log places each step in time by counting these and the
+     * PML's calls. */
     void (*rma_boundary)(void);
     /* Called once in MPI_Win_attach. The address by which the peers' messages name the region at
      * `live`: the same, except in a rank that is replayed alone. */
     uint64_t (*pin)(uint64_t live);
 
-    /* A watched receive was matched. Called before the request completes and before the sender
-     * can learn of it; must not call the PML. */
+    /* Reports the match of a receive that watch_next_receive gave this token. It is called before
+     * the request completes and before the sender can learn of the match. It must not call the PML.
+     */
     void (*matched)(uint64_t token, int source);
     /* Called in add_comm. The communicator's name on the wire in place of its context id: the same
      * on all members, and never used again by any of them. */
     uint64_t (*context_of)(struct ompi_communicator_t *comm);
-    /* Reads back message `number` to `peer`, for resending. The data stays in place until a
-     * receipt shows that the peer has it. Must not call the PML. */
+    /* Reads message `number` to `peer` from the sender log, for resending. The data stays in place
+     * until the peer's receive state shows that it has the message. It must not call the PML. */
     void (*logged_message)(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
 } reprise_logger_t;
 
-/* Is lent a whole message, aligned to 8 bytes, for the length of the call, and may call the PML.
- * Returns false to have the message matched as usual. */
+/* An active-message handler. It reads a whole message in place, aligned to 8 bytes and valid until
+ * it returns, and may call the PML. It returns false to have the message matched as usual. */
 typedef bool reprise_am_handler_t(void *owner, int source, const void *data, size_t length);
 
 /* Blocking in pml/custom. */
@@ -101,12 +105,12 @@ typedef struct {
 /* Active messages, for osc/pt2pt. They bypass the mca_pml table, so they are not for use with a
  * logger, and they decline every message while there are threads. */
 typedef struct {
-    /* Lets `tap` take short messages in place of a persistent receive from any source, while that
-     * is posted and so has missed none before them. It stays posted. A communicator has one tap at
-     * a time; NULL removes it. */
-    void (*set_handler)(struct ompi_request_t *receive, reprise_am_handler_t *tap, void *owner);
-    /* A standard send of bytes that does not poll. False, with nothing sent, if it would have to
-     * wait or to keep the data. */
+    /* Lets `handler` take short messages in place of a persistent receive from any source. That
+     * happens only while the receive is posted, which shows that no earlier message waits for it,
+     * and it stays posted. A communicator has one handler at a time; NULL removes it. */
+    void (*set_handler)(struct ompi_request_t *receive, reprise_am_handler_t *handler, void *owner);
+    /* An inline send of bytes, in standard mode, that does not poll. It returns false, with nothing
+     * sent, if it would have to wait or to keep the data. */
     bool (*sendi)(struct ompi_communicator_t *comm, int destination, int tag, const void *data,
                   size_t length);
 } reprise_pml_am_t;
@@ -125,17 +129,18 @@ typedef struct {
     void (*redirect)(struct ompi_request_t *receive, int source);
 } reprise_pml_replay_t;
 
-/* Joining a restarted peer again. */
+/* Disconnecting from a peer that has died, and reconnecting to its next incarnation. */
 typedef struct {
     /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
      * Requests stay pending, and new sends queue up, numbered from `logged`. May be repeated. */
     void (*disconnect)(struct ompi_proc_t *peer, uint64_t logged);
-    /* Valid at any time. The caller frees `unfinished`. */
-    void (*receive_state)(struct ompi_proc_t *peer, reprise_receive_state_t *receipt);
-    /* Resumes traffic, once both sides have detached and swapped the receipts taken after that.
-     * Both pass the same `epoch`, higher than any before. Whatever `theirs` lacks of the `logged`
-     * messages is sent again, and the next new message is number `logged`. */
-    void (*reconnect)(struct ompi_proc_t *peer, uint32_t epoch,
+    /* Says which of the peer's messages this process holds. It may be called at any time. The
+     * caller frees `unfinished`. */
+    void (*receive_state)(struct ompi_proc_t *peer, reprise_receive_state_t *state);
+    /* Resumes traffic, once both sides have disconnected and then exchanged their receive states.
+     * Both pass the same `generation`, higher than any before. Whatever `theirs` lacks of the
+     * `logged` messages is sent again, and the next new message is number `logged`. */
+    void (*reconnect)(struct ompi_proc_t *peer, uint32_t generation,
                       const reprise_receive_state_t *theirs, uint64_t logged);
     /* A request that completes when message `number` to `peer`, which an earlier incarnation sent,
      * needs nothing more from this process: for a synchronous send, when it is matched. */
@@ -143,7 +148,7 @@ typedef struct {
                                          struct ompi_communicator_t *comm);
 } reprise_pml_recovery_t;
 
-/* pml/custom. */
+/* What pml/custom offers the other two. */
 typedef struct {
     reprise_pml_wait_t wait;
     reprise_pml_am_t am;
@@ -174,8 +179,9 @@ static inline void reprise_parts_check(void)
     }
 }
 
-/* Lets the agent take the steps that are ready, and returns how many. The agent registers this
- * with opal_progress, and pml/custom calls it in every wait and on leaving its entry points. */
+/* Lets the RMA engine take the steps that are ready, and returns how many. The engine registers
+ * this with opal_progress, and pml/custom calls it in every wait and on leaving its entry points.
+ */
 REPRISE_EXPORT int reprise_rma_serve(void);
 
 static inline void reprise_rma_boundary(void)
@@ -185,7 +191,7 @@ static inline void reprise_rma_boundary(void)
     }
 }
 
-/* One turn of a blocking wait, over any PML. It serves the agent too. */
+/* One turn of a blocking wait, over any PML. It serves the RMA engine too. */
 static inline void reprise_wait_turn(void)
 {
     if (NULL != reprise_parts.pml) {

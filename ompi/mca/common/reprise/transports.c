@@ -1,4 +1,4 @@
-#include "ompi/mca/common/reprise/transports.h"
+#include "ompi/mca/common/reprise/common.h"
 
 #include "opal_config.h"
 

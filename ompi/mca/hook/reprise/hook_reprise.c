@@ -1,4 +1,7 @@
-/* What must happen whichever PML runs, or before Open MPI looks for one. */
+/* hook/reprise is the first of Reprise's components that Open MPI loads, and it loads whichever PML
+ * is selected. It therefore holds what must happen before Open MPI looks for a PML: it refuses an
+ * Open MPI of another series, moves the stock components' files off a full /dev/shm, and hides the
+ * stock pessimist. At the end of MPI_Init it checks that a requested logger is running. */
 #include "ompi_config.h"
 
 #include <stdio.h>
@@ -15,8 +18,8 @@
 
 /* The other components cannot check this: they need libraries and symbols that the other series
  * lacks, so dlopen fails before any of their code runs. This one needs only libmpi, whose interface
- * both share. A constructor runs even if the host then rejects our component structure. */
-__attribute__((constructor)) static void require_host_series(void)
+ * both share. A constructor runs even if Open MPI then rejects our component structure. */
+__attribute__((constructor)) static void require_same_series(void)
 {
     char built[32];
     char running[MPI_MAX_LIBRARY_VERSION_STRING];

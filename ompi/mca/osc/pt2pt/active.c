@@ -1,6 +1,6 @@
 /* Opening an active epoch sends nothing. A batch that comes before its target's fence or post
  * waits at the target. */
-#include "ompi/mca/osc/pt2pt/active.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include <stdlib.h>
 
@@ -9,7 +9,6 @@
 #include "ompi/mca/osc/pt2pt/completion.h"
 #include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
-#include "ompi/mca/osc/pt2pt/target.h"
 
 /* Keeps the counts of fences close enough to be compared in 16 bits. */
 enum { MOST_FENCES_WITHOUT_BARRIER = 1024 };
@@ -37,7 +36,8 @@ static void barrier(pt2pt_window_t *window)
     }
 }
 
-/* Such a peer runs all our batches before it leaves the barrier, so it need not answer them. */
+/* Whether the barrier sends this peer a message. Such a peer runs all our batches before it leaves
+ * the barrier, so it need not answer them. */
 static bool meets_in_barrier(const pt2pt_peer_t *peer)
 {
     const int ahead = peer->rank - peer->window->rank;
@@ -52,28 +52,28 @@ static bool must_answer(const pt2pt_peer_t *peer)
 
 static int end_fence_epoch(pt2pt_window_t *window)
 {
-    pt2pt_party_t touched;
+    pt2pt_wait_set_t touched;
 
-    pt2pt_party_gather(&touched, &window->touched, offsetof(pt2pt_peer_t, origin.in_touched));
-    pt2pt_goal_t *const end = touched.goals + touched.count;
-    for (pt2pt_goal_t *goal = touched.goals; goal < end; goal++) {
-        pt2pt_wait_until(pt2pt_origin_has_none_pending, goal->peer);
-        pt2pt_delist(&goal->peer->origin.in_touched);
-        if (must_answer(goal->peer)) {
-            goal->mark = pt2pt_origin_ask(goal->peer, 0);
+    pt2pt_wait_set_gather(&touched, &window->touched, offsetof(pt2pt_peer_t, origin.in_touched));
+    pt2pt_target_seq_t *const end = touched.entries + touched.count;
+    for (pt2pt_target_seq_t *awaited = touched.entries; awaited < end; awaited++) {
+        pt2pt_wait_until(pt2pt_origin_has_none_pending, awaited->peer);
+        pt2pt_delist(&awaited->peer->origin.in_touched);
+        if (must_answer(awaited->peer)) {
+            awaited->seq = pt2pt_origin_ask(awaited->peer, 0);
         }
     }
-    for (const pt2pt_goal_t *goal = touched.goals; goal < end; goal++) {
-        if (must_answer(goal->peer)) {
-            pt2pt_await(*goal);
+    for (const pt2pt_target_seq_t *awaited = touched.entries; awaited < end; awaited++) {
+        if (must_answer(awaited->peer)) {
+            pt2pt_await(*awaited);
         }
     }
 
     barrier(window);
-    for (pt2pt_goal_t *goal = touched.goals; goal < end; goal++) {
-        goal->mark = goal->peer->origin.asked;
+    for (pt2pt_target_seq_t *awaited = touched.entries; awaited < end; awaited++) {
+        awaited->seq = awaited->peer->origin.asked;
     }
-    const int status = pt2pt_party_finish(&touched);
+    const int status = pt2pt_wait_set_finish(&touched);
     pt2pt_wait_until(pt2pt_channel_is_idle, window);
     return status;
 }
@@ -107,19 +107,20 @@ void pt2pt_quiesce(pt2pt_window_t *window)
     (void) end_fence_epoch(window);
 }
 
-void pt2pt_roster_clear(pt2pt_roster_t *roster)
+void pt2pt_rank_map_clear(pt2pt_rank_map_t *rank_map)
 {
-    if (NULL != roster->group) {
-        OBJ_RELEASE(roster->group);
+    if (NULL != rank_map->group) {
+        OBJ_RELEASE(rank_map->group);
     }
-    free(roster->ranks);
-    *roster = (pt2pt_roster_t){0};
+    free(rank_map->ranks);
+    *rank_map = (pt2pt_rank_map_t){0};
 }
 
 /* False if the group is not part of the window's. */
-static bool fill_roster(pt2pt_roster_t *roster, ompi_group_t *group, const pt2pt_window_t *window)
+static bool fill_rank_map(pt2pt_rank_map_t *rank_map, ompi_group_t *group,
+                          const pt2pt_window_t *window)
 {
-    if (roster->group == group) {
+    if (rank_map->group == group) {
         return true;
     }
     const int count = ompi_group_size(group);
@@ -131,9 +132,9 @@ static bool fill_roster(pt2pt_roster_t *roster, ompi_group_t *group, const pt2pt
             return false;
         }
     }
-    pt2pt_roster_clear(roster);
+    pt2pt_rank_map_clear(rank_map);
     OBJ_RETAIN(group);
-    *roster = (pt2pt_roster_t){group, ranks};
+    *rank_map = (pt2pt_rank_map_t){group, ranks};
     return true;
 }
 
@@ -143,7 +144,7 @@ int pt2pt_start(ompi_group_t *group, int assertions, ompi_win_t *win)
     (void) assertions;
 
     pt2pt_enter();
-    if (!fill_roster(&window->started, group, window)) {
+    if (!fill_rank_map(&window->started, group, window)) {
         return pt2pt_leave(MPI_ERR_GROUP);
     }
     if (!pt2pt_epoch_open(&window->epoch, PT2PT_ACCESS_START)) {
@@ -160,26 +161,26 @@ int pt2pt_start(ompi_group_t *group, int assertions, ompi_win_t *win)
 int pt2pt_complete(ompi_win_t *win)
 {
     pt2pt_window_t *window = pt2pt_window_of(win);
-    pt2pt_party_t members;
+    pt2pt_wait_set_t members;
 
     pt2pt_enter();
     if (!pt2pt_epoch_close(&window->epoch, PT2PT_ACCESS_START)) {
         return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
-    pt2pt_party_gather(&members, &window->members, offsetof(pt2pt_peer_t, origin.in_members));
+    pt2pt_wait_set_gather(&members, &window->members, offsetof(pt2pt_peer_t, origin.in_members));
     for (size_t i = 0; i < members.count; i++) {
-        pt2pt_peer_t *peer = members.goals[i].peer;
+        pt2pt_peer_t *peer = members.entries[i].peer;
         pt2pt_origin_t *origin = &peer->origin;
         const bool may_be_rejected = window->dynamic && pt2pt_is_listed(&origin->in_touched);
         pt2pt_wait_until(pt2pt_origin_has_credit, peer);
         pt2pt_origin_send(peer, PT2PT_COMPLETE | (may_be_rejected ? PT2PT_WANTS_REPLY : 0));
-        members.goals[i].mark = may_be_rejected ? origin->asked : pt2pt_origin_fetch_mark(origin);
+        members.entries[i].seq = may_be_rejected ? origin->asked : pt2pt_origin_fetch_seq(origin);
         origin->flags = 0;
         pt2pt_delist(&origin->in_members);
         pt2pt_delist(&origin->in_touched);
     }
 
-    const int status = pt2pt_party_finish(&members);
+    const int status = pt2pt_wait_set_finish(&members);
     pt2pt_wait_until(pt2pt_channel_is_idle, window);
     return pt2pt_leave(status);
 }
@@ -190,7 +191,7 @@ int pt2pt_post(ompi_group_t *group, int assertions, ompi_win_t *win)
     (void) assertions;
 
     pt2pt_enter();
-    if (!fill_roster(&window->posted, group, window)) {
+    if (!fill_rank_map(&window->posted, group, window)) {
         return pt2pt_leave(MPI_ERR_GROUP);
     }
     if (!pt2pt_epoch_post(&window->epoch)) {

@@ -1,11 +1,10 @@
-#include "ompi/mca/osc/pt2pt/apply.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include <stdlib.h>
 
 #include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/reduce.h"
-#include "ompi/mca/osc/pt2pt/target.h"
 
 static void define_layout(pt2pt_target_t *target, const pt2pt_record_t *record,
                           const pt2pt_part_t *part, const char *nodes)
@@ -23,13 +22,13 @@ static void define_layout(pt2pt_target_t *target, const pt2pt_record_t *record,
 }
 
 /* A rank that is replayed alone may name its own memory by either address. */
-static pt2pt_finding_t look_up(const pt2pt_peer_t *peer, pt2pt_view_t view, size_t total)
+static pt2pt_lookup_t look_up(const pt2pt_peer_t *peer, pt2pt_view_t view, size_t total)
 {
     const pt2pt_window_t *window = peer->window;
     if (0 != window->renamed.count && peer->rank == window->rank) {
-        const pt2pt_finding_t finding = pt2pt_regions_find(&window->renamed, view, total);
-        if (PT2PT_ATTACHED == finding.verdict) {
-            return finding;
+        const pt2pt_lookup_t lookup = pt2pt_regions_find(&window->renamed, view, total);
+        if (PT2PT_ATTACHED == lookup.verdict) {
+            return lookup;
         }
     }
     return pt2pt_regions_find(&window->regions, view, total);
@@ -41,14 +40,14 @@ static bool is_attached(pt2pt_peer_t *peer, pt2pt_view_t *view, size_t position,
 {
     pt2pt_target_t *target = &peer->target;
     if (0 == position) {
-        const pt2pt_finding_t finding = look_up(peer, *view, total);
-        if (PT2PT_TORN_APART == finding.verdict) {
+        const pt2pt_lookup_t lookup = look_up(peer, *view, total);
+        if (PT2PT_TORN_APART == lookup.verdict) {
             reprise_fatal("one access spans attached regions that lie differently than in the "
                           "recorded run. Replay the whole job instead of this rank alone.");
         }
-        target->shift = finding.shift;
+        target->shift = lookup.shift;
         target->news &= ~PT2PT_REJECTED_LAST;
-        if (PT2PT_NOT_ATTACHED == finding.verdict) {
+        if (PT2PT_NOT_ATTACHED == lookup.verdict) {
             target->news |= PT2PT_REJECTED | PT2PT_REJECTED_LAST;
         }
     }
@@ -89,7 +88,8 @@ static void begin_transfer(unsigned action, pt2pt_transfer_t transfer)
     }
 }
 
-/* The origin's receive or send must still be met. */
+/* Skips an access to memory that is not attached. The origin still expects the bytes of a read, and
+ * still sends those of a direct put, so both are provided for. */
 static void reject(pt2pt_peer_t *peer, const pt2pt_record_t *record)
 {
     const bool reads = 0 != (record->action & PT2PT_READS);

@@ -1,7 +1,7 @@
 /* A put, get or accumulate as the program gave it. */
 #pragma once
 
-#include "ompi/mca/osc/pt2pt/passive.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/op/op.h"
@@ -51,3 +51,7 @@ static inline bool pt2pt_offset_of(const pt2pt_peer_t *peer, ptrdiff_t displacem
 {
     return !__builtin_mul_overflow((uint64_t) displacement, peer->shape.unit, offset);
 }
+
+/* The general path, in long.c, for any size and any datatypes. It checks the call and starts a
+ * sendreq for it. */
+int pt2pt_issue_long(ompi_win_t *win, const pt2pt_call_t *call);

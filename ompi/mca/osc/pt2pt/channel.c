@@ -5,9 +5,8 @@
 #include "ompi/mca/pml/pml.h"
 
 #include "lib/base/report.h"
-#include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
-#include "ompi/mca/osc/pt2pt/target.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 enum { MOST_SPARES = 32 };
 
@@ -55,31 +54,31 @@ void pt2pt_channel_finalize(void)
     }
 }
 
-static void post(ompi_request_t **request)
+static void start_receive(ompi_request_t **request)
 {
     (*request)->req_state = OMPI_REQUEST_INACTIVE;
     require((*request)->req_start(1, request));
 }
 
-static void post_standby(pt2pt_window_t *window)
+static void start_standby(pt2pt_window_t *window)
 {
-    if (!window->standby.posted) {
-        window->standby.posted = true;
-        post(&window->standby.request);
+    if (!window->standby.started) {
+        window->standby.started = true;
+        start_receive(&window->standby.request);
     }
 }
 
-static void retire(pt2pt_watch_t *watch)
+static void retire(pt2pt_handle_t *handle)
 {
-    require(watch->request->req_status.MPI_ERROR);
-    pt2pt_watch_end(watch);
-    ompi_request_free(&watch->request);
+    require(handle->request->req_status.MPI_ERROR);
+    pt2pt_handle_unregister(handle);
+    ompi_request_free(&handle->request);
 }
 
-static void on_message_sent(pt2pt_watch_t *watch)
+static void on_message_sent(pt2pt_handle_t *handle)
 {
-    pt2pt_message_t *message = REPRISE_CONTAINER_OF(watch, pt2pt_message_t, watch);
-    retire(watch);
+    pt2pt_message_t *message = REPRISE_CONTAINER_OF(handle, pt2pt_message_t, handle);
+    retire(handle);
     message->window->sending--;
     pt2pt_message_free(message);
 }
@@ -87,30 +86,32 @@ static void on_message_sent(pt2pt_watch_t *watch)
 __attribute__((noinline)) static void start_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
 {
     pt2pt_window_t *window = peer->window;
-    pt2pt_watch_t *watch = &message->watch;
+    pt2pt_handle_t *handle = &message->handle;
 
     require(MCA_PML_CALL(isend(&message->header, sizeof message->header + message->length, MPI_BYTE,
                                peer->rank, PT2PT_TAG_BATCH, MCA_PML_BASE_SEND_STANDARD,
-                               window->comm, &watch->request)));
-    post_standby(window);
+                               window->comm, &handle->request)));
+    start_standby(window);
 
-    /* Whether a send finishes at once is chance, which a logger must see as a step. */
-    if (&ompi_request_empty == watch->request && NULL == reprise_parts.logger) {
+    /* Whether a send finishes at once depends on timing. With a logger it therefore always takes a
+     * step, so that a replay takes the same steps. */
+    if (&ompi_request_empty == handle->request && NULL == reprise_parts.logger) {
         pt2pt_message_free(message);
         return;
     }
     message->window = window;
     window->sending++;
-    watch->finished = on_message_sent;
-    pt2pt_watch_begin(watch);
+    handle->finished = on_message_sent;
+    pt2pt_handle_register(handle);
 }
 
 void pt2pt_message_send(pt2pt_message_t *message, pt2pt_peer_t *peer)
 {
     const pt2pt_window_t *window = peer->window;
-    if (NULL != window->express &&
-        window->express->am.sendi(window->comm, peer->rank, PT2PT_TAG_BATCH, &message->header,
-                                  sizeof message->header + message->length)) {
+    REPRISE_ASSERT(pt2pt_engine_busy && message->length <= PT2PT_BATCH_ROOM);
+    if (NULL != window->am_pml &&
+        window->am_pml->am.sendi(window->comm, peer->rank, PT2PT_TAG_BATCH, &message->header,
+                                 sizeof message->header + message->length)) {
         pt2pt_message_free(message);
     } else {
         start_send(message, peer);
@@ -124,40 +125,40 @@ bool pt2pt_channel_is_idle(const void *window)
 }
 
 typedef struct {
-    pt2pt_watch_t watch;
+    pt2pt_handle_t handle;
     pt2pt_transfer_t transfer;
-} watched_transfer_t;
+} tracked_transfer_t;
 
-static void on_transfer_finished(pt2pt_watch_t *watch)
+static void on_transfer_finished(pt2pt_handle_t *handle)
 {
-    watched_transfer_t *watched = REPRISE_CONTAINER_OF(watch, watched_transfer_t, watch);
-    const size_t received = watch->request->req_status._ucount;
-    retire(watch);
-    watched->transfer.finished(&watched->transfer, received);
-    free(watched);
+    tracked_transfer_t *tracked = REPRISE_CONTAINER_OF(handle, tracked_transfer_t, handle);
+    const size_t received = handle->request->req_status._ucount;
+    retire(handle);
+    tracked->transfer.finished(&tracked->transfer, received);
+    free(tracked);
 }
 
 /* Returns the place for the transfer's request. */
-static ompi_request_t **watch_transfer(const pt2pt_transfer_t *transfer)
+static ompi_request_t **track_transfer(const pt2pt_transfer_t *transfer)
 {
-    watched_transfer_t *watched = reprise_must_have(malloc(sizeof *watched));
-    *watched = (watched_transfer_t){{.finished = on_transfer_finished}, *transfer};
-    pt2pt_watch_begin(&watched->watch);
-    return &watched->watch.request;
+    tracked_transfer_t *tracked = reprise_must_have(malloc(sizeof *tracked));
+    *tracked = (tracked_transfer_t){{.finished = on_transfer_finished}, *transfer};
+    pt2pt_handle_register(&tracked->handle);
+    return &tracked->handle.request;
 }
 
 void pt2pt_transfer_send(const pt2pt_transfer_t *transfer)
 {
     require(MCA_PML_CALL(isend(transfer->data, transfer->length, MPI_BYTE, transfer->peer->rank,
                                transfer->tag, MCA_PML_BASE_SEND_STANDARD,
-                               transfer->peer->window->comm, watch_transfer(transfer))));
+                               transfer->peer->window->comm, track_transfer(transfer))));
 }
 
 void pt2pt_transfer_receive(const pt2pt_transfer_t *transfer)
 {
     require(
         MCA_PML_CALL(irecv(transfer->data, transfer->length, MPI_BYTE, transfer->peer->rank,
-                           transfer->tag, transfer->peer->window->comm, watch_transfer(transfer))));
+                           transfer->tag, transfer->peer->window->comm, track_transfer(transfer))));
 }
 
 static void take(pt2pt_window_t *window, int source, const pt2pt_header_t *message, size_t size)
@@ -170,76 +171,79 @@ static void take(pt2pt_window_t *window, int source, const pt2pt_header_t *messa
     }
 }
 
-/* With no logger and no threads, a message need not wait for a step. */
-static bool take_lent(void *window, int source, const void *message, size_t size)
+/* The active-message handler. With no logger and no threads, a message need not wait for a step,
+ * and is read where it lies in the ring. */
+static bool take_in_place(void *window, int source, const void *message, size_t size)
 {
-    if (pt2pt_agent_busy) {
+    REPRISE_ASSERT(NULL == reprise_parts.logger);
+    if (pt2pt_engine_busy) {
         return false;
     }
-    pt2pt_agent_busy = true;
+    pt2pt_engine_busy = true;
     take(window, source, message, size);
-    pt2pt_agent_busy = false;
+    pt2pt_engine_busy = false;
     return true;
 }
 
-static void tap_inbox(pt2pt_window_t *window, reprise_am_handler_t *tap)
+static void set_am_handler(pt2pt_window_t *window, reprise_am_handler_t *handler)
 {
-    if (NULL != window->express) {
-        window->express->am.set_handler(window->inbox_watch.request, tap, window);
+    if (NULL != window->am_pml) {
+        window->am_pml->am.set_handler(window->recv_handle.request, handler, window);
     }
 }
 
-static void on_message_arrived(pt2pt_watch_t *watch)
+static void on_message_arrived(pt2pt_handle_t *handle)
 {
-    pt2pt_window_t *window = REPRISE_CONTAINER_OF(watch, pt2pt_window_t, inbox_watch);
-    ompi_request_t *request = watch->request;
-    pt2pt_header_t *message = window->inbox;
+    pt2pt_window_t *window = REPRISE_CONTAINER_OF(handle, pt2pt_window_t, recv_handle);
+    ompi_request_t *request = handle->request;
+    pt2pt_header_t *message = window->recv_buffer;
     require(request->req_status.MPI_ERROR);
     take(window, request->req_status.MPI_SOURCE, message, request->req_status._ucount);
 
-    post_standby(window);
-    watch->request = window->standby.request;
-    window->inbox = window->standby.inbox;
+    start_standby(window);
+    handle->request = window->standby.request;
+    window->recv_buffer = window->standby.recv_buffer;
     window->standby.request = request;
-    window->standby.inbox = message;
-    window->standby.posted = false;
-    tap_inbox(window, take_lent);
+    window->standby.recv_buffer = message;
+    window->standby.started = false;
+    set_am_handler(window, take_in_place);
 }
 
-static pt2pt_header_t *new_inbox(pt2pt_window_t *window, ompi_request_t **request)
+static pt2pt_header_t *new_recv_buffer(pt2pt_window_t *window, ompi_request_t **request)
 {
-    pt2pt_header_t *inbox = reprise_must_have(malloc(PT2PT_BATCH_SIZE));
-    require(MCA_PML_CALL(irecv_init(inbox, PT2PT_BATCH_SIZE, MPI_BYTE, MPI_ANY_SOURCE,
+    pt2pt_header_t *recv_buffer = reprise_must_have(malloc(PT2PT_BATCH_SIZE));
+    require(MCA_PML_CALL(irecv_init(recv_buffer, PT2PT_BATCH_SIZE, MPI_BYTE, MPI_ANY_SOURCE,
                                     PT2PT_TAG_BATCH, window->comm, request)));
-    return inbox;
+    return recv_buffer;
 }
 
 void pt2pt_channel_open(pt2pt_window_t *window)
 {
-    pt2pt_watch_t *watch = &window->inbox_watch;
-    window->inbox = new_inbox(window, &watch->request);
-    window->standby.inbox = new_inbox(window, &window->standby.request);
-    window->standby.posted = false;
-    post(&watch->request);
-    watch->finished = on_message_arrived;
-    pt2pt_watch_begin(watch);
-    window->express = NULL == reprise_parts.logger ? reprise_parts.pml : NULL;
-    tap_inbox(window, take_lent);
+    pt2pt_handle_t *handle = &window->recv_handle;
+    window->recv_buffer = new_recv_buffer(window, &handle->request);
+    window->standby.recv_buffer = new_recv_buffer(window, &window->standby.request);
+    window->standby.started = false;
+    start_receive(&handle->request);
+    handle->finished = on_message_arrived;
+    pt2pt_handle_register(handle);
+    window->am_pml = NULL == reprise_parts.logger ? reprise_parts.pml : NULL;
+    set_am_handler(window, take_in_place);
 }
 
-static void close_inbox(pt2pt_header_t *inbox, ompi_request_t **request, bool posted)
+static void close_recv_buffer(pt2pt_header_t *recv_buffer, ompi_request_t **request, bool started)
 {
-    if (posted) {
+    if (started) {
         ompi_request_cancel(*request);
     }
     ompi_request_free(request);
-    free(inbox);
+    free(recv_buffer);
 }
 
 void pt2pt_channel_close(pt2pt_window_t *window)
 {
-    tap_inbox(window, NULL);
-    pt2pt_watch_end(&window->inbox_watch);
-    close_inbox(window->inbox, &window->inbox_watch.request, true);
-    close_inbox(window->standby.inbox, &window->standby.request, window->standby.posted);
+    set_am_handler(window, NULL);
+    pt2pt_handle_unregister(&window->recv_handle);
+    close_recv_buffer(window->recv_buffer, &window->recv_handle.request, true);
+    close_recv_buffer(window->standby.recv_buffer, &window->standby.request,
+                      window->standby.started);
 }

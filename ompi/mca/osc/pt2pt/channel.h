@@ -6,7 +6,7 @@
 
 /* A batch or a reply on its way out. */
 struct pt2pt_message {
-    pt2pt_watch_t watch;
+    pt2pt_handle_t handle;
     pt2pt_window_t *window;
     pt2pt_message_t *next_spare;
     size_t length; /* of the body */

@@ -1,13 +1,11 @@
-#include "ompi/mca/osc/pt2pt/component.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include "ompi/mca/osc/osc.h"
 
-#include "ompi/mca/common/reprise/transports.h"
+#include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/datatype.h"
 #include "ompi/mca/osc/pt2pt/errors.h"
-#include "ompi/mca/osc/pt2pt/hints.h"
-#include "ompi/mca/osc/pt2pt/thread.h"
 #include "ompi/mca/osc/pt2pt/window.h"
 
 /* osc/sm bids 100 for the windows that it can make. */

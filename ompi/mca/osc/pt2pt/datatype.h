@@ -1,4 +1,4 @@
-/* Open MPI's datatypes as layouts. Call these inside the agent. */
+/* Open MPI's datatypes as layouts. Call these inside the engine. */
 #pragma once
 
 #include "ompi_config.h"

@@ -1,4 +1,4 @@
-#include "ompi/mca/osc/pt2pt/hints.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include "ompi/mca/common/reprise/compat_info.h"
 

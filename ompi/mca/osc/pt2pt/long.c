@@ -1,4 +1,5 @@
-#include "ompi/mca/osc/pt2pt/long.h"
+/* The general path of an operation, for any size and any datatypes. */
+#include "ompi/mca/osc/pt2pt/call.h"
 
 #include "ompi/mca/osc/pt2pt/datatype.h"
 #include "ompi/mca/osc/pt2pt/errors.h"

@@ -2,8 +2,7 @@
 #include "ompi/mca/osc/pt2pt/operations.h"
 
 #include "ompi/mca/osc/pt2pt/completion.h"
-#include "ompi/mca/osc/pt2pt/long.h"
-#include "ompi/mca/osc/pt2pt/self.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 #include "ompi/mca/osc/pt2pt/short.h"
 
 /* A process that does nothing but fill batches serves its own origins this often. */
@@ -78,8 +77,8 @@ PT2PT_SPECIALIZED int exchange(pt2pt_buffer_t source, pt2pt_buffer_t result, int
                                      displacement, count, type, request});
 }
 
-/* These two have their callers' parameters, so that those reach them by a jump and need no frame.
- */
+/* These two take the same parameters as their callers, which can therefore jump to them and need no
+ * stack frame on the fast path. */
 __attribute__((noinline)) static int put_apart(const void *source, int source_count,
                                                ompi_datatype_t *source_type, int rank,
                                                ptrdiff_t displacement, int count,

@@ -111,6 +111,7 @@ static void deliver(pt2pt_origin_t *origin, const pt2pt_header_t *reply, size_t 
 {
     const char *data = (const char *) (reply + 1);
     for (const char *end = data + length; data < end;) {
+        REPRISE_ASSERT(origin->fetches.first < origin->fetches.end);
         const pt2pt_fetch_t *fetch = &origin->fetches.items[origin->fetches.first++];
         if (NULL == fetch->view.layout) {
             pt2pt_copy((char *) fetch->view.base + fetch->position, data, fetch->length);
@@ -131,7 +132,9 @@ static void deliver(pt2pt_origin_t *origin, const pt2pt_header_t *reply, size_t 
 void pt2pt_origin_take_reply(pt2pt_peer_t *peer, const pt2pt_header_t *reply, size_t length)
 {
     pt2pt_origin_t *origin = &peer->origin;
-    origin->acked = reply->mark;
+    REPRISE_ASSERT((uint32_t) (reply->seq - origin->acked) <=
+                   (uint32_t) (origin->sent - origin->acked));
+    origin->acked = reply->seq;
     origin->rejected |= 0 != (reply->flags & PT2PT_REJECTED);
     if (0 != (reply->flags & PT2PT_OVERTOOK)) {
         pt2pt_enlist(&peer->window->overtaken, &origin->in_overtaken);

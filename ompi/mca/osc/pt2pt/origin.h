@@ -21,7 +21,8 @@ bool pt2pt_origin_make_room(pt2pt_peer_t *peer, size_t length, size_t reply_leng
 /* Sends the open batch, or an empty one, with these flags. */
 void pt2pt_origin_send(pt2pt_peer_t *peer, unsigned flags);
 
-/* Has all that was issued to the peer sent and, in time, answered. Returns the mark to wait for. */
+/* Has all that was issued to the peer sent and, in time, answered. Returns the sequence number to
+ * wait for. */
 uint32_t pt2pt_origin_ask(pt2pt_peer_t *peer, unsigned flags);
 
 /* Has the open batch sent with no further call: now, or once the target has caught up. */
@@ -63,14 +64,14 @@ static inline void pt2pt_origin_expect(pt2pt_origin_t *origin, pt2pt_view_t view
     origin->reply_length += length;
 }
 
-/* Whether the target has answered for everything up to `mark`. Marks wrap around. */
-static inline bool pt2pt_origin_has_reached(const pt2pt_origin_t *origin, uint32_t mark)
+/* Whether the target has answered for everything up to `seq`. Sequence numbers wrap around. */
+static inline bool pt2pt_origin_has_reached(const pt2pt_origin_t *origin, uint32_t seq)
 {
-    return (int32_t) (origin->acked - mark) >= 0;
+    return (int32_t) (origin->acked - seq) >= 0;
 }
 
-/* A mark by which all that the batches sent so far read has arrived. */
-static inline uint32_t pt2pt_origin_fetch_mark(const pt2pt_origin_t *origin)
+/* A sequence number by which all that the batches sent so far read has arrived. */
+static inline uint32_t pt2pt_origin_fetch_seq(const pt2pt_origin_t *origin)
 {
     return origin->fetches.first != origin->fetches.end ? origin->asked : origin->acked;
 }

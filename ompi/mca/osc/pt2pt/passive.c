@@ -1,6 +1,6 @@
 /* A lock on another process is asked for by the first batch of the epoch and given up by the last,
  * which may be the same one. */
-#include "ompi/mca/osc/pt2pt/passive.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include <stdatomic.h>
 
@@ -28,8 +28,9 @@ static bool is_member(const pt2pt_window_t *window, int rank)
            pt2pt_is_listed(&window->peers[rank]->origin.in_members);
 }
 
-/* Takes the peer out of the epoch. Returns the mark to wait for, which is not the unlock's own if
- * that carries nothing else. */
+/* Takes the peer out of the epoch, and returns the sequence number to wait for. If the unlock
+ * carries nothing else, that is the previous batch's, since nothing depends on the unlock's reply.
+ */
 static uint32_t release(pt2pt_peer_t *peer)
 {
     pt2pt_origin_t *origin = &peer->origin;
@@ -37,19 +38,19 @@ static uint32_t release(pt2pt_peer_t *peer)
 
     const uint32_t before = origin->sent;
     const bool bare = NULL == origin->batch && 0 == origin->flags && origin->asked == before;
-    const uint32_t mark = pt2pt_origin_ask(peer, origin->locks ? PT2PT_UNLOCK : 0);
+    const uint32_t seq = pt2pt_origin_ask(peer, origin->locks ? PT2PT_UNLOCK : 0);
     pt2pt_delist(&origin->in_members);
     pt2pt_delist(&origin->in_touched);
-    return bare ? before : mark;
+    return bare ? before : seq;
 }
 
 /* A call that finds nothing to wait for still serves others: the program may be spinning on it. */
-static int await_or_poll(pt2pt_peer_t *peer, uint32_t mark)
+static int await_or_poll(pt2pt_peer_t *peer, uint32_t seq)
 {
-    if (pt2pt_origin_has_reached(&peer->origin, mark)) {
+    if (pt2pt_origin_has_reached(&peer->origin, seq)) {
         pt2pt_poll();
     }
-    pt2pt_await((pt2pt_goal_t){peer, mark});
+    pt2pt_await((pt2pt_target_seq_t){peer, seq});
     return pt2pt_take_status(peer);
 }
 
@@ -113,13 +114,15 @@ int pt2pt_unlock(int rank, ompi_win_t *win)
     return pt2pt_leave(status);
 }
 
-/* See lock.h. */
+/* Queues once for each lock at which the last MPI_Win_lock_all overtook another claim. core/lock.h
+ * explains why that prevents starvation. */
 static void queue_where_overtaken(pt2pt_window_t *window)
 {
     while (!reprise_list_is_empty(&window->overtaken)) {
         pt2pt_peer_t *peer = PT2PT_PEER_OF(window->overtaken.next, origin.in_overtaken);
         pt2pt_delist(&peer->origin.in_overtaken);
-        pt2pt_await((pt2pt_goal_t){peer, pt2pt_origin_ask(peer, PT2PT_LOCK_SHARED | PT2PT_UNLOCK)});
+        pt2pt_await(
+            (pt2pt_target_seq_t){peer, pt2pt_origin_ask(peer, PT2PT_LOCK_SHARED | PT2PT_UNLOCK)});
     }
 }
 
@@ -144,24 +147,24 @@ int pt2pt_lock_all(int assertions, ompi_win_t *win)
 int pt2pt_unlock_all(ompi_win_t *win)
 {
     pt2pt_window_t *window = pt2pt_window_of(win);
-    pt2pt_party_t members;
+    pt2pt_wait_set_t members;
 
     pt2pt_enter();
     if (!pt2pt_epoch_close(&window->epoch, PT2PT_ACCESS_LOCK_ALL)) {
         return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
-    pt2pt_party_gather(&members, &window->members, offsetof(pt2pt_peer_t, origin.in_members));
+    pt2pt_wait_set_gather(&members, &window->members, offsetof(pt2pt_peer_t, origin.in_members));
     for (size_t i = 0; i < members.count; i++) {
-        members.goals[i].mark = release(members.goals[i].peer);
+        members.entries[i].seq = release(members.entries[i].peer);
     }
     pt2pt_poll();
-    const int status = pt2pt_party_finish(&members);
+    const int status = pt2pt_wait_set_finish(&members);
     pt2pt_wait_until(pt2pt_channel_is_idle, window);
     return pt2pt_leave(status);
 }
 
-/* Has the peer answer what was read from it, and sends the rest on its way. Returns the mark after
- * which the program's buffers are free. */
+/* Has the peer answer what was read from it, and sends the rest on its way. Returns the sequence
+ * number after which the program's buffers are free. */
 static uint32_t ask_locally(pt2pt_peer_t *peer)
 {
     const pt2pt_origin_t *origin = &peer->origin;
@@ -170,7 +173,7 @@ static uint32_t ask_locally(pt2pt_peer_t *peer)
         pt2pt_origin_send(peer, 0);
     }
     pt2pt_origin_push(peer);
-    return pt2pt_origin_fetch_mark(origin);
+    return pt2pt_origin_fetch_seq(origin);
 }
 
 typedef uint32_t asker_t(pt2pt_peer_t *peer);
@@ -196,18 +199,18 @@ static inline int flush_one(int rank, ompi_win_t *win, asker_t *asker)
 static int flush_touched(ompi_win_t *win, asker_t *asker)
 {
     pt2pt_window_t *window = pt2pt_window_of(win);
-    pt2pt_party_t touched;
+    pt2pt_wait_set_t touched;
 
     pt2pt_enter();
     if (!pt2pt_epoch_is_passive(&window->epoch)) {
         return pt2pt_leave(pt2pt_wrong_epoch(window));
     }
-    pt2pt_party_gather(&touched, &window->touched, offsetof(pt2pt_peer_t, origin.in_touched));
+    pt2pt_wait_set_gather(&touched, &window->touched, offsetof(pt2pt_peer_t, origin.in_touched));
     for (size_t i = 0; i < touched.count; i++) {
-        touched.goals[i].mark = asker(touched.goals[i].peer);
+        touched.entries[i].seq = asker(touched.entries[i].peer);
     }
     pt2pt_poll();
-    return pt2pt_leave(pt2pt_party_finish(&touched));
+    return pt2pt_leave(pt2pt_wait_set_finish(&touched));
 }
 
 int pt2pt_flush(int rank, ompi_win_t *win)

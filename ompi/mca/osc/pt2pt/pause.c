@@ -1,6 +1,5 @@
-#include "ompi/mca/osc/pt2pt/pause.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
-#include "ompi/mca/osc/pt2pt/active.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 
 /* Oldest first. Making a window is collective, so no two ranks wait for each other in this order.
@@ -32,6 +31,7 @@ void pt2pt_pause(void)
 {
     pt2pt_enter();
     REPRISE_LIST_FOREACH (link, &windows) {
+        pt2pt_trace(window_at(link), "pause for a checkpoint");
         pt2pt_quiesce(window_at(link));
         pt2pt_channel_close(window_at(link));
     }
@@ -41,8 +41,9 @@ void pt2pt_pause(void)
 void pt2pt_resume(void)
 {
     pt2pt_enter();
-    pt2pt_agent_start_afresh();
+    pt2pt_engine_start_afresh();
     REPRISE_LIST_FOREACH (link, &windows) {
+        pt2pt_trace(window_at(link), "resume");
         pt2pt_window_forget_peers(window_at(link));
         pt2pt_channel_open(window_at(link));
     }

@@ -3,10 +3,10 @@
 enum { STAGE_SIZE = 2048, VECTOR_SIZE = 16 };
 
 /* `length` is a multiple of VECTOR_SIZE. */
-#define DEFINE_ADDER(lane)                                                                         \
-    static void add_##lane(const char *operands, char *values, size_t length)                      \
+#define DEFINE_ADDER(element)                                                                      \
+    static void add_##element(const char *operands, char *values, size_t length)                   \
     {                                                                                              \
-        __typeof__(lane) __attribute__((vector_size(VECTOR_SIZE))) vector;                         \
+        __typeof__(element) __attribute__((vector_size(VECTOR_SIZE))) vector;                      \
         for (size_t i = 0; i < length; i += VECTOR_SIZE) {                                         \
             PT2PT_ADD(vector, operands + i, values + i);                                           \
         }                                                                                          \

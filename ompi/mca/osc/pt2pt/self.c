@@ -1,11 +1,9 @@
 /* Atomics on the caller's own rank complete before they return, as with Open MPI's components. MPI
  * does not promise that, but programs rely on it. */
-#include "ompi/mca/osc/pt2pt/self.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
-#include "ompi/mca/osc/pt2pt/apply.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/completion.h"
-#include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 
 /* Recordings of earlier formats hold the messages and steps of atomics that waited in a batch. */
@@ -25,13 +23,14 @@ static void run_open_batch(pt2pt_peer_t *self)
     pt2pt_origin_t *origin = &self->origin;
     pt2pt_target_t *target = &self->target;
 
+    REPRISE_ASSERT(reprise_list_is_empty(&target->backlog) && 0 == target->transfers);
     pt2pt_apply(self, origin->batch->body, (size_t) (origin->next - origin->batch->body));
     pt2pt_counters.batches_served++;
     pt2pt_message_free(origin->batch);
     pt2pt_origin_close_batch(origin);
 
     pt2pt_message_t *reply = NULL != target->reply ? target->reply : pt2pt_message_new();
-    reply->header = (pt2pt_header_t){.flags = PT2PT_REPLY | target->news, .mark = origin->acked};
+    reply->header = (pt2pt_header_t){.flags = PT2PT_REPLY | target->news, .seq = origin->acked};
     target->reply = NULL;
     target->news &= ~PT2PT_REJECTED;
     pt2pt_origin_take_reply(self, &reply->header, reply->length);

@@ -4,8 +4,8 @@
 
 #include "lib/base/report.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
-#include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 enum {
     HEADERS = sizeof(pt2pt_record_t) + sizeof(pt2pt_part_t),
@@ -125,7 +125,8 @@ static bool issue_direct(pt2pt_peer_t *peer, pt2pt_sendreq_t *sendreq)
     peer->origin.transfers++;
     pt2pt_counters.direct_transfers++;
 
-    /* In this order, the data finds its receive posted. */
+    /* With the receive before the batch and the send after it, the data finds its receive started.
+     */
     if (reads) {
         pt2pt_transfer_receive(&transfer);
     }

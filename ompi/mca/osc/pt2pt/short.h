@@ -2,9 +2,9 @@
 #pragma once
 
 #include "ompi/mca/osc/pt2pt/call.h"
-#include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 #include "ompi/mca/osc/pt2pt/reduce.h"
 #include "ompi/mca/osc/pt2pt/sendreq.h"
 
@@ -55,7 +55,8 @@ PT2PT_SPECIALIZED void pt2pt_offer_series(pt2pt_peer_t *peer, const pt2pt_call_t
     }
 }
 
-/* That the series is open proves that the epoch allows the access and that the reduction exists. */
+/* Adds the operation to the open series, if it fits. An open series shows that the epoch allows the
+ * access and that the reduction exists, so neither is checked again. */
 PT2PT_SPECIALIZED bool pt2pt_join_series(const pt2pt_window_t *window, pt2pt_buffer_t source,
                                          int rank, ptrdiff_t displacement, int count,
                                          const ompi_datatype_t *type, const ompi_op_t *op)
@@ -85,7 +86,7 @@ PT2PT_SPECIALIZED bool pt2pt_join_series(const pt2pt_window_t *window, pt2pt_buf
     return true;
 }
 
-/* With no threads and no logger nothing can come between, so this does not enter the agent. */
+/* With no threads and no logger nothing can come between, so this does not enter the engine. */
 PT2PT_SPECIALIZED bool pt2pt_join_at_once(const ompi_win_t *win, pt2pt_buffer_t source, int rank,
                                           ptrdiff_t displacement, int count,
                                           const ompi_datatype_t *type, const ompi_op_t *op)

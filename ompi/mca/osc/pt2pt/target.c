@@ -1,11 +1,9 @@
-#include "ompi/mca/osc/pt2pt/target.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include <stdlib.h>
 
 #include "lib/base/report.h"
-#include "ompi/mca/osc/pt2pt/apply.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
-#include "ompi/mca/osc/pt2pt/component.h"
 
 typedef struct {
     reprise_list_t link;
@@ -46,13 +44,13 @@ static inline bool admit(pt2pt_peer_t *peer, const pt2pt_header_t *batch)
     return 0 == (batch->flags & PT2PT_LOCK_ANY) || holds_lock(peer, batch->flags);
 }
 
-static void reply_to(pt2pt_peer_t *peer, uint32_t mark)
+static void reply_to(pt2pt_peer_t *peer, uint32_t seq)
 {
     pt2pt_target_t *target = &peer->target;
     pt2pt_message_t *reply = NULL != target->reply ? target->reply : pt2pt_message_new();
     const unsigned overtook = target->claim.overtook ? PT2PT_OVERTOOK : 0;
 
-    reply->header = (pt2pt_header_t){.flags = PT2PT_REPLY | target->news | overtook, .mark = mark};
+    reply->header = (pt2pt_header_t){.flags = PT2PT_REPLY | target->news | overtook, .seq = seq};
     pt2pt_message_send(reply, peer);
     target->reply = NULL;
     target->news &= ~PT2PT_REJECTED;
@@ -63,12 +61,13 @@ static inline void end_batch(pt2pt_peer_t *peer, pt2pt_header_t batch)
 {
     pt2pt_window_t *window = peer->window;
     if (0 != (batch.flags & PT2PT_WANTS_REPLY)) {
-        reply_to(peer, batch.mark);
+        reply_to(peer, batch.seq);
     }
     if (0 != (batch.flags & PT2PT_UNLOCK)) {
         pt2pt_lock_release(&window->lock, &peer->target.claim);
     }
     if (0 != (batch.flags & PT2PT_COMPLETE)) {
+        REPRISE_ASSERT(peer->target.exposed && window->exposures > 0);
         peer->target.exposed = false;
         window->exposures--;
     }
@@ -137,7 +136,8 @@ void pt2pt_target_pass_fence(pt2pt_window_t *window)
     window->fences++;
     window->barrier = 0;
 
-    /* One that is still ahead joins the list again, behind the last of these. */
+    /* An origin that is still a fence ahead joins the list again, so the loop stops at the entry
+     * that is last now. */
     const reprise_list_t *last = window->early.prev;
     for (bool more = last != &window->early; more;) {
         reprise_list_t *link = window->early.next;

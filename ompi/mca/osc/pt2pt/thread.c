@@ -1,4 +1,4 @@
-#include "ompi/mca/osc/pt2pt/thread.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -6,8 +6,7 @@
 
 #include "lib/base/report.h"
 #include "lib/base/thread.h"
-#include "ompi/mca/osc/pt2pt/agent.h"
-#include "ompi/mca/osc/pt2pt/component.h"
+#include "ompi/mca/osc/pt2pt/engine.h"
 
 enum { POLLS_BEFORE_NAP = 16, SHORTEST_NAP_NS = 20 * 1000, LONGEST_NAP_NS = 500 * 1000 };
 
@@ -32,9 +31,9 @@ void pt2pt_thread_check(void)
 
 static reprise_counter_t activity(void)
 {
-    pt2pt_agent_lock();
+    pt2pt_engine_lock();
     const reprise_counter_t count = pt2pt_counters.batches_served + pt2pt_counters.messages;
-    pt2pt_agent_unlock();
+    pt2pt_engine_unlock();
     return count;
 }
 

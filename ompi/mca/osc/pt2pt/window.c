@@ -7,15 +7,11 @@
 #include "ompi/runtime/mpiruntime.h"
 
 #include "lib/base/report.h"
-#include "ompi/mca/osc/pt2pt/active.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
-#include "ompi/mca/osc/pt2pt/component.h"
 #include "ompi/mca/osc/pt2pt/errors.h"
 #include "ompi/mca/osc/pt2pt/operations.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
-#include "ompi/mca/osc/pt2pt/passive.h"
-#include "ompi/mca/osc/pt2pt/pause.h"
-#include "ompi/mca/osc/pt2pt/target.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 pt2pt_peer_t *pt2pt_peer_new(pt2pt_window_t *window, int rank)
 {
@@ -57,8 +53,8 @@ static void destroy(pt2pt_window_t *window)
     if (window->allocated) {
         munmap((void *) window->base, window->shape.size);
     }
-    pt2pt_roster_clear(&window->started);
-    pt2pt_roster_clear(&window->posted);
+    pt2pt_rank_map_clear(&window->started);
+    pt2pt_rank_map_clear(&window->posted);
     pt2pt_regions_clear(&window->regions);
     pt2pt_regions_clear(&window->renamed);
     free(window->shapes);
@@ -70,12 +66,13 @@ static int free_window(ompi_win_t *win)
 {
     pt2pt_window_t *window = pt2pt_window_of(win);
 
+    pt2pt_trace(window, "free");
     /* MPI_Finalize frees what the program left, after its barrier and in no agreed order. */
     if (OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT == ompi_mpi_state) {
-        pt2pt_agent_lock();
+        pt2pt_engine_lock();
         pt2pt_channel_close(window);
         pt2pt_delist(&window->in_windows);
-        pt2pt_agent_unlock();
+        pt2pt_engine_unlock();
     } else {
         pt2pt_enter();
         if (!pt2pt_epoch_fence(&window->epoch, false, true)) {
@@ -87,7 +84,7 @@ static int free_window(ompi_win_t *win)
         pt2pt_leave(OMPI_SUCCESS);
     }
 
-    pt2pt_agent_release();
+    pt2pt_engine_release();
     if (0 == window->sending) { /* otherwise the PML may yet call on it */
         destroy(window);
     }
@@ -235,7 +232,8 @@ int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, int unit,
 
     window->win = win;
     win->w_osc_module = &window->super;
-    pt2pt_agent_retain();
+    pt2pt_trace_window(window);
+    pt2pt_engine_retain();
     pt2pt_enter();
     pt2pt_counters.windows++;
     pt2pt_pause_enlist(window);

@@ -5,12 +5,12 @@
 
 #include "ompi/win/win.h"
 
-#include "ompi/mca/osc/pt2pt/agent.h"
 #include "ompi/mca/osc/pt2pt/core/catalog.h"
 #include "ompi/mca/osc/pt2pt/core/epoch.h"
 #include "ompi/mca/osc/pt2pt/core/lock.h"
 #include "ompi/mca/osc/pt2pt/core/regions.h"
 #include "ompi/mca/osc/pt2pt/core/wire.h"
+#include "ompi/mca/osc/pt2pt/engine.h"
 
 typedef struct pt2pt_window pt2pt_window_t;
 typedef struct pt2pt_message pt2pt_message_t;
@@ -39,12 +39,14 @@ typedef struct {
     size_t reply_length;
     pt2pt_message_t *batch;
 
-    uint16_t flags;              /* for the next batch to carry */
-    uint32_t sent, asked, acked; /* marks: the last, the last to get a reply, the last reply's */
-    pt2pt_sendreq_t *pending;    /* an operation that waits for credit */
-    size_t transfers;            /* direct ones under way */
-    bool pushed;                 /* the open batch goes when the next reply comes */
-    bool rejected;               /* not yet reported to the program */
+    uint16_t flags; /* for the next batch to carry */
+    /* Sequence numbers: of the last batch, of the last that asked for a reply, and of the last
+     * reply. */
+    uint32_t sent, asked, acked;
+    pt2pt_sendreq_t *pending; /* an operation that waits for credit */
+    size_t transfers;         /* direct ones under way */
+    bool pushed;              /* the open batch goes when the next reply comes */
+    bool rejected;            /* not yet reported to the program */
 
     struct {
         pt2pt_fetch_t *items;
@@ -86,7 +88,7 @@ typedef struct {
 typedef struct {
     ompi_group_t *group;
     int *ranks;
-} pt2pt_roster_t;
+} pt2pt_rank_map_t;
 
 struct pt2pt_window {
     ompi_osc_base_module_t super;
@@ -103,16 +105,17 @@ struct pt2pt_window {
     pt2pt_regions_t regions;
     pt2pt_regions_t renamed; /* in a replay, those that other processes know by another address */
 
-    /* Two inboxes take turns, so that each is posted again while this process would be waiting. */
-    pt2pt_watch_t inbox_watch; /* on the one that is filled next */
-    pt2pt_header_t *inbox;
+    /* Two receive buffers take turns, so that one can be restarted after a send, when this process
+     * would only be waiting. */
+    pt2pt_handle_t recv_handle; /* on the one that is filled next */
+    pt2pt_header_t *recv_buffer;
     struct {
         ompi_request_t *request;
-        pt2pt_header_t *inbox;
-        bool posted;
+        pt2pt_header_t *recv_buffer;
+        bool started;
     } standby;
-    const reprise_pml_t *express; /* NULL unless short messages may bypass the mca_pml table */
-    size_t sending;               /* batches and replies that the PML has not finished with */
+    const reprise_pml_t *am_pml; /* NULL unless active messages may be used */
+    size_t sending;              /* batches and replies that the PML has not finished with */
 
     pt2pt_epoch_t epoch;
     reprise_list_t members; /* the targets of a start or lock epoch; of lock_all, those so far */
@@ -122,7 +125,7 @@ struct pt2pt_window {
     uint32_t barrier;     /* the distances from which this fence's messages have come */
     reprise_list_t early; /* origins that are a fence ahead */
     size_t exposures;     /* origins yet to call MPI_Win_complete */
-    pt2pt_roster_t started, posted;
+    pt2pt_rank_map_t started, posted;
 
     pt2pt_lock_t lock;
     bool lock_all_checks;

@@ -1,4 +1,4 @@
-#include "ompi/mca/pml/custom/bml.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include <signal.h>
 
@@ -10,7 +10,6 @@
 
 #include "lib/base/report.h"
 #include "ompi/mca/pml/custom/btl.h"
-#include "ompi/mca/pml/custom/selection.h"
 #include "ompi/mca/pml/custom/shm.h"
 
 static bool has_added_procs, stock_stays;

@@ -17,7 +17,7 @@ enum { MOST_IN_FLIGHT = 8 };
 typedef struct {
     uint64_t sender;
     uint64_t number;
-    uint32_t epoch;
+    uint32_t generation;
     uint32_t size; /* of the packets; some BTLs deliver all that was allocated */
 } fragment_header_t;
 
@@ -79,6 +79,8 @@ bool custom_btl_connect(custom_peer_t *peer)
     peer->piece = payload_room(btl->btl_eager_limit - sizeof(fragment_header_t));
     begin_use();
     custom.counters.btl_peers++;
+    CUSTOM_TRACE(INFO, "%s: connected by btl/%s, in pieces of %zu bytes", custom_peer_label(peer),
+                 name, peer->piece);
     return true;
 }
 
@@ -128,6 +130,9 @@ static void note_gone(custom_peer_t *peer, int status)
         custom_btl_traffic.moved++;
     } else if (!custom_is_recoverable() && custom_has_pending_sends(peer)) {
         custom_btl_report_loss(&peer->proc->super, opal_strerror(status));
+    } else {
+        CUSTOM_TRACE(INFO, "%s: a fragment was lost (%s)", custom_peer_label(peer),
+                     opal_strerror(status));
     }
 }
 
@@ -138,9 +143,9 @@ static void on_fragment_gone(mca_btl_base_module_t *btl, struct mca_btl_base_end
     (void) btl, (void) endpoint;
 
     custom_lock();
-    if (!peer->detached) {
+    if (!peer->disconnected) {
         note_gone(peer, status);
-        custom_finish_departed(peer);
+        custom_finish_in_flight(peer);
     }
     custom_unlock();
 }
@@ -167,7 +172,7 @@ bool custom_btl_flush(custom_peer_t *peer)
     }
 
     const fragment_header_t header = {custom_name_of(ompi_proc_local()), link->fragments_sent,
-                                      peer->epoch, (uint32_t) (link->used - sizeof header)};
+                                      peer->generation, (uint32_t) (link->used - sizeof header)};
     memcpy(link->open->des_segments[0].seg_addr.pval, &header, sizeof header);
     link->open->des_segments[0].seg_len = link->used;
     custom_btl_traffic.inside_call = true;
@@ -261,7 +266,7 @@ static early_fragment_t *early_at(reprise_list_t *link)
 
 static bool comes_after(const fragment_header_t *a, const fragment_header_t *b)
 {
-    return a->epoch != b->epoch ? a->epoch > b->epoch : a->number > b->number;
+    return a->generation != b->generation ? a->generation > b->generation : a->number > b->number;
 }
 
 static void keep_for_later(custom_peer_t *peer, const fragment_header_t *header,
@@ -287,7 +292,7 @@ static void keep_for_later(custom_peer_t *peer, const fragment_header_t *header,
 
 static bool is_due(const custom_peer_t *peer, const fragment_header_t *header)
 {
-    return !peer->detached && header->epoch == peer->epoch &&
+    return !peer->disconnected && header->generation == peer->generation &&
            header->number == peer->btl.fragments_read;
 }
 
@@ -296,7 +301,7 @@ void custom_btl_catch_up(custom_peer_t *peer)
     REPRISE_LIST_FOREACH (link, &peer->btl.early) {
         early_fragment_t *fragment = early_at(link);
         const bool due = is_due(peer, &fragment->header);
-        if (!due && fragment->header.epoch >= peer->epoch) {
+        if (!due && fragment->header.generation >= peer->generation) {
             return;
         }
         reprise_list_remove(&fragment->link);
@@ -357,7 +362,7 @@ int custom_btl_poll(void)
             custom_btl_catch_up(REPRISE_CONTAINER_OF(link, custom_peer_t, all));
         }
     }
-    const int moved = (int) (custom_btl_traffic.moved - custom_btl_traffic.polled);
-    custom_btl_traffic.polled = custom_btl_traffic.moved;
+    const int moved = (int) (custom_btl_traffic.moved - custom_btl_traffic.moved_at_poll);
+    custom_btl_traffic.moved_at_poll = custom_btl_traffic.moved;
     return moved;
 }

@@ -5,11 +5,11 @@
 #include "ompi/mca/pml/custom/peer.h"
 
 typedef struct {
-    bool in_use;      /* some traffic has gone through a BTL */
-    bool inside_call; /* a BTL may call back from there, while our queues are half updated */
-    bool left_undone; /* by such a callback */
-    uint64_t moved;   /* fragments, either way */
-    uint64_t polled;  /* `moved` at the last poll */
+    bool in_use;            /* some traffic has gone through a BTL */
+    bool inside_call;       /* a BTL may call back, while our queues are half updated */
+    bool left_undone;       /* such a callback has left fragments for the next poll */
+    uint64_t moved;         /* fragments, either way */
+    uint64_t moved_at_poll; /* `moved` at the last poll */
 } custom_btl_traffic_t;
 
 CUSTOM_HIDDEN extern custom_btl_traffic_t custom_btl_traffic;

@@ -37,8 +37,8 @@ void custom_buffer_write_long(custom_buffer_t *buffer, size_t offset, const void
     size = reprise_min(size, buffer->length - offset);
     if (NULL != buffer->packer) {
         reprise_packer_move(buffer->packer, (void *) from, size);
-    } else if (size >= CUSTOM_COURIER_MIN) {
-        custom_courier_read(buffer->bytes + offset, from, size);
+    } else if (size >= CUSTOM_ADAPTIVE_COPY_MIN) {
+        custom_adaptive_copy_read(buffer->bytes + offset, from, size);
     } else {
         memcpy(buffer->bytes + offset, from, size);
     }

@@ -1,10 +1,10 @@
 /* A user's buffer as a sequence of packed bytes, read or written once from start to end. */
 #pragma once
 
-#include "ompi/mca/pml/custom/custom.h"
+#include "ompi/mca/pml/custom/state.h"
 
 #include "ompi/mca/common/reprise/packer.h"
-#include "ompi/mca/pml/custom/core/courier.h"
+#include "ompi/mca/pml/custom/core/adaptive_copy.h"
 
 typedef struct {
     char *bytes; /* where the data lies, if there is no packer */

@@ -2,7 +2,7 @@
  * messages that come before add_comm simply wait in it as unexpected. */
 #pragma once
 
-#include "ompi/mca/pml/custom/custom.h"
+#include "ompi/mca/pml/custom/state.h"
 
 #include "ompi/communicator/communicator.h"
 
@@ -10,16 +10,16 @@
 #include "ompi/mca/pml/custom/peer.h"
 
 typedef struct {
-    const struct custom_receive *receive; /* NULL if there is no tap */
-    reprise_am_handler_t *take;
+    const struct custom_receive *receive; /* NULL if there is no handler */
+    reprise_am_handler_t *handler;
     void *owner;
-} custom_tap_t;
+} custom_am_t;
 
 typedef struct mca_pml_comm_t {
     uint64_t id;
     custom_peer_t **peers;     /* by rank, each NULL until it is sent to */
     ompi_communicator_t *comm; /* NULL before add_comm */
-    custom_tap_t tap;
+    custom_am_t am;
     custom_matcher_t matcher;
     reprise_list_t all;
 } custom_context_t;

@@ -1,25 +1,16 @@
 /* pml/custom: the component and module tables, start-up and shut-down. */
-#include "ompi/mca/pml/custom/custom.h"
+#include "ompi/mca/pml/custom/state.h"
 
+#include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
 #include "ompi/mca/common/reprise/compat_spawn.h"
 #include "ompi/mca/common/reprise/patch.h"
-#include "ompi/mca/common/reprise/transports.h"
-#include "ompi/mca/pml/custom/bml.h"
-#include "ompi/mca/pml/custom/dump.h"
-#include "ompi/mca/pml/custom/node.h"
-#include "ompi/mca/pml/custom/parameters.h"
-#include "ompi/mca/pml/custom/probe.h"
+#include "ompi/mca/pml/custom/am.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/progress.h"
-#include "ompi/mca/pml/custom/recovery.h"
 #include "ompi/mca/pml/custom/recv.h"
-#include "ompi/mca/pml/custom/selection.h"
-#include "ompi/mca/pml/custom/send.h"
 #include "ompi/mca/pml/custom/shm.h"
 #include "ompi/mca/pml/custom/single_copy.h"
-#include "ompi/mca/pml/custom/start.h"
-#include "ompi/mca/pml/custom/tap.h"
-#include "ompi/mca/pml/custom/wait.h"
 
 custom_state_t custom = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 
@@ -59,18 +50,19 @@ static mca_pml_base_module_t module = {
 
 static void watch_next_receive(uint64_t token)
 {
+    REPRISE_ASSERT(0 != token);
     custom.watch_token = token;
 }
 
 static const reprise_pml_t contract = {
     .wait = {.turn = custom_wait_turn, .stay_for_sends = custom_single_copy_stay},
-    .am = {.set_handler = custom_tap, .sendi = custom_send_now},
+    .am = {.set_handler = custom_am_set_handler, .sendi = custom_sendi},
     .replay = {.watch_next_receive = watch_next_receive,
                .inject = custom_inject,
                .redirect = custom_redirect},
-    .recovery = {.disconnect = custom_detach,
-                 .receive_state = custom_receipt,
-                 .reconnect = custom_attach,
+    .recovery = {.disconnect = custom_disconnect,
+                 .receive_state = custom_receive_state,
+                 .reconnect = custom_reconnect,
                  .await_sent = custom_await_sent},
 };
 
@@ -110,7 +102,7 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
         reprise_allow_threads();
     }
 
-    custom.warming = NULL;
+    custom.prefetching = NULL;
     custom.open_offers = 0;
     custom.long_exchange = custom_node_core_cache() / 2;
     custom.comms_are_gone = false;

@@ -1,4 +1,4 @@
-#include "ompi/mca/pml/custom/dump.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/inbound.h"
 
@@ -12,36 +12,36 @@ typedef struct {
 
 typedef struct {
     char text[MPI_MAX_OBJECT_NAME + 32];
-} words_t;
+} label_t;
 
-static words_t comm_words(const custom_context_t *context)
+static label_t comm_label(const custom_context_t *context)
 {
-    words_t words;
+    label_t label;
     if (NULL != context->comm && 0 != (context->comm->c_flags & OMPI_COMM_NAMEISSET)) {
-        (void) snprintf(words.text, sizeof words.text, "%s", context->comm->c_name);
+        (void) snprintf(label.text, sizeof label.text, "%s", context->comm->c_name);
     } else {
-        (void) snprintf(words.text, sizeof words.text, "communicator %" PRIu64, context->id);
+        (void) snprintf(label.text, sizeof label.text, "communicator %" PRIu64, context->id);
     }
-    return words;
+    return label;
 }
 
-static words_t source_words(int source)
+static label_t source_label(int source)
 {
-    words_t words = {"any rank"};
+    label_t label = {"any rank"};
     if (MPI_ANY_SOURCE != source) {
-        (void) snprintf(words.text, sizeof words.text, "rank %d", source);
+        (void) snprintf(label.text, sizeof label.text, "rank %d", source);
     }
-    return words;
+    return label;
 }
 
-static words_t tag_words(int tag)
+static label_t tag_label(int tag)
 {
-    words_t words = {"any tag"};
+    label_t label = {"any tag"};
     if (MPI_ANY_TAG != tag) {
-        (void) snprintf(words.text, sizeof words.text, "tag %d%s", tag,
+        (void) snprintf(label.text, sizeof label.text, "tag %d%s", tag,
                         tag < 0 ? " (Open MPI's own, as in a collective)" : "");
     }
-    return words;
+    return label;
 }
 
 static bool has_room(listing_t *listing)
@@ -65,8 +65,8 @@ static void print_posted(custom_index_entry_t *entry, void *argument)
 
     if (has_room(listing)) {
         reprise_warn("  receive of up to %zu bytes from %s, %s, on %s: no message has matched",
-                     request->buffer.length, source_words(custom_key_source(entry->key)).text,
-                     tag_words(custom_key_tag(entry->key)).text, comm_words(listing->context).text);
+                     request->buffer.length, source_label(custom_key_source(entry->key)).text,
+                     tag_label(custom_key_tag(entry->key)).text, comm_label(listing->context).text);
     }
 }
 
@@ -74,9 +74,9 @@ static void print_unexpected(listing_t *listing, const custom_message_t *message
 {
     if (has_room(listing)) {
         reprise_warn("  message of %zu bytes from %s, %s, on %s: no receive has matched",
-                     message->length, source_words(custom_message_source(message)).text,
-                     tag_words(custom_message_tag(message)).text,
-                     comm_words(listing->context).text);
+                     message->length, source_label(custom_message_source(message)).text,
+                     tag_label(custom_message_tag(message)).text,
+                     comm_label(listing->context).text);
     }
 }
 
@@ -98,8 +98,8 @@ static void print_sends(listing_t *listing, reprise_list_t *sends, const char *s
         if (request->send.envelope.context == listing->context->id && has_room(listing)) {
             reprise_warn("  send of %zu bytes to rank %d, %s, on %s: %s", request->buffer.length,
                          rank_of(listing->context, request->send.peer),
-                         tag_words(request->send.envelope.tag).text,
-                         comm_words(listing->context).text, state);
+                         tag_label(request->send.envelope.tag).text,
+                         comm_label(listing->context).text, state);
         }
     }
 }
@@ -109,7 +109,7 @@ static void print_transfers(listing_t *listing, custom_peer_t *peer)
     print_sends(listing, &peer->waiting, "waiting for its receive");
     print_sends(listing, &peer->backlog, "waiting for the receiver to call MPI");
     print_sends(listing, &peer->streams, "matched, and under way");
-    print_sends(listing, &peer->departing, "waiting for the network");
+    print_sends(listing, &peer->in_flight, "waiting for the network");
 
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         const custom_message_t *message = REPRISE_CONTAINER_OF(link, custom_message_t, link);
@@ -117,8 +117,8 @@ static void print_transfers(listing_t *listing, custom_peer_t *peer)
         if (NULL != request && request->receive.context == listing->context && has_room(listing)) {
             reprise_warn("  receive from rank %d, %s, on %s: matched, and has %zu of %zu bytes",
                          request->super.req_status.MPI_SOURCE,
-                         tag_words(request->super.req_status.MPI_TAG).text,
-                         comm_words(listing->context).text, message->received, message->length);
+                         tag_label(request->super.req_status.MPI_TAG).text,
+                         comm_label(listing->context).text, message->received, message->length);
         }
     }
 }

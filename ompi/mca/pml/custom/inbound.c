@@ -1,9 +1,9 @@
 #include "ompi/mca/pml/custom/inbound.h"
 
-#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/am.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/single_copy.h"
-#include "ompi/mca/pml/custom/tap.h"
 
 custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
 
@@ -16,7 +16,8 @@ static inline void return_credit(custom_peer_t *peer, size_t charge)
     }
 }
 
-/* Everything about a match but its data. The logger hears of it before anyone else can. */
+/* Fills in a matched receive's status. The logger is told first, because the match must be on
+ * record before the program or the sender can learn of it. */
 static inline void note_match(custom_request_t *request, int source, int tag, size_t length)
 {
     ompi_status_public_t *status = &request->super.req_status;
@@ -31,7 +32,9 @@ static inline void note_match(custom_request_t *request, int source, int tag, si
     }
     custom.counters.messages_received++;
     if (OPAL_UNLIKELY(0 != request->receive.watch_token)) {
+        custom_count_for_assertions(&custom.logger_calls, 1);
         reprise_parts.logger->matched(request->receive.watch_token, source);
+        custom_count_for_assertions(&custom.logger_calls, -1);
     }
 }
 
@@ -50,7 +53,7 @@ static inline custom_message_t *new_message(custom_peer_t *peer, size_t length, 
     message->charge = charge;
     message->data = NULL;
     message->owns_data = false;
-    message->has_begin = false;
+    message->has_rts = false;
     return message;
 }
 
@@ -130,11 +133,12 @@ static void leave_unfinished(custom_message_t *message)
 
 static bool waits_for_match(const custom_message_t *message)
 {
-    return 0 != (message->begin.flags & (CUSTOM_SYNCHRONOUS | CUSTOM_RENDEZVOUS));
+    return 0 != (message->rts.flags & (CUSTOM_SYNCHRONOUS | CUSTOM_RENDEZVOUS));
 }
 
-/* Called whenever a message that came as BEGIN may have all that it will get. */
-static void settle(custom_message_t *message)
+/* Called whenever a message that came with an RTS may have all its data. An unmatched synchronous
+ * or rendezvous message stays unfinished, because its sender still waits to hear of the match. */
+static void finish_if_complete(custom_message_t *message)
 {
     if (message->received < message->end) {
         return;
@@ -153,27 +157,27 @@ static void settle(custom_message_t *message)
 
 static bool copy_once(custom_message_t *message, const custom_buffer_t *buffer)
 {
-    return 0 != message->begin.address && NULL == buffer->packer &&
-           custom_single_copy(message->peer, &message->begin, buffer->bytes, message->end);
+    return 0 != message->rts.address && NULL == buffer->packer &&
+           custom_single_copy(message->peer, &message->rts, buffer->bytes, message->end);
 }
 
-static void send_clear(custom_message_t *message, const custom_buffer_t *buffer)
+static void send_cts(custom_message_t *message, const custom_buffer_t *buffer)
 {
     struct {
-        custom_clear_t clear;
+        custom_cts_t cts;
         char key[CUSTOM_LONGEST_KEY];
     } reply;
     size_t key_size = 0;
 
-    reply.clear = (custom_clear_t){.token = custom_token_of(message), .length = message->end};
-    if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS) && NULL == buffer->packer &&
+    reply.cts = (custom_cts_t){.token = custom_token_of(message), .length = message->end};
+    if (0 != (message->rts.flags & CUSTOM_CONTIGUOUS) && NULL == buffer->packer &&
         custom_put_expose(message->peer, buffer->bytes, message->end, &message->registration,
                           &key_size)) {
-        reply.clear.address = custom_token_of(buffer->bytes);
+        reply.cts.address = custom_token_of(buffer->bytes);
         custom_copy(reply.key, message->registration, key_size);
     }
-    custom_reply(message->peer, CUSTOM_CLEAR, message->begin.token, &reply,
-                 sizeof reply.clear + key_size);
+    custom_reply(message->peer, CUSTOM_CTS, message->rts.token, &reply,
+                 sizeof reply.cts + key_size);
 }
 
 /* Asks for as much of a rendezvous as the receive can take. */
@@ -186,29 +190,29 @@ static void fetch(custom_message_t *message)
         custom_peer_connect(peer);
     }
     /* A convertor cannot stop inside an element, so a scattered sender is asked for it all. */
-    if (0 != (message->begin.flags & CUSTOM_CONTIGUOUS)) {
+    if (0 != (message->rts.flags & CUSTOM_CONTIGUOUS)) {
         message->end = reprise_min(message->length, buffer->length);
     }
     if (0 == message->end || copy_once(message, buffer)) {
         message->received = message->end;
-        custom_reply(peer, CUSTOM_TAKEN, message->begin.token, NULL, 0);
+        custom_reply(peer, CUSTOM_FIN, message->rts.token, NULL, 0);
     } else {
-        send_clear(message, buffer);
+        send_cts(message, buffer);
     }
 }
 
-/* Tells the sender of a matched message what it is waiting to hear. */
-static void answer(custom_message_t *message)
+/* Sends the CTS or FIN that the sender of a matched message waits for, if it waits for one. */
+static void acknowledge_match(custom_message_t *message)
 {
-    if (0 == message->begin.token) {
+    if (0 == message->rts.token) {
         return;
     }
-    if (0 != (message->begin.flags & CUSTOM_RENDEZVOUS)) {
+    if (0 != (message->rts.flags & CUSTOM_RENDEZVOUS)) {
         fetch(message);
-    } else if (0 != (message->begin.flags & CUSTOM_SYNCHRONOUS)) {
-        custom_reply(message->peer, CUSTOM_TAKEN, message->begin.token, NULL, 0);
+    } else if (0 != (message->rts.flags & CUSTOM_SYNCHRONOUS)) {
+        custom_reply(message->peer, CUSTOM_FIN, message->rts.token, NULL, 0);
     }
-    settle(message);
+    finish_if_complete(message);
 }
 
 static inline void deliver(custom_message_t *message, custom_request_t *request, int source,
@@ -222,12 +226,12 @@ static inline void deliver(custom_message_t *message, custom_request_t *request,
     if (OPAL_LIKELY(NULL != peer)) {
         return_credit(peer, 0);
     }
-    if (OPAL_LIKELY(NULL == peer || !message->has_begin)) {
+    if (OPAL_LIKELY(NULL == peer || !message->has_rts)) {
         custom_request_finish(request);
         custom_pool_give(&custom_message_pool, message);
     } else {
         message->request = request;
-        answer(message);
+        acknowledge_match(message);
     }
 }
 
@@ -252,35 +256,35 @@ static void match_or_keep(custom_message_t *message, const custom_envelope_t *en
     add_unexpected(context, message, envelope->source, envelope->tag);
 }
 
-static void receive_repeat(custom_peer_t *peer, const custom_begin_t *begin)
+static void receive_resent_rts(custom_peer_t *peer, const custom_rts_t *rts)
 {
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         custom_message_t *message = REPRISE_CONTAINER_OF(link, custom_message_t, link);
-        if (message->begin.number == begin->number) {
-            message->begin = *begin;
+        if (message->rts.number == rts->number) {
+            message->rts = *rts;
             if (NULL != message->request) {
-                answer(message);
+                acknowledge_match(message);
             }
             return;
         }
     }
 }
 
-static void receive_begin(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
+static void receive_rts(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
 {
-    custom_begin_t begin;
-    memcpy(&begin, payload, sizeof begin);
-    if (OPAL_UNLIKELY(0 != (begin.flags & CUSTOM_REPEAT))) {
-        receive_repeat(peer, &begin);
+    custom_rts_t rts;
+    memcpy(&rts, payload, sizeof rts);
+    if (OPAL_UNLIKELY(0 != (rts.flags & CUSTOM_RESENT))) {
+        receive_resent_rts(peer, &rts);
         return;
     }
 
-    const bool eager = 0 == (begin.flags & CUSTOM_RENDEZVOUS);
+    const bool eager = 0 == (rts.flags & CUSTOM_RENDEZVOUS);
     custom_message_t *message =
-        new_message(peer, begin.length, eager ? custom_charge(begin.length) : 0);
-    message->has_begin = true;
-    message->begin = begin;
-    message->end = begin.length;
+        new_message(peer, rts.length, eager ? custom_charge(rts.length) : 0);
+    message->has_rts = true;
+    message->rts = rts;
+    message->end = rts.length;
     message->abandoned = false;
     message->request = NULL;
     message->registration = NULL;
@@ -295,13 +299,14 @@ static void receive_data(custom_peer_t *peer, const custom_packet_t *packet, con
     custom_message_t *message =
         0 == packet->token ? peer->arriving : custom_token_record(packet->token);
 
+    REPRISE_ASSERT(message->received + packet->size <= message->length);
     if (NULL != message->request) {
         custom_buffer_write(&message->request->buffer, message->received, payload, packet->size);
     } else if (!message->abandoned) {
         memcpy(message->data + message->received, payload, packet->size);
     }
     message->received += packet->size;
-    settle(message);
+    finish_if_complete(message);
 }
 
 static void receive_put_done(const custom_packet_t *packet, const void *payload)
@@ -309,7 +314,7 @@ static void receive_put_done(const custom_packet_t *packet, const void *payload)
     custom_message_t *message = custom_token_record(packet->token);
     custom_buffer_write(&message->request->buffer, 0, payload, packet->size);
     message->received = message->end;
-    settle(message);
+    finish_if_complete(message);
 }
 
 static inline void receive_eager(custom_peer_t *peer, const custom_packet_t *packet,
@@ -321,6 +326,7 @@ static inline void receive_eager(custom_peer_t *peer, const custom_packet_t *pac
 
 void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
 {
+    REPRISE_ASSERT(custom.lock_depth > 0);
     switch ((custom_packet_kind_t) packet->kind) {
     case CUSTOM_EAGER:
         receive_eager(peer, packet, payload);
@@ -328,17 +334,17 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
     case CUSTOM_BATCH:
         receive_batch(peer, packet, payload);
         break;
-    case CUSTOM_BEGIN:
-        receive_begin(peer, packet, payload);
+    case CUSTOM_RTS:
+        receive_rts(peer, packet, payload);
         break;
     case CUSTOM_DATA:
         receive_data(peer, packet, payload);
         break;
-    case CUSTOM_CLEAR:
-        custom_on_clear(packet, payload);
+    case CUSTOM_CTS:
+        custom_on_cts(packet, payload);
         break;
-    case CUSTOM_TAKEN:
-        custom_on_taken(packet);
+    case CUSTOM_FIN:
+        custom_on_fin(packet);
         break;
     case CUSTOM_PUT_DONE:
         receive_put_done(packet, payload);
@@ -353,7 +359,7 @@ static inline void read_eager(custom_peer_t *peer, const custom_packet_t *packet
                               const void *payload)
 {
     custom_context_t *context = custom_context_named(packet->envelope.context);
-    if (custom_tap_takes(peer, context, packet, payload)) {
+    if (custom_am_deliver(peer, context, packet, payload)) {
         peer->arrived++;
         return_credit(peer, custom_charge(packet->size));
     } else {
@@ -366,31 +372,33 @@ int custom_read_rings(int budget)
 {
     int handled = 0;
 
-    if (OPAL_UNLIKELY(custom.lending)) {
+    REPRISE_ASSERT(custom.lock_depth > 0);
+    if (OPAL_UNLIKELY(custom.in_am_handler)) {
         return 0;
     }
-    if (OPAL_UNLIKELY(custom_bell_is_rung())) {
-        custom_inboxes_answer_door();
+    if (OPAL_UNLIKELY(custom_doorbell_is_rung())) {
+        custom_recv_rings_scan_pending();
     }
-    for (size_t place = 0; place < custom_watch.watched_count; place++) {
-        custom_inbox_t *inbox = custom_watch.watched[place];
+    for (size_t place = 0; place < custom_poll_set.count; place++) {
+        custom_recv_ring_t *recv_ring = custom_poll_set.rings[place];
         const custom_slot_t *slot = NULL;
-        for (int left = budget; left > 0 && NULL != (slot = custom_ring_peek(&inbox->reader));
+        for (int left = budget; left > 0 && NULL != (slot = custom_ring_peek(&recv_ring->reader));
              left--, handled++) {
-            const void *payload = custom_ring_payload(&inbox->reader, slot);
+            const void *payload = custom_ring_payload(&recv_ring->reader, slot);
             if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
-                /* A wait for one message is often followed by an answer. */
-                if (1 == budget && CUSTOM_ROUTE_RING == inbox->peer->route) {
-                    custom_ring_expect_write(&inbox->peer->shm.writer);
+                /* A rank that waits for one message often replies to it, so this prefetches the
+                 * slot for that reply. */
+                if (1 == budget && CUSTOM_ROUTE_RING == recv_ring->peer->route) {
+                    custom_ring_expect_write(&recv_ring->peer->shm.writer);
                 }
-                read_eager(inbox->peer, &slot->packet, payload);
+                read_eager(recv_ring->peer, &slot->packet, payload);
             } else {
-                custom_receive_packet(inbox->peer, &slot->packet, payload);
+                custom_receive_packet(recv_ring->peer, &slot->packet, payload);
             }
-            custom_ring_consume(&inbox->reader, slot);
+            custom_ring_consume(&recv_ring->reader, slot);
         }
         if (NULL == slot) {
-            custom_ring_expect_read(&inbox->reader);
+            custom_ring_expect_read(&recv_ring->reader);
         }
     }
     return handled;
@@ -399,15 +407,15 @@ int custom_read_rings(int budget)
 void custom_message_abandon(custom_message_t *message)
 {
     drop_data(message);
-    if (!message->has_begin) {
+    if (!message->has_rts) {
         custom_pool_give(&custom_message_pool, message);
         return;
     }
     message->abandoned = true;
-    if (0 != (message->begin.flags & CUSTOM_RENDEZVOUS)) {
+    if (0 != (message->rts.flags & CUSTOM_RENDEZVOUS)) {
         message->end = 0;
     }
-    settle(message);
+    finish_if_complete(message);
 }
 
 void custom_message_cut_off(custom_message_t *message)
@@ -415,8 +423,8 @@ void custom_message_cut_off(custom_message_t *message)
     drop_data(message);
     message->received = 0;
     message->end = message->length;
-    message->begin.token = 0;
-    message->begin.flags |= CUSTOM_RENDEZVOUS;
+    message->rts.token = 0;
+    message->rts.flags |= CUSTOM_RENDEZVOUS;
     if (NULL != message->request) {
         custom_buffer_rewind(&message->request->buffer);
     }

@@ -14,12 +14,12 @@ typedef struct custom_message {
     size_t charge; /* the credit that it holds */
     char *data;    /* until it is matched: `bytes`, malloc's, an injector's, or NULL */
     bool owns_data;
-    bool has_begin; /* it came as BEGIN, and what follows `match` is set */
+    bool has_rts; /* it came with an RTS, so the fields after `match` are set */
     char bytes[CUSTOM_MESSAGE_INLINE];
     custom_unexpected_t match;
 
-    custom_begin_t begin; /* its token is 0 if a reset has cut it off from its sender */
-    size_t end;           /* of the data that is to come */
+    custom_rts_t rts; /* its token is 0 from a disconnect until the RTS is resent */
+    size_t end;       /* of the data that is to come */
     bool abandoned;
     custom_request_t *request; /* once matched */
     custom_registration_t *registration;
@@ -33,14 +33,14 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
 /* A budget that empties a ring soon, and still gives the others their turn. */
 enum { CUSTOM_READ_MANY = 64 };
 
-/* Handles up to `budget` packets from each watched ring, and returns how many. */
+/* Handles up to `budget` packets from each polled ring, and returns how many. */
 int custom_read_rings(int budget);
 
 /* Gives a message that is out of the matcher to an active receive, in whatever state it is. */
 void custom_message_deliver(custom_message_t *message, custom_request_t *request);
 /* Disposes of a message that nobody can receive any more. */
 void custom_message_abandon(custom_message_t *message);
-/* Drops what has come of an unfinished message, which the sender will repeat. */
+/* Drops what has come of an unfinished message, which the sender will send again. */
 void custom_message_cut_off(custom_message_t *message);
 
 void custom_inject(const reprise_message_t *whole);

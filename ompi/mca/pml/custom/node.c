@@ -1,4 +1,4 @@
-#include "ompi/mca/pml/custom/node.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi_config.h"
 

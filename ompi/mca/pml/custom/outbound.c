@@ -1,8 +1,8 @@
 #include "ompi/mca/pml/custom/outbound.h"
 
 #include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/put.h"
-#include "ompi/mca/pml/custom/recovery.h"
 #include "ompi/mca/pml/custom/single_copy.h"
 
 enum {
@@ -46,10 +46,10 @@ bool custom_send_at_once(custom_peer_t *peer, custom_envelope_t envelope,
                          const custom_buffer_t *buffer)
 {
     if (NULL != buffer->packer ||
-        !custom_send_shortcut(peer, envelope, buffer, CUSTOM_COURIER_MIN - 1)) {
+        !custom_send_shortcut(peer, envelope, buffer, CUSTOM_ADAPTIVE_COPY_MIN - 1)) {
         return false;
     }
-    custom_shm_knock_if_needed(&peer->shm);
+    custom_shm_notify(&peer->shm);
     return true;
 }
 
@@ -58,13 +58,14 @@ static inline size_t fill(custom_peer_t *peer, custom_request_t *request, size_t
                           size_t size)
 {
     custom_buffer_t *buffer = &request->buffer;
-    if (size < CUSTOM_COURIER_MIN || NULL != buffer->packer || CUSTOM_ROUTE_RING != peer->route) {
+    if (size < CUSTOM_ADAPTIVE_COPY_MIN || NULL != buffer->packer ||
+        CUSTOM_ROUTE_RING != peer->route) {
         return custom_buffer_read(buffer, offset, to, size);
     }
-    custom_courier_write(&peer->shm.courier, to, buffer->bytes + offset, size);
-    peer->shm.courier.appetite = reprise_min(buffer->length, peer->piece);
-    custom.warming = peer;
-    custom_beat_pulse();
+    custom_adaptive_copy_write(&peer->shm.copier, to, buffer->bytes + offset, size);
+    peer->shm.copier.prefetch_distance = reprise_min(buffer->length, peer->piece);
+    custom.prefetching = peer;
+    custom_heartbeat();
     return size;
 }
 
@@ -72,10 +73,10 @@ static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, ro
 {
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_publish(&peer->shm.writer, packet, room.size);
-        if (room.size > CUSTOM_SLOT_PAYLOAD && packet->size < CUSTOM_COURIER_MIN) {
-            custom_ring_prefetch_spill(&peer->shm.writer, packet->size);
+        if (room.size > CUSTOM_SLOT_PAYLOAD && packet->size < CUSTOM_ADAPTIVE_COPY_MIN) {
+            custom_ring_prefetch_payload(&peer->shm.writer, packet->size);
         }
-        custom_shm_knock_if_needed(&peer->shm);
+        custom_shm_notify(&peer->shm);
     } else {
         custom_btl_commit(peer, packet);
     }
@@ -98,7 +99,7 @@ static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, con
 static inline void finish(custom_request_t *request)
 {
     reprise_list_remove(&request->link);
-    if (OPAL_UNLIKELY(!reprise_list_is_empty(&request->send.peer->awaiters))) {
+    if (OPAL_UNLIKELY(!reprise_list_is_empty(&request->send.peer->proxies))) {
         custom_recovery_note_sent(request);
     }
     custom_request_finish(request);
@@ -114,24 +115,24 @@ static inline void all_written(custom_request_t *request)
         custom_move_send(request, &peer->waiting);
     } else if (CUSTOM_ROUTE_BTL == peer->route) {
         request->send.last_fragment = peer->btl.fragments_sent;
-        custom_move_send(request, &peer->departing);
+        custom_move_send(request, &peer->in_flight);
     } else {
         finish(request);
     }
 }
 
-void custom_finish_departed(custom_peer_t *peer)
+void custom_finish_in_flight(custom_peer_t *peer)
 {
-    while (!reprise_list_is_empty(&peer->departing) &&
-           custom_request_at(peer->departing.next)->send.last_fragment < peer->btl.fragments_gone) {
-        finish(custom_request_at(peer->departing.next));
+    while (!reprise_list_is_empty(&peer->in_flight) &&
+           custom_request_at(peer->in_flight.next)->send.last_fragment < peer->btl.fragments_gone) {
+        finish(custom_request_at(peer->in_flight.next));
     }
 }
 
 bool custom_has_pending_sends(const custom_peer_t *peer)
 {
     return !reprise_list_is_empty(&peer->backlog) || !reprise_list_is_empty(&peer->streams) ||
-           !reprise_list_is_empty(&peer->waiting) || !reprise_list_is_empty(&peer->departing);
+           !reprise_list_is_empty(&peer->waiting) || !reprise_list_is_empty(&peer->in_flight);
 }
 
 static bool write_data(custom_peer_t *peer, custom_request_t *request)
@@ -185,6 +186,7 @@ static inline bool is_small(const custom_peer_t *peer, const custom_request_t *r
 
 static inline void write_whole(custom_peer_t *peer, custom_request_t *request, char *to)
 {
+    REPRISE_ASSERT(custom_charge(request->buffer.length) <= peer->credit);
     fill(peer, request, 0, to, request->buffer.length);
     peer->credit -= custom_charge(request->buffer.length);
     request->send.unmatched = false;
@@ -245,14 +247,14 @@ static bool write_batch(custom_peer_t *peer, custom_request_t *request)
     return true;
 }
 
-static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
+static bool write_rts(custom_peer_t *peer, custom_request_t *request)
 {
     custom_send_t *send = &request->send;
     const size_t length = request->buffer.length;
     const bool wants_eager =
-        length <= custom.parameters.eager_limit && 0 == (send->flags & CUSTOM_REPEAT);
+        length <= custom.parameters.eager_limit && 0 == (send->flags & CUSTOM_RESENT);
     const bool eager = wants_eager && custom_charge(length) <= peer->credit;
-    const custom_begin_t begin = {
+    const custom_rts_t rts = {
         .length = length,
         .token = custom_token_of(request),
         .address = eager ? 0 : custom_single_copy_address(request),
@@ -261,13 +263,13 @@ static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
                  (NULL == request->buffer.packer ? CUSTOM_CONTIGUOUS : 0),
     };
     const custom_packet_t packet = {
-        .envelope = send->envelope, .size = sizeof begin, .kind = CUSTOM_BEGIN};
+        .envelope = send->envelope, .size = sizeof rts, .kind = CUSTOM_RTS};
 
-    if (!write_packet(peer, &packet, &begin, eager ? sizeof packet + length : 0)) {
+    if (!write_packet(peer, &packet, &rts, eager ? sizeof packet + length : 0)) {
         return false;
     }
-    send->begun = true;
-    send->unmatched = 0 != (begin.flags & (CUSTOM_SYNCHRONOUS | CUSTOM_RENDEZVOUS));
+    send->rts_sent = true;
+    send->unmatched = 0 != (rts.flags & (CUSTOM_SYNCHRONOUS | CUSTOM_RENDEZVOUS));
     send->offset = 0;
     send->end = eager ? length : 0;
     send->receiver_token = 0;
@@ -275,8 +277,7 @@ static bool write_envelope(custom_peer_t *peer, custom_request_t *request)
     if (eager) {
         peer->credit -= custom_charge(length);
     } else {
-        custom_single_copy_note_offer(request,
-                                      0 != begin.address && peer->proc != ompi_proc_local());
+        custom_single_copy_note_offer(request, 0 != rts.address && peer->proc != ompi_proc_local());
         custom.counters.rendezvous_sends++;
         custom.counters.credit_stalls += wants_eager;
     }
@@ -288,16 +289,17 @@ static inline bool write_first(custom_peer_t *peer)
 {
     custom_request_t *request = custom_request_at(peer->backlog.next);
 
-    if (!request->send.begun && is_small(peer, request)) {
+    if (!request->send.rts_sent && is_small(peer, request)) {
         const uint64_t context = request->send.envelope.context;
-        /* While resending, the next message is in the log and not next in the backlog. */
+        /* While resending, the message that comes next is in the sender log and not next in the
+         * backlog, so neighbours there must not share a batch. */
         return NULL != batchable(peer, request->link.next, context) &&
                        peer->resend_next >= peer->resend_end &&
                        NULL != batchable(peer, &request->link, context)
                    ? write_batch(peer, request)
                    : write_small(peer, request);
     }
-    return (request->send.begun || write_envelope(peer, request)) && write_data(peer, request);
+    return (request->send.rts_sent || write_rts(peer, request)) && write_data(peer, request);
 }
 
 static bool write_replies(custom_peer_t *peer)
@@ -340,15 +342,17 @@ static bool write_streams(custom_peer_t *peer)
     return true;
 }
 
-int custom_pump(custom_peer_t *peer)
+int custom_progress_sends(custom_peer_t *peer)
 {
     bool done = true;
 
+    REPRISE_ASSERT(custom.lock_depth > 0);
+    REPRISE_ASSERT(!custom_btl_traffic.inside_call);
     packets_written = 0;
-    if (OPAL_UNLIKELY(CUSTOM_ROUTE_NONE == peer->route) && !peer->detached) {
+    if (OPAL_UNLIKELY(CUSTOM_ROUTE_NONE == peer->route) && !peer->disconnected) {
         custom_peer_connect(peer);
     }
-    if (OPAL_LIKELY(!peer->detached)) {
+    if (OPAL_LIKELY(!peer->disconnected)) {
         const bool caught_up = write_replies(peer) && write_backlog(peer);
         done = caught_up && write_streams(peer);
         if (CUSTOM_ROUTE_RING == peer->route) {
@@ -370,14 +374,15 @@ void custom_reply(custom_peer_t *peer, custom_packet_kind_t kind, uint64_t token
                   const void *payload, size_t size)
 {
     const custom_packet_t packet = {.token = token, .size = (uint32_t) size, .kind = kind};
-    if (peer->detached || (0 != peer->shortcut_limit && write_packet(peer, &packet, payload, 0))) {
+    if (peer->disconnected ||
+        (0 != peer->shortcut_limit && write_packet(peer, &packet, payload, 0))) {
         return;
     }
     custom_reply_t *reply = reprise_must_have(malloc(sizeof *reply + size));
     reply->packet = packet;
     custom_copy(reply->payload, payload, size);
     reprise_list_append(&peer->replies, &reply->link);
-    custom_pump(peer);
+    custom_progress_sends(peer);
 }
 
 void custom_drop_replies(custom_peer_t *peer)
@@ -388,28 +393,30 @@ void custom_drop_replies(custom_peer_t *peer)
     reprise_list_init(&peer->replies);
 }
 
-void custom_on_clear(const custom_packet_t *packet, const void *payload)
+void custom_on_cts(const custom_packet_t *packet, const void *payload)
 {
     custom_request_t *request = custom_token_record(packet->token);
     custom_send_t *send = &request->send;
-    custom_clear_t clear;
+    custom_cts_t cts;
 
-    memcpy(&clear, payload, sizeof clear);
+    memcpy(&cts, payload, sizeof cts);
+    REPRISE_ASSERT(send->unmatched && cts.length <= request->buffer.length);
     send->unmatched = false;
-    send->end = clear.length;
-    send->receiver_token = clear.token;
-    if (0 != clear.address) {
-        custom_put_prepare(request, clear.address, (const char *) payload + sizeof clear,
-                           packet->size - sizeof clear);
+    send->end = cts.length;
+    send->receiver_token = cts.token;
+    if (0 != cts.address) {
+        custom_put_prepare(request, cts.address, (const char *) payload + sizeof cts,
+                           packet->size - sizeof cts);
     }
     custom_move_send(request, &send->peer->streams);
-    custom_pump(send->peer);
+    custom_progress_sends(send->peer);
 }
 
-void custom_on_taken(const custom_packet_t *packet)
+void custom_on_fin(const custom_packet_t *packet)
 {
     custom_request_t *request = custom_token_record(packet->token);
 
+    REPRISE_ASSERT(request->send.unmatched);
     request->send.unmatched = false;
     custom_single_copy_close_offer(request);
     if (request->send.offset == request->send.end) {
@@ -419,6 +426,6 @@ void custom_on_taken(const custom_packet_t *packet)
 
 void custom_on_credit(custom_peer_t *peer, const custom_packet_t *packet)
 {
-    /* After a reset, messages from before it still bring credit back. */
+    /* Messages from before a reconnect still return credit, although that has restored it all. */
     peer->credit = reprise_min(peer->credit + packet->token, custom_full_credit());
 }

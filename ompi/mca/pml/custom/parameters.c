@@ -1,4 +1,4 @@
-#include "ompi/mca/pml/custom/parameters.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "opal/mca/base/mca_base_var.h"
 
@@ -90,11 +90,11 @@ void custom_parameters_register(const mca_base_component_t *component)
 void custom_parameters_check(void)
 {
     const size_t ring = custom.parameters.ring_size;
-    if (0 != ring &&
-        (ring < CUSTOM_SMALLEST_SPILL || ring > CUSTOM_LARGEST_SPILL || 0 != (ring & (ring - 1)))) {
+    if (0 != ring && (ring < CUSTOM_SMALLEST_PAYLOAD_AREA || ring > CUSTOM_LARGEST_PAYLOAD_AREA ||
+                      0 != (ring & (ring - 1)))) {
         reprise_fatal("pml_custom_ring_size is %zu. Give a power of two from %d to %d, or 0 to "
                       "have it chosen.",
-                      ring, CUSTOM_SMALLEST_SPILL, CUSTOM_LARGEST_SPILL);
+                      ring, CUSTOM_SMALLEST_PAYLOAD_AREA, CUSTOM_LARGEST_PAYLOAD_AREA);
     }
 }
 

@@ -22,7 +22,7 @@ void custom_peers_silence(void)
 {
     REPRISE_LIST_FOREACH (link, &peers) {
         custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
-        peer->detached = true;
+        peer->disconnected = true;
         custom_drop_replies(peer);
     }
 }
@@ -31,7 +31,7 @@ void custom_peers_finalize(void)
 {
     REPRISE_LIST_FOREACH (link, &peers) {
         custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
-        custom_shm_disconnect(peer);
+        custom_shm_unmap(peer);
         custom_btl_forget(peer);
         OBJ_RELEASE(peer->proc);
         free(peer);
@@ -56,6 +56,11 @@ uint64_t custom_name_of(const ompi_proc_t *proc)
     return (uint64_t) proc->super.proc_name.jobid << 32 | proc->super.proc_name.vpid;
 }
 
+const char *custom_peer_label(const custom_peer_t *peer)
+{
+    return OPAL_NAME_PRINT(peer->proc->super.proc_name);
+}
+
 static custom_peer_t *find(uint64_t name)
 {
     void *peer = NULL;
@@ -72,7 +77,7 @@ custom_peer_t *custom_peer_of(ompi_proc_t *proc)
     peer = reprise_must_have(calloc(1, sizeof *peer));
     reprise_list_t *const lists[] = {&peer->unfinished, &peer->replies,   &peer->backlog,
                                      &peer->streams,    &peer->busy,      &peer->waiting,
-                                     &peer->departing,  &peer->btl.early, &peer->awaiters};
+                                     &peer->in_flight,  &peer->btl.early, &peer->proxies};
     for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
         reprise_list_init(lists[i]);
     }
@@ -98,18 +103,22 @@ custom_peer_t *custom_peer_named(uint64_t name)
 
 void custom_peer_connect(custom_peer_t *peer)
 {
+    REPRISE_ASSERT(CUSTOM_ROUTE_NONE == peer->route);
     if (custom_shm_connect(peer)) {
         peer->route = CUSTOM_ROUTE_RING;
+        CUSTOM_TRACE(INFO, "%s: connected by a ring, in pieces of %zu bytes",
+                     custom_peer_label(peer), peer->piece);
     } else if (custom_shm_has_left(peer)) {
         /* MPI_Session_finalize waits for nobody, not even for those who owe it credit. */
-        peer->detached = true;
+        peer->disconnected = true;
+        CUSTOM_TRACE(INFO, "%s: has finalized, so nothing is sent to it", custom_peer_label(peer));
     } else if (custom_btl_connect(peer)) {
         peer->route = CUSTOM_ROUTE_BTL;
     } else {
         reprise_fatal("neither shared memory nor a BTL reaches process %s. Add one that does, as "
                       "with --mca btl self,tcp; within a node TCP may also need --mca "
                       "btl_tcp_if_include lo.",
-                      OPAL_NAME_PRINT(peer->proc->super.proc_name));
+                      custom_peer_label(peer));
     }
     peer->eager_limit = reprise_min(peer->piece, custom.parameters.eager_limit);
     if (CUSTOM_ROUTE_RING == peer->route) {

@@ -1,11 +1,11 @@
 /* Everything that this process keeps about another, made on first contact. */
 #pragma once
 
-#include "ompi/mca/pml/custom/custom.h"
+#include "ompi/mca/pml/custom/state.h"
 
 #include "ompi/proc/proc.h"
 
-#include "ompi/mca/pml/custom/core/courier.h"
+#include "ompi/mca/pml/custom/core/adaptive_copy.h"
 
 typedef enum {
     CUSTOM_ROUTE_NONE, /* nothing has been sent yet */
@@ -16,11 +16,11 @@ typedef enum {
 /* The ring that we write, in the peer's segment. */
 typedef struct {
     custom_ring_writer_t writer;
-    struct custom_lane *lane;
-    struct custom_door *door;
-    custom_courier_t courier;
-    size_t knocker; /* our place at that door */
-    pid_t pid;      /* 0 unless we may read its memory */
+    struct custom_fifo *fifo;
+    struct custom_control_block *control;
+    custom_adaptive_copy_t copier;
+    size_t fifo_index; /* of our FIFO, and of its pending flag */
+    pid_t pid;         /* 0 unless we may read its memory */
 } custom_shm_link_t;
 
 typedef struct {
@@ -38,11 +38,11 @@ typedef struct custom_peer {
     uint64_t next_number; /* of our messages to it */
     custom_shm_link_t shm;
 
-    uint64_t arrived;                /* the number of its next message */
-    size_t credit_owed;              /* for its messages that were received */
-    struct custom_message *arriving; /* where DATA without a token belongs */
-    reprise_list_t unfinished;       /* its messages that lack data or owe it their match */
-    struct custom_inbox *inbox;      /* the ring that it writes, once it has */
+    uint64_t arrived;                   /* the number of its next message */
+    size_t credit_owed;                 /* for its messages that were received */
+    struct custom_message *arriving;    /* where DATA without a token belongs */
+    reprise_list_t unfinished;          /* its messages that lack data, or a CTS or FIN */
+    struct custom_recv_ring *recv_ring; /* the ring that it writes, once it has */
 
     custom_route_t route;
     size_t piece;       /* the most payload worth putting in one packet */
@@ -51,20 +51,22 @@ typedef struct custom_peer {
     /* What waits for room, most urgent first. */
     reprise_list_t replies; /* of custom_reply_t */
     reprise_list_t backlog; /* sends, in order, until their envelope and any eager data are out */
-    reprise_list_t streams; /* rendezvous sends that are cleared */
+    reprise_list_t streams; /* rendezvous sends that have their CTS */
     reprise_list_t busy;    /* in custom.busy_peers, or empty */
     /* Sends that wait for something else. */
     reprise_list_t waiting;   /* for the receiver, or for a put */
-    reprise_list_t departing; /* for the BTL to let go of their last fragment */
+    reprise_list_t in_flight; /* for the BTL to let go of their last fragment */
 
     custom_btl_link_t btl;
 
-    bool detached; /* nothing is sent to it */
+    bool disconnected; /* nothing is sent to it */
 
-    /* Only recovery changes these. */
-    uint32_t epoch;
+    /* Only recovery changes these. Each reconnect raises the generation, so that fragments of an
+     * earlier connection are recognized. Messages [resend_next, resend_end) are still to be resent.
+     */
+    uint32_t generation;
     uint64_t resend_next, resend_end;
-    reprise_list_t awaiters; /* requests that stand for a logged message */
+    reprise_list_t proxies; /* requests that complete with a resent message */
 
     ompi_proc_t *proc;
     reprise_list_t all;
@@ -77,13 +79,16 @@ void custom_peers_finalize(void);
 
 /* A process name as one word. */
 uint64_t custom_name_of(const ompi_proc_t *proc);
+/* For messages. The text lasts for the next few calls. */
+const char *custom_peer_label(const custom_peer_t *peer);
 custom_peer_t *custom_peer_of(ompi_proc_t *proc);
 custom_peer_t *custom_peer_named(uint64_t name);
 /* Linked through `all`. */
 reprise_list_t *custom_peers(void);
 
-/* Chooses the route, or ends the job if there is none. A peer that has left is detached instead. */
+/* Chooses the route, or ends the job if there is none. A peer that has left is disconnected
+ * instead. */
 void custom_peer_connect(custom_peer_t *peer);
 
-/* What each peer may send us unasked. */
+/* The bytes of eager messages that one peer may send before any of them is received. */
 size_t custom_full_credit(void);

@@ -1,4 +1,4 @@
-#include "ompi/mca/pml/custom/probe.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/progress.h"
@@ -60,7 +60,7 @@ int custom_improbe(int source, int tag, ompi_communicator_t *comm, int *matched,
     }
     *matched = look(source, tag, comm, message, status);
     if (0 != *matched) {
-        custom_serve_agent();
+        custom_serve_rma();
     } else {
         opal_progress();
         *matched = look(source, tag, comm, message, status);
@@ -76,7 +76,7 @@ int custom_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t
         custom_wait_turn();
     }
     custom_comm_let_go(comm);
-    custom_serve_agent();
+    custom_serve_rma();
     return OMPI_SUCCESS;
 }
 

@@ -4,22 +4,22 @@
 #include <time.h>
 
 #include "ompi/mca/pml/custom/btl.h"
-#include "ompi/mca/pml/custom/dump.h"
 #include "ompi/mca/pml/custom/inbound.h"
-#include "ompi/mca/pml/custom/inbox.h"
-#include "ompi/mca/pml/custom/node.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
+#include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/single_copy.h"
 
 enum {
     /* A wait polls the rings itself, and gives the rest of Open MPI one turn in this many. */
-    TURNS_PER_HOST_TURN = 64,
+    TURNS_PER_OPAL_TURN = 64,
     TURNS_PER_BTL_TURN = 4,
-    POLLS_PER_PATROL = 64,
+    POLLS_PER_FALLBACK = 64,
     /* Calls that complete at once look at the BTLs this seldom, because that is a system call. */
     CALLS_PER_BTL_TURN = 16,
 
-    /* Idle turns before a wait yields. Even a rank with its own core does, in case it is wrong. */
+    /* Idle turns before a wait yields. Even a rank that seems to have its own core yields in the
+       end, since it may share the core with a process that we do not know of. */
     PATIENCE = 4096,
     PATIENCE_WITH_THREADS = 128,
     /* A program that polls may be computing in between, so it yields seldom and never sleeps. */
@@ -34,7 +34,7 @@ enum {
 static struct {
     unsigned turns, calls;
     unsigned idle; /* polls since anything happened */
-    int host_waits;
+    int stock_waits;
     unsigned patience;
     bool oversubscribed;
 } pace;
@@ -57,16 +57,17 @@ static inline int poll_transports(int budget)
         return 0;
     }
     int events = custom_read_rings(budget);
-    if (OPAL_UNLIKELY(0 == custom_beat_pulse() % POLLS_PER_PATROL)) {
-        custom_inboxes_patrol();
+    if (OPAL_UNLIKELY(0 == custom_heartbeat() % POLLS_PER_FALLBACK)) {
+        custom_recv_rings_fallback_poll();
     }
     if (custom_btl_traffic.in_use) {
         events += custom_btl_poll();
     }
-    events += custom_pump_busy_peers();
-    if (OPAL_UNLIKELY(NULL != custom.warming) &&
-        !custom_courier_warm(&custom.warming->shm.courier, &custom.warming->shm.writer)) {
-        custom.warming = NULL;
+    events += custom_progress_busy_peers();
+    if (OPAL_UNLIKELY(NULL != custom.prefetching) &&
+        !custom_adaptive_copy_prefetch(&custom.prefetching->shm.copier,
+                                       &custom.prefetching->shm.writer)) {
+        custom.prefetching = NULL;
     }
 
     const bool deferred = !reprise_list_is_empty(&custom.deferred);
@@ -77,7 +78,7 @@ static inline int poll_transports(int budget)
 static void dump_if_stuck(unsigned idle)
 {
     static unsigned last_idle = UINT_MAX;
-    static time_t idle_since; /* 0 once this stretch has been reported */
+    static time_t idle_since; /* 0 once this idle period has been reported */
 
     custom_lock();
     /* Threads may report their counts out of order, so only a low one shows a fresh start. */
@@ -96,15 +97,15 @@ static void sleep_briefly(unsigned sleeps)
     custom_lock();
     /* A reader does not wake the writer that waits for room. */
     const bool blocked = !reprise_list_is_empty(&custom.busy_peers);
-    const bool quiet = custom_inboxes_prepare_to_sleep();
+    const bool quiet = custom_recv_rings_prepare_to_sleep();
     custom.counters.sleeps += quiet;
     custom_unlock();
 
     if (quiet) {
         const size_t longest = blocked ? LONGEST_SLEEP_NS / 8 : LONGEST_SLEEP_NS;
-        custom_inboxes_sleep((long) reprise_min((size_t) sleeps * SLEEP_STEP_NS, longest));
+        custom_recv_rings_sleep((long) reprise_min((size_t) sleeps * SLEEP_STEP_NS, longest));
         custom_lock();
-        custom_inboxes_resume_watching();
+        custom_recv_rings_resume_polling();
         custom_unlock();
     }
 }
@@ -135,7 +136,7 @@ int custom_progress(void)
     const unsigned idle = note_events(events);
 
     if (idle > patience()) {
-        const bool blocked = 0 != __atomic_load_n(&pace.host_waits, __ATOMIC_RELAXED);
+        const bool blocked = 0 != __atomic_load_n(&pace.stock_waits, __ATOMIC_RELAXED);
         if (0 != custom.parameters.dump_after) {
             dump_if_stuck(idle);
         }
@@ -148,14 +149,15 @@ int custom_progress(void)
 
 static inline void turn(int budget)
 {
-    const unsigned period = !custom_btl_traffic.in_use        ? TURNS_PER_HOST_TURN
-                            : 0 != custom_watch.watched_count ? TURNS_PER_BTL_TURN
-                                                              : 1;
+    const unsigned period = !custom_btl_traffic.in_use   ? TURNS_PER_OPAL_TURN
+                            : 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN
+                                                         : 1;
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
-        /* The caller may be waiting for just what a tap took. The host's turn serves too. */
-        events += custom.tapped ? 0 : reprise_rma_serve();
-        custom.tapped = false;
+        /* A handler may have delivered just what the caller waits for, so the RMA engine does not
+         * delay its return. opal_progress serves the engine too. */
+        events += custom.am_delivered ? 0 : reprise_rma_serve();
+        custom.am_delivered = false;
     }
 
     const unsigned idle = note_events(events);
@@ -188,9 +190,10 @@ void custom_bulk_wait_turn(void)
     turn(CUSTOM_READ_MANY);
 }
 
-void custom_poll_for_agent(void)
+void custom_poll_for_rma(void)
 {
-    if (custom.lending) { /* the agent is the caller, and whatever ran now could not wait */
+    /* A handler is the caller, so the RMA engine is busy and no ring may be read. */
+    if (custom.in_am_handler) {
         return;
     }
     if (custom_btl_traffic.in_use && 0 == bump(&pace.calls) % CALLS_PER_BTL_TURN) {
@@ -203,9 +206,9 @@ void custom_poll_for_agent(void)
     reprise_rma_serve();
 }
 
-void custom_note_host_wait(int change)
+void custom_note_stock_wait(int change)
 {
-    __atomic_add_fetch(&pace.host_waits, change, __ATOMIC_RELAXED);
+    __atomic_add_fetch(&pace.stock_waits, change, __ATOMIC_RELAXED);
 }
 
 void custom_progress_init(void)

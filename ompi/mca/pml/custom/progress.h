@@ -7,16 +7,16 @@ void custom_progress_init(void);
 
 /* The callback for opal_progress. */
 int custom_progress(void);
-/* As in reprise_pml_t. */
+/* One turn of a blocking wait, as reprise_pml_wait_t describes. */
 void custom_wait_turn(void);
 /* The same, for a wait that expects many messages. */
 void custom_bulk_wait_turn(void);
 /* Counts threads into and out of Open MPI's own waits, on whose behalf custom_progress rests. */
-void custom_note_host_wait(int change);
+void custom_note_stock_wait(int change);
 
 /* The slow halves of the inline functions below. */
 void custom_wait_until_complete(const ompi_request_t *request);
-void custom_poll_for_agent(void);
+void custom_poll_for_rma(void);
 
 static inline void custom_wait_for(const ompi_request_t *request)
 {
@@ -26,9 +26,9 @@ static inline void custom_wait_for(const ompi_request_t *request)
 }
 
 /* Ends each MPI call, so that one-sided requests are served even if no call ever waits. */
-static inline void custom_serve_agent(void)
+static inline void custom_serve_rma(void)
 {
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
-        custom_poll_for_agent();
+        custom_poll_for_rma();
     }
 }

@@ -1,12 +1,13 @@
-/* After a reset, every message that the peer lacks is sent from the log by a request of our own.
- * The sends that were pending only stand for their messages: a synchronous one ends with that
- * request, and any other at once. */
-#include "ompi/mca/pml/custom/recovery.h"
+/* After a reconnect, every message that the peer lacks is read from the sender log and sent by a
+ * request of our own. The program's pending sends are therefore not needed for their data. A
+ * synchronous one becomes a proxy, which completes when the resent message does. Any other
+ * completes at once. */
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/btl.h"
 #include "ompi/mca/pml/custom/inbound.h"
-#include "ompi/mca/pml/custom/inbox.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/recv_ring.h"
 
 void custom_redirect(ompi_request_t *handle, int source)
 {
@@ -23,7 +24,7 @@ void custom_redirect(ompi_request_t *handle, int source)
 
 static void set_sends_aside(custom_peer_t *peer)
 {
-    reprise_list_t *const lists[] = {&peer->departing, &peer->waiting, &peer->streams,
+    reprise_list_t *const lists[] = {&peer->in_flight, &peer->waiting, &peer->streams,
                                      &peer->backlog};
     for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
         REPRISE_LIST_FOREACH (link, lists[i]) {
@@ -31,7 +32,7 @@ static void set_sends_aside(custom_peer_t *peer)
             reprise_list_remove(link);
             if (0 != (request->send.flags & CUSTOM_SYNCHRONOUS) &&
                 CUSTOM_ABANDONED != request->stage) {
-                reprise_list_append(&peer->awaiters, link);
+                reprise_list_append(&peer->proxies, link);
             } else {
                 custom_request_finish(request);
             }
@@ -39,11 +40,15 @@ static void set_sends_aside(custom_peer_t *peer)
     }
 }
 
-void custom_detach(ompi_proc_t *proc, uint64_t logged)
+void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
 {
     custom_lock();
     custom_peer_t *peer = custom_peer_of(proc);
-    peer->detached = true;
+    CUSTOM_TRACE(INFO,
+                 "%s: disconnect, with %" PRIu64 " messages to it logged and %" PRIu64
+                 " from it arrived",
+                 custom_peer_label(peer), logged, peer->arrived);
+    peer->disconnected = true;
     peer->shortcut_limit = 0;
     peer->next_number = logged;
     peer->resend_next = peer->resend_end = 0;
@@ -57,12 +62,12 @@ void custom_detach(ompi_proc_t *proc, uint64_t logged)
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_reset_writer(&peer->shm.writer);
     }
-    custom_inbox_reset(peer);
+    custom_recv_ring_reset(peer);
     custom_btl_reset(peer);
     custom_unlock();
 }
 
-void custom_receipt(ompi_proc_t *proc, reprise_receive_state_t *receipt)
+void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state)
 {
     size_t count = 0;
 
@@ -71,13 +76,13 @@ void custom_receipt(ompi_proc_t *proc, reprise_receive_state_t *receipt)
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         count++;
     }
-    *receipt = (reprise_receive_state_t){
+    *state = (reprise_receive_state_t){
         .arrived = peer->arrived,
-        .unfinished = reprise_must_have(calloc(count + 1, sizeof *receipt->unfinished)),
+        .unfinished = reprise_must_have(calloc(count + 1, sizeof *state->unfinished)),
     };
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
-        receipt->unfinished[receipt->unfinished_count++] =
-            REPRISE_CONTAINER_OF(link, custom_message_t, link)->begin.number;
+        state->unfinished[state->unfinished_count++] =
+            REPRISE_CONTAINER_OF(link, custom_message_t, link)->rts.number;
     }
     custom_unlock();
 }
@@ -87,13 +92,17 @@ static custom_request_t *new_resend(custom_peer_t *peer, uint64_t number)
     custom_request_t *request = custom_request_new(NULL, CUSTOM_FOR_SEND, false);
     reprise_message_t message;
 
+    custom_count_for_assertions(&custom.logger_calls, 1);
     reprise_parts.logger->logged_message(peer->proc, number, &message);
+    custom_count_for_assertions(&custom.logger_calls, -1);
+    CUSTOM_TRACE(TRACE, "%s: resend message %" PRIu64 ", tag %d, %zu bytes",
+                 custom_peer_label(peer), number, message.tag, message.length);
     request->buffer = (custom_buffer_t){.bytes = (char *) message.data, .length = message.length};
     custom_send_prepare(request, peer,
                         (custom_envelope_t){message.context, message.source, message.tag},
                         message.synchronous);
     request->send.number = number;
-    request->send.begun = false;
+    request->send.rts_sent = false;
     request->stage = CUSTOM_ABANDONED;
     return request;
 }
@@ -118,12 +127,12 @@ static bool holds_number(reprise_list_t *sends, uint64_t number)
 
 static bool is_still_owed(custom_peer_t *peer, uint64_t number)
 {
-    return peer->detached || (number >= peer->resend_next && number < peer->resend_end) ||
+    return peer->disconnected || (number >= peer->resend_next && number < peer->resend_end) ||
            holds_number(&peer->backlog, number) || holds_number(&peer->waiting, number) ||
-           holds_number(&peer->streams, number) || holds_number(&peer->departing, number);
+           holds_number(&peer->streams, number) || holds_number(&peer->in_flight, number);
 }
 
-static void finish_awaiter(reprise_list_t *link)
+static void finish_proxy(reprise_list_t *link)
 {
     reprise_list_remove(link);
     custom_request_finish(custom_request_at(link));
@@ -131,39 +140,47 @@ static void finish_awaiter(reprise_list_t *link)
 
 void custom_recovery_note_sent(const custom_request_t *sent)
 {
-    REPRISE_LIST_FOREACH (link, &sent->send.peer->awaiters) {
+    REPRISE_LIST_FOREACH (link, &sent->send.peer->proxies) {
         if (custom_request_at(link)->send.number == sent->send.number) {
-            finish_awaiter(link);
+            finish_proxy(link);
         }
     }
 }
 
-void custom_attach(ompi_proc_t *proc, uint32_t epoch, const reprise_receive_state_t *theirs,
-                   uint64_t logged)
+void custom_reconnect(ompi_proc_t *proc, uint32_t generation, const reprise_receive_state_t *theirs,
+                      uint64_t logged)
 {
     custom_lock();
     custom_peer_t *peer = custom_peer_of(proc);
+    REPRISE_ASSERT(peer->disconnected && generation > peer->generation);
+    CUSTOM_TRACE(INFO,
+                 "%s: reconnect as generation %" PRIu32 "; it has %" PRIu64 " of %" PRIu64
+                 " messages, %zu of them unfinished",
+                 custom_peer_label(peer), generation, theirs->arrived, logged,
+                 theirs->unfinished_count);
     set_sends_aside(peer);
-    peer->detached = false;
-    peer->epoch = epoch;
+    peer->disconnected = false;
+    peer->generation = generation;
     peer->credit = custom_full_credit();
     peer->credit_owed = 0;
     peer->next_number = peer->resend_end = logged;
     peer->resend_next = theirs->arrived;
 
     for (size_t i = 0; i < theirs->unfinished_count; i++) {
+        REPRISE_ASSERT(theirs->unfinished[i] < theirs->arrived);
+        REPRISE_ASSERT(0 == i || theirs->unfinished[i - 1] < theirs->unfinished[i]);
         custom_request_t *request = new_resend(peer, theirs->unfinished[i]);
-        request->send.flags |= CUSTOM_REPEAT;
+        request->send.flags |= CUSTOM_RESENT;
         reprise_list_append(&peer->backlog, &request->link);
     }
-    REPRISE_LIST_FOREACH (link, &peer->awaiters) {
+    REPRISE_LIST_FOREACH (link, &peer->proxies) {
         if (!is_still_owed(peer, custom_request_at(link)->send.number)) {
-            finish_awaiter(link);
+            finish_proxy(link);
         }
     }
 
-    custom_inbox_resume(peer);
-    custom_pump(peer);
+    custom_recv_ring_resume(peer);
+    custom_progress_sends(peer);
     custom_btl_catch_up(peer);
     custom_unlock();
 }
@@ -178,7 +195,7 @@ ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_commu
     request->send.number = number;
     custom_request_activate(request);
     if (is_still_owed(peer, number)) {
-        reprise_list_append(&peer->awaiters, &request->link);
+        reprise_list_append(&peer->proxies, &request->link);
     } else {
         custom_request_finish(request);
     }

@@ -1,8 +1,7 @@
 #include "ompi/mca/pml/custom/recv.h"
 
-#include "ompi/mca/pml/custom/probe.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/progress.h"
-#include "ompi/mca/pml/custom/start.h"
 
 _Static_assert(CUSTOM_ANY == MPI_ANY_SOURCE, "the matcher takes MPI's wildcards as they are");
 _Static_assert(CUSTOM_ANY == MPI_ANY_TAG, "the matcher takes MPI's wildcards as they are");
@@ -23,7 +22,7 @@ static inline int finish_blocking(custom_request_t *request, ompi_status_public_
     if (MPI_STATUS_IGNORE != status) {
         OMPI_COPY_STATUS(status, request->super.req_status, false)
     }
-    custom_serve_agent();
+    custom_serve_rma();
     return request->super.req_status.MPI_ERROR;
 }
 
@@ -54,7 +53,7 @@ int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int sou
     custom_request_activate(request);
     custom_receive_post(request);
     custom_unlock();
-    custom_serve_agent();
+    custom_serve_rma();
     return OMPI_SUCCESS;
 }
 
@@ -107,6 +106,6 @@ int custom_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_m
     *handle = &request->super;
     custom_request_activate(request);
     receive_probed(request, address, count, datatype, message);
-    custom_serve_agent();
+    custom_serve_rma();
     return OMPI_SUCCESS;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ompi/mca/common/reprise/request.h"
-#include "ompi/mca/pml/custom/custom.h"
+#include "ompi/mca/pml/custom/state.h"
 
 #include "ompi/request/request.h"
 
@@ -16,11 +16,11 @@ typedef struct {
     custom_envelope_t envelope;
     uint64_t number; /* among the messages to this peer */
     size_t offset;   /* bytes handed to the transport */
-    uint8_t flags;   /* for custom_begin_t */
+    uint8_t flags;   /* for custom_rts_t */
     bool buffered;   /* a persistent MPI_Bsend, which sends a copy */
     bool is_tiny;    /* persistent, in standard mode, and a few bytes in one piece */
-    bool begun;      /* the envelope is out */
-    bool unmatched;  /* the receiver still owes it TAKEN or CLEAR */
+    bool rts_sent;   /* the envelope is out */
+    bool unmatched;  /* the receiver still owes it FIN or CTS */
     bool offered;    /* it counts in custom.open_offers */
     bool packed;     /* the buffer is from MPI_Buffer_attach's space */
     union {
@@ -29,7 +29,7 @@ typedef struct {
             uint64_t receiver_token;
             struct custom_put *put;
         };
-        uint64_t last_fragment; /* while departing */
+        uint64_t last_fragment; /* while in flight */
     };
 } custom_send_t;
 
@@ -107,10 +107,11 @@ static inline void custom_request_activate_blocking(custom_request_t *request,
     custom_request_activate(request);
 }
 
-/* The last touch of a request, which is in no list. Callbacks and releasing a communicator may call
- * the PML, so those wait until the lock is free. */
+/* Completes a request, which is in no list and must not be touched afterwards. A completion
+ * callback, or releasing a communicator, may call the PML, so those wait until the lock is free. */
 static inline void custom_request_finish(custom_request_t *request)
 {
+    REPRISE_ASSERT(CUSTOM_IDLE != request->stage);
     if (OPAL_UNLIKELY(CUSTOM_ABANDONED == request->stage ||
                       NULL != request->super.req_complete_cb)) {
         reprise_list_append(&custom.deferred, &request->link);

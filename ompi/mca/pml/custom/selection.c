@@ -1,6 +1,6 @@
-#include "ompi/mca/pml/custom/selection.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
-#include "ompi/mca/pml/custom/custom.h"
+#include "ompi/mca/pml/custom/state.h"
 
 #include "ompi/mca/vprotocol/vprotocol.h"
 #include "opal/mca/base/mca_base_var.h"

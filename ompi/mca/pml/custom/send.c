@@ -1,11 +1,10 @@
-#include "ompi/mca/pml/custom/send.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/progress.h"
-#include "ompi/mca/pml/custom/start.h"
 
 /* The commonest send, in a form that lets the compiler save no registers. Returns the peer, if it
  * was sent. */
@@ -27,25 +26,26 @@ try_tiny(const void *address, size_t count, const ompi_datatype_t *datatype, int
 
 __attribute__((noinline)) static int follow_up(custom_peer_t *peer)
 {
-    custom_shm_knock_if_needed(&peer->shm);
-    custom_serve_agent();
+    custom_shm_notify(&peer->shm);
+    custom_serve_rma();
     return OMPI_SUCCESS;
 }
 
 static inline int after_tiny(custom_peer_t *peer)
 {
-    return custom_shm_needs_knock(&peer->shm) || NULL != reprise_parts.rma_engine ? follow_up(peer)
-                                                                                  : OMPI_SUCCESS;
+    return custom_shm_needs_doorbell(&peer->shm) || NULL != reprise_parts.rma_engine
+               ? follow_up(peer)
+               : OMPI_SUCCESS;
 }
 
-static void fire(custom_request_t *request)
+static void submit(custom_request_t *request)
 {
     /* A rank that only sends would never see the credit that has come back. */
     if (request->send.peer->credit < CUSTOM_CREDIT_LUMP) {
         custom_read_rings(CUSTOM_READ_MANY);
     }
     custom_send_enqueue(request);
-    custom_pump(request->send.peer);
+    custom_progress_sends(request->send.peer);
 }
 
 int custom_send_buffered(custom_peer_t *peer, custom_envelope_t envelope, custom_buffer_t *buffer)
@@ -67,7 +67,7 @@ int custom_send_buffered(custom_peer_t *peer, custom_envelope_t envelope, custom
     custom_send_prepare(copy, peer, envelope, false);
     copy->send.packed = NULL != space;
     copy->stage = CUSTOM_ABANDONED;
-    fire(copy);
+    submit(copy);
     custom_unlock();
     custom_requests_end_deferred();
     return OMPI_SUCCESS;
@@ -116,14 +116,14 @@ __attribute__((noinline)) static int send_any(const void *address, size_t count,
             *handle = &request->super;
         }
         custom_send_prepare(request, peer, envelope, MCA_PML_BASE_SEND_SYNCHRONOUS == mode);
-        fire(request);
+        submit(request);
         custom_unlock();
         if (NULL == handle) {
             custom_wait_for(&own.super);
             custom_buffer_close(&own.buffer);
         }
     }
-    custom_serve_agent();
+    custom_serve_rma();
     return status;
 }
 

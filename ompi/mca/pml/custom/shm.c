@@ -10,19 +10,19 @@
 
 #include "lib/base/report.h"
 #include "ompi/mca/common/reprise/modex.h"
-#include "ompi/mca/pml/custom/inbox.h"
-#include "ompi/mca/pml/custom/node.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
+#include "ompi/mca/pml/custom/recv_ring.h"
 
 #define ADDRESS_KEY "reprise.pml.segment"
 
-/* With many ranks on a node, rings shrink so that one rank's spill areas take about this. */
-enum { SPILL_BUDGET = 4 << 20 };
+/* With many ranks on a node, rings shrink so that one rank's payload areas take about this. */
+enum { PAYLOAD_AREA_BUDGET = 4 << 20 };
 
 /* What a peer needs to open a segment. */
 typedef struct {
     uint64_t device, inode;
-    uint64_t lanes; /* 0 if it is not shared */
-    uint64_t spill_size;
+    uint64_t fifos; /* 0 if it is not shared */
+    uint64_t payload_area_size;
     int32_t pid, descriptor;
     /* Processes that differ in these may be unable to open each other's files in /proc. */
     struct {
@@ -39,24 +39,24 @@ static size_t whole_pages(size_t size)
     return reprise_round_up(size, (size_t) sysconf(_SC_PAGESIZE));
 }
 
-static size_t door_size(size_t lanes)
+static size_t control_block_size(size_t fifos)
 {
-    return whole_pages(sizeof(custom_door_t) + lanes);
+    return whole_pages(sizeof(custom_control_block_t) + fifos);
 }
 
-static size_t lane_size(size_t spill_size)
+static size_t fifo_size(size_t payload_area_size)
 {
-    return whole_pages(sizeof(custom_lane_t) + sizeof(custom_ring_t) + spill_size);
+    return whole_pages(sizeof(custom_fifo_t) + sizeof(custom_ring_t) + payload_area_size);
 }
 
-static size_t choose_spill_size(void)
+static size_t choose_payload_area_size(void)
 {
     if (0 != custom.parameters.ring_size) {
         return custom.parameters.ring_size;
     }
     const size_t most =
-        reprise_min(custom_node_core_cache() / 2, SPILL_BUDGET / custom_node_ranks());
-    size_t size = CUSTOM_SMALLEST_SPILL;
+        reprise_min(custom_node_core_cache() / 2, PAYLOAD_AREA_BUDGET / custom_node_ranks());
+    size_t size = CUSTOM_SMALLEST_PAYLOAD_AREA;
     while (2 * size <= most) {
         size *= 2;
     }
@@ -110,9 +110,9 @@ static bool is_reachable_by_peers(int descriptor)
     return again >= 0 && 0 == close(again) && 1 == prctl(PR_GET_DUMPABLE);
 }
 
-static bool make_shared_segment(size_t lanes)
+static bool make_shared_segment(size_t fifos)
 {
-    const size_t size = door_size(lanes) + lanes * lane_size(own.spill_size);
+    const size_t size = control_block_size(fifos) + fifos * fifo_size(own.payload_area_size);
     if (!reprise_fits_file_limit(size)) {
         return false;
     }
@@ -122,7 +122,7 @@ static bool make_shared_segment(size_t lanes)
     }
     void *area = MAP_FAILED;
     if (is_reachable_by_peers(descriptor) && 0 == ftruncate(descriptor, (off_t) size) &&
-        0 == posix_fallocate(descriptor, 0, (off_t) door_size(lanes))) {
+        0 == posix_fallocate(descriptor, 0, (off_t) control_block_size(fifos))) {
         area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     }
     if (MAP_FAILED == area) {
@@ -132,18 +132,19 @@ static bool make_shared_segment(size_t lanes)
     custom_node_keep_near(area, size);
     segment = area;
     segment_size = size;
-    own.lanes = lanes;
+    own.fifos = fifos;
     return true;
 }
 
 void custom_shm_init(bool wanted)
 {
-    own = (address_t){.spill_size = choose_spill_size()};
+    own = (address_t){.payload_area_size = choose_payload_area_size()};
     if (wanted && make_shared_segment(custom_node_ranks())) {
-        custom_inboxes_init((custom_door_t *) segment, segment + door_size(own.lanes), own.lanes,
-                            lane_size(own.spill_size), own.spill_size);
+        custom_recv_rings_init((custom_control_block_t *) segment,
+                               segment + control_block_size(own.fifos), own.fifos,
+                               fifo_size(own.payload_area_size), own.payload_area_size);
     } else {
-        custom_inboxes_init(NULL, NULL, 0, 0, own.spill_size);
+        custom_recv_rings_init(NULL, NULL, 0, 0, own.payload_area_size);
     }
     if (!reprise_modex_publish(ADDRESS_KEY, &own, sizeof own)) {
         reprise_fatal(
@@ -153,8 +154,8 @@ void custom_shm_init(bool wanted)
 
 void custom_shm_finalize(void)
 {
-    custom_inboxes_finalize();
-    if (0 != own.lanes) {
+    custom_recv_rings_finalize();
+    if (0 != own.fifos) {
         munmap(segment, segment_size);
         close(own.descriptor);
     }
@@ -163,7 +164,7 @@ void custom_shm_finalize(void)
 bool custom_shm_covers(const ompi_proc_t *proc)
 {
     return proc == ompi_proc_local() ||
-           (0 != own.lanes && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags) &&
+           (0 != own.fifos && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags) &&
             proc->super.proc_name.jobid == OPAL_PROC_MY_NAME.jobid);
 }
 
@@ -173,25 +174,26 @@ bool custom_shm_covers_node(ompi_proc_t **procs, size_t count)
         address_t address = own;
         if (procs[i] != ompi_proc_local() && custom_shm_covers(procs[i]) &&
             (!reprise_modex_fetch(procs[i], ADDRESS_KEY, &address, sizeof address) ||
-             0 == address.lanes || 0 != memcmp(&address.realm, &own.realm, sizeof own.realm))) {
+             0 == address.fifos || 0 != memcmp(&address.realm, &own.realm, sizeof own.realm))) {
             return false;
         }
     }
-    return 0 != own.lanes;
+    return 0 != own.fifos;
 }
 
-static bool map_lane(custom_shm_link_t *link, const address_t *address)
+static bool map_fifo(custom_shm_link_t *link, const address_t *address)
 {
-    const size_t size = lane_size(address->spill_size);
+    const size_t size = fifo_size(address->payload_area_size);
     const int descriptor = open_segment(address);
     if (descriptor < 0) {
         return false;
     }
-    link->lane = map_allocated(descriptor, door_size(address->lanes) + link->knocker * size, size);
-    link->door = map_allocated(descriptor, 0, door_size(address->lanes));
-    link->writer.spill_size = address->spill_size;
+    link->fifo = map_allocated(descriptor,
+                               control_block_size(address->fifos) + link->fifo_index * size, size);
+    link->control = map_allocated(descriptor, 0, control_block_size(address->fifos));
+    link->writer.payload_area_size = address->payload_area_size;
     close(descriptor);
-    return NULL != link->lane && NULL != link->door;
+    return NULL != link->fifo && NULL != link->control;
 }
 
 bool custom_shm_connect(custom_peer_t *peer)
@@ -200,33 +202,34 @@ bool custom_shm_connect(custom_peer_t *peer)
     address_t address = own;
 
     if (peer->proc == ompi_proc_local()) {
-        link->lane = custom_inbox_open_self(peer);
+        link->fifo = custom_recv_ring_open_self(peer);
     } else {
-        link->knocker = (size_t) opal_process_info.my_local_rank;
+        link->fifo_index = (size_t) opal_process_info.my_local_rank;
         if (!custom_shm_covers(peer->proc) ||
             !reprise_modex_fetch(peer->proc, ADDRESS_KEY, &address, sizeof address) ||
-            address.lanes != own.lanes || link->knocker >= own.lanes || !map_lane(link, &address)) {
-            custom_shm_disconnect(peer);
+            address.fifos != own.fifos || link->fifo_index >= own.fifos ||
+            !map_fifo(link, &address)) {
+            custom_shm_unmap(peer);
             return false;
         }
-        link->lane->writer_name = custom_name_of(ompi_proc_local());
+        link->fifo->writer_name = custom_name_of(ompi_proc_local());
         link->pid = CUSTOM_NEVER == custom.parameters.single_copy ? 0 : address.pid;
         custom.counters.shm_peers++;
     }
-    link->writer = custom_ring_writer(custom_lane_ring(link->lane), address.spill_size);
-    peer->piece = address.spill_size / CUSTOM_RING_PARTS;
+    link->writer = custom_ring_writer(custom_fifo_ring(link->fifo), address.payload_area_size);
+    peer->piece = address.payload_area_size / CUSTOM_RING_PARTS;
     return true;
 }
 
-void custom_shm_disconnect(custom_peer_t *peer)
+void custom_shm_unmap(custom_peer_t *peer)
 {
     if (peer->proc != ompi_proc_local()) {
-        if (NULL != peer->shm.lane) {
-            __atomic_store_n(&peer->shm.lane->writer_has_left, true, __ATOMIC_RELEASE);
-            munmap(peer->shm.lane, lane_size(peer->shm.writer.spill_size));
+        if (NULL != peer->shm.fifo) {
+            __atomic_store_n(&peer->shm.fifo->writer_has_left, true, __ATOMIC_RELEASE);
+            munmap(peer->shm.fifo, fifo_size(peer->shm.writer.payload_area_size));
         }
-        if (NULL != peer->shm.door) {
-            munmap(peer->shm.door, door_size(own.lanes));
+        if (NULL != peer->shm.control) {
+            munmap(peer->shm.control, control_block_size(own.fifos));
         }
     }
     peer->shm = (custom_shm_link_t){0};
@@ -234,21 +237,22 @@ void custom_shm_disconnect(custom_peer_t *peer)
 
 bool custom_shm_has_left(const custom_peer_t *peer)
 {
-    return NULL != peer->inbox &&
-           0 != __atomic_load_n(&peer->inbox->lane->writer_has_left, __ATOMIC_ACQUIRE);
+    return NULL != peer->recv_ring &&
+           0 != __atomic_load_n(&peer->recv_ring->fifo->writer_has_left, __ATOMIC_ACQUIRE);
 }
 
-void custom_shm_knock(const custom_shm_link_t *link)
+void custom_shm_ring_doorbell(const custom_shm_link_t *link)
 {
-    custom_door_t *door = link->door;
-    if (NULL == door) {
-        custom_inbox_watch_self();
+    custom_control_block_t *control = link->control;
+    if (NULL == control) {
+        custom_recv_ring_poll_self();
         return;
     }
-    /* Both pair with the exchanges that answer the door: whoever sees the knock sees the packet. */
-    __atomic_store_n(&door->knocks[link->knocker], CUSTOM_KNOCKED, __ATOMIC_RELEASE);
-    if (CUSTOM_BELL_ASLEEP ==
-        __atomic_exchange_n(&door->bell, CUSTOM_BELL_RUNG, __ATOMIC_SEQ_CST)) {
-        syscall(SYS_futex, &door->bell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    /* Both pair with the exchanges in custom_recv_rings_scan_pending, so that an owner who sees the
+     * pending flag also sees the packet. */
+    __atomic_store_n(&control->pending[link->fifo_index], CUSTOM_FIFO_PENDING, __ATOMIC_RELEASE);
+    if (CUSTOM_DOORBELL_ASLEEP ==
+        __atomic_exchange_n(&control->doorbell, CUSTOM_DOORBELL_RUNG, __ATOMIC_SEQ_CST)) {
+        syscall(SYS_futex, &control->doorbell, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     }
 }

@@ -1,39 +1,44 @@
 /* Rings in shared memory, between the ranks of one job on one node.
  *
- * Each process owns a segment: a door, then one lane for each local rank to write to. The segment
- * is a memfd, which peers open through /proc. So it is private to the user, takes no room in
- * /dev/shm, and goes with its last process however that dies. A lane gets its pages when its
- * writer first connects.
+ * Each process owns a segment: a control block, then one FIFO for each local rank to write to. A
+ * FIFO is a small header and a ring. The segment is a memfd, which peers open through /proc. So it
+ * is private to the user, takes no room in /dev/shm, and goes with its last process however that
+ * dies. A FIFO gets its pages when its writer first connects.
  *
- * The owner polls only the few lanes that it watches, and the bell on the door. The writer of any
- * other lane knocks, so an idle poll costs the same for any number of ranks. */
+ * The owner polls only a few FIFOs, and the doorbell in the control block. The writer of any other
+ * FIFO sets its pending flag and rings the doorbell, so an idle poll costs the same for any number
+ * of ranks. */
 #pragma once
 
 #include "ompi/mca/pml/custom/peer.h"
 
-enum { CUSTOM_SMALLEST_SPILL = 16 << 10, CUSTOM_LARGEST_SPILL = 64 << 20 };
+enum { CUSTOM_SMALLEST_PAYLOAD_AREA = 16 << 10, CUSTOM_LARGEST_PAYLOAD_AREA = 64 << 20 };
 
-typedef enum { CUSTOM_BELL_QUIET, CUSTOM_BELL_RUNG, CUSTOM_BELL_ASLEEP } custom_bell_t;
+typedef enum {
+    CUSTOM_DOORBELL_QUIET,
+    CUSTOM_DOORBELL_RUNG,
+    CUSTOM_DOORBELL_ASLEEP
+} custom_doorbell_t;
 
-typedef enum { CUSTOM_UNUSED, CUSTOM_KNOCKED, CUSTOM_ANSWERED } custom_knock_t;
+typedef enum { CUSTOM_FIFO_UNUSED, CUSTOM_FIFO_PENDING, CUSTOM_FIFO_SEEN } custom_pending_flag_t;
 
-typedef struct custom_door {
-    uint32_t bell;                                    /* a custom_bell_t, and a futex */
-    _Alignas(2 * CUSTOM_CACHE_LINE) uint32_t pulse;   /* changes while the owner polls */
-    uint64_t awaited;                                 /* see custom_single_copy_promise */
-    _Alignas(2 * CUSTOM_CACHE_LINE) uint8_t knocks[]; /* a custom_knock_t for each lane */
-} custom_door_t;
+typedef struct custom_control_block {
+    uint32_t doorbell;                                  /* a custom_doorbell_t, and a futex */
+    _Alignas(2 * CUSTOM_CACHE_LINE) uint32_t heartbeat; /* changes while the owner polls */
+    uint64_t awaited;                                   /* see custom_single_copy_promise */
+    _Alignas(2 * CUSTOM_CACHE_LINE) uint8_t pending[];  /* a custom_pending_flag_t for each FIFO */
+} custom_control_block_t;
 
-/* The ring follows. */
-typedef struct custom_lane {
-    _Alignas(custom_ring_t) uint32_t watched;
+/* The header of a FIFO. Its ring follows it in memory. */
+typedef struct custom_fifo {
+    _Alignas(custom_ring_t) uint32_t polled;
     uint32_t writer_has_left;
     uint64_t writer_name;
-} custom_lane_t;
+} custom_fifo_t;
 
-static inline custom_ring_t *custom_lane_ring(custom_lane_t *lane)
+static inline custom_ring_t *custom_fifo_ring(custom_fifo_t *fifo)
 {
-    return (custom_ring_t *) (lane + 1);
+    return (custom_ring_t *) (fifo + 1);
 }
 
 /* Makes this process's segment, if it is `wanted` and to be had, and publishes its address. */
@@ -42,26 +47,28 @@ void custom_shm_finalize(void);
 
 /* Whether rings can be expected to reach `proc`. */
 bool custom_shm_covers(const ompi_proc_t *proc);
-/* The same for all pairs on this node, whose ranks are among `procs`. They all get one answer. */
+/* Whether rings connect every pair of ranks on this node, all of which are among `procs`. Each of
+ * those ranks gets the same answer. */
 bool custom_shm_covers_node(ompi_proc_t **procs, size_t count);
 /* False if the peer's segment cannot be used, whatever the reason. */
 bool custom_shm_connect(custom_peer_t *peer);
-void custom_shm_disconnect(custom_peer_t *peer);
+void custom_shm_unmap(custom_peer_t *peer);
 /* Whether the peer wrote to us through a ring, and has finalized since. */
 bool custom_shm_has_left(const custom_peer_t *peer);
 
-void custom_shm_knock(const custom_shm_link_t *link);
+void custom_shm_ring_doorbell(const custom_shm_link_t *link);
 
-/* Follows each publish. With no fence between the two, this can miss that the owner has just
- * stopped watching; custom_inboxes_patrol makes up for that. */
-static inline bool custom_shm_needs_knock(const custom_shm_link_t *link)
+/* The writer asks this after it has published a packet. There is no fence between the two, so it
+ * can miss that the owner has just stopped polling the FIFO. custom_recv_rings_fallback_poll finds
+ * such a packet. */
+static inline bool custom_shm_needs_doorbell(const custom_shm_link_t *link)
 {
-    return OPAL_UNLIKELY(0 == __atomic_load_n(&link->lane->watched, __ATOMIC_RELAXED));
+    return OPAL_UNLIKELY(0 == __atomic_load_n(&link->fifo->polled, __ATOMIC_RELAXED));
 }
 
-static inline void custom_shm_knock_if_needed(const custom_shm_link_t *link)
+static inline void custom_shm_notify(const custom_shm_link_t *link)
 {
-    if (custom_shm_needs_knock(link)) {
-        custom_shm_knock(link);
+    if (custom_shm_needs_doorbell(link)) {
+        custom_shm_ring_doorbell(link);
     }
 }

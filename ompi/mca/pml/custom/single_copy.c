@@ -1,5 +1,6 @@
 #include "ompi/mca/pml/custom/single_copy.h"
 
+#include <errno.h>
 #include <sys/uio.h>
 #include <time.h>
 
@@ -50,18 +51,18 @@ static int64_t now_ns(void)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static bool sender_would_stream(const custom_door_t *door, uint64_t token)
+static bool sender_would_stream(const custom_control_block_t *control, uint64_t token)
 {
-    const uint32_t first = __atomic_load_n(&door->pulse, __ATOMIC_RELAXED);
+    const uint32_t first = __atomic_load_n(&control->heartbeat, __ATOMIC_RELAXED);
 
     for (const int64_t deadline = now_ns() + PATIENCE_NS; now_ns() < deadline;) {
-        const uint64_t awaited = __atomic_load_n(&door->awaited, __ATOMIC_RELAXED);
+        const uint64_t awaited = __atomic_load_n(&control->awaited, __ATOMIC_RELAXED);
         if ((token == awaited || CUSTOM_AWAITS_ALL_OFFERS == awaited) &&
-            first != __atomic_load_n(&door->pulse, __ATOMIC_RELAXED)) {
+            first != __atomic_load_n(&control->heartbeat, __ATOMIC_RELAXED)) {
             return true;
         }
-        /* The peer may be asking the same about us. */
-        custom_beat_pulse();
+        /* The peer may be in this same loop about a send of ours, looking at our heartbeat. */
+        custom_heartbeat();
     }
     return false;
 }
@@ -74,6 +75,8 @@ static bool read_memory(custom_peer_t *peer, void *to, uint64_t from, size_t len
         const struct iovec there = {custom_token_record(from + done), length - done};
         const ssize_t moved = process_vm_readv(peer->shm.pid, &here, 1, &there, 1, 0);
         if (moved <= 0) {
+            CUSTOM_TRACE(INFO, "%s: no more single copies (%s)", custom_peer_label(peer),
+                         strerror(errno));
             peer->shm.pid = 0;
             return false;
         }
@@ -83,7 +86,7 @@ static bool read_memory(custom_peer_t *peer, void *to, uint64_t from, size_t len
     return true;
 }
 
-bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *to, size_t length)
+bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length)
 {
     if (peer->proc == ompi_proc_local()) {
         memcpy(to, custom_token_record(offer->address), length);
@@ -94,6 +97,6 @@ bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *
     }
     const bool is_better = CUSTOM_ALWAYS == custom.parameters.single_copy ||
                            (0 != custom.open_offers && length >= custom.long_exchange) ||
-                           !sender_would_stream(peer->shm.door, offer->token);
+                           !sender_would_stream(peer->shm.control, offer->token);
     return is_better && read_memory(peer, to, offer->address, length);
 }

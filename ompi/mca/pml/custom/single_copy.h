@@ -7,13 +7,14 @@
  */
 #pragma once
 
-#include "ompi/mca/pml/custom/inbox.h"
+#include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/request.h"
 
 /* The address to offer with a send's envelope, or 0. */
 uint64_t custom_single_copy_address(const custom_request_t *request);
 
-/* Bracket the time from an offer to another process until the send has nothing more to copy. */
+/* An offer to another process is open from the first of these calls until the second, when the send
+ * has nothing more to copy. */
 static inline void custom_single_copy_note_offer(custom_request_t *request, bool is_made)
 {
     request->send.offered = is_made;
@@ -31,14 +32,14 @@ enum { CUSTOM_AWAITS_NOTHING, CUSTOM_AWAITS_ALL_OFFERS };
 /* Tells receivers which send this process stays in MPI for: its token, or one of the above. */
 static inline void custom_single_copy_promise(uint64_t awaited)
 {
-    __atomic_store_n(&custom_watch.door->awaited, awaited, __ATOMIC_RELAXED);
+    __atomic_store_n(&custom_poll_set.control->awaited, awaited, __ATOMIC_RELAXED);
 }
 
-/* What a wait for all of these requests can promise. */
+/* The value for custom_single_copy_promise during a wait for all of these requests. */
 uint64_t custom_single_copy_awaited(size_t count, ompi_request_t *const *requests);
 
-/* As reprise_pml_t.stay_for_sends. */
+/* Implements reprise_pml_wait_t.stay_for_sends. */
 void custom_single_copy_stay(size_t count);
 
 /* Takes up an offer if that is the better way. After the kernel has refused once, it never is. */
-bool custom_single_copy(custom_peer_t *peer, const custom_begin_t *offer, void *to, size_t length);
+bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length);

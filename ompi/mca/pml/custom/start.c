@@ -1,9 +1,8 @@
-#include "ompi/mca/pml/custom/start.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/progress.h"
 #include "ompi/mca/pml/custom/recv.h"
-#include "ompi/mca/pml/custom/send.h"
 
 /* The receiver matches one packet of this size while the next is written. */
 enum { RUN_SIZE = 256 };
@@ -81,8 +80,8 @@ static size_t send_run(size_t count, ompi_request_t **handles)
 
     packet.size = (uint32_t) used;
     custom_ring_publish(&peer->shm.writer, &packet, RUN_SIZE);
-    custom_ring_prefetch_spill(&peer->shm.writer, used);
-    custom_shm_knock_if_needed(&peer->shm);
+    custom_ring_prefetch_payload(&peer->shm.writer, used);
+    custom_shm_notify(&peer->shm);
     peer->credit -= charge;
     peer->next_number += sent;
     custom.counters.messages_sent += sent;
@@ -90,7 +89,8 @@ static size_t send_run(size_t count, ompi_request_t **handles)
     return sent;
 }
 
-/* A send that cannot go at once queues up, so that the pump finds a peer's together. */
+/* A send that cannot go at once queues up, so that custom_progress_sends finds a peer's together.
+ */
 static inline int start_one(custom_request_t *request, bool alone)
 {
     if (OPAL_UNLIKELY(CUSTOM_IDLE != request->stage)) {
@@ -128,8 +128,8 @@ int custom_start(size_t count, ompi_request_t **handles)
         }
         i += 0 == sent ? 1 : sent;
     }
-    custom_pump_busy_peers();
+    custom_progress_busy_peers();
     custom_unlock();
-    custom_serve_agent();
+    custom_serve_rma();
     return result;
 }

@@ -1,9 +1,9 @@
-#include "ompi/mca/pml/custom/wait.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/progress.h"
 #include "ompi/mca/pml/custom/single_copy.h"
 
-static ompi_request_fns_t host;
+static ompi_request_fns_t stock;
 
 /* Hands the program a request that is not pending, and returns its error. One that has failed is
  * left for Open MPI's error path to find. The status's own error field is not set. */
@@ -19,7 +19,7 @@ __attribute__((always_inline)) static inline int retire(ompi_request_t **handle,
         return MPI_SUCCESS;
     }
     if (OPAL_UNLIKELY(OMPI_REQUEST_GEN == request->req_type)) {
-        return host.req_wait(handle, status);
+        return stock.req_wait(handle, status);
     }
     if (MPI_STATUS_IGNORE != status) {
         OMPI_COPY_STATUS(status, request->req_status, false)
@@ -43,7 +43,7 @@ static inline int conclude(int result, size_t count, ompi_request_t *const *requ
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
 {
     custom_wait_for(*request);
-    custom_serve_agent();
+    custom_serve_rma();
     return conclude(retire(request, status), 1, request);
 }
 
@@ -99,7 +99,7 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
                            ? collect_all(count, requests, MPI_STATUSES_IGNORE)
                            : collect_all(count, requests, statuses);
     custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
-    custom_serve_agent();
+    custom_serve_rma();
     return MPI_SUCCESS == errors ? MPI_SUCCESS
                                  : reprise_failure(MPI_ERR_IN_STATUS, count, requests);
 }
@@ -108,33 +108,33 @@ static int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_
 static int wait_any(size_t count, ompi_request_t **requests, int *index,
                     ompi_status_public_t *status)
 {
-    custom_note_host_wait(1);
-    const int result = host.req_wait_any(count, requests, index, status);
-    custom_note_host_wait(-1);
-    custom_serve_agent();
+    custom_note_stock_wait(1);
+    const int result = stock.req_wait_any(count, requests, index, status);
+    custom_note_stock_wait(-1);
+    custom_serve_rma();
     return reprise_failure_of_any(result, count, requests, *index);
 }
 
 static int wait_some(size_t count, ompi_request_t **requests, int *done, int *indices,
                      ompi_status_public_t *statuses)
 {
-    custom_note_host_wait(1);
-    const int result = host.req_wait_some(count, requests, done, indices, statuses);
-    custom_note_host_wait(-1);
-    custom_serve_agent();
+    custom_note_stock_wait(1);
+    const int result = stock.req_wait_some(count, requests, done, indices, statuses);
+    custom_note_stock_wait(-1);
+    custom_serve_rma();
     return conclude(result, count, requests);
 }
 
 static int test_one(ompi_request_t **request, int *flag, ompi_status_public_t *status)
 {
-    return conclude(host.req_test(request, flag, status), 1, request);
+    return conclude(stock.req_test(request, flag, status), 1, request);
 }
 
 /* Open MPI's own tests for any and for all overlook the error of a persistent request. */
 static int test_any(size_t count, ompi_request_t **requests, int *index, int *flag,
                     ompi_status_public_t *status)
 {
-    int result = host.req_test_any(count, requests, index, flag, status);
+    int result = stock.req_test_any(count, requests, index, flag, status);
     if (OMPI_SUCCESS == result && *flag && MPI_UNDEFINED != *index) {
         result = requests[*index]->req_status.MPI_ERROR;
     }
@@ -144,7 +144,7 @@ static int test_any(size_t count, ompi_request_t **requests, int *index, int *fl
 static int test_all(size_t count, ompi_request_t **requests, int *flag,
                     ompi_status_public_t *statuses)
 {
-    int result = host.req_test_all(count, requests, flag, statuses);
+    int result = stock.req_test_all(count, requests, flag, statuses);
     for (size_t i = 0; OMPI_SUCCESS == result && *flag && i < count; i++) {
         if (MPI_SUCCESS != requests[i]->req_status.MPI_ERROR) {
             result = MPI_ERR_IN_STATUS;
@@ -156,12 +156,12 @@ static int test_all(size_t count, ompi_request_t **requests, int *flag,
 static int test_some(size_t count, ompi_request_t **requests, int *done, int *indices,
                      ompi_status_public_t *statuses)
 {
-    return conclude(host.req_test_some(count, requests, done, indices, statuses), count, requests);
+    return conclude(stock.req_test_some(count, requests, done, indices, statuses), count, requests);
 }
 
 void custom_waits_install(void)
 {
-    host = ompi_request_functions;
+    stock = ompi_request_functions;
     ompi_request_functions = (ompi_request_fns_t){
         .req_test = test_one,
         .req_test_any = test_any,
@@ -176,5 +176,5 @@ void custom_waits_install(void)
 
 void custom_waits_remove(void)
 {
-    ompi_request_functions = host;
+    ompi_request_functions = stock;
 }

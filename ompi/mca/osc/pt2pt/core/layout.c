@@ -93,7 +93,7 @@ typedef struct {
     void *context;
 } walk_t;
 
-/* The stretch begins in the block at `address`, `skip` bytes in. */
+/* The range begins in the block at `address`, `skip` bytes in. */
 static void walk_blocks(const walk_t *walk, const pt2pt_node_t *node, uintptr_t address,
                         size_t skip, size_t length)
 {

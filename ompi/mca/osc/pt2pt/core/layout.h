@@ -1,5 +1,5 @@
 /* Where a datatype's bytes lie, as a tree of strided repetitions. It holds no pointers, so it is
- * sent as it is, and any stretch of the packed data can be found without walking what precedes it.
+ * sent as it is, and any range of the packed data can be found without walking what precedes it.
  *
  * Addresses are integers here, because with MPI_BOTTOM the base is 0 and the offsets are not. */
 #pragma once

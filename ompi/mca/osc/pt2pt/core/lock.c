@@ -1,5 +1,7 @@
 #include "ompi/mca/osc/pt2pt/core/lock.h"
 
+#include "lib/base/invariant.h"
+
 void pt2pt_lock_init(pt2pt_lock_t *lock)
 {
     *lock = (pt2pt_lock_t){0};
@@ -29,6 +31,7 @@ bool pt2pt_lock_acquire(pt2pt_lock_t *lock, pt2pt_claim_t *claim, pt2pt_claim_ki
     const bool first = reprise_list_is_empty(&lock->queue);
     const bool overtaking = PT2PT_CLAIM_OVERTAKING == kind;
 
+    REPRISE_ASSERT(PT2PT_CLAIM_IDLE == claim->state);
     claim->kind = kind;
     if (first ? has_room_for(lock, claim) : overtaking && is_shared(lock)) {
         claim->overtook |= !first;
@@ -46,6 +49,7 @@ bool pt2pt_lock_acquire(pt2pt_lock_t *lock, pt2pt_claim_t *claim, pt2pt_claim_ki
 
 void pt2pt_lock_release(pt2pt_lock_t *lock, pt2pt_claim_t *claim)
 {
+    REPRISE_ASSERT(PT2PT_CLAIM_HELD == claim->state && lock->holders > 0);
     lock->holders--;
     claim->state = PT2PT_CLAIM_IDLE;
 }

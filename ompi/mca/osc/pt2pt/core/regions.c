@@ -83,7 +83,7 @@ bool pt2pt_regions_detach(pt2pt_regions_t *regions, uintptr_t base)
 typedef struct {
     const pt2pt_regions_t *regions;
     bool begun;
-    pt2pt_finding_t finding;
+    pt2pt_lookup_t lookup;
 } survey_t;
 
 static void survey_range(survey_t *survey, uintptr_t low, uintptr_t high)
@@ -92,14 +92,14 @@ static void survey_range(survey_t *survey, uintptr_t low, uintptr_t high)
     while (low < high) {
         const pt2pt_region_t *region = last_filled(regions, count_up_to(regions, low));
         if (NULL == region || region->high <= low) {
-            survey->finding.verdict = PT2PT_NOT_ATTACHED;
+            survey->lookup.verdict = PT2PT_NOT_ATTACHED;
             return;
         }
-        if (survey->begun && survey->finding.shift != region->shift) {
-            survey->finding.verdict = PT2PT_TORN_APART;
+        if (survey->begun && survey->lookup.shift != region->shift) {
+            survey->lookup.verdict = PT2PT_TORN_APART;
         }
         survey->begun = true;
-        survey->finding.shift = region->shift;
+        survey->lookup.shift = region->shift;
         low = region->high;
     }
 }
@@ -107,27 +107,27 @@ static void survey_range(survey_t *survey, uintptr_t low, uintptr_t high)
 static void survey_run(const pt2pt_run_t *run, void *context)
 {
     survey_t *survey = context;
-    for (size_t i = 0; i < run->count && PT2PT_NOT_ATTACHED != survey->finding.verdict; i++) {
+    for (size_t i = 0; i < run->count && PT2PT_NOT_ATTACHED != survey->lookup.verdict; i++) {
         const uintptr_t low = run->address + i * (uintptr_t) run->stride;
         survey_range(survey, low, low + run->length);
     }
 }
 
-pt2pt_finding_t pt2pt_regions_find(const pt2pt_regions_t *regions, pt2pt_view_t view, size_t length)
+pt2pt_lookup_t pt2pt_regions_find(const pt2pt_regions_t *regions, pt2pt_view_t view, size_t length)
 {
     uintptr_t low = 0;
     uintptr_t high = 0;
     if (!pt2pt_view_bounds(view, length, &low, &high)) {
-        return (pt2pt_finding_t){.verdict = PT2PT_NOT_ATTACHED};
+        return (pt2pt_lookup_t){.verdict = PT2PT_NOT_ATTACHED};
     }
 
     survey_t survey = {.regions = regions};
     survey_range(&survey, low, high);
-    if (PT2PT_ATTACHED != survey.finding.verdict) {
+    if (PT2PT_ATTACHED != survey.lookup.verdict) {
         survey = (survey_t){.regions = regions};
         pt2pt_view_walk(view, 0, length, survey_run, &survey);
     }
-    return survey.finding;
+    return survey.lookup;
 }
 
 void pt2pt_regions_clear(pt2pt_regions_t *regions)

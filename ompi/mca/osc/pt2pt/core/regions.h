@@ -26,10 +26,9 @@ typedef struct {
         PT2PT_TORN_APART, /* attached, in regions with different shifts */
     } verdict;
     uintptr_t shift;
-} pt2pt_finding_t;
+} pt2pt_lookup_t;
 
 /* Looks for the first `length` packed bytes of the view. Its gaps need not be attached. */
-pt2pt_finding_t pt2pt_regions_find(const pt2pt_regions_t *regions, pt2pt_view_t view,
-                                   size_t length);
+pt2pt_lookup_t pt2pt_regions_find(const pt2pt_regions_t *regions, pt2pt_view_t view, size_t length);
 
 void pt2pt_regions_clear(pt2pt_regions_t *regions);

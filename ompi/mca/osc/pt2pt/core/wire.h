@@ -15,7 +15,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "lib/base/sizes.h"
+#include "ompi/mca/osc/pt2pt/core/core.h"
 
 enum { PT2PT_TAG_BATCH, PT2PT_TAG_PUT_DATA, PT2PT_TAG_GET_DATA };
 
@@ -47,7 +47,7 @@ enum {
 typedef struct {
     uint16_t flags;
     uint16_t fences; /* how many the origin has finished; the target catches up before it acts */
-    uint32_t mark;   /* the cost of the origin's batches up to this one; a reply repeats it */
+    uint32_t seq;    /* the total cost of the origin's batches so far; a reply repeats it */
 } pt2pt_header_t;
 
 enum { PT2PT_BATCH_ROOM = PT2PT_BATCH_SIZE - sizeof(pt2pt_header_t) };
@@ -93,18 +93,6 @@ static inline size_t pt2pt_payload_length(unsigned action, size_t length)
         return 0;
     }
     return 0 != (action & PT2PT_COMPARES) ? 2 * length : length;
-}
-
-/* memcpy, without the call for the lengths of single numbers. */
-static inline void pt2pt_copy(void *to, const void *from, size_t length)
-{
-    if (8 == length) {
-        memcpy(to, from, 8);
-    } else if (4 == length) {
-        memcpy(to, from, 4);
-    } else {
-        memcpy(to, from, length);
-    }
 }
 
 /* Writes the padding of a payload of `length` bytes, before those are written. */

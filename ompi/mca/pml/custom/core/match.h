@@ -8,6 +8,7 @@
  * Negative tags are Open MPI's own, and the tag wildcard does not match them. */
 #pragma once
 
+#include "ompi/mca/pml/custom/core/core.h"
 #include "ompi/mca/pml/custom/core/index.h"
 
 enum { CUSTOM_ANY = -1 };
@@ -114,6 +115,7 @@ static inline void custom_match_remove(custom_matcher_t *matcher, custom_unexpec
 /* The receive's key is set, and matches no unexpected message. */
 static inline void custom_match_post(custom_matcher_t *matcher, custom_posted_t *receive)
 {
+    REPRISE_ASSERT(NULL == custom_match_find(matcher, receive->entry.key));
     receive->posting_number = matcher->postings++;
     custom_index_append(&matcher->posted, &receive->entry);
 }

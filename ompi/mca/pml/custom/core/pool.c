@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/pml/custom/core/ring.h"
+#include "ompi/mca/pml/custom/core/core.h"
 
 enum { FEWEST_RECORDS = 32 };
 

@@ -1,7 +1,7 @@
 /* A queue of packets with one writer and one reader, in memory that starts out as zeros.
  *
  * Each packet takes one slot, a cache line that carries its own ready mark: that of the writer's
- * lap. A payload too long for the slot goes to a circular spill area. Slots hold nothing but
+ * lap. A payload too long for the slot goes to a circular payload area. Slots hold nothing but
  * packets, so stale data can never look like a mark. There are no locks and no read-modify-writes,
  * so a process that dies at any point leaves the other side sound. */
 #pragma once
@@ -11,14 +11,14 @@
 #include "ompi/mca/pml/custom/core/wire.h"
 
 enum {
-    CUSTOM_CACHE_LINE = 64,
     CUSTOM_RING_SLOTS = 512,
     CUSTOM_SLOTS_AHEAD = 4,
-    CUSTOM_SPILL_AHEAD = 1024,
-    CUSTOM_SPILL_POLLED = 256,
+    CUSTOM_PAYLOAD_AHEAD = 1024,
+    CUSTOM_PAYLOAD_POLLED = 256,
     CUSTOM_SLOT_PAYLOAD = CUSTOM_CACHE_LINE - sizeof(custom_packet_t),
-    /* The reader gives room back after this fraction of either area, which keeps its cursors' cache
-     * line still. No payload exceeds the same fraction, so what is held back blocks nobody. */
+    /* The reader returns room only after this fraction of the slots or of the payload area, so that
+       it seldom writes the cache line of its cursors. No payload exceeds the same fraction, so the
+       room that it holds back cannot block the writer. */
     CUSTOM_RING_PARTS = 8,
 };
 
@@ -26,7 +26,7 @@ typedef struct {
     _Alignas(CUSTOM_CACHE_LINE) custom_packet_t packet;
     union {
         unsigned char payload[CUSTOM_SLOT_PAYLOAD];
-        uint64_t spill_position;
+        uint64_t payload_position;
     };
 } custom_slot_t;
 
@@ -34,36 +34,36 @@ typedef struct {
 typedef struct {
     /* Two lines, because processors fetch them in pairs. */
     _Alignas(2 * CUSTOM_CACHE_LINE) uint64_t slots_read;
-    uint64_t spill_read;
+    uint64_t payload_read;
     _Alignas(2 * CUSTOM_CACHE_LINE) custom_slot_t slots[CUSTOM_RING_SLOTS];
-    unsigned char spill[];
+    unsigned char payload_area[];
 } custom_ring_t;
 
 typedef struct {
     custom_ring_t *ring;
     uint64_t slot, slot_limit;
-    uint64_t spill, spill_limit;
-    size_t spill_size;
+    uint64_t payload_next, payload_limit;
+    size_t payload_area_size;
 } custom_ring_writer_t;
 
 typedef struct {
     custom_ring_t *ring;
     uint64_t slot;
-    uint64_t spill_returned;
-    uint64_t spill_next;
-    size_t spill_expected; /* the latest payload's size, if it was spilled and short; or 0 */
-    size_t spill_size;
+    uint64_t payload_returned;
+    uint64_t payload_next;
+    size_t payload_expected; /* the latest payload's size if short and out of line, or 0 */
+    size_t payload_area_size;
 } custom_ring_reader_t;
 
-/* `spill_size` is a power of two. */
-static inline custom_ring_writer_t custom_ring_writer(custom_ring_t *ring, size_t spill_size)
+/* `payload_area_size` is a power of two. */
+static inline custom_ring_writer_t custom_ring_writer(custom_ring_t *ring, size_t payload_area_size)
 {
-    return (custom_ring_writer_t){.ring = ring, .spill_size = spill_size};
+    return (custom_ring_writer_t){.ring = ring, .payload_area_size = payload_area_size};
 }
 
-static inline custom_ring_reader_t custom_ring_reader(custom_ring_t *ring, size_t spill_size)
+static inline custom_ring_reader_t custom_ring_reader(custom_ring_t *ring, size_t payload_area_size)
 {
-    return (custom_ring_reader_t){.ring = ring, .spill_size = spill_size};
+    return (custom_ring_reader_t){.ring = ring, .payload_area_size = payload_area_size};
 }
 
 static inline custom_slot_t *custom_ring_slot(custom_ring_t *ring, uint64_t position)
@@ -77,40 +77,31 @@ static inline uint8_t custom_ring_lap(uint64_t position)
     return (uint8_t) (position / CUSTOM_RING_SLOTS % 2 + 1);
 }
 
-static inline void custom_prefetch_to_write(const void *line)
-{
-#if defined(__x86_64__)
-    /* The builtin gives only a prefetch to read, unless the whole build is for newer processors. */
-    __asm__("prefetchw %0" : : "m"(*(const char *) line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-}
-
-/* For when a packet is about to be composed. The reader is polling its slot, and the time that it
- * takes to get that line back need not come on top. */
+/* Prefetches the next slot before a packet is composed. The reader is polling that line, and this
+ * overlaps the time to get it back with the composing. */
 static inline void custom_ring_expect_write(const custom_ring_writer_t *writer)
 {
     custom_prefetch_to_write(custom_ring_slot(writer->ring, writer->slot));
 }
 
-static inline void *custom_ring_reserve_spill(custom_ring_writer_t *writer, size_t size)
+static inline void *custom_ring_reserve_out_of_line(custom_ring_writer_t *writer, size_t size)
 {
-    const size_t mask = writer->spill_size - 1;
-    uint64_t start = writer->spill;
-    if ((start & mask) + size > writer->spill_size) {
-        start = reprise_round_up(start, writer->spill_size);
+    const size_t mask = writer->payload_area_size - 1;
+    uint64_t start = writer->payload_next;
+    REPRISE_ASSERT(size <= writer->payload_area_size / CUSTOM_RING_PARTS);
+    if ((start & mask) + size > writer->payload_area_size) {
+        start = reprise_round_up(start, writer->payload_area_size);
     }
-    if (start + size > writer->spill_limit) {
+    if (start + size > writer->payload_limit) {
         /* Pairs with the release in custom_ring_consume: the reader is done with those bytes. */
-        writer->spill_limit =
-            __atomic_load_n(&writer->ring->spill_read, __ATOMIC_ACQUIRE) + writer->spill_size;
-        if (start + size > writer->spill_limit) {
+        writer->payload_limit = __atomic_load_n(&writer->ring->payload_read, __ATOMIC_ACQUIRE) +
+                                writer->payload_area_size;
+        if (start + size > writer->payload_limit) {
             return NULL;
         }
     }
-    writer->spill = start;
-    return writer->ring->spill + (start & mask);
+    writer->payload_next = start;
+    return writer->ring->payload_area + (start & mask);
 }
 
 /* Room for a payload of up to `size` bytes, or NULL while the ring is full. */
@@ -125,18 +116,22 @@ static inline void *custom_ring_reserve(custom_ring_writer_t *writer, size_t siz
         }
     }
     if (size > CUSTOM_SLOT_PAYLOAD) {
-        return custom_ring_reserve_spill(writer, size);
+        return custom_ring_reserve_out_of_line(writer, size);
     }
     return custom_ring_slot(writer->ring, writer->slot)->payload;
 }
 
-/* After a short spilled payload: takes over as many lines again, a little further on. */
-static inline void custom_ring_prefetch_spill(const custom_ring_writer_t *writer, size_t size)
+/* Called after a short payload was written out of line. It prefetches as many lines again, a little
+ * further on, so that later payloads find their lines in this core's cache. */
+static inline void custom_ring_prefetch_payload(const custom_ring_writer_t *writer, size_t size)
 {
-    const uint64_t end = reprise_min(writer->spill + CUSTOM_SPILL_AHEAD, writer->spill_limit);
-    for (uint64_t at = writer->spill + CUSTOM_SPILL_AHEAD - reprise_min(size, CUSTOM_SPILL_AHEAD);
+    const uint64_t end =
+        reprise_min(writer->payload_next + CUSTOM_PAYLOAD_AHEAD, writer->payload_limit);
+    for (uint64_t at =
+             writer->payload_next + CUSTOM_PAYLOAD_AHEAD - reprise_min(size, CUSTOM_PAYLOAD_AHEAD);
          at < end; at += CUSTOM_CACHE_LINE) {
-        custom_prefetch_to_write(writer->ring->spill + (at & (writer->spill_size - 1)));
+        custom_prefetch_to_write(writer->ring->payload_area +
+                                 (at & (writer->payload_area_size - 1)));
     }
 }
 
@@ -146,16 +141,18 @@ static inline void custom_ring_publish(custom_ring_writer_t *writer, const custo
 {
     const uint64_t position = writer->slot++;
     custom_slot_t *slot = custom_ring_slot(writer->ring, position);
-    const bool spilled = reserved > CUSTOM_SLOT_PAYLOAD;
+    const bool out_of_line = reserved > CUSTOM_SLOT_PAYLOAD;
 
-    if (spilled) {
-        slot->spill_position = writer->spill;
-        writer->spill += reprise_round_up(packet->size, CUSTOM_CACHE_LINE);
+    REPRISE_ASSERT(position < writer->slot_limit);
+    REPRISE_ASSERT(packet->size <= reserved);
+    if (out_of_line) {
+        slot->payload_position = writer->payload_next;
+        writer->payload_next += reprise_round_up(packet->size, CUSTOM_CACHE_LINE);
     }
     slot->packet.envelope = packet->envelope;
     slot->packet.size = packet->size;
     slot->packet.kind = packet->kind;
-    slot->packet.spilled = spilled;
+    slot->packet.out_of_line = out_of_line;
     /* Pairs with the acquire in custom_ring_peek: whoever sees the mark sees the packet. */
     __atomic_store_n(&slot->packet.lap, custom_ring_lap(position), __ATOMIC_RELEASE);
     /* Otherwise every later store waits while a slot's line is taken from the reader. */
@@ -170,35 +167,37 @@ static inline const custom_slot_t *custom_ring_peek(const custom_ring_reader_t *
     return lap == custom_ring_lap(reader->slot) ? slot : NULL;
 }
 
-/* For a poll that found nothing. If the next payload is like the last, its lines then come together
- * with its slot, and not after it. */
+/* Called when a poll has found nothing. It prefetches the lines that a payload like the last would
+ * take, so that they arrive together with its slot and not after it. */
 static inline void custom_ring_expect_read(const custom_ring_reader_t *reader)
 {
-    for (size_t offset = 0; offset < reader->spill_expected; offset += CUSTOM_CACHE_LINE) {
-        __builtin_prefetch(reader->ring->spill +
-                           ((reader->spill_next + offset) & (reader->spill_size - 1)));
+    for (size_t offset = 0; offset < reader->payload_expected; offset += CUSTOM_CACHE_LINE) {
+        __builtin_prefetch(reader->ring->payload_area +
+                           ((reader->payload_next + offset) & (reader->payload_area_size - 1)));
     }
 }
 
 static inline const void *custom_ring_payload(const custom_ring_reader_t *reader,
                                               const custom_slot_t *slot)
 {
-    if (slot->packet.spilled) {
-        return reader->ring->spill + (slot->spill_position & (reader->spill_size - 1));
+    if (slot->packet.out_of_line) {
+        return reader->ring->payload_area +
+               (slot->payload_position & (reader->payload_area_size - 1));
     }
     return slot->payload;
 }
 
 static inline void custom_ring_consume(custom_ring_reader_t *reader, const custom_slot_t *slot)
 {
-    reader->spill_expected = 0;
-    if (slot->packet.spilled) {
-        const uint64_t end = slot->spill_position + slot->packet.size;
-        reader->spill_next = reprise_round_up(end, CUSTOM_CACHE_LINE);
-        reader->spill_expected = slot->packet.size <= CUSTOM_SPILL_POLLED ? slot->packet.size : 0;
-        if (end - reader->spill_returned >= reader->spill_size / CUSTOM_RING_PARTS) {
-            reader->spill_returned = end;
-            __atomic_store_n(&reader->ring->spill_read, end, __ATOMIC_RELEASE);
+    reader->payload_expected = 0;
+    if (slot->packet.out_of_line) {
+        const uint64_t end = slot->payload_position + slot->packet.size;
+        reader->payload_next = reprise_round_up(end, CUSTOM_CACHE_LINE);
+        reader->payload_expected =
+            slot->packet.size <= CUSTOM_PAYLOAD_POLLED ? slot->packet.size : 0;
+        if (end - reader->payload_returned >= reader->payload_area_size / CUSTOM_RING_PARTS) {
+            reader->payload_returned = end;
+            __atomic_store_n(&reader->ring->payload_read, end, __ATOMIC_RELEASE);
         }
     }
     if (0 == ++reader->slot % (CUSTOM_RING_SLOTS / CUSTOM_RING_PARTS)) {
@@ -213,12 +212,12 @@ static inline void custom_ring_reset_writer(custom_ring_writer_t *writer)
     for (size_t i = 0; i < CUSTOM_RING_SLOTS; i++) {
         __atomic_store_n(&writer->ring->slots[i].packet.lap, 0, __ATOMIC_RELEASE);
     }
-    *writer = custom_ring_writer(writer->ring, writer->spill_size);
+    *writer = custom_ring_writer(writer->ring, writer->payload_area_size);
 }
 
 static inline void custom_ring_reset_reader(custom_ring_reader_t *reader)
 {
     __atomic_store_n(&reader->ring->slots_read, 0, __ATOMIC_RELEASE);
-    __atomic_store_n(&reader->ring->spill_read, 0, __ATOMIC_RELEASE);
-    *reader = custom_ring_reader(reader->ring, reader->spill_size);
+    __atomic_store_n(&reader->ring->payload_read, 0, __ATOMIC_RELEASE);
+    *reader = custom_ring_reader(reader->ring, reader->payload_area_size);
 }

@@ -1,9 +1,13 @@
 /* The packets that two processes exchange, in order, over a ring or a BTL.
  *
  *   small message    EAGER, or one entry of a BATCH
- *   medium message   BEGIN, DATA...                        <- TAKEN, if synchronous
- *   large message    BEGIN(rendezvous), then on its match  <- TAKEN, after a single copy
- *                                                       or <- CLEAR; DATA..., or a put and PUT_DONE
+ *   medium message   RTS, DATA...                        <- FIN, if synchronous
+ *   large message    RTS(rendezvous), then on its match  <- FIN, after a single copy
+ *                                                     or <- CTS; DATA..., or a put and PUT_DONE
+ *
+ * An RTS (request to send) carries the envelope and the length. Only with the rendezvous flag does
+ * the data wait for a CTS (clear to send). A FIN tells the sender that the message was matched and
+ * that the receiver wants nothing more.
  *
  * Small and medium messages spend credit, which CREDIT returns once they are received. A sender
  * without credit uses a rendezvous, which makes the receiver hold only the envelope.
@@ -13,17 +17,16 @@
 
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
-#include "lib/base/sizes.h"
+#include "ompi/mca/pml/custom/core/core.h"
 
 typedef enum {
     CUSTOM_EAGER,    /* payload: the message */
     CUSTOM_BATCH,    /* payload: custom_batch_entry_t and data, for each message */
-    CUSTOM_BEGIN,    /* payload: custom_begin_t */
-    CUSTOM_DATA,     /* token: the receiver's, or 0 for the last BEGIN; payload: the next piece */
-    CUSTOM_CLEAR,    /* token: the sender's; payload: custom_clear_t and the BTL's memory key */
-    CUSTOM_TAKEN,    /* token: the sender's */
+    CUSTOM_RTS,      /* payload: custom_rts_t */
+    CUSTOM_DATA,     /* token: the receiver's, or 0 for the last RTS; payload: the next piece */
+    CUSTOM_CTS,      /* token: the sender's; payload: custom_cts_t and the BTL's memory key */
+    CUSTOM_FIN,      /* token: the sender's */
     CUSTOM_PUT_DONE, /* token: the receiver's; payload: the first CUSTOM_PUT_HEAD bytes */
     CUSTOM_CREDIT,   /* token: the bytes returned */
 } custom_packet_kind_t;
@@ -41,8 +44,8 @@ typedef struct {
     };
     uint32_t size; /* of the payload */
     uint16_t kind;
-    uint8_t spilled; /* the ring's: the payload did not fit in the slot */
-    uint8_t lap;     /* the ring's: the ready mark */
+    uint8_t out_of_line; /* the ring's: the payload did not fit in the slot */
+    uint8_t lap;         /* the ring's: the ready mark */
 } custom_packet_t;
 
 typedef struct {
@@ -53,8 +56,8 @@ typedef struct {
 enum {
     CUSTOM_SYNCHRONOUS = 1 << 0,
     CUSTOM_RENDEZVOUS = 1 << 1,
-    CUSTOM_CONTIGUOUS = 1 << 2, /* the sender could put it */
-    CUSTOM_REPEAT = 1 << 3,     /* the receiver has the envelope from before a reset */
+    CUSTOM_CONTIGUOUS = 1 << 2, /* the data is in one piece, so a put could send it */
+    CUSTOM_RESENT = 1 << 3,     /* the receiver has this envelope from before a reconnect */
 };
 
 typedef struct {
@@ -63,17 +66,17 @@ typedef struct {
     uint64_t address; /* where a single copy may read it, or 0 */
     uint64_t number;
     uint64_t flags;
-} custom_begin_t;
+} custom_rts_t;
 
 typedef struct {
     uint64_t token;
     uint64_t length;  /* less than the message's if the receive truncates it */
     uint64_t address; /* where a put may write it, or 0 */
-} custom_clear_t;
+} custom_cts_t;
 
-/* A put leaves these out. Behind a few headers, btl/tcp would otherwise have the kernel copy a
- * page-aligned buffer to just above the same offset in a page, which is ten times slower on some
- * AMD processors. It must fit in any route's packet. */
+/* A put leaves out this many bytes at the start, and PUT_DONE carries them. Otherwise btl/tcp would
+ * have the kernel copy a page-aligned buffer to a few bytes past the same offset in another page,
+ * which is ten times slower on some AMD processors. They must fit in any route's packet. */
 enum { CUSTOM_PUT_HEAD = 512 };
 
 enum {
@@ -101,40 +104,4 @@ static inline uint64_t custom_token_of(const void *record)
 static inline void *custom_token_record(uint64_t token)
 {
     return (void *) (uintptr_t) token;
-}
-
-enum { CUSTOM_TINY = 40 };
-
-/* Copies from `chunk` to twice as many bytes, with two moves that may overlap. */
-static inline void custom_copy_ends(char *to, const char *from, size_t length, size_t chunk)
-{
-    memcpy(to, from, chunk);
-    memcpy(to + length - chunk, from + length - chunk, chunk);
-}
-
-/* Up to CUSTOM_TINY bytes, without a call. */
-__attribute__((always_inline)) static inline void custom_copy_tiny(char *to, const char *from,
-                                                                   size_t length)
-{
-    if (length - 8 <= 8) {
-        custom_copy_ends(to, from, length, 8);
-    } else if (length > 16) {
-        custom_copy_ends(to, from, length, 16);
-        memcpy(to + length / 2 - 4, from + length / 2 - 4, 8);
-    } else if (length >= 4) {
-        custom_copy_ends(to, from, length, 4);
-    } else if (0 != length) {
-        custom_copy_ends(to, from, length, 1);
-        to[length / 2] = from[length / 2];
-    }
-}
-
-/* memcpy that is quick for a few words, and accepts NULL with a length of 0. */
-static inline void custom_copy(void *to, const void *from, size_t length)
-{
-    if (length <= CUSTOM_TINY) {
-        custom_copy_tiny(to, from, length);
-    } else {
-        memcpy(to, from, length);
-    }
 }

@@ -5,8 +5,10 @@
 
 #include <pthread.h>
 
+#include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/pml.h"
 
+#include "lib/base/invariant.h"
 #include "lib/base/list.h"
 #include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/contract.h"
@@ -14,6 +16,11 @@
 
 /* Hidden declarations let the compiler reach our globals without the GOT. */
 #define CUSTOM_HIDDEN __attribute__((visibility("hidden")))
+
+/* Reports through pml_base_verbose, at level INFO or TRACE. It is for slow paths only. */
+#define CUSTOM_TRACE(level, ...)                                                                   \
+    opal_output_verbose(MCA_BASE_VERBOSE_##level, ompi_pml_base_framework.framework_output,        \
+                        "pml/custom: " __VA_ARGS__)
 
 typedef enum { CUSTOM_NEVER, CUSTOM_AUTO, CUSTOM_ALWAYS } custom_single_copy_t;
 
@@ -46,37 +53,63 @@ typedef struct {
 typedef struct {
     /* A datatype with this flag needs no second look. None has it if buffers may be on a GPU. */
     uint16_t plain_datatype_flag;
-    bool lending;                /* a tap is reading a packet in its ring, so no ring may be read */
-    bool tapped;                 /* one has taken a packet since the last turn of a wait */
-    struct custom_peer *warming; /* whose ring an idle wait prepares for the next message */
-    uint64_t watch_token;        /* for the next receive; see reprise_pml_t.watch_next_receive */
-    reprise_list_t busy_peers;   /* those with packets that found no room */
-    reprise_list_t deferred;     /* requests whose end must run outside the lock */
-    size_t open_offers;          /* see single_copy.h */
-    bool comms_are_gone;         /* finalizing has taken the references that requests held */
-    size_t long_exchange;        /* the length at which a send and a receive fill a core's cache */
+    bool in_am_handler;              /* it reads a packet in place, so no ring may be read */
+    bool am_delivered;               /* a handler took a packet since a wait's last turn */
+    struct custom_peer *prefetching; /* whose ring an idle wait prepares for the next message */
+    uint64_t watch_token;            /* for the next receive; see reprise_pml_replay_t */
+    reprise_list_t busy_peers;       /* those with packets that found no room */
+    reprise_list_t deferred;         /* requests whose end must run outside the lock */
+    size_t open_offers;              /* see single_copy.h */
+    bool comms_are_gone;             /* finalizing has taken the references that requests held */
+    size_t long_exchange; /* the length at which a send and a receive fill a core's cache */
     custom_counters_t counters;
     custom_parameters_t parameters;
     /* Recursive, because a BTL may call back from inside its send. */
     pthread_mutex_t lock;
+    /* Only a build with assertions keeps these. */
+    int lock_depth;
+    int logger_calls; /* calls under way that the contract forbids to call us */
 } custom_state_t;
 
 CUSTOM_HIDDEN extern custom_state_t custom;
+
+/* Changes a count that only assertions read. */
+static inline void custom_count_for_assertions(int *count, int change)
+{
+#ifdef REPRISE_ASSERTIONS
+    *count += change;
+#else
+    (void) count, (void) change;
+#endif
+}
+
+static inline void custom_note_locked(void)
+{
+    REPRISE_ASSERT(0 == custom.logger_calls);
+    custom_count_for_assertions(&custom.lock_depth, 1);
+}
 
 static inline void custom_lock(void)
 {
     if (OPAL_UNLIKELY(reprise_has_threads())) {
         pthread_mutex_lock(&custom.lock);
     }
+    custom_note_locked();
 }
 
 static inline bool custom_try_lock(void)
 {
-    return OPAL_LIKELY(!reprise_has_threads()) || 0 == pthread_mutex_trylock(&custom.lock);
+    if (OPAL_UNLIKELY(reprise_has_threads()) && 0 != pthread_mutex_trylock(&custom.lock)) {
+        return false;
+    }
+    custom_note_locked();
+    return true;
 }
 
 static inline void custom_unlock(void)
 {
+    REPRISE_ASSERT(custom.lock_depth > 0);
+    custom_count_for_assertions(&custom.lock_depth, -1);
     if (OPAL_UNLIKELY(reprise_has_threads())) {
         pthread_mutex_unlock(&custom.lock);
     }

@@ -1,8 +1,8 @@
-#include "ompi/mca/pml/custom/core/courier.h"
+#include "ompi/mca/pml/custom/core/adaptive_copy.h"
 
 #include "lib/base/bypass.h"
 
-enum { COPIES_PER_TRIAL = 61, GREATEST_LEAD = 2, LINES_PER_WARMING = 4 };
+enum { COPIES_PER_TRIAL = 61, GREATEST_SCORE = 2, LINES_PER_PREFETCH = 4 };
 
 #if defined(__x86_64__)
 
@@ -41,27 +41,28 @@ static uint64_t cost_of(void (*copy)(char *, const char *, size_t), void *to, co
     return (__rdtsc() - start) * 1024 / size;
 }
 
-void custom_courier_write(custom_courier_t *courier, void *to, const void *from, size_t size)
+void custom_adaptive_copy_write(custom_adaptive_copy_t *copier, void *to, const void *from,
+                                size_t size)
 {
-    const unsigned phase = courier->copies++ % COPIES_PER_TRIAL;
+    const unsigned phase = copier->copies++ % COPIES_PER_TRIAL;
 
     if (COPIES_PER_TRIAL - 2 == phase) {
-        courier->trial_cost = cost_of(copy_ordinary, to, from, size);
+        copier->trial_cost = cost_of(copy_ordinary, to, from, size);
     } else if (COPIES_PER_TRIAL - 1 == phase) {
         /* Bypassing must win clearly, since it also sends the reader to memory. */
         const bool won =
-            4 * courier->trial_cost > 5 * cost_of(reprise_copy_bypassing, to, from, size);
-        if (won ? courier->lead < GREATEST_LEAD : courier->lead > -GREATEST_LEAD) {
-            courier->lead += won ? 1 : -1;
+            4 * copier->trial_cost > 5 * cost_of(reprise_copy_bypassing, to, from, size);
+        if (won ? copier->score < GREATEST_SCORE : copier->score > -GREATEST_SCORE) {
+            copier->score += won ? 1 : -1;
         }
-    } else if (courier->lead > 0) {
+    } else if (copier->score > 0) {
         reprise_copy_bypassing(to, from, size);
     } else {
         copy_ordinary(to, from, size);
     }
 }
 
-void custom_courier_read(void *to, const void *from, size_t size)
+void custom_adaptive_copy_read(void *to, const void *from, size_t size)
 {
     /* A long piece belongs to a message that is unlikely to be in the cache, and there `rep movsb`
      * is faster: it does not read the lines that it overwrites. */
@@ -74,34 +75,38 @@ void custom_courier_read(void *to, const void *from, size_t size)
 
 #else
 
-void custom_courier_write(custom_courier_t *courier, void *to, const void *from, size_t size)
+void custom_adaptive_copy_write(custom_adaptive_copy_t *copier, void *to, const void *from,
+                                size_t size)
 {
-    (void) courier;
+    (void) copier;
     memcpy(to, from, size);
 }
 
-void custom_courier_read(void *to, const void *from, size_t size)
+void custom_adaptive_copy_read(void *to, const void *from, size_t size)
 {
     memcpy(to, from, size);
 }
 
 #endif
 
-bool custom_courier_warm(custom_courier_t *courier, const custom_ring_writer_t *writer)
+bool custom_adaptive_copy_prefetch(custom_adaptive_copy_t *copier,
+                                   const custom_ring_writer_t *writer)
 {
-    const uint64_t end = reprise_min(writer->spill + courier->appetite, writer->spill_limit);
-    /* Warm lines would make ordinary stores look better than they are. */
-    const bool trial_is_near = courier->copies % COPIES_PER_TRIAL >= COPIES_PER_TRIAL - 10;
+    const uint64_t end =
+        reprise_min(writer->payload_next + copier->prefetch_distance, writer->payload_limit);
+    /* Prefetched lines would make ordinary stores look better than they are. */
+    const bool trial_is_near = copier->copies % COPIES_PER_TRIAL >= COPIES_PER_TRIAL - 10;
 
-    if (courier->lead > 0 || trial_is_near) {
+    if (copier->score > 0 || trial_is_near) {
         return false;
     }
-    if (courier->warm < writer->spill) {
-        courier->warm = writer->spill;
+    if (copier->prefetched < writer->payload_next) {
+        copier->prefetched = writer->payload_next;
     }
-    for (int line = 0; line < LINES_PER_WARMING && courier->warm < end; line++) {
-        custom_prefetch_to_write(writer->ring->spill + (courier->warm & (writer->spill_size - 1)));
-        courier->warm += CUSTOM_CACHE_LINE;
+    for (int line = 0; line < LINES_PER_PREFETCH && copier->prefetched < end; line++) {
+        custom_prefetch_to_write(writer->ring->payload_area +
+                                 (copier->prefetched & (writer->payload_area_size - 1)));
+        copier->prefetched += CUSTOM_CACHE_LINE;
     }
-    return courier->warm < end;
+    return copier->prefetched < end;
 }

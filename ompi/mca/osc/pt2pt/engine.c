@@ -1,0 +1,201 @@
+#include "ompi/mca/osc/pt2pt/engine.h"
+
+#include <stdlib.h>
+
+#include "lib/base/report.h"
+#include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
+
+enum {
+    /* So that an idle poll costs the same with a thousand windows as with a few. */
+    HANDLES_PER_POLL = 8,
+    /* With many windows, this many of the receives that were active lately are checked in every
+       poll. */
+    RECENT_RECEIVES = 4,
+    /* So that origins that never pause cannot keep a target from its own work. */
+    STEPS_IN_A_ROW = 64,
+};
+
+pthread_mutex_t pt2pt_engine_mutex = PTHREAD_MUTEX_INITIALIZER;
+bool pt2pt_engine_busy;
+size_t pt2pt_direct_puts;
+reprise_counter_t pt2pt_operations_at_poll;
+
+static struct {
+    pt2pt_handle_t **by_step; /* NULL where the number is free */
+    uint32_t *steps;          /* every number once: those in use, then the free ones */
+    uint32_t count, capacity;
+} handles;
+
+/* These only choose among the steps that are ready. A logger records the choice, so a replay need
+ * not reproduce them. */
+static uint32_t next_place, steps_in_a_row;
+static uint32_t recent_steps[RECENT_RECEIVES]; /* the latest first */
+
+static void grow_handles(void)
+{
+    const uint32_t capacity = 2 * handles.capacity + 16;
+    handles.by_step =
+        reprise_must_have(reallocarray(handles.by_step, capacity, sizeof(pt2pt_handle_t *)));
+    handles.steps = reprise_must_have(reallocarray(handles.steps, capacity, sizeof(uint32_t)));
+    for (uint32_t step = handles.capacity; step < capacity; step++) {
+        handles.by_step[step] = NULL;
+        handles.steps[step] = step;
+    }
+    handles.capacity = capacity;
+}
+
+void pt2pt_handle_register(pt2pt_handle_t *handle)
+{
+    if (handles.count == handles.capacity) {
+        grow_handles();
+    }
+    handle->place = handles.count++;
+    handle->step = handles.steps[handle->place];
+    handles.by_step[handle->step] = handle;
+}
+
+void pt2pt_handle_unregister(pt2pt_handle_t *handle)
+{
+    REPRISE_ASSERT(handle == handles.by_step[handle->step]);
+    pt2pt_handle_t *last = handles.by_step[handles.steps[--handles.count]];
+    handles.steps[handle->place] = last->step;
+    last->place = handle->place;
+    handles.steps[handles.count] = handle->step;
+    handles.by_step[handle->step] = NULL;
+}
+
+void pt2pt_engine_start_afresh(void)
+{
+    REPRISE_ASSERT(0 == handles.count);
+    pt2pt_operations_at_poll = pt2pt_counters.operations;
+    for (uint32_t step = 0; step < handles.capacity; step++) {
+        handles.steps[step] = step;
+    }
+}
+
+static bool has_finished(uint32_t step)
+{
+    const pt2pt_handle_t *handle = handles.by_step[step];
+    return NULL != handle && REQUEST_COMPLETE(handle->request);
+}
+
+static bool find_ready(uint64_t *step)
+{
+    const bool many = handles.count > HANDLES_PER_POLL;
+    for (uint32_t left = many ? HANDLES_PER_POLL : handles.count; 0 != left; left--) {
+        next_place = next_place + 1 < handles.count ? next_place + 1 : 0;
+        if (has_finished(handles.steps[next_place])) {
+            *step = handles.steps[next_place];
+            return true;
+        }
+    }
+    for (size_t i = 0; many && i < RECENT_RECEIVES; i++) {
+        if (has_finished(recent_steps[i])) {
+            *step = recent_steps[i];
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_recent(uint32_t step)
+{
+    uint32_t moved = step;
+    for (size_t i = 0; i < RECENT_RECEIVES; i++) {
+        const uint32_t displaced = recent_steps[i];
+        recent_steps[i] = moved;
+        if (displaced == step) {
+            return;
+        }
+        moved = displaced;
+    }
+}
+
+/* Fails while this thread or another is inside the engine. */
+static bool try_lock(void)
+{
+    return reprise_has_threads() ? 0 == pthread_mutex_trylock(&pt2pt_engine_mutex)
+                                 : !pt2pt_engine_busy;
+}
+
+static bool next_step(uint64_t *step)
+{
+    if (!try_lock()) {
+        return false;
+    }
+    const bool found = steps_in_a_row < STEPS_IN_A_ROW && find_ready(step);
+    steps_in_a_row = found ? steps_in_a_row + 1 : 0;
+    pt2pt_engine_unlock();
+    return found;
+}
+
+static bool is_ready(uint64_t step)
+{
+    if (!try_lock()) {
+        return false;
+    }
+    const bool ready = step < handles.capacity && has_finished(step);
+    pt2pt_engine_unlock();
+    return ready;
+}
+
+static void await_replayed(uint64_t step)
+{
+    if (step >= handles.capacity || NULL == handles.by_step[step]) {
+        reprise_fatal("the replay has diverged: the log holds a one-sided transfer that this run "
+                      "has not begun. Replay the same program with the same input.");
+    }
+    while (!has_finished(step)) {
+        reprise_wait_turn();
+    }
+}
+
+static void take_step(uint64_t step)
+{
+    pt2pt_engine_lock();
+    if (NULL != reprise_parts.logger) {
+        await_replayed(step);
+    }
+    /* Another thread may have taken it since it was found. */
+    if (has_finished(step)) {
+        opal_atomic_rmb(); /* pairs with the PML's completing of the request */
+        pt2pt_handle_t *handle = handles.by_step[step];
+        if (handle->request->req_persistent) {
+            note_recent(step);
+        }
+        handle->finished(handle);
+    }
+    pt2pt_engine_unlock();
+}
+
+static const reprise_rma_engine_t engine = {next_step,     is_ready,    take_step,
+                                            pt2pt_is_idle, pt2pt_pause, pt2pt_resume};
+
+/* Not the engine's mutex, which the progress thread may need before it can be joined. */
+static pthread_mutex_t windows_mutex = PTHREAD_MUTEX_INITIALIZER;
+static size_t windows;
+
+void pt2pt_engine_retain(void)
+{
+    pthread_mutex_lock(&windows_mutex);
+    if (0 == windows++) {
+        if (0 == handles.count) {
+            pt2pt_engine_start_afresh();
+        }
+        reprise_parts.rma_engine = &engine;
+        opal_progress_register(reprise_rma_serve);
+        pt2pt_thread_start();
+    }
+    pthread_mutex_unlock(&windows_mutex);
+}
+
+void pt2pt_engine_release(void)
+{
+    pthread_mutex_lock(&windows_mutex);
+    if (0 == --windows) {
+        pt2pt_thread_stop();
+        opal_progress_unregister(reprise_rma_serve);
+        reprise_parts.rma_engine = NULL;
+    }
+    pthread_mutex_unlock(&windows_mutex);
+}

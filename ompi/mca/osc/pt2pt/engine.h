@@ -1,0 +1,114 @@
+/* The RMA progress engine. When a request of the PML completes, the engine acts on that in a step,
+ * which is its unit of progress (see reprise_rma_engine_t). One lock guards the steps and every
+ * window. Only without a logger does the channel take messages outside steps.
+ *
+ * A logger must be able to repeat a run from its steps. So nothing else may look at whether a
+ * request has finished, and every MPI call and every wait lies between pt2pt_enter and pt2pt_leave.
+ */
+#pragma once
+
+#include "ompi_config.h"
+
+#include <pthread.h>
+
+#include "ompi/request/request.h"
+
+#include "lib/base/invariant.h"
+#include "ompi/mca/common/reprise/compat_threads.h"
+#include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/common/reprise/counter.h"
+
+typedef struct pt2pt_handle pt2pt_handle_t;
+
+/* A completion handle: a request of the PML, and what to do in the step that finds it complete. It
+ * is embedded in the object that waits for the request. `step` names it in the log, and `place` is
+ * its index among the registered handles. */
+struct pt2pt_handle {
+    ompi_request_t *request;
+    void (*finished)(pt2pt_handle_t *handle); /* must restart the request or unregister */
+    uint32_t step, place;
+};
+
+void pt2pt_handle_register(pt2pt_handle_t *handle);
+void pt2pt_handle_unregister(pt2pt_handle_t *handle);
+
+/* The count of operations at the last poll that one of them made. */
+extern reprise_counter_t pt2pt_operations_at_poll;
+
+/* Numbers the steps from the start again, so that what follows does not depend on what came before,
+ * which a replay from a checkpoint has not been through. No handle may be registered. */
+void pt2pt_engine_start_afresh(void);
+
+/* A window's creation and its end. The caller is outside the engine. */
+void pt2pt_engine_retain(void);
+void pt2pt_engine_release(void);
+
+extern pthread_mutex_t pt2pt_engine_mutex;
+extern bool pt2pt_engine_busy; /* stands in for the mutex when there are no threads */
+
+static inline void pt2pt_engine_lock(void)
+{
+    if (reprise_has_threads()) {
+        pthread_mutex_lock(&pt2pt_engine_mutex);
+    }
+    REPRISE_ASSERT(!pt2pt_engine_busy);
+    pt2pt_engine_busy = true;
+}
+
+static inline void pt2pt_engine_unlock(void)
+{
+    pt2pt_engine_busy = false;
+    if (reprise_has_threads()) {
+        pthread_mutex_unlock(&pt2pt_engine_mutex);
+    }
+}
+
+static inline void pt2pt_enter(void)
+{
+    reprise_rma_boundary();
+    pt2pt_engine_lock();
+}
+
+/* Passes on `status`, so that a call can end with `return pt2pt_leave(...)`. */
+static inline int pt2pt_leave(int status)
+{
+    pt2pt_engine_unlock();
+    reprise_rma_boundary();
+    return status;
+}
+
+/* The number of direct puts under way, on all windows. During any wait, this process tells their
+ * targets that it stays in MPI to help copy them. Should it leave early, they lose nothing, since
+ * no target can count on a put before this process has synchronized. */
+extern size_t pt2pt_direct_puts;
+
+/* Lets steps and other threads run until the condition holds. */
+static inline void pt2pt_wait_until(bool (*holds)(const void *subject), const void *subject)
+{
+    REPRISE_ASSERT(pt2pt_engine_busy);
+    while (!holds(subject)) {
+        const bool helps = 0 != pt2pt_direct_puts && NULL != reprise_parts.pml;
+        if (OPAL_UNLIKELY(helps)) {
+            reprise_parts.pml->wait.stay_for_sends(pt2pt_direct_puts);
+        }
+        pt2pt_leave(OMPI_SUCCESS);
+        for (bool held = false; !held;) {
+            reprise_wait_turn();
+            pt2pt_engine_lock();
+            held = holds(subject);
+            pt2pt_engine_unlock();
+        }
+        if (OPAL_UNLIKELY(helps)) {
+            reprise_parts.pml->wait.stay_for_sends(0);
+        }
+        pt2pt_enter();
+    }
+}
+
+/* Serves what has come, for a call that has nothing to wait for. */
+static inline void pt2pt_poll(void)
+{
+    pt2pt_leave(OMPI_SUCCESS);
+    opal_progress();
+    pt2pt_enter();
+}
