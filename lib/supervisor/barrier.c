@@ -1,74 +1,70 @@
-#include "lib/supervisor/barrier.h"
+/* Each keeper tells its parent whenever its subtree becomes finished or ceases to be. Once the
+ * root's is finished, a release goes down the tree. Keepers do not die with their workers, so no
+ * step is ever repeated. */
+#include "lib/base/invariant.h"
+#include "lib/supervisor/protocol.h"
 
-#include "lib/supervisor/post.h"
-
-enum { BRANCHES = 2 };
-
-static struct {
-    const family_t *family;
-    bool finished;
-    bool branch_finished[BRANCHES];
-    bool reported; /* what the parent believes of this subtree */
-} barrier;
-
-static int child(int branch)
+static bool has_branch(const protocol_t *protocol, int branch)
 {
-    return BRANCHES * barrier.family->rank + 1 + branch;
+    return branch < TREE_BRANCHES &&
+           tree_child(protocol->self->rank, branch) < protocol->self->size;
 }
 
-static void tell(int rank, letter_kind_t kind, bool value)
+static void tell(protocol_t *protocol, int rank, control_kind_t kind, bool value)
 {
-    post_send(&(letter_t){.kind = kind, .from = barrier.family->rank, .to = rank, .value = value});
+    const control_message_t message = {
+        .kind = kind, .from = protocol->self->rank, .to = rank, .value = value};
+    protocol->ops->send(protocol->context, &message);
 }
 
-static void report(bool finished)
+static void report(protocol_t *protocol, bool finished)
 {
-    barrier.reported = finished;
-    if (0 != barrier.family->rank) {
-        tell((barrier.family->rank - 1) / BRANCHES, LETTER_SUBTREE_STATE, finished);
+    protocol->barrier.reported = finished;
+    if (0 != protocol->self->rank) {
+        tell(protocol, tree_parent(protocol->self->rank), CONTROL_SUBTREE_STATE, finished);
     } else if (finished) {
-        tell(0, LETTER_RELEASE, true);
+        tell(protocol, 0, CONTROL_RELEASE, true);
     }
 }
 
-static void report_change(void)
+static void report_change(protocol_t *protocol)
 {
-    bool finished = barrier.finished;
-    for (int branch = 0; branch < BRANCHES && child(branch) < barrier.family->size; branch++) {
-        finished = finished && barrier.branch_finished[branch];
+    const barrier_t *barrier = &protocol->barrier;
+    bool finished = barrier->finished;
+
+    for (int branch = 0; has_branch(protocol, branch); branch++) {
+        finished = finished && barrier->branch_finished[branch];
     }
-    if (finished != barrier.reported) {
-        report(finished);
+    if (finished != barrier->reported && !protocol->self->page->released) {
+        report(protocol, finished);
     }
 }
 
-void barrier_open(const family_t *family)
+void barrier_start(protocol_t *protocol)
 {
-    barrier.family = family;
-    /* Finds out now, not at the end, whether the keepers can reach each other. */
-    report(false);
+    /* This says nothing new, but shows now, and not at the end, whether the parent is in reach. */
+    report(protocol, false);
 }
 
-void barrier_set_finished(bool finished)
+void barrier_set_finished(protocol_t *protocol, bool finished)
 {
-    barrier.finished = finished;
-    report_change();
+    protocol->barrier.finished = finished;
+    report_change(protocol);
 }
 
-bool barrier_is_finished(void)
+void barrier_note_subtree(protocol_t *protocol, int child, bool finished)
 {
-    return barrier.finished;
+    REPRISE_ASSERT(child > 0 && tree_parent(child) == protocol->self->rank);
+    protocol->barrier.branch_finished[child - tree_child(protocol->self->rank, 0)] = finished;
+    report_change(protocol);
 }
 
-void barrier_receive(const letter_t *letter)
+void barrier_release(protocol_t *protocol)
 {
-    if (LETTER_SUBTREE_STATE == letter->kind) {
-        barrier.branch_finished[letter->from != child(0)] = 0 != letter->value;
-        report_change();
-        return;
-    }
-    barrier.family->page->released = true;
-    for (int branch = 0; branch < BRANCHES && child(branch) < barrier.family->size; branch++) {
-        tell(child(branch), LETTER_RELEASE, true);
+    REPRISE_ASSERT(!protocol->self->page->released);
+    supervisor_trace(protocol->self, TRACE_STEPS, "keeper: every rank has reached MPI_Finalize");
+    protocol->self->page->released = true;
+    for (int branch = 0; has_branch(protocol, branch); branch++) {
+        tell(protocol, tree_child(protocol->self->rank, branch), CONTROL_RELEASE, true);
     }
 }

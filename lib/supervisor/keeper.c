@@ -9,72 +9,70 @@
 #include <unistd.h>
 
 #include "lib/log/error.h"
-#include "lib/supervisor/barrier.h"
-#include "lib/supervisor/history.h"
-#include "lib/supervisor/input.h"
-#include "lib/supervisor/output.h"
-#include "lib/supervisor/post.h"
+#include "lib/log/paths.h"
 #include "lib/supervisor/process.h"
-#include "lib/supervisor/schedule.h"
-#include "lib/supervisor/signals.h"
 #include "lib/supervisor/system.h"
-#include "lib/undo/descriptors.h"
-#include "lib/undo/undo.h"
 
-static struct {
-    const family_t *family;
-    family_page_t *page;
+typedef struct {
+    const protected_rank_t *self;
     const keeper_settings_t *settings;
-    struct event_base *base;
-    char *card_path, *pid_path;
+    protocol_t protocol;
+    transport_t *transport;
+    signals_t *signals;
+    schedule_t *schedule;
+    failure_log_t *failures;
+    output_t *output;
+    input_t *input;
 
-    pid_t snapshot, retired; /* 0 if there is none */
-    bool snapshot_is_final;
+    char *endpoint_path, *pid_path;
+    pid_t discarded; /* A snapshot that has been killed but not yet reaped, or 0. */
+    bool worker_has_exited;
     int exit_status;
-} keeper;
+} keeper_t;
 
 static void replace_file(const char *path, const void *bytes, size_t length)
 {
-    char *draft = log_format("%s.new", path);
-    const int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    const int error = log_replace_bytes(path, bytes, length);
 
-    if (fd < 0 || write(fd, bytes, length) != (ssize_t) length || 0 != rename(draft, path)) {
+    if (0 != error) {
         reprise_warn("cannot write %s: %s. `reprise kill` may not find this rank.", path,
-                     strerror(errno));
+                     strerror(error));
     }
-    (void) close(fd);
-    free(draft);
 }
 
-static void retire(pid_t snapshot)
+/* Waits for the one before, so that dying snapshots and their memory cannot pile up. */
+static void discard_snapshot(void *context, pid_t snapshot)
 {
-    if (0 != keeper.retired) {
-        (void) waitpid(keeper.retired, NULL, 0);
+    keeper_t *keeper = context;
+
+    if (0 != keeper->discarded) {
+        (void) waitpid(keeper->discarded, NULL, 0);
     }
-    keeper.retired = snapshot;
+    keeper->discarded = snapshot;
     if (0 != snapshot) {
         (void) kill(snapshot, SIGKILL);
     }
 }
 
 /* Ends as the worker did, whose wait status is given. */
-static _Noreturn void leave(int status)
+static _Noreturn void leave(keeper_t *keeper, int status)
 {
-    output_drain();
-    retire(keeper.snapshot);
-    retire(0);
-    (void) unlink(keeper.card_path);
-    (void) unlink(keeper.pid_path);
-    undo_remove_journals(keeper.settings->directory, keeper.family->rank);
+    output_drain(keeper->output);
+    discard_snapshot(keeper, keeper->protocol.snapshot);
+    discard_snapshot(keeper, 0);
+    signals_close(keeper->signals);
+    (void) unlink(keeper->endpoint_path);
+    (void) unlink(keeper->pid_path);
+    keeper->settings->clean_up(keeper->settings->directory, keeper->self->rank);
 
-    if (keeper.page->finalized) {
-        keeper.settings->take_leave();
+    if (keeper->self->page->finalized) {
+        keeper->settings->take_leave();
     }
     if (WIFSIGNALED(status)) {
         sigset_t fatal;
         (void) sigemptyset(&fatal);
         (void) sigaddset(&fatal, WTERMSIG(status));
-        (void) prctl(PR_SET_DUMPABLE, 0); /* the worker's core file is the one to keep */
+        (void) prctl(PR_SET_DUMPABLE, 0); /* The worker's core file is the one to keep. */
         (void) signal(WTERMSIG(status), SIG_DFL);
         (void) raise(WTERMSIG(status));
         (void) sigprocmask(SIG_UNBLOCK, &fatal, NULL);
@@ -82,161 +80,112 @@ static _Noreturn void leave(int status)
     _exit(WEXITSTATUS(status));
 }
 
-static void order_snapshot(family_order_t order)
+static void order_snapshot(pid_t snapshot, snapshot_order_t order)
 {
-    (void) sigqueue(keeper.snapshot, FAMILY_SIGNAL, (union sigval){.sival_int = order});
+    (void) sigqueue(snapshot, SNAPSHOT_SIGNAL, (union sigval){.sival_int = order});
 }
 
-static void commit_snapshot(const letter_t *letter)
+static void send_message(void *context, const control_message_t *message)
 {
-    const pid_t previous = keeper.snapshot;
-
-    if (letter->from_incarnation != keeper.page->incarnation) {
-        retire((pid_t) letter->value);
-        return;
-    }
-    output_mark_snapshot();
-    input_mark_snapshot();
-    history_note_snapshot();
-    keeper.snapshot = (pid_t) letter->value;
-    order_snapshot(FAMILY_COMMITTED);
-    retire(previous);
-    schedule_note_snapshot();
+    const keeper_t *keeper = context;
+    transport_send(keeper->transport, message);
 }
 
-static void welcome_worker(void)
+static void commit_snapshot(void *context, pid_t snapshot)
 {
-    const pid_t worker = keeper.page->worker;
+    const keeper_t *keeper = context;
+
+    output_mark_snapshot(keeper->output);
+    input_mark_snapshot(keeper->input);
+    order_snapshot(snapshot, ORDER_COMMITTED);
+    schedule_note_snapshot(keeper->schedule);
+}
+
+static void restart(void *context, pid_t snapshot)
+{
+    const keeper_t *keeper = context;
+
+    order_snapshot(snapshot, ORDER_RESTART);
+    failure_log_announce_restart(keeper->failures);
+}
+
+static _Noreturn void give_up(void *context, const char *reason)
+{
+    keeper_t *keeper = context;
+
+    failure_log_explain_loss(keeper->failures, reason);
+    leave(keeper, W_EXITCODE(0, failure_log_last_signal(keeper->failures)));
+}
+
+static void welcome_worker(const keeper_t *keeper)
+{
+    const pid_t worker = keeper->self->page->worker;
     char *text = log_format("%d\n", worker);
 
-    output_note_worker(worker);
-    replace_file(keeper.pid_path, text, strlen(text));
+    output_note_worker(keeper->output, worker);
+    replace_file(keeper->pid_path, text, strlen(text));
     free(text);
-    signals_note_worker(worker);
+    signals_note_worker(keeper->signals, worker);
 }
 
-static _Noreturn void give_up(const char *reason)
+static void receive(void *context, const control_message_t *message)
 {
-    history_explain_loss(reason);
-    leave(W_EXITCODE(0, history_last_signal()));
-}
+    keeper_t *keeper = context;
 
-static const char too_late[] =
-    "after the other ranks had left, with no snapshot from as late as MPI_Finalize";
-
-static void release(const letter_t *letter)
-{
-    barrier_receive(letter);
-    /* The news of a rollback has crossed with this, and nobody will serve the replay. */
-    if (!barrier_is_finished()) {
-        give_up(too_late);
-    }
-}
-
-static void receive(const letter_t *letter)
-{
-    switch (letter->kind) {
-    case LETTER_SNAPSHOT_READY:
-        commit_snapshot(letter);
+    switch (message->kind) {
+    case CONTROL_RUNNING:
+        failure_log_receive(keeper->failures, message);
+        welcome_worker(keeper);
         break;
-    case LETTER_RUNNING:
-        history_receive(letter);
-        welcome_worker();
+    case CONTROL_CAUGHT_UP:
+    case CONTROL_RESENT:
+        failure_log_receive(keeper->failures, message);
         break;
-    case LETTER_CAUGHT_UP:
-    case LETTER_RESENT:
-        history_receive(letter);
+    case CONTROL_OBSTRUCTED:
+        failure_log_explain_obstacle(keeper->failures, message);
         break;
-    case LETTER_FINISHED:
-        keeper.snapshot_is_final = 0 != letter->value;
-        barrier_set_finished(true);
-        break;
-    case LETTER_SUBTREE_STATE:
-        barrier_receive(letter);
-        break;
-    case LETTER_RELEASE:
-        release(letter);
-        break;
-    case LETTER_OBSTRUCTED:
-        history_explain_obstacle(letter);
-        break;
-    case LETTER_KILL:
-        schedule_failure();
+    case CONTROL_KILL:
+        signals_kill_worker(keeper->signals);
         break;
     default:
+        protocol_receive(&keeper->protocol, message);
         break;
     }
 }
 
-/* Returns why the rank must stay dead, or NULL. */
-static const char *reason_to_give_up(int signal)
+static void on_worker_end(keeper_t *keeper, int status)
 {
-    if (history_repeats_crash(signal)) {
-        return "as it did before, so a restart would not help";
-    }
-    if (keeper.page->incarnation >= keeper.settings->most_restarts) {
-        return "and has had all the restarts that --max-restarts allows";
-    }
-    if (0 == keeper.snapshot) {
-        return "and its snapshot was killed too";
-    }
-    return keeper.page->released && !keeper.snapshot_is_final ? too_late : NULL;
-}
+    const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 
-static void restart_worker(int signal)
-{
-    family_page_t *page = keeper.page;
-
-    output_roll_back(SIGKILL != signal);
-    input_roll_back();
-    history_note_failure(signal);
-    const char *reason = reason_to_give_up(signal);
-    if (NULL != reason) {
-        give_up(reason);
-    }
-    history_announce_restart();
-
-    barrier_set_finished(keeper.snapshot_is_final);
-    page->most_calls = page->calls > page->most_calls ? page->calls : page->most_calls;
-    page->event = history_snapshot_event();
-    page->worker = 0;
-    page->incarnation++;
-    order_snapshot(FAMILY_RESTART);
-    history_save();
-}
-
-static void on_worker_end(int status)
-{
-    /* A signal from outside that ends the program is meant to end it. */
-    const bool was_meant = signals_note_end(WIFSIGNALED(status) ? WTERMSIG(status) : 0);
-    if (WIFSIGNALED(status) && !was_meant) {
-        restart_worker(WTERMSIG(status));
+    /* A signal that was sent to the rank, and not to its worker alone, is meant to end it. */
+    if (signals_note_worker_end(keeper->signals, signal) || 0 == signal) {
+        keeper->worker_has_exited = true;
+        keeper->exit_status = status;
         return;
     }
-    keeper.exit_status = status;
-    (void) event_base_loopbreak(keeper.base);
+    const uint64_t killed_at = atomic_exchange(&keeper->self->page->killed_at, 0);
+    output_roll_back(keeper->output, SIGKILL != signal);
+    input_roll_back(keeper->input);
+    failure_log_add(keeper->failures, signal, killed_at, keeper->protocol.snapshot_event);
+    protocol_worker_died(&keeper->protocol, signal, 0 != killed_at);
 }
 
-static void on_snapshot_end(void)
+static void reap(void *context)
 {
-    keeper.snapshot = 0;
-    if (0 == keeper.page->worker) {
-        give_up("and its snapshot could not restart it");
-    }
-    family_want_snapshot(keeper.page);
-}
-
-static void reap(void)
-{
+    keeper_t *keeper = context;
     int status = 0;
+
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
-        post_collect(); /* what it said before it ended */
-        if (child == keeper.page->worker) {
-            on_worker_end(status);
-        } else if (child == keeper.snapshot) {
-            on_snapshot_end();
-        } else if (child == keeper.retired) {
-            keeper.retired = 0;
+        /* What the child said must be acted on before its death is. */
+        transport_collect(keeper->transport);
+        if (child == keeper->self->page->worker) {
+            on_worker_end(keeper, status);
+        } else if (child == keeper->protocol.snapshot) {
+            protocol_snapshot_died(&keeper->protocol);
+        } else if (child == keeper->discarded) {
+            keeper->discarded = 0;
+        } else {
+            signals_note_child_end(keeper->signals, child);
         }
     }
 }
@@ -250,50 +199,57 @@ static void allow_many_connections(void)
     }
 }
 
-static _Noreturn void keep(const family_t *family, const keeper_settings_t *settings)
+static _Noreturn void keep(keeper_t *keeper)
 {
-    keeper.family = family;
-    keeper.page = family->page;
-    keeper.settings = settings;
-    keeper.card_path = log_format(CARD_PATH, settings->directory, family->rank);
-    keeper.pid_path = log_format(CARD_PID_PATH, settings->directory, family->rank);
-    history_open(family, settings->directory);
-    process_disguise("reprise-keeper");
-    descriptors_let_go();
+    static const protocol_ops_t ops = {send_message, commit_snapshot, discard_snapshot, restart,
+                                       give_up};
+    const protected_rank_t *self = keeper->self;
+    const keeper_settings_t *settings = keeper->settings;
+    process_title_t title;
+
+    keeper->endpoint_path = log_path(settings->directory, self->rank, LOG_NAME_KEEPER);
+    keeper->pid_path = log_path(settings->directory, self->rank, LOG_NAME_PID);
+    keeper->failures = failure_log_open(self, settings->directory);
+    keeper->protocol = (protocol_t){
+        .self = self, .ops = &ops, .context = keeper, .most_restarts = settings->most_restarts};
+    process_disguise("reprise-keeper", &title);
+    settings->drop_descriptors();
     allow_many_connections();
 
-    struct event_base *base = keeper.base = reprise_must_have(event_base_new());
-    signals_relay(base, reap);
-    schedule_open(base, family, settings);
-    output_relay(base, settings->host, settings->process_name);
-    input_relay(base);
-    post_open(base, family, settings->listener, settings->cards, receive);
-    barrier_open(family);
-    replace_file(keeper.card_path, &settings->cards[family->rank], sizeof(card_t));
+    struct event_base *base = reprise_must_have(event_base_new());
+    signals_relay(keeper->signals, base, reap, keeper);
+    keeper->schedule = schedule_open(base, &keeper->protocol, settings, keeper->signals);
+    output_relay(keeper->output, base, settings);
+    input_relay(keeper->input, base);
+    keeper->transport = transport_open(base, self, settings, receive, keeper);
+    protocol_start(&keeper->protocol);
+    replace_file(keeper->endpoint_path, &settings->endpoints[self->rank], sizeof(endpoint_t));
 
-    (void) event_base_dispatch(base);
-    while (keeper.page->released && post_is_sending()) {
+    /* The keepers below this one must have the release before it may go. */
+    while (!keeper->worker_has_exited ||
+           (self->page->released && transport_is_sending(keeper->transport))) {
         (void) event_base_loop(base, EVLOOP_ONCE);
     }
-    leave(keeper.exit_status);
+    leave(keeper, keeper->exit_status);
 }
 
-void keeper_split(family_t *family, const keeper_settings_t *settings)
+void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
 {
+    keeper_t keeper = {.self = self, .settings = settings};
     struct sigaction program_action;
     sigset_t program_mask;
     sigset_t all;
     int sockets[2];
 
     void *page =
-        mmap(NULL, sizeof *family->page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    family->page = reprise_must_have(MAP_FAILED == page ? NULL : page);
-    family->keeper = getpid();
+        mmap(NULL, sizeof *self->page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    self->page = reprise_must_have(MAP_FAILED == page ? NULL : page);
+    self->keeper = getpid();
     system_must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets), "make a socket");
-    family->keeper_socket = sockets[0];
-    family->worker_socket = sockets[1];
-    output_prepare();
-    input_prepare();
+    self->keeper_socket = sockets[0];
+    self->worker_socket = sockets[1];
+    keeper.output = output_prepare();
+    keeper.input = input_prepare();
 
     (void) sigfillset(&all);
     (void) sigprocmask(SIG_SETMASK, &all, &program_mask);
@@ -301,15 +257,18 @@ void keeper_split(family_t *family, const keeper_settings_t *settings)
     system_must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt processes");
     const pid_t worker = system_must(fork(), "fork");
     if (0 != worker) {
-        family->page->worker = worker;
-        keep(family, settings);
+        self->page->worker = worker;
+        keeper.signals = signals_prepare(self);
+        keep(&keeper);
     }
 
-    process_tie_to(family->keeper);
-    (void) close(family->keeper_socket);
+    process_tie_to(self->keeper);
+    (void) close(self->keeper_socket);
     (void) close(settings->listener);
-    output_redirect();
-    input_redirect();
+    output_redirect(keeper.output);
+    input_redirect(keeper.input);
+    free(keeper.output);
+    free(keeper.input);
     (void) sigaction(SIGCHLD, &program_action, NULL);
     (void) sigprocmask(SIG_SETMASK, &program_mask, NULL);
 }

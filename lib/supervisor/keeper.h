@@ -1,23 +1,85 @@
-/* The keeper: the process that the launcher knows. It never runs the program, so the launcher sees
- * no death. It restarts the worker, and passes on its letters, output, signals and exit status. */
+/* The parts of a keeper that deal with the system. All run on one libevent loop, and last as long
+ * as the process. Only this directory uses them; supervisor.h has the overview. */
 #pragma once
 
-#include "lib/supervisor/card.h"
-#include "lib/supervisor/family.h"
+#include <event2/event.h>
 
-typedef struct {
-    const char *directory;
-    const char *host, *process_name; /* as Open MPI prints them */
-    int listener;
-    card_t *cards;
-    double snapshot_seconds; /* 0 for no timed snapshots */
-    double failure_seconds;  /* the job's mean time between injected faults; 0 for none */
-    uint64_t seed;
-    unsigned most_restarts;
-    /* Called last, if the worker got through MPI_Finalize. */
-    void (*take_leave)(void);
-} keeper_settings_t;
+#include "lib/supervisor/protocol.h"
 
-/* Makes this process a keeper, and returns in its first worker with `family` filled in but for the
- * rank and size, which the caller gives. No other thread may be running. */
-void keeper_split(family_t *family, const keeper_settings_t *settings);
+/* The transport carries control messages to and from the worker, and over TCP between keepers. */
+typedef struct transport transport_t;
+typedef void transport_handler_t(void *context, const control_message_t *message);
+
+/* `receive` is given the messages that are for this keeper. */
+transport_t *transport_open(struct event_base *base, const protected_rank_t *self,
+                            const keeper_settings_t *settings, transport_handler_t *receive,
+                            void *context);
+void transport_send(transport_t *transport, const control_message_t *message);
+/* Passes on what the worker and the snapshots have sent so far. */
+void transport_collect(transport_t *transport);
+/* Whether another keeper has yet to acknowledge a message. */
+bool transport_is_sending(const transport_t *transport);
+
+/* The signal relay sees to it that a signal for the rank reaches the program once. */
+typedef struct signals signals_t;
+
+/* Starts the witness. All signals must be blocked, and stay so. */
+signals_t *signals_prepare(const protected_rank_t *self);
+/* `reap` is called whenever a child may have ended. */
+void signals_relay(signals_t *signals, struct event_base *base, void (*reap)(void *context),
+                   void *context);
+void signals_note_worker(signals_t *signals, pid_t worker);
+/* The worker has ended, by `signal` if that is not 0. Returns whether the keeper got it too. */
+bool signals_note_worker_end(signals_t *signals, int signal);
+/* Replaces the witness, if it is the child that has ended. */
+void signals_note_child_end(signals_t *signals, pid_t child);
+/* Injects a fault: now, or as soon as there is a worker. */
+void signals_kill_worker(signals_t *signals);
+void signals_close(signals_t *signals);
+
+/* The schedule asks for snapshots and injects faults by the clock. */
+typedef struct schedule schedule_t;
+
+schedule_t *schedule_open(struct event_base *base, const protocol_t *protocol,
+                          const keeper_settings_t *settings, signals_t *signals);
+void schedule_note_snapshot(schedule_t *schedule);
+
+/* The failure log is the account of the rank's failures, on disk and to the user. */
+typedef struct failure_log failure_log_t;
+
+/* The process must still have the program's command line. */
+failure_log_t *failure_log_open(const protected_rank_t *self, const char *directory);
+/* Adds a failure in memory only, so that a slow disk does not delay the restart. `killed_at` is the
+ * time at which it was injected, or 0. */
+void failure_log_add(failure_log_t *log, int signal, uint64_t killed_at, uint64_t snapshot_event);
+/* These three are about the latest failure. The last two write the log to disk. */
+int failure_log_last_signal(const failure_log_t *log);
+void failure_log_announce_restart(failure_log_t *log);
+void failure_log_explain_loss(failure_log_t *log, const char *reason);
+/* Takes CONTROL_RUNNING, CONTROL_CAUGHT_UP and CONTROL_RESENT. */
+void failure_log_receive(failure_log_t *log, const control_message_t *message);
+/* Takes CONTROL_OBSTRUCTED, and tells the user of each obstacle once for the whole job. */
+void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *message);
+
+/* The worker's stdout and stderr pass through the keeper, which shows each line once. So does its
+ * stdin, if that cannot be rewound: the keeper holds on to what was read since the snapshot, and
+ * feeds it to the next incarnation again.
+ *
+ * For each, `prepare` comes before the first fork, `redirect` is for the worker, and the rest are
+ * for the keeper. It may mark a snapshot or roll back only while the worker waits or is dead. */
+typedef struct output output_t;
+typedef struct input input_t;
+
+output_t *output_prepare(void);
+void output_redirect(const output_t *output);
+void output_relay(output_t *output, struct event_base *base, const keeper_settings_t *settings);
+void output_note_worker(output_t *output, pid_t worker);
+void output_drain(output_t *output);
+void output_mark_snapshot(output_t *output);
+void output_roll_back(output_t *output, bool has_crashed);
+
+input_t *input_prepare(void);
+void input_redirect(const input_t *input);
+void input_relay(input_t *input, struct event_base *base);
+void input_mark_snapshot(input_t *input);
+void input_roll_back(input_t *input);

@@ -1,41 +1,41 @@
-#include "lib/supervisor/output.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdio_ext.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/supervisor/dedup.h"
+#include "lib/supervisor/keeper.h"
 #include "lib/supervisor/system.h"
-#include "lib/supervisor/tally.h"
 
 /* One read empties a pipe, so it never splits what a single short write put there. */
 enum { PIPE_SIZE = 64 * 1024, TAG_SIZE = 384 };
 
-/* An aside is a line that Open MPI or we wrote. A replay does not repeat those, so they must stay
- * out of the tally. */
-typedef enum { TEXT_PROGRAM, TEXT_ASIDE, TEXT_MUTED_ASIDE } text_t;
+/* A diagnostic is a line that Open MPI or Reprise wrote, and is known by the tag that it starts
+ * with. A replay does not repeat those, so de-duplication must not count them. */
+typedef enum { TEXT_PROGRAM, TEXT_DIAGNOSTIC, TEXT_HIDDEN_DIAGNOSTIC } text_t;
+enum { TAG_OURS, TAG_OPAL, TAG_BACKTRACE, TAG_BTL, TAG_COUNT };
 
 typedef struct {
     int fd;
-    int pipe[2]; /* -1 if the stream is closed, or shares the other's */
-    bool has_asides;
+    int pipe[2];            /* They are -1 if the stream is closed, or shares the other's pipe. */
+    char (*tags)[TAG_SIZE]; /* It is NULL for a stream that has no diagnostics. */
     text_t text;
-    tally_t tally;
+    dedup_t dedup;
 } stream_t;
 
-static stream_t streams[] = {{.fd = STDOUT_FILENO, .pipe = {-1, -1}},
-                             {.fd = STDERR_FILENO, .pipe = {-1, -1}, .has_asides = true}};
-static stream_t *const out = &streams[0];
-static stream_t *const err = &streams[1];
-static bool merged;
-static const char *host_name;
+enum { OUT, ERR, STREAM_COUNT };
 
-enum { TAG_OURS, TAG_OPAL, TAG_BACKTRACE, TAG_BTL, TAG_COUNT };
-static char tags[TAG_COUNT][TAG_SIZE] = {"reprise: rank "};
+struct output {
+    stream_t streams[STREAM_COUNT];
+    bool merged;
+    const char *host;
+    char tags[TAG_COUNT][TAG_SIZE];
+};
 
 static void open_pipe(stream_t *stream)
 {
@@ -44,19 +44,25 @@ static void open_pipe(stream_t *stream)
     (void) fcntl(stream->pipe[0], F_SETFL, O_NONBLOCK);
 }
 
-void output_prepare(void)
+output_t *output_prepare(void)
 {
+    output_t *output = reprise_must_have(calloc(1, sizeof *output));
+    stream_t *out = &output->streams[OUT];
+    stream_t *err = &output->streams[ERR];
     struct stat first;
     struct stat second;
+
+    *out = (stream_t){.fd = STDOUT_FILENO, .pipe = {-1, -1}};
+    *err = (stream_t){.fd = STDERR_FILENO, .pipe = {-1, -1}, .tags = output->tags};
     const bool has_out = 0 == fstat(out->fd, &first);
     const bool has_err = 0 == fstat(err->fd, &second);
 
     /* Two pipes would lose the order between streams that end in one place. */
-    merged = has_out && has_err && system_is_same_file(&first, &second);
+    output->merged = has_out && has_err && system_is_same_file(&first, &second);
     if (has_err) {
         open_pipe(err);
     }
-    if (has_out && !merged) {
+    if (has_out && !output->merged) {
         open_pipe(out);
     }
     /* Launchers give a terminal so that lines appear at once. */
@@ -64,15 +70,19 @@ void output_prepare(void)
         (void) setvbuf(stdout, NULL, _IOLBF, 0);
     }
     (void) fflush(NULL);
+    return output;
 }
 
-void output_redirect(void)
+void output_redirect(const output_t *output)
 {
+    const stream_t *out = &output->streams[OUT];
+    const stream_t *err = &output->streams[ERR];
+
     if (err->pipe[1] >= 0) {
         (void) dup2(err->pipe[1], err->fd);
     }
-    if (merged || out->pipe[1] >= 0) {
-        (void) dup2(merged ? err->pipe[1] : out->pipe[1], out->fd);
+    if (output->merged || out->pipe[1] >= 0) {
+        (void) dup2(output->merged ? err->pipe[1] : out->pipe[1], out->fd);
     }
 }
 
@@ -91,12 +101,12 @@ static void show(const stream_t *stream, const char *bytes, size_t length)
     }
 }
 
-static size_t pass_aside(stream_t *stream, const char *bytes, size_t length)
+static size_t pass_diagnostic(stream_t *stream, const char *bytes, size_t length)
 {
     const char *newline = memchr(bytes, '\n', length);
     length = NULL == newline ? length : (size_t) (newline + 1 - bytes);
 
-    if (TEXT_ASIDE == stream->text) {
+    if (TEXT_DIAGNOSTIC == stream->text) {
         show(stream, bytes, length);
     }
     if (NULL != newline) {
@@ -106,41 +116,41 @@ static size_t pass_aside(stream_t *stream, const char *bytes, size_t length)
 }
 
 /* btl/tcp complains of every write to a peer that has died, which is no error here. */
-static bool tells_of_dead_peer(const char *aside, size_t length)
+static bool tells_of_dead_peer(const char *diagnostic, size_t length)
 {
     static const char source[] = "/btl_tcp";
-    const char *newline = memchr(aside, '\n', length);
-    length = NULL == newline ? length : (size_t) (newline - aside);
-    return NULL != memmem(aside, length, source, strlen(source)) &&
-           NULL == memmem(aside, length, "_connect]", strlen("_connect]"));
+    const char *newline = memchr(diagnostic, '\n', length);
+    length = NULL == newline ? length : (size_t) (newline - diagnostic);
+    return NULL != memmem(diagnostic, length, source, strlen(source)) &&
+           NULL == memmem(diagnostic, length, "_connect]", strlen("_connect]"));
 }
 
 static size_t pass_program_text(stream_t *stream, const char *bytes, size_t length)
 {
     size_t own = length;
-    for (int tag = 0; stream->has_asides && tag < TAG_COUNT; tag++) {
-        const char *aside = memmem(bytes, own, tags[tag], strlen(tags[tag]));
-        if (NULL != aside) {
-            own = aside - bytes;
-            stream->text = TAG_BTL == tag && tells_of_dead_peer(aside, length - own)
-                               ? TEXT_MUTED_ASIDE
-                               : TEXT_ASIDE;
+    for (int tag = 0; NULL != stream->tags && tag < TAG_COUNT; tag++) {
+        const char *diagnostic = memmem(bytes, own, stream->tags[tag], strlen(stream->tags[tag]));
+        if (NULL != diagnostic) {
+            own = diagnostic - bytes;
+            stream->text = TAG_BTL == tag && tells_of_dead_peer(diagnostic, length - own)
+                               ? TEXT_HIDDEN_DIAGNOSTIC
+                               : TEXT_DIAGNOSTIC;
         }
     }
-    const size_t repeated = tally_count_repeated(&stream->tally, bytes, own);
+    const size_t repeated = dedup_count_repeated(&stream->dedup, bytes, own);
     show(stream, bytes + repeated, own - repeated);
     return own;
 }
 
 static void pump(stream_t *stream)
 {
-    static char bytes[PIPE_SIZE];
+    char bytes[PIPE_SIZE];
     const ssize_t length = read(stream->pipe[0], bytes, sizeof bytes);
 
     for (ssize_t done = 0; done < length;) {
         done += TEXT_PROGRAM == stream->text
                     ? pass_program_text(stream, bytes + done, length - done)
-                    : pass_aside(stream, bytes + done, length - done);
+                    : pass_diagnostic(stream, bytes + done, length - done);
     }
 }
 
@@ -150,49 +160,51 @@ static void on_readable(int fd, short what, void *stream)
     pump(stream);
 }
 
-static void tag_process(int tag, pid_t process)
+static void tag_process(output_t *output, int tag, pid_t process)
 {
-    (void) snprintf(tags[tag], TAG_SIZE, "[%s:%05d]", host_name, process);
+    (void) snprintf(output->tags[tag], TAG_SIZE, "[%s:%05d]", output->host, process);
 }
 
-void output_note_worker(pid_t worker)
+void output_note_worker(output_t *output, pid_t worker)
 {
-    tag_process(TAG_BACKTRACE, worker);
+    tag_process(output, TAG_BACKTRACE, worker);
 }
 
-void output_relay(struct event_base *base, const char *host, const char *process_name)
+void output_relay(output_t *output, struct event_base *base, const keeper_settings_t *settings)
 {
-    host_name = host;
-    tag_process(TAG_OPAL, getpid());
-    tag_process(TAG_BACKTRACE, getpid());
-    (void) snprintf(tags[TAG_BTL], TAG_SIZE, "[%s]%s", host, process_name);
-    for (stream_t *stream = out; stream <= err; stream++) {
+    output->host = settings->host;
+    (void) snprintf(output->tags[TAG_OURS], TAG_SIZE, "reprise: rank ");
+    tag_process(output, TAG_OPAL, getpid());
+    tag_process(output, TAG_BACKTRACE, getpid());
+    (void) snprintf(output->tags[TAG_BTL], TAG_SIZE, "[%s]%s", settings->host,
+                    settings->process_name);
+    for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
         if (stream->pipe[0] >= 0) {
             (void) system_watch(base, stream->pipe[0], on_readable, stream);
         }
     }
 }
 
-void output_drain(void)
+void output_drain(output_t *output)
 {
-    pump(out);
-    pump(err);
+    pump(&output->streams[OUT]);
+    pump(&output->streams[ERR]);
 }
 
-void output_mark_snapshot(void)
+void output_mark_snapshot(output_t *output)
 {
-    output_drain();
-    for (stream_t *stream = out; stream <= err; stream++) {
-        stream->tally.snapshot = stream->tally.worker;
+    output_drain(output);
+    for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
+        stream->dedup.snapshot = stream->dedup.worker;
     }
 }
 
-void output_roll_back(bool has_crashed)
+void output_roll_back(output_t *output, bool has_crashed)
 {
-    output_drain();
-    err->tally.may_end_in_crash |= has_crashed;
-    for (stream_t *stream = out; stream <= err; stream++) {
-        stream->tally.worker = stream->tally.snapshot;
+    output_drain(output);
+    output->streams[ERR].dedup.may_end_in_crash |= has_crashed;
+    for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
+        stream->dedup.worker = stream->dedup.snapshot;
         stream->text = TEXT_PROGRAM;
     }
 }

@@ -17,12 +17,7 @@
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum { STAT_FLAGS = 9, STAT_ARGUMENTS_START = 48, STAT_ARGUMENTS_END = 49 };
-enum { FLAG_EXITING = 0x4, NAME_SIZE = 16 };
-
-static struct {
-    char name[NAME_SIZE];
-    char *arguments;
-} undisguised;
+enum { FLAG_EXITING = 0x4 };
 
 /* Returns `otherwise` if the task is gone. */
 static unsigned long stat_field(const char *path, int field, unsigned long otherwise)
@@ -129,29 +124,30 @@ static char *arguments(size_t *size)
     return 0 == start || 0 == *size ? NULL : (char *) start;
 }
 
-void process_disguise(const char *name)
+void process_disguise(const char *name, process_title_t *original)
 {
     size_t size = 0;
     char *shown = arguments(&size);
 
-    (void) prctl(PR_GET_NAME, undisguised.name);
+    original->arguments = NULL;
+    (void) prctl(PR_GET_NAME, original->name);
     (void) prctl(PR_SET_NAME, name);
     if (NULL != shown) {
-        undisguised.arguments = memcpy(reprise_must_have(malloc(size)), shown, size);
+        original->arguments = memcpy(reprise_must_have(malloc(size)), shown, size);
         memset(shown, 0, size);
         (void) snprintf(shown, size, "%s", name);
     }
 }
 
-void process_unmask(void)
+void process_unmask(process_title_t *original)
 {
     size_t size = 0;
     char *shown = arguments(&size);
 
-    (void) prctl(PR_SET_NAME, undisguised.name);
-    if (NULL != shown) {
-        memcpy(shown, undisguised.arguments, size);
-        free(undisguised.arguments);
+    (void) prctl(PR_SET_NAME, original->name);
+    if (NULL != shown && NULL != original->arguments) {
+        memcpy(shown, original->arguments, size);
+        free(original->arguments);
     }
 }
 

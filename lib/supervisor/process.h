@@ -21,9 +21,14 @@ pid_t process_shed_threads(void);
 
 bool process_has_thread(pid_t thread);
 
+typedef struct {
+    char name[16];
+    char *arguments;
+} process_title_t;
+
 /* Changes the name and command line that ps and pkill see, and changes them back. */
-void process_disguise(const char *name);
-void process_unmask(void);
+void process_disguise(const char *name, process_title_t *original);
+void process_unmask(process_title_t *original);
 
 /* Add a word, or the program's whole command line, to a line for a shell, after a space. */
 void process_quote(FILE *line, const char *word);

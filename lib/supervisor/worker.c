@@ -1,5 +1,3 @@
-#include "lib/supervisor/worker.h"
-
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -7,14 +5,13 @@
 
 #include "lib/base/report.h"
 #include "lib/supervisor/process.h"
+#include "lib/supervisor/supervisor.h"
 
-family_t worker_family;
-
-void worker_send(letter_t *letter)
+void worker_send(const protected_rank_t *self, control_message_t *message)
 {
-    letter->from = worker_family.rank;
-    letter->from_incarnation = worker_family.incarnation;
-    while (send(worker_family.worker_socket, letter, letter_size(letter), MSG_NOSIGNAL) < 0) {
+    message->from = self->rank;
+    message->from_incarnation = self->incarnation;
+    while (send(self->worker_socket, message, control_size(message), MSG_NOSIGNAL) < 0) {
         if (EINTR != errno) {
             reprise_fatal("cannot write to its keeper: %s. The program must not close descriptors "
                           "that it did not open.",
@@ -23,21 +20,22 @@ void worker_send(letter_t *letter)
     }
 }
 
-void worker_tell(int rank, letter_kind_t kind, uint64_t value)
+void worker_tell(const protected_rank_t *self, int rank, control_kind_t kind, uint64_t value)
 {
-    worker_send(&(letter_t){
-        .kind = kind, .to = rank, .to_incarnation = worker_family.incarnation, .value = value});
+    control_message_t message = {
+        .kind = kind, .to = rank, .to_incarnation = self->incarnation, .value = value};
+    worker_send(self, &message);
 }
 
-bool worker_receive(letter_t *letter)
+bool worker_receive(const protected_rank_t *self, control_message_t *message)
 {
-    return recv(worker_family.worker_socket, letter, sizeof *letter, MSG_DONTWAIT) > 0;
+    return recv(self->worker_socket, message, sizeof *message, MSG_DONTWAIT) > 0;
 }
 
-void worker_die(void)
+void worker_die(const protected_rank_t *self)
 {
-    worker_family.page->faults_passed++;
-    worker_family.page->killed_at = process_now();
+    self->page->faults_passed++;
+    self->page->killed_at = process_now();
     for (;;) {
         (void) kill(getpid(), SIGKILL);
     }

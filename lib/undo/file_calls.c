@@ -9,11 +9,12 @@
 #include "lib/base/text.h"
 #include "lib/log/error.h"
 #include "lib/supervisor/system.h"
-#include "lib/supervisor/worker.h"
 #include "lib/undo/descriptors.h"
 #include "lib/undo/mute.h"
 #include "lib/undo/undo.h"
 #include "lib/undo/writers.h"
+
+static const shared_page_t *page;
 
 /* Our own work on files passes through the hooks too. */
 static _Thread_local bool busy;
@@ -32,7 +33,7 @@ void file_calls_ignore(bool are_ignored)
 
 static bool enter(void)
 {
-    if (busy || getpid() != worker_family.page->worker) {
+    if (busy || getpid() != page->worker) {
         return false;
     }
     busy = true;
@@ -102,7 +103,7 @@ static file_state_t judge(const char *path, change_t change)
     const bool is_recalled = undo_recall(path, FINDING_EXISTENCE, &existed);
     /* Of what the dead rank did after its last call, only this shows for certain. */
     const bool was_removed = CHANGE_REMOVE == change && existed && !exists;
-    const bool was_done = worker_is_repeating() ? is_recalled || exists : was_removed;
+    const bool was_done = page_is_repeating(page) ? is_recalled || exists : was_removed;
     const bool is_shared = writers_are_several(path);
 
     return (file_state_t){is_shared, is_shared && was_done, 0 != existed};
@@ -141,7 +142,7 @@ static void before_reading(int directory, const char *given)
 
 static bool is_truncated(int fd)
 {
-    if (!worker_is_repeating() || !enter()) {
+    if (!page_is_repeating(page) || !enter()) {
         return false;
     }
     char *path = descriptors_name_of(fd);
@@ -153,7 +154,7 @@ static bool is_truncated(int fd)
 /* What the rank may read back, it has to write again. Other threads keep no step with the calls. */
 static bool is_written(int fd)
 {
-    if (!worker_is_repeating() || gettid() != getpid() || !enter()) {
+    if (!page_is_repeating(page) || gettid() != getpid() || !enter()) {
         return false;
     }
     char *path = descriptors_name_of(fd);
@@ -179,7 +180,7 @@ static off_t settle_size(int fd, off_t size)
     return size;
 }
 
-void file_calls_open(void)
+void file_calls_open(const shared_page_t *shared_page)
 {
     static const file_hooks_t hooks = {before_change, before_reading,  is_written,    is_truncated,
                                        settle_size,   mute_descriptor, mute_open_sink};
@@ -189,5 +190,6 @@ void file_calls_open(void)
         reprise_fatal("files cannot be rolled back, as " FILE_HOOKS_LIBRARY " is not preloaded. "
                       "Start the program with `reprise protect`, and leave LD_PRELOAD as it is.");
     }
+    page = shared_page;
     *slot = &hooks;
 }

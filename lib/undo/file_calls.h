@@ -5,7 +5,9 @@
 
 #include <stdbool.h>
 
-void file_calls_open(void);
+#include "lib/supervisor/supervisor.h"
+
+void file_calls_open(const shared_page_t *shared_page);
 
 /* What MPI-IO knows of a file, and does not show when it opens it. */
 typedef struct {

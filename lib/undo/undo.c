@@ -11,7 +11,6 @@
 #include "lib/base/tree.h"
 #include "lib/log/error.h"
 #include "lib/supervisor/system.h"
-#include "lib/supervisor/worker.h"
 #include "lib/undo/file_journal.h"
 #include "lib/undo/mute.h"
 #include "lib/undo/writers.h"
@@ -22,6 +21,7 @@ typedef struct {
 } generation_t;
 
 static struct {
+    const shared_page_t *page;
     char *log_prefix;
     /* The one in use, and the last snapshot's until the next has been committed. */
     generation_t generations[2];
@@ -115,8 +115,7 @@ static _Noreturn void fail_to_write(const file_journal_t *journal)
 bool undo_recall(const char *path, finding_t finding, int64_t *value)
 {
     file_journal_t *journal = &undo.generations[undo.current].journal;
-    file_journal_finding_t found = {worker_family.page->calls, XXH64(path, strlen(path), finding),
-                                    *value};
+    file_journal_finding_t found = {undo.page->calls, XXH64(path, strlen(path), finding), *value};
 
     (void) pthread_mutex_lock(&undo.lock);
     const bool is_recalled = file_journal_recall(journal, &found);
@@ -159,8 +158,9 @@ void undo_roll_back(void)
     }
 }
 
-void undo_open(const char *directory, int rank, uint64_t job)
+void undo_open(const char *directory, const protected_rank_t *self, uint64_t job)
 {
+    const int rank = self->rank;
     char *shared = log_format("%s/writers", directory);
     char *own = log_format("%s/rank-%d/undo", directory, rank);
 
@@ -171,6 +171,7 @@ void undo_open(const char *directory, int rank, uint64_t job)
     for (int i = 0; i < 2; i++) {
         undo.generations[i].journal.directory = log_format("%s/%d", own, i);
     }
+    undo.page = self->page;
     undo.log_prefix = log_format("%s/", directory);
     free(own);
     free(shared);

@@ -5,12 +5,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/supervisor/supervisor.h"
 #include "lib/undo/file_hooks.h"
 
 typedef enum { FINDING_EXISTENCE, FINDING_SIZE } finding_t;
 
 /* `job` is the same for all ranks, and tells this job's notes from any left in `directory`. */
-void undo_open(const char *directory, int rank, uint64_t job);
+void undo_open(const char *directory, const protected_rank_t *self, uint64_t job);
 
 /* Whether changes to the file are rolled back. */
 bool undo_covers(const char *path);

@@ -1,4 +1,5 @@
-/* The parts of recovery that need no job: the tally of output, the journal, faults and records. */
+/* The parts of recovery that need no job: output de-duplication, the journal, faults and records.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -13,8 +14,8 @@
 
 #include "lib/base/tree.h"
 #include "lib/log/failures.h"
+#include "lib/supervisor/dedup.h"
 #include "lib/supervisor/faults.h"
-#include "lib/supervisor/tally.h"
 #include "lib/undo/file_journal.h"
 
 static size_t random_below(uint64_t *draws, size_t limit)
@@ -33,25 +34,25 @@ static void output_is_shown_once_whatever_the_restarts(void **unused)
         char shown[2 * LENGTH];
         char *shown_end = shown;
         size_t snapshot = 0;
-        tally_t tally = {0};
+        dedup_t dedup = {0};
 
         for (size_t i = 0; i < LENGTH; i++) {
             text[i] = "\nabcdef"[random_below(&draws, 7)];
         }
         for (size_t at = 0; at < LENGTH;) {
-            tally.may_end_in_crash = 0 == trial % 2;
+            dedup.may_end_in_crash = 0 == trial % 2;
             const size_t length = 1 + random_below(&draws, LENGTH - at) % 40;
-            const size_t repeated = tally_count_repeated(&tally, text + at, length);
+            const size_t repeated = dedup_count_repeated(&dedup, text + at, length);
             shown_end = mempcpy(shown_end, text + at + repeated, length - repeated);
             assert_true(shown_end <= shown + LENGTH);
             at += length;
 
             const size_t turn = random_below(&draws, 6);
             if (0 == turn) {
-                tally.snapshot = tally.worker;
+                dedup.snapshot = dedup.worker;
                 snapshot = at;
             } else if (1 == turn) {
-                tally.worker = tally.snapshot;
+                dedup.worker = dedup.snapshot;
                 at = snapshot;
             }
         }
@@ -62,24 +63,24 @@ static void output_is_shown_once_whatever_the_restarts(void **unused)
 
 static void a_line_of_another_length_shifts_nothing(void **unused)
 {
-    tally_t tally = {0};
+    dedup_t dedup = {0};
 
     (void) unused;
-    assert_int_equal(0, tally_count_repeated(&tally, "took 9 s\nhal", 12));
-    tally.worker = tally.snapshot;
-    assert_int_equal(13, tally_count_repeated(&tally, "took 10 s\nhalf\n", 15));
+    assert_int_equal(0, dedup_count_repeated(&dedup, "took 9 s\nhal", 12));
+    dedup.worker = dedup.snapshot;
+    assert_int_equal(13, dedup_count_repeated(&dedup, "took 10 s\nhalf\n", 15));
 }
 
 static void the_report_of_a_crash_hides_nothing(void **unused)
 {
-    tally_t tally = {0};
+    dedup_t dedup = {0};
 
     (void) unused;
-    assert_int_equal(0, tally_count_repeated(&tally, "step 1\nsignal 11\nbacktrace\n", 27));
-    tally.worker = tally.snapshot;
-    tally.may_end_in_crash = true;
-    assert_int_equal(7, tally_count_repeated(&tally, "step 1\nstep 2\n", 14));
-    assert_int_equal(0, tally_count_repeated(&tally, "step 3\n", 7));
+    assert_int_equal(0, dedup_count_repeated(&dedup, "step 1\nsignal 11\nbacktrace\n", 27));
+    dedup.worker = dedup.snapshot;
+    dedup.may_end_in_crash = true;
+    assert_int_equal(7, dedup_count_repeated(&dedup, "step 1\nstep 2\n", 14));
+    assert_int_equal(0, dedup_count_repeated(&dedup, "step 3\n", 7));
 }
 
 static void put(const char *path, const char *mode, const char *text)

@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "lib/log/error.h"
-#include "lib/supervisor/card.h"
-#include "lib/supervisor/letter.h"
+#include "lib/log/paths.h"
+#include "lib/supervisor/control.h"
+#include "lib/supervisor/endpoint.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/verb.h"
 
@@ -17,23 +17,24 @@ enum { PATIENCE_SECONDS = 20 };
 static const char *directory = "reprise-log";
 static const char *rank_text;
 
-static card_t read_card(int rank)
+static endpoint_t read_endpoint(int rank)
 {
-    char *path = log_format(CARD_PATH, directory, rank);
+    char *path = log_path(directory, rank, LOG_NAME_KEEPER);
     FILE *file = fopen(path, "re");
-    card_t card;
+    endpoint_t endpoint;
 
     if (NULL == file) {
         die("cannot read %s: %s. Give the directory of a job that is running under `reprise "
             "protect`, and one of its ranks.",
             path, strerror(errno));
     }
-    if (1 != fread(&card, sizeof card, 1, file) || card.address_count > CARD_MOST_ADDRESSES) {
+    if (1 != fread(&endpoint, sizeof endpoint, 1, file) ||
+        endpoint.address_count > ENDPOINT_MOST_ADDRESSES) {
         die("%s is damaged. Use the same version of reprise as the job does.", path);
     }
     (void) fclose(file);
     free(path);
-    return card;
+    return endpoint;
 }
 
 static bool send_all(int fd, const void *bytes, size_t length)
@@ -41,20 +42,21 @@ static bool send_all(int fd, const void *bytes, size_t length)
     return send(fd, bytes, length, MSG_NOSIGNAL) == (ssize_t) length;
 }
 
-static bool tell_keeper(const card_t *card, int address_index, const letter_t *letter)
+static bool tell_keeper(const endpoint_t *endpoint, int address_index,
+                        const control_message_t *message)
 {
-    const struct sockaddr_in address = card_address(card, address_index);
+    const struct sockaddr_in address = endpoint_address(endpoint, address_index);
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
     const int fd = socket(AF_INET, SOCK_STREAM, 0);
-    uint8_t answer[CARD_SECRET_SIZE];
+    uint8_t answer[ENDPOINT_SECRET_SIZE];
 
     (void) setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     (void) setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     const bool told = 0 == connect(fd, (const struct sockaddr *) &address, sizeof address) &&
-                      send_all(fd, card->password, CARD_SECRET_SIZE) &&
+                      send_all(fd, endpoint->caller_secret, ENDPOINT_SECRET_SIZE) &&
                       recv(fd, answer, sizeof answer, MSG_WAITALL) == sizeof answer &&
-                      card_secrets_match(answer, card->countersign) &&
-                      send_all(fd, letter, letter_size(letter));
+                      endpoint_secrets_match(answer, endpoint->keeper_secret) &&
+                      send_all(fd, message, control_size(message));
     (void) close(fd);
     return told;
 }
@@ -66,12 +68,12 @@ static int run(char **operands)
         usage_error("name the rank to kill with --rank.");
     }
     const int rank = (int) option_integer("--rank", rank_text, 0, INT_MAX);
-    const letter_t letter = {.kind = LETTER_KILL, .from = rank, .to = rank};
-    card_t card = read_card(rank);
+    const control_message_t message = {.kind = CONTROL_KILL, .from = rank, .to = rank};
+    endpoint_t endpoint = read_endpoint(rank);
 
-    card_prefer_near_addresses(&card);
-    for (int i = 0; i < card.address_count; i++) {
-        if (tell_keeper(&card, i, &letter)) {
+    endpoint_prefer_near_addresses(&endpoint);
+    for (int i = 0; i < endpoint.address_count; i++) {
+        if (tell_keeper(&endpoint, i, &message)) {
             return 0;
         }
     }

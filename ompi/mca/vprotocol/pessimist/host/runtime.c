@@ -11,13 +11,11 @@
 #include "opal/runtime/opal_progress_threads.h"
 #include "opal/util/show_help.h"
 
-#include "lib/supervisor/post.h"
 #include "lib/supervisor/system.h"
-#include "lib/supervisor/worker.h"
 #include "lib/undo/descriptors.h"
 #include "ompi/mca/common/reprise/modex.h"
 
-#define CARD_KEY "reprise.keeper"
+#define ENDPOINT_KEY "reprise.keeper"
 
 /* libpmix exports these, but installs no header for them that compiles alone. */
 struct event_base *pmix_progress_thread_init(const char *name);
@@ -37,7 +35,16 @@ static thread_t threads[THREAD_COUNT] = {
     [THREAD_PMIX] = {NULL, pmix_progress_thread_pause, pmix_progress_thread_resume},
     [THREAD_OPAL] = {NULL, opal_progress_thread_pause, opal_progress_thread_resume},
 };
-static card_t own_card;
+static endpoint_t own_endpoint;
+static const protected_rank_t *protected_rank;
+
+int host_verbosity(void)
+{
+    const int *value = NULL;
+    const int index = mca_base_var_find(NULL, "vprotocol", "base", "verbose");
+    (void) mca_base_var_get_value(index, &value, NULL, NULL);
+    return NULL == value ? 0 : *value;
+}
 
 static const char *tcp_parameter(const char *name)
 {
@@ -47,10 +54,10 @@ static const char *tcp_parameter(const char *name)
     return NULL == value ? NULL : *value;
 }
 
-static void use_loopback(card_t *card)
+static void use_loopback(endpoint_t *endpoint)
 {
-    card->addresses[0].s_addr = htonl(INADDR_LOOPBACK);
-    card->address_count = 1;
+    endpoint->addresses[0].s_addr = htonl(INADDR_LOOPBACK);
+    endpoint->address_count = 1;
 }
 
 int host_publish(void)
@@ -66,42 +73,43 @@ int host_publish(void)
     (void) PMIx_Init(&(pmix_proc_t){0}, NULL, 0);
     descriptors_spare_sockets();
 
-    const int listener = post_listen(&own_card, spans_hosts);
+    const int listener = keeper_listen(&own_endpoint, spans_hosts);
     if (spans_hosts) {
-        card_add_host_addresses(&own_card, tcp_parameter("if_include"),
-                                tcp_parameter("if_exclude"));
+        endpoint_add_host_addresses(&own_endpoint, tcp_parameter("if_include"),
+                                    tcp_parameter("if_exclude"));
     } else {
-        use_loopback(&own_card);
+        use_loopback(&own_endpoint);
     }
-    (void) reprise_modex_publish(CARD_KEY, &own_card, sizeof own_card);
+    (void) reprise_modex_publish(ENDPOINT_KEY, &own_endpoint, sizeof own_endpoint);
     return listener;
 }
 
-static card_t fetch_card(int rank)
+static endpoint_t fetch_endpoint(int rank)
 {
     ompi_proc_t *process = ompi_comm_peer_lookup(MPI_COMM_WORLD, rank);
-    card_t card;
+    endpoint_t endpoint;
 
-    if (!reprise_modex_fetch(process, CARD_KEY, &card, sizeof card)) {
+    if (!reprise_modex_fetch(process, ENDPOINT_KEY, &endpoint, sizeof endpoint)) {
         reprise_fatal("rank %d is not protected. Put the same `reprise protect` before the program "
                       "of every rank.",
                       rank);
     }
     if (OPAL_PROC_ON_LOCAL_NODE(process->super.proc_flags)) {
-        use_loopback(&card);
+        use_loopback(&endpoint);
     }
-    return card;
+    return endpoint;
 }
 
-card_t *host_gather_cards(void)
+endpoint_t *host_gather_endpoints(void)
 {
     const int size = ompi_comm_size(MPI_COMM_WORLD);
-    card_t *cards = reprise_must_have(calloc(size, sizeof *cards));
+    endpoint_t *endpoints = reprise_must_have(calloc(size, sizeof *endpoints));
 
     for (int rank = 0; rank < size; rank++) {
-        cards[rank] = ompi_comm_rank(MPI_COMM_WORLD) == rank ? own_card : fetch_card(rank);
+        endpoints[rank] =
+            ompi_comm_rank(MPI_COMM_WORLD) == rank ? own_endpoint : fetch_endpoint(rank);
     }
-    return cards;
+    return endpoints;
 }
 
 /* Leaves out btl/tcp's pages about a peer that has gone, which is no error here. */
@@ -113,7 +121,8 @@ static int show_relevant_help(const char *file, const char *topic, int want_head
     va_list arguments;
 
     /* A rank that restarts at its very end finds that the last one shut the listening socket. */
-    if (0 == strcmp(topic, "accept failed") && worker_family.page->released) {
+    if (0 == strcmp(topic, "accept failed") && NULL != protected_rank->page &&
+        protected_rank->page->released) {
         return OPAL_SUCCESS;
     }
     for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
@@ -159,8 +168,9 @@ void host_skip_fences(void)
     ompi_async_mpi_finalize = true;
 }
 
-void host_prepare(void)
+void host_prepare(const protected_rank_t *self)
 {
+    protected_rank = self;
     host_skip_fences();
     opal_show_help = show_relevant_help;
     survive_broken_connections();

@@ -3,16 +3,19 @@
 
 #include <stdbool.h>
 
-#include "lib/supervisor/card.h"
+#include "lib/supervisor/supervisor.h"
 
-/* Makes this rank's control socket and publishes its card. Returns the socket. */
+/* The value of vprotocol_base_verbose. Open MPI forgets it once it has closed that framework. */
+int host_verbosity(void);
+
+/* Makes this rank's control socket and publishes its endpoint. Returns the socket. */
 int host_publish(void);
 
-/* The cards of all ranks. */
-card_t *host_gather_cards(void);
+/* The endpoints of all ranks. */
+endpoint_t *host_gather_endpoints(void);
 
 /* Readies Open MPI to be forked inside MPI_Init and to lose peers. */
-void host_prepare(void);
+void host_prepare(const protected_rank_t *self);
 
 /* Leaves PMIx's fences out of MPI_Init and MPI_Finalize, as a rank that repeated one would hang.
  * MPI_T_init_thread undoes this. */

@@ -1,39 +1,28 @@
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "ompi/communicator/communicator.h"
 
+#include "lib/base/invariant.h"
 #include "lib/supervisor/faults.h"
-#include "lib/supervisor/keeper.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
-#include "lib/supervisor/worker.h"
 #include "lib/undo/descriptors.h"
 #include "lib/undo/file_calls.h"
 #include "lib/undo/mute.h"
 #include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
-#include "ompi/mca/vprotocol/pessimist/restart/peers.h"
+#include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 #include "ompi/mca/vprotocol/pessimist/restart/settings.h"
-#include "ompi/mca/vprotocol/pessimist/restart/snapshot.h"
-#include "ompi/mca/vprotocol/pessimist/restart/trim.h"
 
-static struct {
-    family_page_t *page; /* NULL until the rank is protected */
-    int listener;
-    bool busy;       /* with letters or a snapshot; both can reach progress */
-    bool recovering; /* not yet as far as an earlier incarnation */
-    bool finished;   /* in MPI_Finalize, whose snapshot must be the last */
-    uint64_t calls;
-    uint64_t restarted_at;
-    uint64_t next_fault;
-    uint64_t next_stop; /* the event from which safe points have more to do */
-} rank;
+/* Open MPI's callbacks take no argument, so the process's one instance is here. */
+static protection_t rank;
 
 static void plan_next_stop(void)
 {
@@ -44,20 +33,20 @@ static void plan_next_fault(void)
 {
     const faults_t faults = {recovery_settings.kill_at, recovery_settings.kill_every,
                              recovery_settings.seed};
-    rank.next_fault = faults_next(&faults, worker_family.rank, rank.page->faults_passed);
+    rank.next_fault = faults_next(&faults, rank.self.rank, rank.page->faults_passed);
     plan_next_stop();
 }
 
 static void update_counters(void)
 {
-    recovery_counters = (recovery_counters_t){.restarts = worker_family.incarnation,
+    recovery_counters = (recovery_counters_t){.restarts = rank.self.incarnation,
                                               .snapshots = rank.page->snapshots,
                                               .events_replayed = rank.page->events_replayed};
 }
 
-static int read_letters(void)
+static int read_control_messages(void)
 {
-    letter_t letter;
+    control_message_t message;
     int count = 0;
 
     if (!atomic_load_explicit(&rank.page->attention, memory_order_relaxed) || rank.busy) {
@@ -65,11 +54,11 @@ static int read_letters(void)
     }
     rank.busy = true;
     rank.page->attention = false;
-    for (; worker_receive(&letter); count++) {
-        if (LETTER_SNAPSHOT_WANTED == letter.kind || LETTER_MAY_TRIM == letter.kind) {
-            trim_receive(&letter);
+    for (; worker_receive(&rank.self, &message); count++) {
+        if (CONTROL_SNAPSHOT_WANTED == message.kind || CONTROL_MAY_TRIM == message.kind) {
+            trim_receive(rank.trim, &message);
         } else if (!rank.page->released) {
-            peers_receive(&letter);
+            handshake_receive(&rank.handshake, &message);
         }
     }
     rank.busy = false;
@@ -77,23 +66,12 @@ static int read_letters(void)
     return count;
 }
 
-static void restart(void)
+static void report_restart(void)
 {
-    rank.recovering = true;
-    rank.restarted_at = rank.page->event;
-    rank.page->calls = rank.calls;
-    if (!worker_is_repeating()) {
-        mute_end();
-    }
-    peers_leave_all();
-    rollback_restart();
-    if (!rank.page->released) {
-        peers_rejoin_all();
-    }
-    /* The last worker may have died between clearing the flag and reading its letters. */
+    /* The last worker may have died between clearing the flag and reading its messages. */
     rank.page->attention = true;
     plan_next_fault();
-    worker_tell(worker_family.rank, LETTER_RUNNING, process_now());
+    worker_tell(&rank.self, rank.self.rank, CONTROL_RUNNING, process_now());
 }
 
 static snapshot_result_t take_snapshot(bool needed)
@@ -102,9 +80,9 @@ static snapshot_result_t take_snapshot(bool needed)
 
     rank.busy = true;
     rank.page->snapshot_wanted = false;
-    const snapshot_result_t result = snapshot_take(needed, then_die);
+    const snapshot_result_t result = snapshot_take(&rank, needed, then_die);
     if (SNAPSHOT_RESTARTED == result) {
-        restart();
+        report_restart();
     }
     rank.busy = false;
     update_counters();
@@ -113,10 +91,13 @@ static snapshot_result_t take_snapshot(bool needed)
 
 static void catch_up(uint64_t event)
 {
+    REPRISE_ASSERT(rank.recovering);
+    supervisor_trace(&rank.self, TRACE_STEPS, "worker %u: caught up at event %" PRIu64,
+                     rank.self.incarnation, event);
     rank.recovering = false;
     rank.page->events_replayed += event - rank.restarted_at;
     update_counters();
-    worker_tell(worker_family.rank, LETTER_CAUGHT_UP, event);
+    worker_tell(&rank.self, rank.self.rank, CONTROL_CAUGHT_UP, event);
 }
 
 static void attend(uint64_t event)
@@ -124,18 +105,18 @@ static void attend(uint64_t event)
     if (rank.busy || rank.finished) {
         return;
     }
-    (void) read_letters();
+    (void) read_control_messages();
     if (!rank.recovering && rank.page->snapshot_wanted && SNAPSHOT_TAKEN == take_snapshot(true)) {
-        trim_after_snapshot();
+        trim_after_snapshot(rank.trim);
     }
-    if (rank.recovering && !worker_is_repeating()) {
+    if (rank.recovering && !page_is_repeating(rank.page)) {
         mute_end();
         if (!rollback_is_replaying()) {
             catch_up(event);
         }
     }
     if (event >= rank.next_fault) {
-        worker_die();
+        worker_die(&rank.self);
     }
     plan_next_stop();
 }
@@ -152,7 +133,7 @@ void recovery_note_call(void)
 
 void recovery_safe_point(uint64_t event)
 {
-    family_page_t *page = rank.page;
+    shared_page_t *page = rank.page;
 
     if (NULL != page) {
         atomic_store_explicit(&page->event, event, memory_order_relaxed);
@@ -166,7 +147,7 @@ void recovery_safe_point(uint64_t event)
 void recovery_log_grew(int peer)
 {
     if (NULL != rank.page) {
-        trim_note_growth(peer);
+        trim_note_growth(rank.trim, peer);
     }
 }
 
@@ -180,15 +161,15 @@ static void report_finished(uint64_t event)
         catch_up(event);
     }
     if (FAULT_IN_FINALIZE == rank.next_fault) {
-        worker_die();
+        worker_die(&rank.self);
     }
-    worker_tell(worker_family.rank, LETTER_FINISHED, SNAPSHOT_NOT_TAKEN != result);
+    worker_tell(&rank.self, rank.self.rank, CONTROL_FINISHED, SNAPSHOT_NOT_TAKEN != result);
 }
 
 static void die_at_exit(void)
 {
-    if (getpid() == worker_family.page->worker) {
-        worker_die();
+    if (getpid() == rank.self.page->worker) {
+        worker_die(&rank.self);
     }
 }
 
@@ -197,7 +178,7 @@ void recovery_finish(uint64_t event)
     if (NULL == rank.page) {
         return;
     }
-    family_page_t *page = rank.page;
+    shared_page_t *page = rank.page;
 
     recovery_safe_point(event);
     rank.finished = true;
@@ -205,7 +186,7 @@ void recovery_finish(uint64_t event)
     while (!page->released) {
         reprise_wait_turn();
     }
-    (void) opal_progress_unregister(read_letters);
+    (void) opal_progress_unregister(read_control_messages);
     host_skip_fences();
     page->finalized = true;
     rank.page = NULL;
@@ -217,20 +198,23 @@ void recovery_finish(uint64_t event)
 void recovery_publish(void)
 {
     rank.listener = host_publish();
+    rank.self.verbosity = host_verbosity();
 }
 
-static void split_off_keeper(const char *directory, card_t *cards)
+static void split_off_keeper(const char *directory, endpoint_t *endpoints)
 {
     const keeper_settings_t settings = {
         .directory = directory,
         .host = ompi_process_info.nodename,
         .process_name = OPAL_NAME_PRINT(OPAL_PROC_MY_NAME),
         .listener = rank.listener,
-        .cards = cards,
+        .endpoints = endpoints,
         .snapshot_seconds = recovery_settings.every,
         .failure_seconds = recovery_settings.mtbf,
         .seed = recovery_settings.seed,
         .most_restarts = recovery_settings.max_restarts,
+        .drop_descriptors = descriptors_let_go,
+        .clean_up = undo_remove_journals,
         .take_leave = host_take_leave,
     };
 
@@ -240,7 +224,7 @@ static void split_off_keeper(const char *directory, card_t *cards)
                       "of MPI_Init. Call MPI_Init first, or for OpenMP set OMP_NUM_THREADS=1.");
     }
     rollback_abandon();
-    keeper_split(&worker_family, &settings);
+    keeper_split(&rank.self, &settings);
     rollback_adopt();
     host_resume(true);
     descriptors_spare_pipes();
@@ -250,29 +234,29 @@ void recovery_start(const char *directory)
 {
     char *absolute = reprise_must_have(realpath(directory, NULL));
 
-    worker_family.rank = ompi_comm_rank(MPI_COMM_WORLD);
-    worker_family.size = ompi_comm_size(MPI_COMM_WORLD);
-    recovery_check_settings(worker_family.size);
-    host_prepare();
+    rank.self.rank = ompi_comm_rank(MPI_COMM_WORLD);
+    rank.self.size = ompi_comm_size(MPI_COMM_WORLD);
+    recovery_check_settings(rank.self.size);
+    host_prepare(&rank.self);
 
-    card_t *cards = host_gather_cards();
-    split_off_keeper(absolute, cards);
-    undo_open(absolute, worker_family.rank, XXH64(cards[0].countersign, CARD_SECRET_SIZE, 0));
-    file_calls_open();
-    free(cards);
+    endpoint_t *endpoints = host_gather_endpoints();
+    split_off_keeper(absolute, endpoints);
+    undo_open(absolute, &rank.self, XXH64(endpoints[0].keeper_secret, ENDPOINT_SECRET_SIZE, 0));
+    file_calls_open(rank.self.page);
+    free(endpoints);
     free(absolute);
 
-    rank.page = worker_family.page;
-    peers_open();
-    trim_open(recovery_settings.log_limit);
-    (void) opal_progress_register(read_letters);
+    rank.page = rank.self.page;
+    peers_open(&rank);
+    rank.trim = trim_open(&rank.self, recovery_settings.log_limit);
+    (void) opal_progress_register(read_control_messages);
     plan_next_fault();
 
     const snapshot_result_t result = take_snapshot(true);
     if (SNAPSHOT_NOT_TAKEN == result) {
-        reprise_fatal("cannot take its first snapshot. Allow three processes for each rank.");
+        reprise_fatal("cannot take its first snapshot. Allow four processes for each rank.");
     }
     if (SNAPSHOT_TAKEN == result) {
-        worker_tell(worker_family.rank, LETTER_RUNNING, 0);
+        worker_tell(&rank.self, rank.self.rank, CONTROL_RUNNING, 0);
     }
 }

@@ -1,94 +1,76 @@
-#include "ompi/mca/vprotocol/pessimist/restart/snapshot.h"
-
+/* A snapshot is a dormant fork of the worker. */
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 
+#include "lib/base/invariant.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
-#include "lib/supervisor/worker.h"
-#include "lib/undo/descriptors.h"
-#include "lib/undo/file_calls.h"
-#include "lib/undo/undo.h"
-#include "ompi/mca/vprotocol/pessimist/host/runtime.h"
-#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
+#include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 
-/* The program's thread that last stood in the way, or 0. */
-static pid_t stubborn_thread;
-
-static void explain_once(obstacle_t obstacle)
+static void explain_once(const protected_rank_t *self, obstacle_t obstacle)
 {
-    if (!atomic_exchange(&worker_family.page->explained, true)) {
-        worker_tell(0, LETTER_OBSTRUCTED, obstacle);
+    if (!atomic_exchange(&self->page->explained, true)) {
+        worker_tell(self, 0, CONTROL_OBSTRUCTED, obstacle);
     }
 }
 
-static obstacle_t find_obstacle(void)
-{
-    stubborn_thread = process_shed_threads();
-    if (0 != stubborn_thread) {
-        return OBSTACLE_THREADS;
-    }
-    return descriptors_lead_to_child() ? OBSTACLE_PIPE : OBSTACLE_NONE;
-}
-
-static void await_order(family_order_t order)
+static void await_order(const protected_rank_t *self, snapshot_order_t order)
 {
     siginfo_t info;
     sigset_t orders;
 
     (void) sigemptyset(&orders);
-    (void) sigaddset(&orders, FAMILY_SIGNAL);
-    while (sigwaitinfo(&orders, &info) < 0 || info.si_pid != worker_family.keeper ||
+    (void) sigaddset(&orders, SNAPSHOT_SIGNAL);
+    while (sigwaitinfo(&orders, &info) < 0 || info.si_pid != self->keeper ||
            info.si_value.sival_int != (int) order) {
     }
 }
 
 /* The life of a snapshot. Returns in each worker that it forks. */
-static void lie_dormant(int to_worker)
+static void lie_dormant(protected_rank_t *self, int to_worker)
 {
-    process_disguise("reprise-dormant");
-    descriptors_let_go();
-    worker_tell(worker_family.rank, LETTER_SNAPSHOT_READY, getpid());
-    await_order(FAMILY_COMMITTED);
+    process_title_t title;
+
+    process_disguise("reprise-dormant", &title);
+    participants_lie_dormant();
+    worker_tell(self, self->rank, CONTROL_SNAPSHOT_READY, getpid());
+    await_order(self, ORDER_COMMITTED);
     /* This fails only if the worker has died meanwhile. */
     (void) !write(to_worker, "", 1);
     (void) close(to_worker);
 
     process_side_t side = PROCESS_PARENT;
     while (PROCESS_PARENT == side) {
-        await_order(FAMILY_RESTART);
-        side = process_fork_for(worker_family.keeper, &worker_family.page->worker);
+        await_order(self, ORDER_RESTART);
+        side = process_fork_for(self->keeper, &self->page->worker);
     }
     if (PROCESS_FAILED == side) {
         _exit(1);
     }
-    worker_family.incarnation = worker_family.page->incarnation;
-    stubborn_thread = 0;
-    process_unmask();
-    undo_roll_back();
-    descriptors_restore_files();
+    REPRISE_ASSERT(self->page->incarnation > self->incarnation);
+    self->incarnation = self->page->incarnation;
+    process_unmask(&title);
 }
 
 /* The worker stands still until the keeper has committed the snapshot, so whichever of the two
- * snapshots a death leaves in force, the output and the journal agree with it. */
-static snapshot_result_t fork_snapshot(bool then_die)
+ * snapshots a death leaves in force, the output and the undo log agree with it. */
+static snapshot_result_t fork_snapshot(protected_rank_t *self, bool then_die)
 {
     int ends[2];
     char committed = 0;
 
     system_must(pipe2(ends, O_CLOEXEC), "make a pipe");
-    const process_side_t side = process_fork_for(worker_family.keeper, NULL);
+    const process_side_t side = process_fork_for(self->keeper, NULL);
     if (PROCESS_CHILD == side) {
         (void) close(ends[0]);
-        lie_dormant(ends[1]);
+        lie_dormant(self, ends[1]);
         return SNAPSHOT_RESTARTED;
     }
     if (then_die) {
-        worker_die();
+        worker_die(self);
     }
     if (PROCESS_FAILED == side) {
-        explain_once(OBSTACLE_FORK);
+        explain_once(self, OBSTACLE_FORK);
     }
     (void) close(ends[1]);
     const bool taken = 1 == read(ends[0], &committed, 1);
@@ -96,34 +78,27 @@ static snapshot_result_t fork_snapshot(bool then_die)
     return taken ? SNAPSHOT_TAKEN : SNAPSHOT_NOT_TAKEN;
 }
 
-snapshot_result_t snapshot_take(bool needed, bool then_die)
+snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die)
 {
     snapshot_result_t result = SNAPSHOT_NOT_TAKEN;
-    const int error = errno;
-    sigset_t program_mask;
-    sigset_t all;
+    const int program_errno = errno;
 
-    if (0 != stubborn_thread && process_has_thread(stubborn_thread)) {
+    REPRISE_ASSERT(rank->busy);
+    if (0 != rank->stubborn_thread && process_has_thread(rank->stubborn_thread)) {
         return SNAPSHOT_NOT_TAKEN;
     }
-    worker_family.page->snapshot_begun = process_now();
-    (void) sigfillset(&all);
-    (void) pthread_sigmask(SIG_SETMASK, &all, &program_mask);
-    host_pause();
-    rollback_prepare_fork();
-    const obstacle_t obstacle = find_obstacle();
+    rank->page->snapshot_begun_at = process_now();
+    const obstacle_t obstacle = participants_prepare(rank);
     if (OBSTACLE_NONE == obstacle) {
-        file_calls_ignore(true);
-        undo_begin_snapshot();
-        descriptors_save_files();
-        result = fork_snapshot(then_die);
-        undo_end_snapshot(SNAPSHOT_NOT_TAKEN != result);
-        file_calls_ignore(false);
+        result = fork_snapshot(&rank->self, then_die);
+        if (SNAPSHOT_RESTARTED == result) {
+            participants_restart(rank);
+        } else {
+            participants_resume(rank, SNAPSHOT_TAKEN == result);
+        }
     } else if (needed) {
-        explain_once(obstacle);
+        explain_once(&rank->self, obstacle);
     }
-    host_resume(SNAPSHOT_RESTARTED == result);
-    (void) pthread_sigmask(SIG_SETMASK, &program_mask, NULL);
-    errno = error;
+    errno = program_errno;
     return result;
 }

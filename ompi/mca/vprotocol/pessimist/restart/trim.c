@@ -1,112 +1,115 @@
-#include "ompi/mca/vprotocol/pessimist/restart/trim.h"
-
+/* Keeps the sender logs short. A message can go once the receiver's snapshot holds it, and the
+ * sender's is past it too, since a restarted sender checks what it repeats against the log. */
 #include <stdlib.h>
 
 #include "lib/base/report.h"
-#include "lib/supervisor/worker.h"
-#include "ompi/mca/vprotocol/pessimist/restart/peers.h"
+#include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 
-/* Counts are of the first messages between this rank and the peer. */
+/* The counts are of messages between this rank and one peer, from the first on. */
 typedef struct {
     uint64_t kept_bytes;
     uint64_t sent_at_snapshot;
-    uint64_t held_by_peer; /* in its snapshot */
-    uint64_t held_by_us;   /* as we last told it */
+    uint64_t held_by_peer; /* The peer's snapshot holds this many of ours. */
+    uint64_t held_by_us;   /* We last told it that ours holds this many of its own. */
     bool awaits_answer;
 } ledger_t;
 
-static struct {
-    ledger_t *ledgers;
+typedef struct trim {
+    const protected_rank_t *self;
     uint64_t limit;
     uint64_t kept_bytes;
-    uint64_t alarm; /* the size at which to ask for snapshots */
-} trim;
+    uint64_t alarm; /* The size at which to ask for snapshots. */
+    ledger_t ledgers[];
+} trim_t;
 
-static void measure(int peer)
+static void measure(trim_t *trim, int peer)
 {
-    ledger_t *ledger = &trim.ledgers[peer];
+    ledger_t *ledger = &trim->ledgers[peer];
     const uint64_t kept = rollback_kept_bytes(peer);
 
-    trim.kept_bytes += kept - ledger->kept_bytes;
+    trim->kept_bytes += kept - ledger->kept_bytes;
     ledger->kept_bytes = kept;
 }
 
 /* Half the limit leaves peers time to answer. If they cannot, we do not keep asking at once. */
-static void set_alarm(void)
+static void set_alarm(trim_t *trim)
 {
-    const uint64_t later = trim.kept_bytes + trim.limit / 8;
-    trim.alarm = later > trim.limit / 2 ? later : trim.limit / 2;
+    const uint64_t later = trim->kept_bytes + trim->limit / 8;
+    trim->alarm = later > trim->limit / 2 ? later : trim->limit / 2;
 }
 
-static void trim_log(int peer)
+static void trim_log(trim_t *trim, int peer)
 {
-    const ledger_t *ledger = &trim.ledgers[peer];
+    const ledger_t *ledger = &trim->ledgers[peer];
     const uint64_t below = ledger->held_by_peer < ledger->sent_at_snapshot
                                ? ledger->held_by_peer
                                : ledger->sent_at_snapshot;
     if (below > 0) {
-        worker_family.page->trimmed = true;
+        trim->self->page->trimmed = true;
         rollback_trim_sent(peer, below);
-        measure(peer);
-        set_alarm();
+        measure(trim, peer);
+        set_alarm(trim);
     }
 }
 
-void trim_note_growth(int peer)
+void trim_note_growth(trim_t *trim, int peer)
 {
-    measure(peer);
-    if (trim.kept_bytes < trim.alarm) {
+    measure(trim, peer);
+    if (trim->kept_bytes < trim->alarm) {
         return;
     }
-    set_alarm();
-    family_want_snapshot(worker_family.page);
-    for (int rank = 0; rank < worker_family.size; rank++) {
-        if (rank != worker_family.rank &&
-            rollback_sent_count(rank) > trim.ledgers[rank].held_by_peer) {
-            worker_tell(rank, LETTER_SNAPSHOT_WANTED, 0);
+    set_alarm(trim);
+    page_want_snapshot(trim->self->page);
+    for (int rank = 0; rank < trim->self->size; rank++) {
+        if (rank != trim->self->rank &&
+            rollback_sent_count(rank) > trim->ledgers[rank].held_by_peer) {
+            worker_tell(trim->self, rank, CONTROL_SNAPSHOT_WANTED, 0);
         }
     }
 }
 
-void trim_after_snapshot(void)
+void trim_after_snapshot(trim_t *trim)
 {
-    worker_family.page->trimmed = true;
+    trim->self->page->trimmed = true;
     rollback_trim_events();
-    for (int rank = 0; rank < worker_family.size; rank++) {
-        ledger_t *ledger = &trim.ledgers[rank];
+    for (int rank = 0; rank < trim->self->size; rank++) {
+        ledger_t *ledger = &trim->ledgers[rank];
         ledger->sent_at_snapshot = rollback_sent_count(rank);
-        if (rank == worker_family.rank) {
+        if (rank == trim->self->rank) {
             ledger->held_by_peer = ledger->sent_at_snapshot;
         } else {
             const uint64_t held = peers_messages_held(rank);
             if (held > ledger->held_by_us || ledger->awaits_answer) {
-                worker_tell(rank, LETTER_MAY_TRIM, held);
+                worker_tell(trim->self, rank, CONTROL_MAY_TRIM, held);
             }
             ledger->held_by_us = held;
             ledger->awaits_answer = false;
         }
-        trim_log(rank);
+        trim_log(trim, rank);
     }
 }
 
-void trim_receive(const letter_t *letter)
+void trim_receive(trim_t *trim, const control_message_t *message)
 {
-    ledger_t *ledger = &trim.ledgers[letter->from];
+    ledger_t *ledger = &trim->ledgers[message->from];
 
-    if (LETTER_SNAPSHOT_WANTED == letter->kind) {
+    if (CONTROL_SNAPSHOT_WANTED == message->kind) {
         ledger->awaits_answer = true;
-        family_want_snapshot(worker_family.page);
+        page_want_snapshot(trim->self->page);
     } else {
-        ledger->held_by_peer = letter->value;
-        trim_log(letter->from);
+        ledger->held_by_peer = message->value;
+        trim_log(trim, message->from);
     }
 }
 
-void trim_open(uint64_t limit)
+trim_t *trim_open(const protected_rank_t *self, uint64_t limit)
 {
-    trim.ledgers = reprise_must_have(calloc(worker_family.size, sizeof *trim.ledgers));
-    trim.limit = limit;
-    set_alarm();
+    trim_t *trim = reprise_must_have(calloc(1, sizeof *trim + self->size * sizeof(ledger_t)));
+
+    trim->self = self;
+    trim->limit = limit;
+    set_alarm(trim);
     rollback_set_largest_segment(limit / 16);
+    return trim;
 }

@@ -1,4 +1,4 @@
-#include "lib/supervisor/card.h"
+#include "lib/supervisor/endpoint.h"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -48,16 +48,16 @@ static bool list_names(const char *list, const struct ifaddrs *interface)
     return false;
 }
 
-void card_add_host_addresses(card_t *card, const char *include, const char *exclude)
+void endpoint_add_host_addresses(endpoint_t *endpoint, const char *include, const char *exclude)
 {
     const bool including = NULL != include && '\0' != *include;
     struct ifaddrs *interfaces = NULL;
 
     (void) getifaddrs(&interfaces);
     for (const struct ifaddrs *one = interfaces; NULL != one; one = one->ifa_next) {
-        if (is_usable(one) && card->address_count < CARD_MOST_ADDRESSES &&
+        if (is_usable(one) && endpoint->address_count < ENDPOINT_MOST_ADDRESSES &&
             (including ? list_names(include, one) : !list_names(exclude, one))) {
-            card->addresses[card->address_count++].s_addr = address_of(one->ifa_addr);
+            endpoint->addresses[endpoint->address_count++].s_addr = address_of(one->ifa_addr);
         }
     }
     freeifaddrs(interfaces);
@@ -81,9 +81,9 @@ static distance_t distance_to(in_addr_t address, const struct ifaddrs *interface
     return distance;
 }
 
-void card_prefer_near_addresses(card_t *card)
+void endpoint_prefer_near_addresses(endpoint_t *endpoint)
 {
-    const card_t unsorted = *card;
+    const endpoint_t unsorted = *endpoint;
     struct ifaddrs *interfaces = NULL;
     int placed = 0;
 
@@ -91,23 +91,23 @@ void card_prefer_near_addresses(card_t *card)
     for (distance_t distance = NEIGHBOUR; distance < DISTANCE_COUNT; distance++) {
         for (int i = 0; i < unsorted.address_count; i++) {
             if (distance_to(unsorted.addresses[i].s_addr, interfaces) == distance) {
-                card->addresses[placed++] = unsorted.addresses[i];
+                endpoint->addresses[placed++] = unsorted.addresses[i];
             }
         }
     }
     freeifaddrs(interfaces);
 }
 
-struct sockaddr_in card_address(const card_t *card, int index)
+struct sockaddr_in endpoint_address(const endpoint_t *endpoint, int index)
 {
     return (struct sockaddr_in){
-        .sin_family = AF_INET, .sin_port = card->port, .sin_addr = card->addresses[index]};
+        .sin_family = AF_INET, .sin_port = endpoint->port, .sin_addr = endpoint->addresses[index]};
 }
 
-bool card_secrets_match(const uint8_t *one, const uint8_t *other)
+bool endpoint_secrets_match(const uint8_t *one, const uint8_t *other)
 {
     volatile uint8_t difference = 0;
-    for (int i = 0; i < CARD_SECRET_SIZE; i++) {
+    for (int i = 0; i < ENDPOINT_SECRET_SIZE; i++) {
         difference |= one[i] ^ other[i];
     }
     return 0 == difference;

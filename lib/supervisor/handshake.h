@@ -1,0 +1,62 @@
+/* Joins a restarted worker to the others again. Each pair goes through these steps by itself:
+ *
+ *   1. The new incarnation disconnects, and says so. On hearing that, the other does the same.
+ *   2. Once a side has heard this said of the present two incarnations, the other can open no more
+ *      connections to it. It closes those that have come, and sends its receive state.
+ *   3. On getting the other's receive state, it reconnects and resends what that lacks. The sum of
+ *      the two incarnations names the new connection, so stragglers from an old one are known.
+ *
+ * A death at any step starts the pair afresh. Messages about earlier incarnations are dropped. */
+#pragma once
+
+#include "lib/supervisor/supervisor.h"
+
+/* What one worker holds of another's MPI messages, which are numbered from 0. */
+typedef struct {
+    uint64_t arrived; /* The envelope of every lower number is here. */
+    size_t unfinished_count;
+    uint64_t *unfinished; /* Those of them that must be sent again, in ascending order. */
+} receive_state_t;
+
+typedef struct {
+    /* Fills in the sender, as worker_send does. */
+    void (*send)(void *context, control_message_t *message);
+    /* Stops all traffic with the peer, and drops what is half transferred. May be repeated. */
+    void (*disconnect)(void *context, int peer);
+    /* Takes in the connections that are still on their way, so that `disconnect` reaches them. */
+    void (*accept_pending)(void *context);
+    /* The caller frees `unfinished`. */
+    receive_state_t (*receive_state)(void *context, int peer);
+    /* Resumes traffic, and returns the number of bytes that will be sent again. */
+    uint64_t (*reconnect)(void *context, int peer, uint32_t generation,
+                          const receive_state_t *theirs);
+} handshake_ops_t;
+
+typedef enum { PEER_CONNECTED, PEER_DISCONNECTED, PEER_SENT_STATE } peer_step_t;
+
+typedef struct {
+    peer_step_t step;
+    uint32_t incarnation; /* The latest that this worker knows of. */
+    bool restarted;       /* The peer's failure, and not ours, is the reason for this handshake. */
+    receive_state_t theirs; /* As much of it as has come. */
+} handshake_peer_t;
+
+/* It lives in the worker's memory, so a restart rolls it back. */
+typedef struct {
+    const protected_rank_t *self;
+    const handshake_ops_t *ops;
+    void *context;
+    handshake_peer_t *peers;
+} handshake_t;
+
+void handshake_open(handshake_t *handshake, const protected_rank_t *self,
+                    const handshake_ops_t *ops, void *context);
+void handshake_close(handshake_t *handshake);
+
+/* A new incarnation calls the first before anything may send or receive, and the second once it has
+ * read its log. */
+void handshake_disconnect_all(handshake_t *handshake);
+void handshake_begin(handshake_t *handshake);
+
+/* Takes CONTROL_DISCONNECTED, CONTROL_UNFINISHED and CONTROL_RECEIVE_STATE. */
+void handshake_receive(handshake_t *handshake, const control_message_t *message);

@@ -1,0 +1,196 @@
+#include <pthread.h>
+
+#include "lib/supervisor/process.h"
+#include "lib/undo/descriptors.h"
+#include "lib/undo/file_calls.h"
+#include "lib/undo/mute.h"
+#include "lib/undo/undo.h"
+#include "ompi/mca/vprotocol/pessimist/host/runtime.h"
+#include "ompi/mca/vprotocol/pessimist/restart/protection.h"
+#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
+
+/* Any of the steps may be NULL. */
+typedef struct {
+    const char *name;
+    /* Runs in the worker before the fork. One that finds an obstacle must have changed nothing. */
+    obstacle_t (*prepare)(protection_t *rank);
+    /* Runs in the same worker afterwards, whether or not the snapshot was committed. */
+    void (*resume)(protection_t *rank, bool committed);
+    /* Runs once in the snapshot. */
+    void (*lie_dormant)(void);
+    /* Runs, in place of `resume`, in each worker that the snapshot forks. */
+    void (*restart)(protection_t *rank);
+} participant_t;
+
+static void restart_counts(protection_t *rank)
+{
+    rank->recovering = true;
+    rank->restarted_at = rank->page->event;
+    rank->page->calls = rank->calls;
+}
+
+static obstacle_t prepare_files(protection_t *rank)
+{
+    (void) rank;
+    file_calls_ignore(true);
+    undo_begin_snapshot();
+    descriptors_save_files();
+    return OBSTACLE_NONE;
+}
+
+static void resume_files(protection_t *rank, bool committed)
+{
+    (void) rank;
+    undo_end_snapshot(committed);
+    file_calls_ignore(false);
+}
+
+static void restart_files(protection_t *rank)
+{
+    undo_roll_back();
+    descriptors_restore_files();
+    resume_files(rank, true);
+    if (!page_is_repeating(rank->page)) {
+        mute_end();
+    }
+}
+
+static obstacle_t prepare_descriptors(protection_t *rank)
+{
+    (void) rank;
+    return descriptors_lead_to_child() ? OBSTACLE_PIPE : OBSTACLE_NONE;
+}
+
+static obstacle_t prepare_threads(protection_t *rank)
+{
+    rank->stubborn_thread = process_shed_threads();
+    return 0 == rank->stubborn_thread ? OBSTACLE_NONE : OBSTACLE_THREADS;
+}
+
+static obstacle_t prepare_recycler(protection_t *rank)
+{
+    (void) rank;
+    rollback_prepare_fork();
+    return OBSTACLE_NONE;
+}
+
+static obstacle_t prepare_runtime(protection_t *rank)
+{
+    (void) rank;
+    host_pause();
+    return OBSTACLE_NONE;
+}
+
+static void resume_runtime(protection_t *rank, bool committed)
+{
+    (void) rank, (void) committed;
+    host_resume(false);
+}
+
+static void restart_runtime(protection_t *rank)
+{
+    (void) rank;
+    host_resume(true);
+}
+
+static void restart_engine(protection_t *rank)
+{
+    (void) rank;
+    rollback_restart();
+}
+
+static void restart_handshake(protection_t *rank)
+{
+    /* After the final barrier the peers may be gone, and the snapshot needs nothing of them. */
+    if (!rank->page->released) {
+        handshake_begin(&rank->handshake);
+    }
+}
+
+static obstacle_t prepare_signals(protection_t *rank)
+{
+    sigset_t all;
+
+    (void) sigfillset(&all);
+    (void) pthread_sigmask(SIG_SETMASK, &all, &rank->program_mask);
+    return OBSTACLE_NONE;
+}
+
+static void restart_signals(protection_t *rank)
+{
+    (void) pthread_sigmask(SIG_SETMASK, &rank->program_mask, NULL);
+}
+
+static void resume_signals(protection_t *rank, bool committed)
+{
+    (void) committed;
+    restart_signals(rank);
+}
+
+/* As with pthread_atfork, `prepare` runs from the last row up, and the rest from the first down. */
+static const participant_t participants[] = {
+    {"counts", .restart = restart_counts},
+    {"files", prepare_files, resume_files, .restart = restart_files},
+    {"descriptors", prepare_descriptors, .lie_dormant = descriptors_let_go},
+    /* A thread that is left after the next two rows have stopped theirs is the program's. */
+    {"the program's threads", .prepare = prepare_threads},
+    {"the log's thread", .prepare = prepare_recycler},
+    {"Open MPI's threads", prepare_runtime, resume_runtime, .restart = restart_runtime},
+    /* The PML must be cut off before the engine posts its receives again, and the engine must have
+     * read the log before the handshake can say what is in it. */
+    {"connections", .restart = peers_disconnect_all},
+    {"the engine", .restart = restart_engine},
+    {"the handshake", .restart = restart_handshake},
+    /* None of the program's handlers may run while any of the above is half done. */
+    {"signals", prepare_signals, resume_signals, .restart = restart_signals},
+};
+enum { PARTICIPANT_COUNT = sizeof participants / sizeof *participants };
+
+static void resume_from(protection_t *rank, int first, bool committed)
+{
+    for (int i = first; i < PARTICIPANT_COUNT; i++) {
+        if (NULL != participants[i].resume) {
+            participants[i].resume(rank, committed);
+        }
+    }
+}
+
+obstacle_t participants_prepare(protection_t *rank)
+{
+    for (int i = PARTICIPANT_COUNT - 1; i >= 0; i--) {
+        const participant_t *one = &participants[i];
+        const obstacle_t obstacle = NULL == one->prepare ? OBSTACLE_NONE : one->prepare(rank);
+        if (OBSTACLE_NONE != obstacle) {
+            supervisor_trace(&rank->self, TRACE_STEPS, "worker %u: no snapshot, because of %s",
+                             rank->self.incarnation, one->name);
+            resume_from(rank, i + 1, false);
+            return obstacle;
+        }
+    }
+    return OBSTACLE_NONE;
+}
+
+void participants_resume(protection_t *rank, bool committed)
+{
+    resume_from(rank, 0, committed);
+}
+
+void participants_lie_dormant(void)
+{
+    for (int i = 0; i < PARTICIPANT_COUNT; i++) {
+        if (NULL != participants[i].lie_dormant) {
+            participants[i].lie_dormant();
+        }
+    }
+}
+
+void participants_restart(protection_t *rank)
+{
+    for (int i = 0; i < PARTICIPANT_COUNT; i++) {
+        if (NULL != participants[i].restart) {
+            supervisor_trace(&rank->self, TRACE_STEPS, "worker %u: restarts %s",
+                             rank->self.incarnation, participants[i].name);
+            participants[i].restart(rank);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+/* The worker's side of `reprise protect`; lib/supervisor/supervisor.h describes the processes.
+ *
+ * recovery.c takes the engine's calls, and decides at safe points what to do. snapshot.c forks the
+ * worker, and participants.c lists what each subsystem does about that. peers.c runs the handshake
+ * on the PML, and trim.c keeps the sender logs short. Only those files include this header. */
+#pragma once
+
+#include "lib/supervisor/handshake.h"
+
+/* It lives in the worker's memory, so a restart rolls it back. */
+typedef struct {
+    shared_page_t
+        *page;          /* That of `self` while the rank is protected, and NULL before and after. */
+    uint64_t calls;     /* The number of MPI calls that the program has entered. */
+    uint64_t next_stop; /* The event from which safe points have more to do. */
+    uint64_t next_fault;
+    uint64_t restarted_at; /* The event at which this incarnation began. */
+    bool busy;       /* It is handling control messages or a snapshot, which can reach progress. */
+    bool recovering; /* It is not yet as far as an earlier incarnation was. */
+    bool finished;   /* It is in MPI_Finalize, whose snapshot must be the last. */
+
+    protected_rank_t self;
+    handshake_t handshake;
+    struct trim *trim;
+    int listener;
+    sigset_t program_mask; /* The program's signal mask, while a snapshot blocks all signals. */
+    pid_t stubborn_thread; /* The program's thread that last prevented a snapshot, or 0. */
+} protection_t;
+
+typedef enum {
+    SNAPSHOT_TAKEN,     /* The one before is gone. */
+    SNAPSHOT_RESTARTED, /* This is a new worker, which the snapshot has forked. */
+    SNAPSHOT_NOT_TAKEN, /* The one before still stands. */
+} snapshot_result_t;
+
+/* If one is `needed` and cannot be taken, the user is told why, once. `then_die` injects a fault
+ * halfway through. */
+snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die);
+
+/* Readies every subsystem for a snapshot. If one cannot be, the others carry on as before. */
+obstacle_t participants_prepare(protection_t *rank);
+/* Exactly one of these follows in each process: the worker, the snapshot, and each later worker. */
+void participants_resume(protection_t *rank, bool committed);
+void participants_lie_dormant(void);
+void participants_restart(protection_t *rank);
+
+void peers_open(protection_t *rank);
+/* A new incarnation calls this before anything else may use the PML. */
+void peers_disconnect_all(protection_t *rank);
+/* How many of the peer's first messages this process will never need again. */
+uint64_t peers_messages_held(int peer);
+
+/* `limit` is for this rank's messages to all peers together, in bytes. */
+struct trim *trim_open(const protected_rank_t *self, uint64_t limit);
+void trim_note_growth(struct trim *trim, int peer);
+void trim_after_snapshot(struct trim *trim);
+/* Takes CONTROL_SNAPSHOT_WANTED and CONTROL_MAY_TRIM. */
+void trim_receive(struct trim *trim, const control_message_t *message);
