@@ -18,7 +18,8 @@ alone() {
 expect_same_alone() {
     local rank
     for rank in "$@"; do
-        expect_equal "$(grep "^rank $rank " recorded)" "$(alone "$rank" "$BIN/layout" 2>&1)"
+        alone "$rank" "$BIN/layout" >replayed 2>&1 || fail "$(<replayed)"
+        grep "^rank $rank " recorded | diff - replayed
     done
 }
 

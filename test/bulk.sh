@@ -12,7 +12,7 @@ replays() {
     expect_equal '' "$(find log -name 'spare-*')"
     reprise inspect log
     launch shm 2 reprise replay --strict -d log "$BIN/bulk" 9000 | sort | diff recorded -
-    expect_equal 'rank 1 checked 9000 messages' "$(alone 1 "$BIN/bulk" 9000)"
+    alone 1 "$BIN/bulk" 9000 | diff <(echo 'rank 1 checked 9000 messages') -
 }
 
 # survives TRANSPORT OPTION...

@@ -18,13 +18,19 @@ readonly SKIPPED=77
 SUITE=$(basename "$0" .sh)
 # Seconds that one job may take. Set it for one call with TIME_LIMIT=300 launch ...
 : "${TIME_LIMIT:=120}"
+# One case in SHARE runs, and SEED decides which.
+: "${SHARE:=1}" "${SEED:=1}"
 
 # test_case NAME COMMAND...: runs the command under `set -e`, in an empty directory of its own.
-# Its output is shown, and the directory kept, only if it fails.
+# Its output is shown, and the directory kept, only if it fails. CASE_SEED is a number of its own.
 test_case() {
-    local name="$SUITE: $1" scratch status started=$SECONDS
+    local name="$SUITE: $1" scratch status started=$SECONDS hash
     shift
     [[ $name =~ ${ONLY:-} ]] || return 0
+    hash=$(sha256sum <<<"$SEED $name")
+    ((16#${hash:0:8} % SHARE == 0)) || return 0
+    # shellcheck disable=SC2034  # for the command
+    local CASE_SEED=$((16#${hash:8:8}))
     scratch=$(mktemp -d "${TMPDIR:-/tmp}/reprise-test.XXXXXX")
     mkdir "$scratch"/{work,tmp}
     (
@@ -101,6 +107,11 @@ launch_in_background() {
     launcher "$1" "$2"
     "${LAUNCHER[@]}" "${@:3}" &
 }
+
+# Put before a rank's command, this sends its stdout to the file out-RANK. In the job's own stdout,
+# mpirun may cut one rank's line with another's.
+# shellcheck disable=SC2016,SC2034  # the inner shell expands these; the suites use it
+readonly APART=(sh -c 'exec "$@" >"out-$OMPI_COMM_WORLD_RANK"' sh)
 
 # launch_counted TRANSPORT RANKS ...: launch, for a program that cannot itself prove that our PML
 # ran. Its stderr, with each rank's counters, is left in the file `counters`.

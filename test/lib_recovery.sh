@@ -54,16 +54,15 @@ no_process_is_left() {
     [[ -z $(case_processes 'reprise-keeper|reprise-dormant|victim|chaos') ]]
 }
 
-# expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, whose output is in `out` and `err`. What
+# expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, run APART with stderr in `err`. What
 # Open MPI says of dead peers depends on the moment, so it counts only if it matches UNEXPECTED.
 expect_one_history() {
     local rank
     for ((rank = 0; rank < $1; rank++)); do
         expect_equal $(($2 + 1)) "$(wc -l <"history-$rank")"
         expect_match "^rank $rank agrees" "history-$rank"
+        diff "history-$rank" "out-$rank"
     done
-    # mpirun may cut one rank's line with another's, so this compares the bytes in any order.
-    expect_equal "$(cat history-* | fold -w 1 | sort | cksum)" "$(fold -w 1 out | sort | cksum)"
     expect_equal '' "$(grep -E "${UNEXPECTED:-reprise: }" err | grep -Ev 'restarting from|plm:.*setpgid')"
 }
 
@@ -112,16 +111,17 @@ chaos() {
     local pace=('--every=0.05' '--every=0.3' '--log-limit=4M' '--every=0.01')
 
     RANDOM=$seed
-    : >out
+    rm -f out-*
+    : >out-0
     local spared=$((seed % 2 == 1 ? RANDOM % ranks : -1))
-    protect_in_background "$transport" "$ranks" "${pace[seed / 2 % 4]}" --max-restarts 100000 \
-        --strict "$BIN/chaos" "$kind" "$seed" "$rounds" >out 2>err
+    launch_in_background "$transport" "$ranks" "${APART[@]}" reprise protect -d log --strict \
+        "${pace[seed / 2 % 4]}" --max-restarts 100000 "$BIN/chaos" "$kind" "$seed" "$rounds" 2>err
     job=$!
     # Kills keep pace with the output, so a slow machine still gets through.
     while kill -0 "$job" 2>/dev/null; do
-        mapfile lines <out
+        mapfile lines <out-0
         if ((${#lines[@]} >= due)); then
-            due=$((${#lines[@]} + 1 + RANDOM % (6 * ranks)))
+            due=$((${#lines[@]} + 1 + RANDOM % 6))
             kill_some "$ranks" "$spared"
             while ((RANDOM % 3 == 0)); do
                 nap 40

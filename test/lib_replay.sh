@@ -21,7 +21,8 @@ alone() {
 
 # replays_alone RANK SEED ROUNDS
 replays_alone() {
-    expect_equal "$(grep "^rank $1:" recorded)" "$(alone "$1" "$BIN/racy" "$2" "$3")"
+    alone "$1" "$BIN/racy" "$2" "$3" >replayed
+    grep "^rank $1:" recorded | diff - replayed
 }
 
 # racy_replays TRANSPORT PML RANKS SEED ROUNDS: as a whole, and one rank alone.

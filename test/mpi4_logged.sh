@@ -17,8 +17,12 @@ repeats() {
 
 # survives NAME: under --strict, a restarted rank must send what it sent before.
 survives() {
-    protect shm 4 --strict --every 0.01 --kill-at 1:30,2:55,1:finalize "$BIN/mpi4/$1"
+    launch shm 4 reprise record -d clean "$BIN/mpi4/$1" | sort >expected
+    protect shm 4 --strict --every 0.01 --kill-at 1:30,2:55,1:finalize "$BIN/mpi4/$1" | sort >out
     expect_equal '2 1' "$(failures_of 1) $(failures_of 2)"
+    # Each rank's history depends on races, but its neighbour must have heard the same one.
+    diff <(cut -d : -f 1 expected) <(cut -d : -f 1 out)
+    expect_equal "$(cut -d ' ' -f 6 out | sort)" "$(cut -d ' ' -f 8 out | sort)"
 }
 
 limits_are_refused() {

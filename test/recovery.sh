@@ -14,8 +14,9 @@ test_case "random kills over tcp" chaos_until tcp all 2 30 1
 test_case "random kills on two hosts" chaos_until hosts all 3 30 1
 
 awkward_moments() {
-    protect "$1" 4 --kill-at 0:0,0:300,0:200,0:250,1:300,2:300,3:300,2:finalize,3:exit,1:exit \
-        "$BIN/chaos" all 5 20 >out 2>err
+    launch "$1" 4 "${APART[@]}" reprise protect -d log \
+        --kill-at 0:0,0:300,0:200,0:250,1:300,2:300,3:300,2:finalize,3:exit,1:exit \
+        "$BIN/chaos" all 5 20 2>err
     expect_one_history 4 20
     expect_equal - "$(failure_column 0 recover_us | sed -n 2p)"
     expect_equal '4 2 2 2' "$(failures_of 0) $(failures_of 1) $(failures_of 2) $(failures_of 3)"

@@ -60,7 +60,7 @@ by_mca() (
 either_way_replays_the_other() {
     by_mca record 3 constructions | sort >recorded
     launch shm 3 reprise replay --strict -d log "$BIN/unruly" constructions | sort | diff recorded -
-    expect_equal "$(grep 'rank 1' recorded)" "$(alone 1 --strict "$BIN/unruly" constructions)"
+    alone 1 --strict "$BIN/unruly" constructions | diff <(grep 'rank 1' recorded) -
     expect_failure 'no clock readings' by_mca replay 3 plain
 
     rm -r log

@@ -90,6 +90,8 @@ int main(int argc, char **argv)
     MPI_Request sends[LANES];
     MPI_Request receives[LANES];
     uint64_t history = 0;
+    uint64_t told = 0;
+    uint64_t heard = 0;
     MPI_Init(&argc, &argv);
     left = (world_rank() + world_size() - 1) % world_size();
     right = (world_rank() + 1) % world_size();
@@ -101,7 +103,9 @@ int main(int argc, char **argv)
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Startall(LANES, receives);
         send_backwards(sends, history);
+        told = told * 31 + history;
         history = receive(receives, history);
+        heard = heard * 31 + in[0][0];
         MPI_Waitall(LANES, sends, MPI_STATUSES_IGNORE);
     }
     misuse(sends);
@@ -111,7 +115,8 @@ int main(int argc, char **argv)
     }
 
     CHECK(counter("vprotocol_pessimist_receives") >= (uint64_t) ROUNDS * LANES);
-    printf("rank %d: %016llx\n", world_rank(), (unsigned long long) history);
+    printf("rank %d: history %016llx told %016llx heard %016llx\n", world_rank(),
+           (unsigned long long) history, (unsigned long long) told, (unsigned long long) heard);
     MPI_Finalize();
     return 0;
 }
