@@ -201,7 +201,12 @@ void custom_poll_for_rma(void)
     }
     if (custom_try_lock()) {
         custom_read_rings(CUSTOM_READ_MANY);
+        /* Under a logger, the engine's receives complete through callbacks. */
+        const bool deferred = !reprise_list_is_empty(&custom.deferred);
         custom_unlock();
+        if (OPAL_UNLIKELY(deferred)) {
+            custom_requests_end_deferred();
+        }
     }
     reprise_rma_serve();
 }
