@@ -35,6 +35,13 @@ static inline int world_size(void)
     return size;
 }
 
+/* Checks of cost do not hold under the logger: its log counts as memory, and a rank that replays
+ * does not send. */
+static inline bool is_logged(void)
+{
+    return NULL != getenv("OMPI_MCA_vprotocol_pessimist_mode");
+}
+
 /* An MPI_T counter of ours. The test fails if there is none of that name. MPI_T stays initialized,
  * because finalizing it makes Open MPI register every component's variables anew the next time. */
 static inline unsigned long long counter(const char *name)

@@ -70,8 +70,36 @@ static void a_buffered_send_needs_room(void)
 {
     enum { SIZE = 1 << 20 };
     unsigned char *bytes = new_guarded(SIZE);
+    MPI_Request request = MPI_REQUEST_NULL;
+
     CHECK(MPI_ERR_BUFFER == class_of(MPI_Bsend(bytes, SIZE, MPI_BYTE, other, 3, MPI_COMM_WORLD)));
+    CHECK(MPI_ERR_BUFFER ==
+          class_of(MPI_Ibsend(bytes, SIZE, MPI_BYTE, other, 3, MPI_COMM_WORLD, &request)));
+    MPI_Bsend_init(bytes, SIZE, MPI_BYTE, other, 3, MPI_COMM_WORLD, &request);
+    CHECK(MPI_ERR_BUFFER == class_of(MPI_Start(&request)));
+    MPI_Request_free(&request);
     free(bytes);
+}
+
+/* Shorter ones may do without the buffer. Just those that succeed must arrive. */
+static void a_failed_buffered_send_never_arrives(void)
+{
+    enum { SIZE = 60000, SENDS = 40 };
+    static int words[SIZE / sizeof(int)];
+    bool was_sent[SENDS];
+
+    for (int i = 0; i < SENDS; i++) {
+        words[0] = i;
+        was_sent[i] = MPI_SUCCESS == MPI_Bsend(words, SIZE, MPI_BYTE, other, 3, MPI_COMM_WORLD);
+    }
+    MPI_Sendrecv_replace(was_sent, SENDS, MPI_C_BOOL, other, 4, other, 4, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    for (int i = 0; i < SENDS; i++) {
+        if (was_sent[i]) {
+            MPI_Recv(words, SIZE, MPI_BYTE, other, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            CHECK(i == words[0]);
+        }
+    }
 }
 
 static void a_synchronous_send_waits_for_its_match(int size, int partner)
@@ -167,7 +195,7 @@ static void startall_batches_by_peer(void)
     for (int i = 0; i < REQUESTS; i++) {
         MPI_Request_free(&requests[i]);
     }
-    CHECK(counter("pml_custom_batched_sends") - before > 5 * EACH);
+    CHECK(is_logged() || counter("pml_custom_batched_sends") - before > 5 * EACH);
 }
 
 static void intercommunicators_use_remote_ranks(void)
@@ -233,6 +261,7 @@ int main(int argc, char **argv)
         a_freed_ready_send_still_arrives(sizes[i]);
     }
     a_buffered_send_needs_room();
+    a_failed_buffered_send_never_arrives();
     only_an_unmatched_receive_is_cancelled();
     startall_batches_by_peer();
     intercommunicators_use_remote_ranks();

@@ -25,6 +25,8 @@ typedef struct {
 ompi_request_cancel_fn_t request_pml_cancel;
 
 static reprise_list_t trackers = {&trackers, &trackers};
+/* Persistent ones. Only the slow path keeps a buffered send that fails out of the log. */
+static bool has_buffered_sends;
 
 static tracker_t *tracker_of(const ompi_request_t *request)
 {
@@ -212,6 +214,7 @@ int pessimist_isend_init(const void *buffer, size_t count, ompi_datatype_t *data
     const int status =
         pessimist.pml.pml_isend_init(buffer, count, datatype, rank, tag, mode, comm, request);
     if (OMPI_SUCCESS == status) {
+        has_buffered_sends = has_buffered_sends || MCA_PML_BASE_SEND_BUFFERED == mode;
         make_persistent(*request, EVENT_ISEND,
                         &(transfer_t){(void *) buffer, count, datatype, rank, tag, mode, comm});
     }
@@ -289,7 +292,7 @@ static int start_batch(size_t count, ompi_request_t **requests, bool has_sends)
 
 int pessimist_start(size_t count, ompi_request_t **requests)
 {
-    if (slow_path_is_needed()) {
+    if (slow_path_is_needed() || has_buffered_sends) {
         return start_slowly(count, requests);
     }
 

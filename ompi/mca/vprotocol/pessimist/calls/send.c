@@ -1,5 +1,7 @@
 #include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/packing.h"
@@ -52,8 +54,9 @@ static int isend_copy(const transfer_t *send, ompi_request_t **request)
     const size_t length = transfer_length(send);
     copy_t *copy = reprise_must_have(malloc(sizeof *copy + length));
     packing_copy(send, copy->bytes);
-    const int status = pessimist.pml.pml_isend(copy->bytes, length, MPI_PACKED, send->rank,
-                                               send->tag, send->mode, send->comm, request);
+    const int status =
+        pessimist.pml.pml_isend(copy->bytes, length, MPI_PACKED, send->rank, send->tag,
+                                MCA_PML_BASE_SEND_STANDARD, send->comm, request);
     if (OMPI_SUCCESS != status || &ompi_request_empty == *request) {
         free(copy);
         return status;
@@ -65,6 +68,31 @@ static int isend_copy(const transfer_t *send, ompi_request_t **request)
     return OMPI_SUCCESS;
 }
 
+/* A buffered send must fail before it is logged or not at all, since the log's readers take every
+ * message for sent. Whether a short one needs the attached buffer depends on the moment, so that
+ * gets a copy of ours if the buffer is full. A long one is tried for size first. */
+static bool overflows_attached_buffer(const transfer_t *send)
+{
+    if (MCA_PML_BASE_SEND_BUFFERED != send->mode || transfer_length(send) <= LONGEST_COPIED_SEND) {
+        return false;
+    }
+    /* A failure runs progress, which may free what earlier sends held. */
+    for (int attempt = 0; attempt < 2; attempt++) {
+        void *space = mca_pml_base_bsend_request_alloc_buf(transfer_length(send));
+        if (NULL != space) {
+            mca_pml_base_bsend_request_free(space);
+            return false;
+        }
+    }
+    return true;
+}
+
+static int deliver(const transfer_t *send, ompi_request_t **request)
+{
+    const int status = pml_isend(send, request);
+    return MPI_ERR_BUFFER == status ? isend_copy(send, request) : status;
+}
+
 static bool is_to_self(const transfer_t *send)
 {
     return comms_world_rank(send->comm, send->rank) == pessimist.place.rank;
@@ -74,7 +102,7 @@ static bool is_to_self(const transfer_t *send)
 static int deliver_then_log(const transfer_t *send, ompi_request_t **request)
 {
     uint64_t number = 0;
-    const int status = should_copy(send) ? isend_copy(send, request) : pml_isend(send, request);
+    const int status = should_copy(send) ? isend_copy(send, request) : deliver(send, request);
     if (OMPI_SUCCESS == status) {
         (void) sender_log_submit(send, &number);
     }
@@ -87,7 +115,7 @@ static int log_then_deliver_if_new(const transfer_t *send, ompi_request_t **requ
 {
     uint64_t number = 0;
     if (!sender_log_submit(send, &number) || is_to_self(send)) {
-        return pml_isend(send, request);
+        return deliver(send, request);
     }
     *request = &ompi_request_empty;
     if (MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode) {
@@ -109,6 +137,9 @@ static int check_and_drop(const transfer_t *send, ompi_request_t **request)
 int send_post(const transfer_t *send, ompi_request_t **request)
 {
     REPRISE_ASSERT(call_log_is_held());
+    if (OPAL_UNLIKELY(overflows_attached_buffer(send))) {
+        return MPI_ERR_BUFFER;
+    }
     switch (mode_policy()->delivery) {
     case DELIVER_NEW:
         return log_then_deliver_if_new(send, request);
@@ -187,7 +218,7 @@ int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype,
                     ompi_request_t **request)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
-    if (slow_path_is_needed() || tag_is_background(tag)) {
+    if (slow_path_is_needed() || tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode) {
         const transfer_t copy = send;
         return isend_slowly(&copy, request);
     }
