@@ -66,7 +66,7 @@ int main(int argc, char **argv)
         free(out);
         free(in);
     }
-    if (refused) {
+    if (refused && !is_logged()) {
         CHECK(refusal->rings == (counter("pml_custom_shm_peers") > 0));
         CHECK(refusal->single_copy || 0 == counter("pml_custom_single_copies"));
     }

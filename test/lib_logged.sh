@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Puts any self-checking MPI program through the logger. Both tests take
+#
+#     TRANSPORT RANKS PROGRAM [ARGUMENT...]
+#
+# and call `judge FILE`, which the suite defines, on what each whole job printed. Which rank is
+# replayed alone or killed, and when, follows from the case's name and $SEED. A job that is
+# refused with words that match $REFUSALS counts as skipped.
+#
+# SENDS_ADDRESSES marks a program whose messages need not repeat. Its replay is not strict, and if
+# its recovery stops for that reason, the case counts as skipped.
+
+# logged VERB TRANSPORT RANKS [OPTION...] PROGRAM...: the output goes to the files VERB.out and VERB.err.
+logged() {
+    local status=0
+    launch "$2" "$3" reprise "$1" -d log "${@:4}" >"$1.out" 2>"$1.err" || status=$?
+    if ((status != 0)) && [[ -v REFUSALS ]] && grep -Eq "reprise: .*($REFUSALS)" "$1.err"; then
+        skip "refused: $(grep -Eo -m 1 "$REFUSALS" "$1.err" | sed -n 1p)"
+    fi
+    if ((status != 0)) && [[ -v SENDS_ADDRESSES ]] && grep -q 'did not repeat itself' "$1.err" &&
+        grep -q 'the content of a send' "$1.err"; then
+        skip "a restarted rank sent other addresses, and the job said so"
+    fi
+    ((status == 0)) ||
+        fail "$(tail -n 25 "$1.out" "$1.err")"$'\n'"status $status from: reprise $1 ${*:4}"
+    judge "$1.out"
+}
+
+# events_of RANK: how many the log has.
+events_of() {
+    reprise inspect log --json | jq ".ranks[$1].events"
+}
+
+# Whole, and one rank alone.
+replays() {
+    local rank=$((CASE_SEED % $2)) strict=(--strict)
+    [[ ! -v SENDS_ADDRESSES ]] || strict=()
+    logged record "$@"
+    (($(events_of "$rank") > 0)) || fail "rank $rank logged nothing"
+    logged replay "$1" "$2" "${strict[@]}" "${@:3}"
+    timeout -k 5 "$TIME_LIMIT" reprise replay -d log "${strict[@]}" --rank "$rank" "${@:3}" \
+        >alone.out || fail "rank $rank alone ended with status $?"
+    ((rank > 0)) || judge alone.out
+}
+
+# One rank is killed somewhere in its run, and the next in MPI_Finalize, where it has the most to
+# repeat. A recording shows how long the run is. Every other case takes snapshots on the way.
+survives_kills() {
+    local victim=$((CASE_SEED % $2)) last=$(((CASE_SEED + 1) % $2)) event snapshots=()
+    logged record "$1" "$2" --no-payloads "${@:3}"
+    event=$((1 + CASE_SEED / 64 % $(events_of "$victim")))
+    ((CASE_SEED / 32 % 2 == 0)) || snapshots=(--every 0.02)
+    rm -r log
+    logged protect "$1" "$2" "${snapshots[@]}" --kill-at "$victim:$event,$last:finalize" "${@:3}"
+    expect_match "rank $last: died of signal" protect.err
+    # A program that polls or races can be shorter this time.
+    (($(events_of "$victim") <= event)) || expect_match "rank $victim: died of signal" protect.err
+}
+
+# is_refused REGEX TRANSPORT RANKS PROGRAM...: the logger stops it, and names the feature.
+is_refused() {
+    expect_failure "reprise: .*($1)" launch "$2" "$3" reprise record -d log "${@:4}"
+}

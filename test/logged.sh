@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# The programs of pml.sh, osc.sh and semantics.sh under the logger, which has its own waits, tests,
+# probes, cancellation and persistent requests. `make check` runs a share, `make check-logged` all.
+# Left out are p2p_departure, p2p_overlap and p2p_stuck, whose ranks signal each other outside MPI.
+: "${SHARE:=4}"
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_logged.sh
+. "$SOURCE/test/lib_logged.sh"
+
+# These programs speak through their exit status.
+judge() {
+    [[ -e $1 ]]
+}
+
+# cases RANKS NAME [ARGUMENT...]
+cases() {
+    on_both "${*:2} -n $1 replays" replays "$1" "$BIN/$2" "${@:3}"
+    on_both "${*:2} -n $1 survives kills" survives_kills "$1" "$BIN/$2" "${@:3}"
+}
+
+cases 2 p2p_rules
+cases 3 p2p_random "$SEED"
+cases 3 p2p_starts "$SEED"
+cases 2 p2p_starts "$SEED" threads
+cases 2 p2p_layouts "$SEED"
+cases 2 p2p_failures
+cases 2 p2p_denied process_vm_readv 1
+OMPI_MCA_pml_custom_unexpected_limit=3m cases 3 p2p_pressure
+# These make dynamic windows, and so send addresses.
+SENDS_ADDRESSES=1 cases 4 rma_model "$SEED" 20
+SENDS_ADDRESSES=1 cases 1 rma_model "$SEED" 20
+SENDS_ADDRESSES=1 cases 2 rma_data
+SENDS_ADDRESSES=1 cases 2 rma_errors
+cases 4 rma_sync
+cases 3 rma_self
+cases 2 rma_limits flood
+cases 2 rma_limits quick_calls
+# Its log takes 4 GiB.
+((SHARE > 1)) || cases 2 p2p_huge
+test_case "p2p_threads is refused" is_refused 'threads' shm 2 "$BIN/p2p_threads"
+test_case "rma_threads is refused" is_refused 'threads' shm 2 "$BIN/rma_threads"
+test_case "p2p_spawn is refused" is_refused 'MPI_Comm_spawn' shm 2 "$BIN/p2p_spawn"
