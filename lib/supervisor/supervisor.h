@@ -77,7 +77,7 @@ typedef struct {
 typedef enum { ORDER_COMMITTED, ORDER_RESTART } snapshot_order_t;
 
 /* The least verbosity that shows the steps of a recovery, and that which shows control messages. */
-typedef enum { TRACE_STEPS = 1, TRACE_MESSAGES = 2 } trace_level_t;
+typedef enum { TRACE_STEPS = 10, TRACE_MESSAGES = 40 } trace_level_t;
 
 /* Prints a line to stderr, with a prefix that output de-duplication knows not to count. */
 void supervisor_trace(const protected_rank_t *self, trace_level_t level, const char *format, ...)

@@ -1,0 +1,73 @@
+/* A protected job in one process. Each rank has the real control channel and the real protocol of
+ * its keeper. The network, the processes and the clock are simulated, and a test supplies the
+ * workers. All that happens follows from the seed.
+ *
+ * It is a discrete-event simulation: each step takes a random time, and is sometimes held up for
+ * far longer, so that steps meet in every order. A step costs O(log n) in the steps that wait. */
+#pragma once
+
+#include "lib/supervisor/protocol.h"
+
+/* Most steps take up to this many ticks. */
+enum { SIM_STEP = 100 };
+
+typedef struct sim sim_t;
+
+typedef struct {
+    sim_t *sim;
+    protected_rank_t self; /* Its incarnation is that of the latest worker. */
+    shared_page_t page;
+    channel_t channel;
+    protocol_t protocol;
+    bool is_alive;          /* The rank has a worker. */
+    const char *gave_up;    /* The reason that its keeper gave, or NULL. */
+    struct sim_link *links; /* The connections that its keeper opens, one for each rank. */
+    struct sim_event *unread, *last_unread; /* The messages that wait for a worker. */
+    pid_t committed;
+    void *worker; /* The test's own state. */
+} sim_rank_t;
+
+typedef void sim_action_t(sim_rank_t *rank);
+
+typedef struct {
+    /* A new incarnation runs, from the last snapshot. It may be NULL if no rank is killed. */
+    sim_action_t *restart;
+    /* The worker reads a message. It may be NULL if none is sent. */
+    void (*receive)(sim_rank_t *rank, const control_message_t *message);
+} sim_worker_t;
+
+struct sim {
+    int size;
+    sim_rank_t *ranks;
+    const sim_worker_t *worker;
+    uint64_t random, now;
+    uint64_t deaths, lost_connections, repeated_messages;
+
+    struct sim_event **heap;
+    size_t waiting, capacity;
+    uint64_t scheduled;
+};
+
+/* Every rank starts with a worker and a snapshot. Connections break at random from then on. */
+sim_t *sim_open(int size, uint64_t seed, const sim_worker_t *worker);
+void sim_close(sim_t *sim);
+
+/* Runs until nothing is left to happen. */
+void sim_run(sim_t *sim);
+
+int sim_random(sim_t *sim, int limit);
+
+/* These take the action within about that many ticks. The second leaves it out if the present
+ * worker has died by then. */
+void sim_later(sim_rank_t *rank, int ticks, sim_action_t *action);
+void sim_worker_later(sim_rank_t *rank, int ticks, sim_action_t *action);
+
+/* As worker_send and worker_tell. A dead worker sends nothing. */
+void sim_send(sim_rank_t *rank, control_message_t *message);
+void sim_tell(sim_rank_t *rank, int to, control_kind_t kind, uint64_t value);
+
+/* The worker takes a snapshot, which its keeper commits. */
+void sim_snapshot(sim_rank_t *rank);
+
+/* Injects a fault, if the rank has a worker. Its keeper notices a little later. */
+void sim_kill(sim_rank_t *rank);

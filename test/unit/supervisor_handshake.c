@@ -1,0 +1,208 @@
+/* The handshake in simulation, with snapshots and deaths at every step of it. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/base/report.h"
+#include "lib/supervisor/handshake.h"
+#include "test/unit/simulation.h"
+
+enum { MOST_RANKS = 5 };
+
+/* What a snapshot copies: the handshake's state, and a model of the PML's. */
+typedef struct {
+    handshake_t handshake;
+    bool is_connected[MOST_RANKS];
+    uint32_t generation[MOST_RANKS];
+} memory_t;
+
+typedef struct {
+    memory_t live, snapshot;
+    int sends_to_live; /* It dies in the middle of a step once this runs out. */
+} worker_t;
+
+static memory_t *memory_of(const sim_rank_t *rank)
+{
+    return &((worker_t *) rank->worker)->live;
+}
+
+static void send_message(void *context, control_message_t *message)
+{
+    sim_rank_t *rank = context;
+    worker_t *worker = rank->worker;
+
+    if (0 == --worker->sends_to_live) {
+        sim_kill(rank);
+    }
+    sim_send(rank, message);
+}
+
+static void disconnect(void *rank, int peer)
+{
+    memory_of(rank)->is_connected[peer] = false;
+}
+
+static void accept_pending(void *rank)
+{
+    (void) rank;
+}
+
+/* A receive state that differs for each pair and generation, and may need several messages. */
+static receive_state_t state_of(int holder, int sender, uint32_t generation)
+{
+    static const size_t counts[] = {0, 3, CONTROL_MOST_NUMBERS, 2 * CONTROL_MOST_NUMBERS + 1};
+    receive_state_t state = {.arrived = (generation * MOST_RANKS + holder) * MOST_RANKS + sender,
+                             .unfinished_count = counts[(generation + holder) % 4]};
+
+    state.unfinished = reprise_must_have(calloc(state.unfinished_count + 1, sizeof(uint64_t)));
+    for (size_t i = 0; i < state.unfinished_count; i++) {
+        state.unfinished[i] = state.arrived + i;
+    }
+    return state;
+}
+
+static receive_state_t receive_state(void *context, int peer)
+{
+    const sim_rank_t *rank = context;
+    const memory_t *memory = memory_of(rank);
+    const sim_rank_t *other = &rank->sim->ranks[peer];
+    const uint32_t incarnation = memory->handshake.peers[peer].incarnation;
+
+    /* Neither side may be sending, or the state would be out of date when it is used. */
+    assert_false(memory->is_connected[peer]);
+    assert_true(incarnation != other->self.incarnation ||
+                !memory_of(other)->is_connected[rank->self.rank]);
+    return state_of(rank->self.rank, peer, rank->self.incarnation + incarnation);
+}
+
+static uint64_t reconnect(void *context, int peer, uint32_t generation,
+                          const receive_state_t *theirs)
+{
+    const sim_rank_t *rank = context;
+    memory_t *memory = memory_of(rank);
+    const receive_state_t expected = state_of(peer, rank->self.rank, generation);
+
+    assert_false(memory->is_connected[peer]);
+    assert_true(generation > memory->generation[peer]);
+    assert_int_equal(expected.arrived, theirs->arrived);
+    assert_int_equal(expected.unfinished_count, theirs->unfinished_count);
+    assert_memory_equal(expected.unfinished, theirs->unfinished,
+                        expected.unfinished_count * sizeof(uint64_t));
+    free(expected.unfinished);
+    memory->is_connected[peer] = true;
+    memory->generation[peer] = generation;
+    return 0;
+}
+
+static void open_memory(memory_t *memory, sim_rank_t *rank)
+{
+    static const handshake_ops_t ops = {send_message, disconnect, accept_pending, receive_state,
+                                        reconnect};
+    handshake_open(&memory->handshake, &rank->self, &ops, rank);
+}
+
+static void copy_memory(memory_t *to, const memory_t *from)
+{
+    handshake_peer_t *peers = to->handshake.peers;
+
+    *to = *from;
+    to->handshake.peers = peers;
+    for (int i = 0; i < from->handshake.self->size; i++) {
+        const receive_state_t *original = &from->handshake.peers[i].theirs;
+        uint64_t *numbers = reprise_must_have(reallocarray(
+            peers[i].theirs.unfinished, original->unfinished_count + 1, sizeof(uint64_t)));
+        for (size_t j = 0; j < original->unfinished_count; j++) {
+            numbers[j] = original->unfinished[j];
+        }
+        peers[i] = from->handshake.peers[i];
+        peers[i].theirs.unfinished = numbers;
+    }
+}
+
+static void take_snapshot(sim_rank_t *rank)
+{
+    worker_t *worker = rank->worker;
+
+    if (rank->is_alive) {
+        copy_memory(&worker->snapshot, &worker->live);
+        sim_snapshot(rank);
+    }
+}
+
+static void restart(sim_rank_t *rank)
+{
+    worker_t *worker = rank->worker;
+
+    copy_memory(&worker->live, &worker->snapshot);
+    handshake_disconnect_all(&worker->live.handshake);
+    handshake_begin(&worker->live.handshake);
+}
+
+static void receive(sim_rank_t *rank, const control_message_t *message)
+{
+    handshake_receive(&memory_of(rank)->handshake, message);
+}
+
+static void doom(sim_rank_t *rank)
+{
+    worker_t *worker = rank->worker;
+    worker->sends_to_live = 1 + sim_random(rank->sim, 6);
+}
+
+static void expect_all_connected(const sim_t *sim)
+{
+    for (const sim_rank_t *rank = sim->ranks; rank < sim->ranks + sim->size; rank++) {
+        for (int peer = 0; peer < sim->size; peer++) {
+            if (peer != rank->self.rank) {
+                assert_true(memory_of(rank)->is_connected[peer]);
+                assert_int_equal(rank->self.incarnation + sim->ranks[peer].self.incarnation,
+                                 memory_of(rank)->generation[peer]);
+            }
+        }
+    }
+}
+
+static void every_pair_joins_up_again(void **unused)
+{
+    static const sim_worker_t behaviour = {restart, receive};
+    static sim_action_t *const mishaps[] = {sim_kill, doom, take_snapshot};
+
+    (void) unused;
+    for (int seed = 0; seed < 300; seed++) {
+        const int size = 2 + seed % (MOST_RANKS - 1);
+        sim_t *sim = sim_open(size, seed, &behaviour);
+        worker_t workers[MOST_RANKS] = {0};
+
+        for (int i = 0; i < size; i++) {
+            sim->ranks[i].worker = &workers[i];
+            open_memory(&workers[i].live, &sim->ranks[i]);
+            open_memory(&workers[i].snapshot, &sim->ranks[i]);
+            memset(workers[i].live.is_connected, true, sizeof workers[i].live.is_connected);
+            take_snapshot(&sim->ranks[i]);
+        }
+        for (int round = 0; round < 3; round++) {
+            for (int i = 0; i < 3 * size; i++) {
+                sim_later(&sim->ranks[sim_random(sim, size)], 15 * SIM_STEP, mishaps[i % 3]);
+            }
+            sim_run(sim);
+            expect_all_connected(sim);
+        }
+        assert_true(sim->deaths >= 3);
+        for (int i = 0; i < size; i++) {
+            handshake_close(&workers[i].live.handshake);
+            handshake_close(&workers[i].snapshot.handshake);
+        }
+        sim_close(sim);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_pair_joins_up_again)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
