@@ -67,7 +67,7 @@ static void add_envelope(event_text_t *phrase, const char *direction, const even
         add(phrase, " with any tag");
     } else if (event->tag <= EVENT_PARTITIONED_BASE) {
         add(phrase, " with tag %" PRId32 ", partitioned",
-            (EVENT_PARTITIONED_BASE - event->tag) / EVENT_PARTITIONED_LANES);
+            (EVENT_PARTITIONED_BASE - event->tag) / EVENT_PARTITIONED_SLOTS);
     } else if (event->tag < 0) {
         add(phrase, " inside a collective (tag %" PRId32 ")", event->tag);
     } else {

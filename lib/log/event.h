@@ -76,17 +76,17 @@ typedef struct {
     uint64_t value;
 } event_t;
 
-/* A partitioned message has a tag of ours, made of the program's and the request's lane. */
+/* A partitioned message has a tag of ours, made of the program's and the request's number. */
 enum {
     EVENT_PARTITIONED_BASE = -(1 << 30) - 2048,
     EVENT_PARTITIONED_TAGS = 1 << 20,
-    EVENT_PARTITIONED_LANES = 1000,
+    EVENT_PARTITIONED_SLOTS = 1000,
 };
 
 static inline int32_t event_partitioned_tag(int32_t tag, uint64_t number)
 {
-    return EVENT_PARTITIONED_BASE - tag * EVENT_PARTITIONED_LANES -
-           (int32_t) (number % EVENT_PARTITIONED_LANES);
+    return EVENT_PARTITIONED_BASE - tag * EVENT_PARTITIONED_SLOTS -
+           (int32_t) (number % EVENT_PARTITIONED_SLOTS);
 }
 
 /* With && the compiler would build a fresh event on the stack to compare it in words. That load

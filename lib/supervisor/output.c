@@ -142,7 +142,7 @@ static size_t pass_program_text(stream_t *stream, const char *bytes, size_t leng
     return own;
 }
 
-static void pump(stream_t *stream)
+static void relay_once(stream_t *stream)
 {
     char bytes[PIPE_SIZE];
     const ssize_t length = read(stream->pipe[0], bytes, sizeof bytes);
@@ -157,7 +157,7 @@ static void pump(stream_t *stream)
 static void on_readable(int fd, short what, void *stream)
 {
     (void) fd, (void) what;
-    pump(stream);
+    relay_once(stream);
 }
 
 static void tag_process(output_t *output, int tag, pid_t process)
@@ -187,8 +187,8 @@ void output_relay(output_t *output, struct event_base *base, const keeper_settin
 
 void output_drain(output_t *output)
 {
-    pump(&output->streams[OUT]);
-    pump(&output->streams[ERR]);
+    relay_once(&output->streams[OUT]);
+    relay_once(&output->streams[ERR]);
 }
 
 void output_mark_snapshot(output_t *output)

@@ -84,32 +84,32 @@ typedef struct {
     const pt2pt_regions_t *regions;
     bool begun;
     pt2pt_lookup_t lookup;
-} survey_t;
+} search_t;
 
-static void survey_range(survey_t *survey, uintptr_t low, uintptr_t high)
+static void search_range(search_t *search, uintptr_t low, uintptr_t high)
 {
-    const pt2pt_regions_t *regions = survey->regions;
+    const pt2pt_regions_t *regions = search->regions;
     while (low < high) {
         const pt2pt_region_t *region = last_filled(regions, count_up_to(regions, low));
         if (NULL == region || region->high <= low) {
-            survey->lookup.verdict = PT2PT_NOT_ATTACHED;
+            search->lookup.verdict = PT2PT_NOT_ATTACHED;
             return;
         }
-        if (survey->begun && survey->lookup.shift != region->shift) {
-            survey->lookup.verdict = PT2PT_TORN_APART;
+        if (search->begun && search->lookup.shift != region->shift) {
+            search->lookup.verdict = PT2PT_TORN_APART;
         }
-        survey->begun = true;
-        survey->lookup.shift = region->shift;
+        search->begun = true;
+        search->lookup.shift = region->shift;
         low = region->high;
     }
 }
 
-static void survey_run(const pt2pt_run_t *run, void *context)
+static void search_run(const pt2pt_run_t *run, void *context)
 {
-    survey_t *survey = context;
-    for (size_t i = 0; i < run->count && PT2PT_NOT_ATTACHED != survey->lookup.verdict; i++) {
+    search_t *search = context;
+    for (size_t i = 0; i < run->count && PT2PT_NOT_ATTACHED != search->lookup.verdict; i++) {
         const uintptr_t low = run->address + i * (uintptr_t) run->stride;
-        survey_range(survey, low, low + run->length);
+        search_range(search, low, low + run->length);
     }
 }
 
@@ -121,13 +121,13 @@ pt2pt_lookup_t pt2pt_regions_find(const pt2pt_regions_t *regions, pt2pt_view_t v
         return (pt2pt_lookup_t){.verdict = PT2PT_NOT_ATTACHED};
     }
 
-    survey_t survey = {.regions = regions};
-    survey_range(&survey, low, high);
-    if (PT2PT_ATTACHED != survey.lookup.verdict) {
-        survey = (survey_t){.regions = regions};
-        pt2pt_view_walk(view, 0, length, survey_run, &survey);
+    search_t search = {.regions = regions};
+    search_range(&search, low, high);
+    if (PT2PT_ATTACHED != search.lookup.verdict) {
+        search = (search_t){.regions = regions};
+        pt2pt_view_walk(view, 0, length, search_run, &search);
     }
-    return survey.lookup;
+    return search.lookup;
 }
 
 void pt2pt_regions_clear(pt2pt_regions_t *regions)

@@ -13,7 +13,7 @@
 
 _Static_assert(EVENT_PARTITIONED_BASE<MCA_COLL_BASE_TAG_NEIGHBOR_END &&
                                       EVENT_PARTITIONED_BASE -
-                                          EVENT_PARTITIONED_TAGS * EVENT_PARTITIONED_LANES>
+                                          EVENT_PARTITIONED_TAGS * EVENT_PARTITIONED_SLOTS>
                    TAG_WATCHDOG,
                "these tags are nobody else's");
 
@@ -79,10 +79,10 @@ static void take_number(partitioned_t *request)
                       "lower tag, or `reprise run`.",
                       EVENT_PARTITIONED_TAGS, request->transfer.tag);
     }
-    if (request->number - oldest->number >= EVENT_PARTITIONED_LANES) {
+    if (request->number - oldest->number >= EVENT_PARTITIONED_SLOTS) {
         reprise_fatal("a partitioned request cannot be logged once %d later ones have the same "
                       "peer and tag. Free it earlier, use other tags, or use `reprise run`.",
-                      EVENT_PARTITIONED_LANES);
+                      EVENT_PARTITIONED_SLOTS);
     }
 }
 
