@@ -33,6 +33,17 @@ several_failures() {
     expect_equal 1 "$(failures_of 1)"
 }
 
+# The ranks die before the send, in the final barrier, and after it.
+a_freed_receive_keeps_its_data() {
+    local twist kills
+    for twist in matched unmatched; do
+        for kills in 1:2 0:2 0:finalize,1:finalize 1:exit; do
+            protect "$1" 2 --force --kill-at "$kills" "$BIN/logged" freed-receive "$twist"
+            expect_equal 1 "$(failures_of "${kills:0:1}")"
+        done
+    done
+}
+
 # a_restart_must_repeat TWIST REGEX
 a_restart_must_repeat() {
     expect_failure "rank 1: .*$2" protect shm 2 --kill-at 1:60 "$BIN/logged" exchange "$1"
@@ -105,6 +116,7 @@ test_case "persistent requests outlive their datatype and communicator" \
 test_case "every completion call reports a failed persistent request" \
     holds_when_logged 1:20 persistent-errors
 test_case "several failed requests in one call are reported" several_failures
+on_both "a freed receive keeps its data through a kill at the end" a_freed_receive_keeps_its_data
 test_case "a restarted rank stops at other data" a_restart_must_repeat short 'differs.* at byte 0'
 test_case "a restarted rank stops at other long data" a_restart_must_repeat long 'differs.* at byte 1048572'
 test_case "a restarted rank stops at another call" a_restart_must_repeat tag diverged

@@ -29,6 +29,8 @@ const char *control_kind_name(control_kind_t kind)
         [CONTROL_RECEIVE_STATE] = "RECEIVE_STATE",
         [CONTROL_SNAPSHOT_WANTED] = "SNAPSHOT_WANTED",
         [CONTROL_MAY_TRIM] = "MAY_TRIM",
+        [CONTROL_TOTAL_WANTED] = "TOTAL_WANTED",
+        [CONTROL_TOTAL] = "TOTAL",
         [CONTROL_SNAPSHOT_READY] = "SNAPSHOT_READY",
         [CONTROL_RUNNING] = "RUNNING",
         [CONTROL_CAUGHT_UP] = "CAUGHT_UP",

@@ -20,6 +20,8 @@ typedef enum {
     CONTROL_RECEIVE_STATE,   /* `value` messages have arrived, those in `numbers` only in part. */
     CONTROL_SNAPSHOT_WANTED, /* The sender's log is filling up. */
     CONTROL_MAY_TRIM,        /* The sender's snapshot holds the first `value` messages. */
+    CONTROL_TOTAL_WANTED,    /* The sender asks for the next, once the receiver has finished. */
+    CONTROL_TOTAL,           /* The sender has finished, after `value` messages to the receiver. */
 
     /* These go to a keeper from its own rank. */
     CONTROL_SNAPSHOT_READY, /* A snapshot whose pid is `value` waits to be committed. */

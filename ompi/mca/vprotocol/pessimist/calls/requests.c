@@ -139,6 +139,18 @@ bool requests_have_freed_receives(void)
     return false;
 }
 
+void requests_cancel_freed_receives(void)
+{
+    call_log_hold();
+    REPRISE_LIST_FOREACH (link, &trackers) {
+        const tracker_t *tracker = REPRISE_CONTAINER_OF(link, tracker_t, link);
+        if (tracker->is_freed) {
+            (void) request_pml_cancel(in_flight(tracker), true);
+        }
+    }
+    call_log_release();
+}
+
 void requests_pin_posted(void)
 {
     REPRISE_LIST_FOREACH (link, &trackers) {

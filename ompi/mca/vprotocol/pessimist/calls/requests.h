@@ -43,6 +43,10 @@ void request_track_receive(ompi_request_t *request, const transfer_t *receive, b
 /* Whether a tracked receive that the program has freed is still pending. */
 bool requests_have_freed_receives(void);
 
+/* Cancels those of them that are unmatched. This is not logged, so none may have a match to come.
+ */
+void requests_cancel_freed_receives(void);
+
 /* After a rollback, makes the receives that are already posted get their recorded matches. */
 void requests_pin_posted(void);
 

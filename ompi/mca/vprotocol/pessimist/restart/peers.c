@@ -87,3 +87,11 @@ uint64_t peers_messages_held(int peer)
     free(state.unfinished);
     return held;
 }
+
+uint64_t peers_messages_arrived(int peer)
+{
+    const receive_state_t state = receive_state(NULL, peer);
+
+    free(state.unfinished);
+    return state.arrived;
+}

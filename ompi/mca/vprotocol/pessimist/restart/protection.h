@@ -2,7 +2,8 @@
  *
  * recovery.c takes the engine's calls, and decides at safe points what to do. snapshot.c forks the
  * worker, and participants.c lists what each subsystem does about that. peers.c runs the handshake
- * on the PML, and trim.c keeps the sender logs short. Only those files include this header. */
+ * on the PML, trim.c keeps the sender logs short, and drain.c completes the last receives. Only
+ * those files include this header. */
 #pragma once
 
 #include "lib/supervisor/handshake.h"
@@ -22,6 +23,7 @@ typedef struct {
     protected_rank_t self;
     handshake_t handshake;
     struct trim *trim;
+    struct drain *drain;
     int listener;
     sigset_t program_mask; /* The program's signal mask, while a snapshot blocks all signals. */
     pid_t stubborn_thread; /* The program's thread that last prevented a snapshot, or 0. */
@@ -49,6 +51,14 @@ void peers_open(protection_t *rank);
 void peers_disconnect_all(protection_t *rank);
 /* How many of the peer's first messages this process will never need again. */
 uint64_t peers_messages_held(int peer);
+/* How many of them have come far enough to be matched. */
+uint64_t peers_messages_arrived(int peer);
+
+struct drain *drain_open(protection_t *rank);
+/* Takes CONTROL_TOTAL_WANTED and CONTROL_TOTAL. */
+void drain_receive(struct drain *drain, const control_message_t *message);
+/* In MPI_Finalize: returns once no receive that the program has freed is pending. */
+void drain_finish(struct drain *drain);
 
 /* `limit` is for this rank's messages to all peers together, in bytes. */
 struct trim *trim_open(const protected_rank_t *self, uint64_t limit);

@@ -57,6 +57,8 @@ static int read_control_messages(void)
     for (; worker_receive(&rank.self, &message); count++) {
         if (CONTROL_SNAPSHOT_WANTED == message.kind || CONTROL_MAY_TRIM == message.kind) {
             trim_receive(rank.trim, &message);
+        } else if (CONTROL_TOTAL_WANTED == message.kind || CONTROL_TOTAL == message.kind) {
+            drain_receive(rank.drain, &message);
         } else if (!rank.page->released) {
             handshake_receive(&rank.handshake, &message);
         }
@@ -182,6 +184,7 @@ void recovery_finish(uint64_t event)
 
     recovery_safe_point(event);
     rank.finished = true;
+    drain_finish(rank.drain);
     report_finished(event);
     while (!page->released) {
         reprise_wait_turn();
@@ -249,6 +252,7 @@ void recovery_start(const char *directory)
     rank.page = rank.self.page;
     peers_open(&rank);
     rank.trim = trim_open(&rank.self, recovery_settings.log_limit);
+    rank.drain = drain_open(&rank);
     (void) opal_progress_register(read_control_messages);
     plan_next_fault();
 

@@ -50,11 +50,6 @@ bool rollback_is_replaying(void)
     return !cursor_is_at_end();
 }
 
-bool rollback_awaits_messages(void)
-{
-    return requests_have_freed_receives();
-}
-
 uint64_t rollback_sent_count(int peer)
 {
     return sender_log_count(peer);

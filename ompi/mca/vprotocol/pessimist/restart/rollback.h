@@ -16,9 +16,6 @@ void rollback_prepare_fork(void);
 /* Whether any logged call, reading or message has yet to be repeated. No snapshot may be taken. */
 bool rollback_is_replaying(void);
 
-/* Whether a receive that the program has freed is still pending. */
-bool rollback_awaits_messages(void);
-
 /* The number of messages to `peer` in the log, those of earlier incarnations included. */
 uint64_t rollback_sent_count(int peer);
 

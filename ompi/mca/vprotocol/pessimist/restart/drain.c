@@ -1,0 +1,84 @@
+/* A receive that the program has freed may still be pending in MPI_Finalize, and its data must be
+ * in the final snapshot. Waiting for it is not enough, since a sloppy program may never send that
+ * message. So the rank asks one peer after another how many messages it has sent in all, which a
+ * peer answers once it is in MPI_Finalize too. When all of those have arrived, a receive that is
+ * still unmatched never will be. */
+#include "ompi_config.h"
+
+#include <stdlib.h>
+
+#include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+#include "ompi/mca/vprotocol/pessimist/restart/protection.h"
+#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
+
+static const uint64_t UNKNOWN = UINT64_MAX;
+
+typedef struct drain {
+    protection_t *rank;
+    int asked;      /* The peer whose total this rank wants, or -1. */
+    uint64_t total; /* Its answer. */
+    bool is_asking[];
+} drain_t;
+
+drain_t *drain_open(protection_t *rank)
+{
+    drain_t *drain = reprise_must_have(calloc(1, sizeof *drain + rank->self.size * sizeof(bool)));
+
+    drain->rank = rank;
+    drain->asked = -1;
+    return drain;
+}
+
+static void answer(const drain_t *drain, int peer)
+{
+    worker_tell(&drain->rank->self, peer, CONTROL_TOTAL, rollback_sent_count(peer));
+}
+
+/* A total is the same in every incarnation of either rank, so no answer is ever out of date. */
+void drain_receive(drain_t *drain, const control_message_t *message)
+{
+    if (CONTROL_TOTAL == message->kind) {
+        drain->total = message->from == drain->asked ? message->value : drain->total;
+    } else if (drain->rank->finished) {
+        answer(drain, message->from);
+    } else {
+        drain->is_asking[message->from] = true;
+    }
+}
+
+static void await_all_from(drain_t *drain, int peer)
+{
+    const protection_t *rank = drain->rank;
+    int64_t asked_incarnation = -1;
+
+    drain->asked = peer;
+    drain->total = peer == rank->self.rank ? rollback_sent_count(peer) : UNKNOWN;
+    while (requests_have_freed_receives() && peers_messages_arrived(peer) < drain->total) {
+        /* A peer that restarts forgets the question. */
+        const uint32_t incarnation = rank->handshake.peers[peer].incarnation;
+        if (UNKNOWN == drain->total && incarnation != asked_incarnation) {
+            asked_incarnation = incarnation;
+            worker_tell(&rank->self, peer, CONTROL_TOTAL_WANTED, 0);
+        }
+        reprise_wait_turn();
+    }
+}
+
+void drain_finish(drain_t *drain)
+{
+    const int size = drain->rank->self.size;
+
+    REPRISE_ASSERT(drain->rank->finished);
+    for (int peer = 0; peer < size; peer++) {
+        if (drain->is_asking[peer]) {
+            answer(drain, peer);
+        }
+    }
+    for (int peer = 0; peer < size && requests_have_freed_receives(); peer++) {
+        await_all_from(drain, peer);
+    }
+    requests_cancel_freed_receives();
+    while (requests_have_freed_receives()) {
+        reprise_wait_turn();
+    }
+}
