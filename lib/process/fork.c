@@ -1,0 +1,49 @@
+#include "lib/process/fork.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/process/attributes.h"
+#include "lib/process/glibc.h"
+#include "lib/process/machine.h"
+#include "lib/process/owners.h"
+
+/* The loader holds a recursive mutex while a library's constructors run, and one may start MPI. */
+static void keep_loader_locks(const glibc_layout_t *layout, owner_t change)
+{
+    for (size_t at = 0; at + sizeof(pthread_mutex_t) <= layout->loader_state_size;
+         at += _Alignof(pthread_mutex_t)) {
+        pthread_mutex_t *mutex = (void *) ((char *) layout->loader_state + at);
+        if (PTHREAD_MUTEX_RECURSIVE == mutex->__data.__kind && 0 != mutex->__data.__lock &&
+            0 != mutex->__data.__count && change.former == mutex->__data.__owner) {
+            mutex->__data.__owner = change.current;
+        }
+    }
+}
+
+/* libc's _Fork is newer than some that we support, and empties the robust list. The call still goes
+ * through libc, so that whoever intercepts it there can add flags. */
+pid_t process_fork(void)
+{
+    const glibc_layout_t *layout = glibc_layout();
+    attributes_t self;
+
+    if (NULL == layout) {
+        errno = ENOSYS;
+        return -1;
+    }
+    attributes_save_own(&self);
+    const long child = syscall(SYS_clone, CLONE_CHILD_SETTID | SIGCHLD, 0L, 0L, self.tid_field, 0L);
+    if (0 == child) {
+        const owner_t change = {
+            self.tid, (pid_t) MACHINE_SYSCALL(SYS_set_tid_address, (long) self.exit_word)};
+        (void) MACHINE_SYSCALL(SYS_set_robust_list, (long) self.robust_list,
+                               sizeof *self.robust_list);
+        owners_correct_robust(change, self.robust_list);
+        keep_loader_locks(layout, change);
+    }
+    return (pid_t) child;
+}

@@ -1,0 +1,38 @@
+/* What stopping and reviving a thread need of the processor. A port adds one file like x86_64.c. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+/* A system call that does not go through libc, and so leaves errno alone and is never logged. An
+ * error is returned as a negative number. */
+long machine_syscall(long number, const long arguments[6]);
+#define MACHINE_SYSCALL(number, ...) machine_syscall(number, (const long[6]){__VA_ARGS__})
+
+typedef void machine_handler_t(int signal, siginfo_t *information, void *context);
+
+/* Unlike sigaction, these accept the signals that libc keeps for itself. The handler runs with all
+ * signals blocked, and the calls that it interrupts are restarted where the kernel can. */
+void machine_set_handler(int signal, machine_handler_t *handler);
+machine_handler_t *machine_handler(int signal);
+
+uintptr_t machine_thread_pointer(void);
+/* The word that libc puts before the abort handlers of its restartable sequences. */
+uint32_t machine_rseq_signature(void);
+
+uintptr_t machine_program_counter(const ucontext_t *context);
+/* Whether a system call has just returned EINTR. */
+bool machine_call_was_interrupted(const ucontext_t *context);
+/* Whether the next instruction is a system call, as it is for one that will be restarted. */
+bool machine_call_is_next(const ucontext_t *context);
+/* Makes the context go on in a function that never returns. */
+void machine_divert(ucontext_t *context, void (*function)(void));
+
+/* Starts a thread of this process, which runs `function` on the stack below `argument` and must not
+ * return. The kernel zeroes `exit_word` when the thread ends. Returns its id, or an error. */
+long machine_start_thread(void (*function)(void *), void *argument, uintptr_t thread_pointer,
+                          pid_t *exit_word);
+/* Returns from the signal whose frame holds `context`, which another thread may have received. */
+_Noreturn void machine_return_from_signal(ucontext_t *context);

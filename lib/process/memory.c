@@ -1,0 +1,144 @@
+#include "lib/process/memory.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/sizes.h"
+#include "lib/base/text.h"
+
+#define SCORE_PATH "/proc/self/oom_score_adj"
+
+enum { KIB = 1024 };
+
+/* The two versions of control groups name the same things differently. */
+typedef struct {
+    const char *controllers; /* as between the colons of /proc/self/cgroup */
+    const char *mount, *limit, *usage, *active_cache, *inactive_cache;
+} hierarchy_t;
+
+static const hierarchy_t hierarchies[] = {
+    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", "active_file ", "inactive_file "},
+    {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
+     "total_active_file ", "total_inactive_file "},
+};
+
+static FILE *open_in(const char *directory, const char *name)
+{
+    char path[PATH_MAX];
+    const int length = snprintf(path, sizeof path, "%s/%s", directory, name);
+    return length < (int) sizeof path ? fopen(path, "re") : NULL;
+}
+
+/* The number after `label` on the first line that begins with it. */
+static int64_t read_number(const char *directory, const char *name, const char *label,
+                           int64_t otherwise)
+{
+    FILE *file = open_in(directory, name);
+    int64_t number = otherwise;
+    char line[256];
+
+    if (NULL == file) {
+        return otherwise;
+    }
+    while (NULL != fgets(line, sizeof line, file)) {
+        if (reprise_starts_with(line, label)) {
+            char *end = NULL;
+            number = strtoll(line + strlen(label), &end, 10);
+            number = line + strlen(label) == end ? otherwise : number;
+            break;
+        }
+    }
+    (void) fclose(file);
+    return number;
+}
+
+int memory_oom_score(void)
+{
+    return (int) read_number("", SCORE_PATH, "", 0);
+}
+
+void memory_set_oom_score(int score)
+{
+    char text[16];
+    const int length = snprintf(text, sizeof text, "%d", score);
+    const int fd = open(SCORE_PATH, O_WRONLY | O_CLOEXEC);
+
+    if (fd >= 0) {
+        (void) !write(fd, text, (size_t) length);
+        (void) close(fd);
+    }
+}
+
+static void apply_group(memory_room_t *room, const hierarchy_t *hierarchy, const char *group)
+{
+    const int64_t limit = read_number(group, hierarchy->limit, "", -1);
+
+    if (limit >= 0) {
+        /* The kernel drops cached files before it kills. */
+        const int64_t used = read_number(group, hierarchy->usage, "", 0) -
+                             read_number(group, "memory.stat", hierarchy->active_cache, 0) -
+                             read_number(group, "memory.stat", hierarchy->inactive_cache, 0);
+        room->total = reprise_min(room->total, (uint64_t) limit);
+        room->available = reprise_min(room->available,
+                                      (uint64_t) limit - (used < 0 ? 0 : reprise_min(used, limit)));
+    }
+}
+
+/* A scheduler may put its limit on any of the groups above the process's. */
+static void apply_hierarchy(memory_room_t *room, const hierarchy_t *hierarchy, const char *root,
+                            const char *own_group)
+{
+    const size_t top = strlen(root) + strlen(hierarchy->mount);
+    char group[PATH_MAX];
+
+    (void) snprintf(group, sizeof group, "%s%s%s/", root, hierarchy->mount, own_group);
+    for (char *slash; NULL != (slash = strrchr(group, '/')) && slash >= group + top;) {
+        *slash = '\0';
+        apply_group(room, hierarchy, group);
+    }
+}
+
+static uint64_t machine_bytes(const char *root, const char *memory, const char *swap)
+{
+    const int64_t size = read_number(root, "proc/meminfo", memory, -1);
+    const int64_t swap_size = read_number(root, "proc/meminfo", swap, 0);
+    return size < 0 ? UINT64_MAX : KIB * (uint64_t) (size + swap_size);
+}
+
+memory_room_t memory_room(const char *root)
+{
+    memory_room_t room = {machine_bytes(root, "MemTotal:", "SwapTotal:"),
+                          machine_bytes(root, "MemAvailable:", "SwapFree:")};
+    FILE *groups = open_in(root, "proc/self/cgroup");
+    char line[PATH_MAX];
+
+    if (NULL == groups) {
+        return room;
+    }
+    while (NULL != fgets(line, sizeof line, groups)) {
+        const char *colon = line + strcspn(line, ":");
+        line[strcspn(line, "\n")] = '\0';
+        for (size_t i = 0; i < sizeof hierarchies / sizeof *hierarchies; i++) {
+            if (reprise_starts_with(colon, hierarchies[i].controllers)) {
+                apply_hierarchy(&room, &hierarchies[i], root,
+                                colon + strlen(hierarchies[i].controllers));
+            }
+        }
+    }
+    (void) fclose(groups);
+    return room;
+}
+
+uint64_t memory_private(pid_t process)
+{
+    char directory[32];
+
+    (void) snprintf(directory, sizeof directory, "/proc/%d", process);
+    return KIB * (read_number(directory, "status", "RssAnon:", 0) +
+                  read_number(directory, "status", "VmSwap:", 0));
+}

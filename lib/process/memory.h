@@ -1,0 +1,28 @@
+/* A snapshot shares its pages with the worker until the worker writes them, so it can grow as large
+ * as the worker's own memory without anyone having asked for more. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* With this oom_score_adj, the OOM killer takes a process before any that has the usual one,
+ * however large. */
+enum { MEMORY_KILL_FIRST = 1000 };
+
+/* The calling process's oom_score_adj. Any user may raise it, and lower it again to where it was.
+ * Children inherit it. */
+int memory_oom_score(void);
+void memory_set_oom_score(int score);
+
+/* In bytes. The least that the machine and the process's control groups allow, with the machine's
+ * swap space. */
+typedef struct {
+    uint64_t total, available;
+} memory_room_t;
+
+/* `root` comes before /proc and /sys, and is empty but in tests. What cannot be read sets no
+ * limit. */
+memory_room_t memory_room(const char *root);
+
+/* The bytes of which a fork of the process may come to hold a copy, or 0 if it is gone. */
+uint64_t memory_private(pid_t process);

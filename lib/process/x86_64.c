@@ -1,0 +1,152 @@
+#include <errno.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "lib/process/machine.h"
+
+enum { RED_ZONE = 128, HAS_RESTORER = 0x04000000 };
+
+static const uint8_t syscall_instruction[] = {0x0f, 0x05};
+
+/* The kernel's struct sigaction. */
+typedef struct {
+    machine_handler_t *handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+} action_t;
+
+long machine_syscall(long number, const long arguments[6])
+{
+    register long fourth __asm__("r10") = arguments[3];
+    register long fifth __asm__("r8") = arguments[4];
+    register long sixth __asm__("r9") = arguments[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth),
+                       "r"(fifth), "r"(sixth)
+                     : "rcx", "r11", "cc", "memory");
+    return number;
+}
+
+/* Unwinders know a signal frame by these very bytes, provided that no function ends just before. */
+void machine_restorer(void) __attribute__((visibility("hidden")));
+__asm__(".text\n"
+        "    nop\n"
+        ".globl machine_restorer\n"
+        ".hidden machine_restorer\n"
+        "machine_restorer:\n"
+        "    movq $15, %rax\n"
+        "    syscall\n");
+
+void machine_set_handler(int signal, machine_handler_t *handler)
+{
+    const action_t action = {handler, SA_SIGINFO | SA_RESTART | HAS_RESTORER, machine_restorer,
+                             UINT64_MAX};
+    (void) MACHINE_SYSCALL(SYS_rt_sigaction, signal, (long) &action, 0, sizeof action.mask);
+}
+
+machine_handler_t *machine_handler(int signal)
+{
+    action_t action = {0};
+    (void) MACHINE_SYSCALL(SYS_rt_sigaction, signal, 0, (long) &action, sizeof action.mask);
+    return action.handler;
+}
+
+uintptr_t machine_thread_pointer(void)
+{
+    uintptr_t pointer = 0;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
+}
+
+uint32_t machine_rseq_signature(void)
+{
+    return 0x53053053;
+}
+
+uintptr_t machine_program_counter(const ucontext_t *context)
+{
+    return (uintptr_t) context->uc_mcontext.gregs[REG_RIP];
+}
+
+/* The instruction leaves its return address in rcx. */
+bool machine_call_was_interrupted(const ucontext_t *context)
+{
+    const greg_t *registers = context->uc_mcontext.gregs;
+    return -EINTR == registers[REG_RAX] && registers[REG_RCX] == registers[REG_RIP];
+}
+
+bool machine_call_is_next(const ucontext_t *context)
+{
+    /* The second byte is read only if it belongs to the same instruction, and so is mapped. */
+    const uint8_t *next = (const uint8_t *) machine_program_counter(context);
+    return syscall_instruction[0] == next[0] && syscall_instruction[1] == next[1];
+}
+
+void machine_divert(ucontext_t *context, void (*function)(void))
+{
+    greg_t *registers = context->uc_mcontext.gregs;
+
+    registers[REG_RSP] = ((registers[REG_RSP] - RED_ZONE) & -16) - (greg_t) sizeof function;
+    registers[REG_RIP] = (greg_t) function;
+}
+
+long machine_start_thread(void (*function)(void *), void *argument, uintptr_t thread_pointer,
+                          pid_t *exit_word)
+{
+    const long flags = CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                       CLONE_SYSVSEM | CLONE_SETTLS | CLONE_CHILD_CLEARTID;
+    const uintptr_t stack = (uintptr_t) argument & -(uintptr_t) 16;
+    register pid_t *fourth __asm__("r10") = exit_word;
+    register uintptr_t fifth __asm__("r8") = thread_pointer;
+    register void (*entry)(void *) __asm__("r9") = function;
+    long result = SYS_clone;
+
+    /* The third argument is unused with these flags, so it carries the function's. */
+    __asm__ volatile("    syscall\n"
+                     "    test %%rax, %%rax\n"
+                     "    jnz 1f\n"
+                     "    xor %%ebp, %%ebp\n"
+                     "    mov %%rdx, %%rdi\n"
+                     "    call *%%r9\n"
+                     "    ud2\n"
+                     "1:"
+                     : "+a"(result)
+                     : "D"(flags), "S"(stack), "d"(argument), "r"(fourth), "r"(fifth), "r"(entry)
+                     : "rcx", "r11", "cc", "memory");
+    return result;
+}
+
+/* The kernel makes room for a thread's AMX tiles when it first uses them. Until then it takes a
+ * frame that has them for a damaged one, and restores only the SSE registers from it. */
+static void claim_tiles(const ucontext_t *context)
+{
+    enum { MAGIC_AT = 464, FEATURES_AT = 472, MAGIC = 0x46505853, TILE_DATA = 1 << 18 };
+    static const uint8_t one_tile[64] = {[0] = 1, [16] = 4, [48] = 1};
+    const uint8_t *saved = (const uint8_t *) context->uc_mcontext.fpregs;
+    uint32_t magic = 0;
+    uint64_t features = 0;
+
+    memcpy(&magic, saved + MAGIC_AT, sizeof magic);
+    memcpy(&features, saved + FEATURES_AT, sizeof features);
+    if (MAGIC == magic && 0 != (features & TILE_DATA)) {
+        /* ldtilecfg (%rax) and tilezero %tmm0, which older assemblers lack */
+        __asm__ volatile(".byte 0xc4, 0xe2, 0x78, 0x49, 0x00, 0xc4, 0xe2, 0x7b, 0x49, 0xc0"
+                         :
+                         : "a"(one_tile)
+                         : "memory");
+    }
+}
+
+void machine_return_from_signal(ucontext_t *context)
+{
+    claim_tiles(context);
+    __asm__ volatile("mov %0, %%rsp\n"
+                     "jmp machine_restorer"
+                     :
+                     : "r"(context)
+                     : "memory");
+    __builtin_unreachable();
+}
