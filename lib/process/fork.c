@@ -26,7 +26,7 @@ static void keep_loader_locks(const glibc_layout_t *layout, owner_t change)
 
 /* libc's _Fork is newer than some that we support, and empties the robust list. The call still goes
  * through libc, so that whoever intercepts it there can add flags. */
-pid_t process_fork(void)
+static pid_t fork_with(long flags, _Atomic pid_t *published)
 {
     const glibc_layout_t *layout = glibc_layout();
     attributes_t self;
@@ -36,7 +36,8 @@ pid_t process_fork(void)
         return -1;
     }
     attributes_save_own(&self);
-    const long child = syscall(SYS_clone, CLONE_CHILD_SETTID | SIGCHLD, 0L, 0L, self.tid_field, 0L);
+    const long child =
+        syscall(SYS_clone, flags | CLONE_CHILD_SETTID | SIGCHLD, 0L, published, self.tid_field, 0L);
     if (0 == child) {
         const owner_t change = {
             self.tid, (pid_t) MACHINE_SYSCALL(SYS_set_tid_address, (long) self.exit_word)};
@@ -46,4 +47,14 @@ pid_t process_fork(void)
         keep_loader_locks(layout, change);
     }
     return (pid_t) child;
+}
+
+pid_t process_fork(void)
+{
+    return fork_with(0, NULL);
+}
+
+pid_t process_fork_sibling(_Atomic pid_t *published)
+{
+    return fork_with(CLONE_PARENT | CLONE_PARENT_SETTID, published);
 }

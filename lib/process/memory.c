@@ -1,17 +1,12 @@
 #include "lib/process/memory.h"
 
-#include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/base/sizes.h"
 #include "lib/base/text.h"
-
-#define SCORE_PATH "/proc/self/oom_score_adj"
 
 enum { KIB = 1024 };
 
@@ -27,18 +22,18 @@ static const hierarchy_t hierarchies[] = {
      "total_active_file ", "total_inactive_file "},
 };
 
-static FILE *open_in(const char *directory, const char *name)
+static FILE *open_in(const char *directory, const char *name, const char *mode)
 {
     char path[PATH_MAX];
     const int length = snprintf(path, sizeof path, "%s/%s", directory, name);
-    return length < (int) sizeof path ? fopen(path, "re") : NULL;
+    return length < (int) sizeof path ? fopen(path, mode) : NULL;
 }
 
 /* The number after `label` on the first line that begins with it. */
 static int64_t read_number(const char *directory, const char *name, const char *label,
                            int64_t otherwise)
 {
-    FILE *file = open_in(directory, name);
+    FILE *file = open_in(directory, name, "re");
     int64_t number = otherwise;
     char line[256];
 
@@ -57,20 +52,29 @@ static int64_t read_number(const char *directory, const char *name, const char *
     return number;
 }
 
-int memory_oom_score(void)
+typedef struct {
+    char path[32];
+} directory_t;
+
+static directory_t directory_of(pid_t process)
 {
-    return (int) read_number("", SCORE_PATH, "", 0);
+    directory_t directory;
+    (void) snprintf(directory.path, sizeof directory.path, "/proc/%d", process);
+    return directory;
 }
 
-void memory_set_oom_score(int score)
+int memory_oom_score(pid_t process)
 {
-    char text[16];
-    const int length = snprintf(text, sizeof text, "%d", score);
-    const int fd = open(SCORE_PATH, O_WRONLY | O_CLOEXEC);
+    return (int) read_number(directory_of(process).path, "oom_score_adj", "", 0);
+}
 
-    if (fd >= 0) {
-        (void) !write(fd, text, (size_t) length);
-        (void) close(fd);
+void memory_set_oom_score(pid_t process, int score)
+{
+    FILE *file = open_in(directory_of(process).path, "oom_score_adj", "we");
+
+    if (NULL != file) {
+        (void) fprintf(file, "%d", score);
+        (void) fclose(file);
     }
 }
 
@@ -114,7 +118,7 @@ memory_room_t memory_room(const char *root)
 {
     memory_room_t room = {machine_bytes(root, "MemTotal:", "SwapTotal:"),
                           machine_bytes(root, "MemAvailable:", "SwapFree:")};
-    FILE *groups = open_in(root, "proc/self/cgroup");
+    FILE *groups = open_in(root, "proc/self/cgroup", "re");
     char line[PATH_MAX];
 
     if (NULL == groups) {
@@ -136,9 +140,7 @@ memory_room_t memory_room(const char *root)
 
 uint64_t memory_private(pid_t process)
 {
-    char directory[32];
-
-    (void) snprintf(directory, sizeof directory, "/proc/%d", process);
-    return KIB * (read_number(directory, "status", "RssAnon:", 0) +
-                  read_number(directory, "status", "VmSwap:", 0));
+    const directory_t directory = directory_of(process);
+    return KIB * (read_number(directory.path, "status", "RssAnon:", 0) +
+                  read_number(directory.path, "status", "VmSwap:", 0));
 }

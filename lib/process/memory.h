@@ -9,10 +9,10 @@
  * however large. */
 enum { MEMORY_KILL_FIRST = 1000 };
 
-/* The calling process's oom_score_adj. Any user may raise it, and lower it again to where it was.
- * Children inherit it. */
-int memory_oom_score(void);
-void memory_set_oom_score(int score);
+/* A process's oom_score_adj, which its children inherit. Its user may raise it, and lower it again
+ * to where it was. */
+int memory_oom_score(pid_t process);
+void memory_set_oom_score(pid_t process, int score);
 
 /* In bytes. The least that the machine and the process's control groups allow, with the machine's
  * swap space. */

@@ -82,13 +82,13 @@ static void only_private_pages_count(void **state)
 
 static void the_score_goes_up_and_back(void **state)
 {
-    const int usual = memory_oom_score();
+    const int usual = memory_oom_score(getpid());
 
     (void) state;
-    memory_set_oom_score(MEMORY_KILL_FIRST);
-    assert_int_equal(MEMORY_KILL_FIRST, memory_oom_score());
-    memory_set_oom_score(usual);
-    assert_int_equal(usual, memory_oom_score());
+    memory_set_oom_score(getpid(), MEMORY_KILL_FIRST);
+    assert_int_equal(MEMORY_KILL_FIRST, memory_oom_score(getpid()));
+    memory_set_oom_score(getpid(), usual);
+    assert_int_equal(usual, memory_oom_score(getpid()));
 }
 
 int main(void)

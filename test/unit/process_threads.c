@@ -486,6 +486,20 @@ static void the_caller_keeps_the_locks_of_the_loader(void)
     finish();
 }
 
+static void a_sibling_goes_to_the_parent(void)
+{
+    _Atomic pid_t *sibling =
+        mmap(NULL, sizeof *sibling, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const pid_t child = process_fork();
+
+    if (0 == child) {
+        const pid_t forked = process_fork_sibling(sibling);
+        _exit((0 == forked ? getpid() : forked) != *sibling ||
+              0 != pthread_kill(pthread_self(), 0));
+    }
+    CHECK(0 == status_of(child) && 0 == status_of(*sibling));
+}
+
 static void run_apart(void **state)
 {
     const pid_t child = fork();
@@ -519,6 +533,7 @@ int main(void)
         CASE(a_revived_thread_can_be_diverted),
         CASE(any_thread_may_stop_the_main_one),
         CASE(the_caller_keeps_the_locks_of_the_loader),
+        CASE(a_sibling_goes_to_the_parent),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
