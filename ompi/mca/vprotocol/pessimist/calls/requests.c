@@ -296,7 +296,7 @@ static int start_batch(size_t count, ompi_request_t **requests, bool has_sends)
     for (size_t i = 0; has_sends && i < count; i++) {
         const tracker_t *tracker = tracker_of(requests[i]);
         if (EVENT_ISEND == tracker->start.kind) {
-            sender_log_record(&tracker->transfer);
+            sender_log_record(&tracker->transfer, tracker->start.peer);
         }
     }
     return status;

@@ -195,9 +195,10 @@ int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, 
 
     /* Even an eager send waits if the receiver has no room, and the log must show a rank that is
      * stuck here. Every determinant is stored already, so the payload can follow the send. */
-    call_log_record(comms_event(EVENT_SEND, &send));
+    const event_t call = comms_event(EVENT_SEND, &send);
+    call_log_record(call);
     const int status = pessimist.pml.pml_send(buffer, count, datatype, rank, tag, mode, comm);
-    sender_log_record(&send);
+    sender_log_record(&send, call.peer);
     return status;
 }
 
@@ -224,9 +225,10 @@ int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype,
     }
 
     const int status = pml_isend(&send, request);
-    call_log_record(comms_event(EVENT_ISEND, &send));
+    const event_t call = comms_event(EVENT_ISEND, &send);
+    call_log_record(call);
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
-        sender_log_record(&send);
+        sender_log_record(&send, call.peer);
     }
     return status;
 }

@@ -23,14 +23,15 @@ void sender_logs_pause(void);
  * and returns true, with its number. */
 bool sender_log_submit(const transfer_t *send, uint64_t *number);
 
-/* The same for the fast path. */
-__attribute__((always_inline)) static inline void sender_log_record(const transfer_t *send)
+/* The same for the fast path. `receiver` is in MPI_COMM_WORLD, as in the send's event. */
+__attribute__((always_inline)) static inline void sender_log_record(const transfer_t *send,
+                                                                    int receiver)
 {
     if (!pessimist.has_payloads) {
         return;
     }
     const comm_entry_t *entry = comms_entry(send->comm);
-    sender_log_t *log = sender_logs[entry->world_ranks[send->rank]];
+    sender_log_t *log = sender_logs[receiver];
     const opal_datatype_t *type = &send->datatype->super;
     if (OPAL_UNLIKELY(NULL == log || 0 == (type->flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
                       MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode ||
