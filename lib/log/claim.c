@@ -1,6 +1,6 @@
 /* Each job locks a byte of its own for reading, and then looks for locks on any other. Of two jobs
  * that do so at once, at least one sees the other. */
-#include "lib/log/claim.h"
+#include "lib/log/ownership.h"
 
 #include <fcntl.h>
 #include <unistd.h>

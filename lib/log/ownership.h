@@ -22,3 +22,8 @@ bool log_delete_rank(const char *directory, int rank);
  * replacing the log that was there. With no target, deletes that instead. Returns 0 or an errno
  * value. */
 int checkpoint_clear_around(const char *directory, int rank, const char *target);
+
+/* Keeps two jobs from writing to one directory, by marking it as the job's until this process and
+ * its forks have ended. False if another job's process has it. The mark is a lock, so only this
+ * host is sure to see it. */
+bool log_claim(const char *directory, uint64_t job);

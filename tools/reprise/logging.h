@@ -15,3 +15,10 @@ extern const char *logging_directory;
 
 /* Selects our components and preloads the clock library. `mode` is vprotocol_pessimist_mode's. */
 void logging_prepare(const char *mode);
+
+/* protect.c has what the verbs that protect a job have in common. */
+
+extern const option_t protect_options[];
+
+/* Does as logging_prepare for a job whose ranks are to come back. */
+void protect_prepare(void);

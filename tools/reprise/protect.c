@@ -1,4 +1,4 @@
-#include "tools/reprise/protect.h"
+#include "tools/reprise/logging.h"
 
 #include <limits.h>
 #include <stddef.h>
@@ -6,7 +6,6 @@
 #include "lib/log/error.h"
 #include "lib/undo/file_hooks.h"
 #include "tools/reprise/launch.h"
-#include "tools/reprise/logging.h"
 #include "tools/reprise/parameters.h"
 
 /* Only btl/tcp can reconnect, and the others start threads that a fork would lose. */
@@ -54,7 +53,7 @@ const option_t protect_options[] = {
      .help = "end the job when one rank needs more (default: 100)",
      .parameter = "vprotocol_pessimist_max_restarts"},
     {.name = "strict",
-     .help = "end the job if a restarted rank sends other data than before",
+     .help = "stop a resume that differs from its log, as a restart always does",
      .parameter = "vprotocol_pessimist_strict"},
     {.name = "force",
      .help = "overwrite an earlier recording",

@@ -7,7 +7,6 @@
 #include "tools/reprise/launch.h"
 #include "tools/reprise/logging.h"
 #include "tools/reprise/parameters.h"
-#include "tools/reprise/protect.h"
 
 /* A kill may have come just as an earlier resume had moved the recording aside. */
 static uint32_t recorded_flags(void)

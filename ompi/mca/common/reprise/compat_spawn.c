@@ -1,4 +1,4 @@
-#include "ompi/mca/common/reprise/compat_spawn.h"
+#include "ompi/mca/common/reprise/compat.h"
 
 #include "ompi_config.h"
 

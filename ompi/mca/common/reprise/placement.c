@@ -1,4 +1,6 @@
-#include "ompi/mca/common/reprise/placement.h"
+#include "ompi/mca/common/reprise/common.h"
+
+#include "lib/log/placement.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #include "ompi/mca/pml/custom/state.h"
 
 #include "ompi/mca/common/reprise/common.h"
+#include "ompi/mca/common/reprise/compat.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
-#include "ompi/mca/common/reprise/compat_spawn.h"
 #include "ompi/mca/common/reprise/patch.h"
 #include "ompi/mca/pml/custom/am.h"
 #include "ompi/mca/pml/custom/pml_custom.h"

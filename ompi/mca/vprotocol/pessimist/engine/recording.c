@@ -10,11 +10,11 @@
 #include "ompi/runtime/mpiruntime.h"
 
 #include "lib/log/checkpoint.h"
-#include "lib/log/claim.h"
 #include "lib/log/ends.h"
+#include "lib/log/ownership.h"
 #include "lib/log/program.h"
+#include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat.h"
-#include "ompi/mca/common/reprise/placement.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 /* Of the run that is being replayed. */
