@@ -352,6 +352,8 @@ int main(int argc, char **argv)
     uint64_t *rounds_played = map_odometer();
     char name[32];
 
+    /* The kills keep pace with the lines. */
+    setlinebuf(stdout);
     MPI_Init(&argc, &argv);
     rank = world_rank();
     size = world_size();
