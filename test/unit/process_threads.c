@@ -463,7 +463,7 @@ static void *move_and_end(void *main_thread)
     _exit(0);
 }
 
-static void any_thread_may_stop_the_main_one(void)
+__attribute__((unused)) static void any_thread_may_stop_the_main_one(void)
 {
     static pthread_t self;
 
@@ -523,7 +523,9 @@ int main(void)
         CASE(attributes_survive),
         CASE(locks_find_their_owners),
         CASE(an_id_that_is_in_use_again_is_left_alone),
-#ifndef __SANITIZE_ADDRESS__ /* It puts its own allocator and locks in place of libc's. */
+#ifndef __SANITIZE_ADDRESS__ /* It has its own allocator and locks, and cannot join a main thread. \
+                              */
+        CASE(any_thread_may_stop_the_main_one),
         CASE(no_stopped_thread_holds_a_lock_of_libc),
 #endif
         CASE(a_thread_that_never_leaves_libc_stops),
@@ -531,7 +533,6 @@ int main(void)
         CASE(a_signal_of_the_program_still_interrupts),
         CASE(it_gives_up_on_a_thread_that_does_not_answer),
         CASE(a_revived_thread_can_be_diverted),
-        CASE(any_thread_may_stop_the_main_one),
         CASE(the_caller_keeps_the_locks_of_the_loader),
         CASE(a_sibling_goes_to_the_parent),
     };
