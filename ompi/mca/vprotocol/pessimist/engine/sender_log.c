@@ -39,12 +39,18 @@ void sender_logs_pause(void)
     recycler_pause(&recycler);
 }
 
-static sender_log_t *sender_log_of(int receiver)
+__attribute__((noinline)) static sender_log_t *open_sender_log(int receiver)
 {
-    if (NULL == sender_logs[receiver]) {
-        sender_logs[receiver] = reprise_must_have(calloc(1, sizeof(sender_log_t)));
-        message_writer_init(&sender_logs[receiver]->writer, &pessimist.place, receiver);
-        sender_logs[receiver]->writer.segments.recycler = &recycler;
+    sender_log_t *log = reprise_must_have(calloc(1, sizeof *log));
+    message_writer_init(&log->writer, &pessimist.place, receiver);
+    log->writer.segments.recycler = &recycler;
+    return log;
+}
+
+static inline sender_log_t *sender_log_of(int receiver)
+{
+    if (OPAL_UNLIKELY(NULL == sender_logs[receiver])) {
+        sender_logs[receiver] = open_sender_log(receiver);
     }
     return sender_logs[receiver];
 }
