@@ -19,8 +19,9 @@
 
 /* Reports through pml_base_verbose, at level INFO or TRACE. It is for slow paths only. */
 #define CUSTOM_TRACE(level, ...)                                                                   \
-    opal_output_verbose(MCA_BASE_VERBOSE_##level, ompi_pml_base_framework.framework_output,        \
-                        "pml/custom: " __VA_ARGS__)
+    (ompi_pml_base_framework.framework_verbose >= MCA_BASE_VERBOSE_##level                         \
+         ? opal_output(ompi_pml_base_framework.framework_output, "pml/custom: " __VA_ARGS__)       \
+         : (void) 0)
 
 typedef enum { CUSTOM_NEVER, CUSTOM_AUTO, CUSTOM_ALWAYS } custom_single_copy_t;
 
