@@ -175,7 +175,8 @@ a_half_ended_job_keeps_its_log() {
     wait_until has_ended 1
     cp -a log copy
     expect_failure 'a job is still writing to' launch shm 2 reprise record --force -d log "$BIN/unruly" plain
-    diff -r copy log
+    # Its waiting is logged.
+    diff -r -x kernel copy log
     rm lingering
     wait $!
     launch shm 2 reprise record --force -d log "$BIN/unruly" plain

@@ -134,7 +134,6 @@ void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *m
 {
     static const char *const reasons[OBSTACLE_NONE] = {
         [OBSTACLE_THREADS] = "it has threads of its own, such as OpenMP's, which a fork would lose",
-        [OBSTACLE_PIPE] = "it has a pipe open to another process",
         [OBSTACLE_FORK] = "the system lacks the memory or the processes to fork it",
     };
 

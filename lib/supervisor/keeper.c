@@ -1,10 +1,12 @@
 #include "lib/supervisor/keeper.h"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,7 +24,6 @@ typedef struct {
     schedule_t *schedule;
     failure_log_t *failures;
     output_t *output;
-    input_t *input;
 
     char *endpoint_path, *pid_path;
     pid_t discarded; /* A snapshot that has been killed but not yet reaped, or 0. */
@@ -63,7 +64,6 @@ static _Noreturn void leave(keeper_t *keeper, int status)
     signals_close(keeper->signals);
     (void) unlink(keeper->endpoint_path);
     (void) unlink(keeper->pid_path);
-    keeper->settings->clean_up(keeper->settings->directory, keeper->self->rank);
 
     if (keeper->self->page->finalized) {
         keeper->settings->take_leave();
@@ -80,11 +80,6 @@ static _Noreturn void leave(keeper_t *keeper, int status)
     _exit(WEXITSTATUS(status));
 }
 
-static void order_snapshot(pid_t snapshot, snapshot_order_t order)
-{
-    (void) sigqueue(snapshot, SNAPSHOT_SIGNAL, (union sigval){.sival_int = order});
-}
-
 static void send_message(void *context, const control_message_t *message)
 {
     const keeper_t *keeper = context;
@@ -96,8 +91,8 @@ static void commit_snapshot(void *context, pid_t snapshot)
     const keeper_t *keeper = context;
 
     output_mark_snapshot(keeper->output);
-    input_mark_snapshot(keeper->input);
-    order_snapshot(snapshot, ORDER_COMMITTED);
+    keeper->self->page->committed = snapshot;
+    (void) syscall(SYS_futex, &keeper->self->page->committed, FUTEX_WAKE, 1);
     schedule_note_snapshot(keeper->schedule);
 }
 
@@ -105,7 +100,7 @@ static void restart(void *context, pid_t snapshot)
 {
     const keeper_t *keeper = context;
 
-    order_snapshot(snapshot, ORDER_RESTART);
+    (void) kill(snapshot, RESTART_SIGNAL);
     failure_log_announce_restart(keeper->failures);
 }
 
@@ -165,7 +160,6 @@ static void on_worker_end(keeper_t *keeper, int status)
     }
     const uint64_t killed_at = atomic_exchange(&keeper->self->page->killed_at, 0);
     output_roll_back(keeper->output, SIGKILL != signal);
-    input_roll_back(keeper->input);
     failure_log_add(keeper->failures, signal, killed_at, keeper->protocol.snapshot_event);
     protocol_worker_died(&keeper->protocol, signal, 0 != killed_at);
 }
@@ -186,6 +180,7 @@ static void reap(void *context)
             keeper->discarded = 0;
         } else {
             signals_note_child_end(keeper->signals, child);
+            keeper->settings->note_orphan(child, status);
         }
     }
 }
@@ -220,7 +215,6 @@ static _Noreturn void keep(keeper_t *keeper)
     signals_relay(keeper->signals, base, reap, keeper);
     keeper->schedule = schedule_open(base, &keeper->protocol, settings, keeper->signals);
     output_relay(keeper->output, base, settings);
-    input_relay(keeper->input, base);
     keeper->transport = transport_open(base, self, settings, receive, keeper);
     protocol_start(&keeper->protocol);
     replace_file(keeper->endpoint_path, &settings->endpoints[self->rank], sizeof(endpoint_t));
@@ -249,7 +243,6 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     self->keeper_socket = sockets[0];
     self->worker_socket = sockets[1];
     keeper.output = output_prepare();
-    keeper.input = input_prepare();
 
     (void) sigfillset(&all);
     (void) sigprocmask(SIG_SETMASK, &all, &program_mask);
@@ -266,9 +259,7 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     (void) close(self->keeper_socket);
     (void) close(settings->listener);
     output_redirect(keeper.output);
-    input_redirect(keeper.input);
     free(keeper.output);
-    free(keeper.input);
     (void) sigaction(SIGCHLD, &program_action, NULL);
     (void) sigprocmask(SIG_SETMASK, &program_mask, NULL);
 }

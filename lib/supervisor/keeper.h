@@ -61,14 +61,10 @@ void failure_log_receive(failure_log_t *log, const control_message_t *message);
 /* Takes CONTROL_OBSTRUCTED, and tells the user of each obstacle once for the whole job. */
 void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *message);
 
-/* The worker's stdout and stderr pass through the keeper, which shows each line once. So does its
- * stdin, if that cannot be rewound: the keeper holds on to what was read since the snapshot, and
- * feeds it to the next incarnation again.
- *
- * For each, `prepare` comes before the first fork, `redirect` is for the worker, and the rest are
- * for the keeper. It may mark a snapshot or roll back only while the worker waits or is dead. */
+/* The worker's stdout and stderr pass through the keeper, which shows each line once. `prepare`
+ * comes before the first fork, `redirect` is for the worker, and the rest are for the keeper. It
+ * may mark a snapshot or roll back only while the worker waits or is dead. */
 typedef struct output output_t;
-typedef struct input input_t;
 
 output_t *output_prepare(void);
 void output_redirect(const output_t *output);
@@ -77,9 +73,3 @@ void output_note_worker(output_t *output, pid_t worker);
 void output_drain(output_t *output);
 void output_mark_snapshot(output_t *output);
 void output_roll_back(output_t *output, bool has_crashed);
-
-input_t *input_prepare(void);
-void input_redirect(const input_t *input);
-void input_relay(input_t *input, struct event_base *base);
-void input_mark_snapshot(input_t *input);
-void input_roll_back(input_t *input);

@@ -69,7 +69,6 @@ output_t *output_prepare(void)
     if (isatty(out->fd) && 0 == __fbufsize(stdout)) {
         (void) setvbuf(stdout, NULL, _IOLBF, 0);
     }
-    (void) fflush(NULL);
     return output;
 }
 

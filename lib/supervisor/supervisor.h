@@ -35,19 +35,22 @@ typedef struct {
     atomic_bool released; /* The final barrier is over. */
     atomic_uint incarnation;
     _Atomic uint64_t snapshots;
+    _Atomic pid_t committed;     /* The latest snapshot that it has accepted. A futex. */
     _Atomic uint64_t most_calls; /* The highest value of `calls` at which a worker has died. */
 
     /* The worker writes these. Times are those of process_now. */
     _Atomic pid_t worker;   /* It is 0 during a restart. */
+    _Atomic pid_t offered;  /* The latest snapshot that has been forked. */
     _Atomic uint64_t event; /* The replay clock at the latest safe point. */
     _Atomic uint64_t calls; /* The number of MPI calls that the program has entered. */
     _Atomic uint64_t events_replayed;
     _Atomic uint64_t snapshot_begun_at;
-    _Atomic uint64_t killed_at;     /* When a fault was injected into this worker, or 0. */
-    _Atomic uint64_t faults_passed; /* See faults.h. */
-    atomic_bool explained;          /* The user has been told why there are no snapshots. */
-    atomic_bool trimmed;            /* The log no longer reaches back to the start. */
-    atomic_bool finalized;          /* The keeper must tell the launcher so when it exits. */
+    _Atomic uint64_t killed_at;         /* When a fault was injected into this worker, or 0. */
+    _Atomic uint64_t faults_passed;     /* See faults.h. */
+    _Atomic uint64_t last_fatal_moment; /* The latest in a system call that had a fault. */
+    atomic_bool explained;              /* The user has been told why there are no snapshots. */
+    atomic_bool trimmed;                /* The log no longer reaches back to the start. */
+    atomic_bool finalized;              /* The keeper must tell the launcher so when it exits. */
 } shared_page_t;
 
 static inline void page_want_snapshot(shared_page_t *page)
@@ -72,9 +75,8 @@ typedef struct {
     int keeper_socket, worker_socket;
 } protected_rank_t;
 
-/* The keeper gives a snapshot its orders as the value of this signal. */
-#define SNAPSHOT_SIGNAL SIGRTMAX
-typedef enum { ORDER_COMMITTED, ORDER_RESTART } snapshot_order_t;
+/* On this signal from the keeper, a snapshot forks a worker. */
+#define RESTART_SIGNAL SIGRTMAX
 
 /* The least verbosity that shows the steps of a recovery, and that which shows control messages. */
 typedef enum { TRACE_STEPS = 10, TRACE_MESSAGES = 40 } trace_level_t;
@@ -95,8 +97,9 @@ typedef struct {
 
     /* The keeper calls this first, to give up the connections and locks that it has inherited. */
     void (*drop_descriptors)(void);
-    /* It calls these last, the second only if the worker got through MPI_Finalize. */
-    void (*clean_up)(const char *directory, int rank);
+    /* It has reaped a process that it did not start. */
+    void (*note_orphan)(pid_t child, int status);
+    /* It calls this last, if the worker got through MPI_Finalize. */
     void (*take_leave)(void);
 } keeper_settings_t;
 
@@ -117,5 +120,9 @@ void worker_tell(const protected_rank_t *self, int rank, control_kind_t kind, ui
 /* Returns false at once if no message is waiting. */
 bool worker_receive(const protected_rank_t *self, control_message_t *message);
 
-/* Injects a fault. */
+/* Returns false if the snapshot that was offered has died instead. */
+bool worker_await_commit(const protected_rank_t *self);
+
+/* Injects the next fault of the rank's plan (faults.h), or one outside it. */
 _Noreturn void worker_die(const protected_rank_t *self);
+_Noreturn void worker_die_unplanned(const protected_rank_t *self);

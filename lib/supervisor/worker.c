@@ -1,6 +1,8 @@
 #include <errno.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/report.h"
@@ -32,9 +34,28 @@ bool worker_receive(const protected_rank_t *self, control_message_t *message)
     return recv(self->worker_socket, message, sizeof *message, MSG_DONTWAIT) > 0;
 }
 
+bool worker_await_commit(const protected_rank_t *self)
+{
+    const struct timespec patience = {.tv_nsec = 20000000};
+    shared_page_t *page = self->page;
+
+    for (pid_t committed; page->offered != (committed = page->committed);) {
+        if (0 != kill(page->offered, 0)) {
+            return false;
+        }
+        (void) syscall(SYS_futex, &page->committed, FUTEX_WAIT, committed, &patience);
+    }
+    return true;
+}
+
 void worker_die(const protected_rank_t *self)
 {
     self->page->faults_passed++;
+    worker_die_unplanned(self);
+}
+
+void worker_die_unplanned(const protected_rank_t *self)
+{
     self->page->killed_at = process_now();
     for (;;) {
         (void) kill(getpid(), SIGKILL);

@@ -7,8 +7,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/kernel/rewrite.h"
 #include "test/mpi/check.h"
 
 enum { MOST_RANKS = 16, MOST_WORDS = 48 * 1024, BURST = 6, MOST_INCOMING = BURST * MOST_RANKS };
@@ -318,14 +320,15 @@ static void compare_histories(void)
     CHECK(0 == memcmp(claimed, received, size * sizeof *claimed));
 }
 
-/* A count that no restart takes back, being in a file that was mapped before MPI_Init. */
+/* A count that no restart takes back, being in a file that is mapped behind the log's back. */
 static uint64_t *map_odometer(void)
 {
     FILE *file = tmpfile();
     CHECK(NULL != file && 0 == ftruncate(fileno(file), sizeof(uint64_t)));
-    void *count = mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
-    CHECK(MAP_FAILED != count && 0 == fclose(file));
-    return count;
+    const long count = rewrite_syscall(
+        SYS_mmap, (long[6]){0, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file)});
+    CHECK(count > 0 && 0 == fclose(file));
+    return (uint64_t *) count;
 }
 
 static void play_round(const char *kind, int round)

@@ -79,10 +79,10 @@ static void pass_token(int step)
     const int rank = world_rank();
     const int size = world_size();
     /* The pid is one thing that a restart changes. */
-    const int tag = is("wayward") && 1 == rank ? getpid() : 0;
+    const int tag = is("wayward") && 1 == rank ? gettid() : 0;
 
     token[0] = step;
-    token[1] = is("fickle") && 1 == rank ? getpid() : 0;
+    token[1] = is("fickle") && 1 == rank ? gettid() : 0;
     MPI_Sendrecv_replace(token, TOKEN_WORDS, MPI_INT, (rank + 1) % size, tag,
                          (rank + size - 1) % size, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     CHECK(step == token[0]);

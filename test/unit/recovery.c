@@ -1,5 +1,4 @@
-/* The parts of recovery that need no job: output de-duplication, the journal, faults and records.
- */
+/* The parts of recovery that need no job: output de-duplication, faults and records. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -16,7 +15,6 @@
 #include "lib/log/failures.h"
 #include "lib/supervisor/dedup.h"
 #include "lib/supervisor/faults.h"
-#include "lib/undo/file_journal.h"
 
 static size_t random_below(uint64_t *draws, size_t limit)
 {
@@ -83,80 +81,6 @@ static void the_report_of_a_crash_hides_nothing(void **unused)
     assert_int_equal(0, dedup_count_repeated(&dedup, "step 3\n", 7));
 }
 
-static void put(const char *path, const char *mode, const char *text)
-{
-    FILE *file = fopen(path, mode);
-    assert_true(NULL != file && fputs(text, file) >= 0 && 0 == fclose(file));
-}
-
-static void expect_content(const char *path, const char *expected)
-{
-    char text[64] = "";
-    FILE *file = fopen(path, "r");
-    assert_true(NULL != file && NULL != fgets(text, sizeof text, file) && 0 == fclose(file));
-    assert_string_equal(expected, text);
-}
-
-static bool is_spared(const char *path)
-{
-    return 0 == strcmp(path, "spared");
-}
-
-static void the_journal_rolls_back_again_and_again(void **unused)
-{
-    file_journal_t journal = {.directory = "journal"};
-
-    (void) unused;
-    put("grown", "w", "old");
-    put("spared", "w", "old");
-    assert_true(file_journal_reset(&journal) && file_journal_add(&journal, "grown", JOURNAL_SIZE));
-    for (int incarnation = 0; incarnation < 3; incarnation++) {
-        file_journal_t later = journal;
-        put("grown", "a", " and new");
-        assert_true(file_journal_add(&later, "grown", JOURNAL_CONTENT) && 0 == unlink("grown"));
-        assert_true(file_journal_add(&later, "made", JOURNAL_CONTENT) && 0 == mkdir("made", 0700));
-        assert_true(file_journal_add(&later, "made/file", JOURNAL_CONTENT) &&
-                    file_journal_add(&later, "spared", JOURNAL_CONTENT));
-        put("made/file", "w", "new");
-        put("spared", "w", "new");
-
-        assert_true(file_journal_roll_back(&journal, is_spared));
-        expect_content("grown", "old");
-        expect_content("spared", "new");
-        assert_int_not_equal(0, access("made", F_OK));
-    }
-}
-
-static int64_t find(file_journal_t *journal, uint64_t call, uint64_t subject, int64_t live)
-{
-    file_journal_finding_t finding = {call, subject, live};
-    assert_true(file_journal_recall(journal, &finding) ||
-                file_journal_note_finding(journal, &finding));
-    return finding.value;
-}
-
-static void findings_are_recalled_at_their_own_calls(void **unused)
-{
-    file_journal_t snapshot = {.directory = "findings"};
-
-    (void) unused;
-    assert_true(file_journal_reset(&snapshot));
-    file_journal_t journal = snapshot;
-    assert_int_equal(10, find(&journal, 1, 'a', 10));
-    assert_int_equal(20, find(&journal, 1, 'a', 20));
-    assert_int_equal(30, find(&journal, 2, 'a', 30));
-
-    journal = snapshot;
-    assert_int_equal(-1, find(&journal, 1, 'b', -1));
-    assert_int_equal(10, find(&journal, 1, 'a', -1));
-    assert_int_equal(30, find(&journal, 2, 'a', -1));
-    assert_int_equal(40, find(&journal, 2, 'a', 40));
-
-    journal = snapshot;
-    assert_int_equal(30, find(&journal, 2, 'a', -1));
-    assert_int_equal(40, find(&journal, 2, 'a', -1));
-}
-
 static void faults_follow_the_list_and_then_the_seed(void **unused)
 {
     static const char *const bad[] = {"4:1", "1", "1:", "-1:5", "1:5x", "1:5,,2:1", "1:exits"};
@@ -171,6 +95,12 @@ static void faults_follow_the_list_and_then_the_seed(void **unused)
     assert_int_equal(FAULT_IN_FINALIZE, faults_next(&faults, 1, 1));
     assert_int_equal(FAULT_NEVER, faults_next(&(faults_t){faults.list, 0, 0}, 0, 1));
     assert_in_range(faults_next(&faults, 2, 10000), 950000, 1050000);
+}
+
+static void put(const char *path, const char *mode, const char *text)
+{
+    FILE *file = fopen(path, mode);
+    assert_true(NULL != file && fputs(text, file) >= 0 && 0 == fclose(file));
 }
 
 static void records_of_failures_are_read_back(void **unused)
@@ -201,8 +131,6 @@ int main(void)
         cmocka_unit_test(output_is_shown_once_whatever_the_restarts),
         cmocka_unit_test(a_line_of_another_length_shifts_nothing),
         cmocka_unit_test(the_report_of_a_crash_hides_nothing),
-        cmocka_unit_test(the_journal_rolls_back_again_and_again),
-        cmocka_unit_test(findings_are_recalled_at_their_own_calls),
         cmocka_unit_test(faults_follow_the_list_and_then_the_seed),
         cmocka_unit_test(records_of_failures_are_read_back),
     };

@@ -94,6 +94,7 @@ static bool receive_environment(int lifeline)
 void alone_present_job(int rank, int size, const placement_blob_t placements[])
 {
     const alone_job_t job = {.rank = rank, .size = size, .placements = placements};
+    enum { LIFELINE_FD = 768 };
     int lifeline[2];
 
     /* The program inherits its end, and the server lives for as long as that is open. */
@@ -103,6 +104,10 @@ void alone_present_job(int rank, int size, const placement_blob_t placements[])
     close(lifeline[1]);
     if (!receive_environment(lifeline[0])) {
         die("rank %d cannot run alone without its PMIx server.", rank);
+    }
+    /* Out of the way, so that the program's descriptors get their recorded numbers. */
+    if (fcntl(lifeline[0], F_DUPFD, LIFELINE_FD) >= 0) {
+        close(lifeline[0]);
     }
     steer_open_mpi(&job);
 }

@@ -1,5 +1,10 @@
 #include "tools/reprise/logging.h"
 
+#include <stdlib.h>
+#include <sys/personality.h>
+#include <unistd.h>
+
+#include "lib/kernel/kernel.h"
 #include "lib/log/file.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
@@ -28,5 +33,8 @@ void logging_prepare(const char *mode)
     /* A wrapper script may change directory before the program starts. */
     logging_directory = log_absolute_path(logging_directory);
     parameter_set("vprotocol_pessimist_dir", logging_directory);
-    preload_library("libreprise_preload.so");
+    preload_library(KERNEL_LIBRARY);
+    (void) setenv(KERNEL_LAUNCH_VARIABLE, log_format("%d", getpid()), true);
+    /* So that a replay has the recording's addresses. A container may forbid it. */
+    (void) personality((unsigned) personality(UINT32_MAX) | ADDR_NO_RANDOMIZE);
 }

@@ -13,7 +13,8 @@ extern const char *logging_directory;
         .parameter = "vprotocol_pessimist_dir", .value = &logging_directory                        \
     }
 
-/* Selects our components and preloads the clock library. `mode` is vprotocol_pessimist_mode's. */
+/* Selects our components and preloads the library that logs system calls. `mode` is
+ * vprotocol_pessimist_mode's. */
 void logging_prepare(const char *mode);
 
 /* protect.c has what the verbs that protect a job have in common. */

@@ -4,7 +4,6 @@
 #include <stddef.h>
 
 #include "lib/log/error.h"
-#include "lib/undo/file_hooks.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
 
@@ -25,7 +24,6 @@ void protect_prepare(void)
 {
     logging_prepare("protect");
     exclude_other_btls();
-    preload_library(FILE_HOOKS_LIBRARY);
 }
 
 static int protect(char **command)
@@ -68,6 +66,12 @@ const option_t protect_options[] = {
      .most = LLONG_MAX,
      .help = "kill each rank at random, this many events apart on average",
      .parameter = "vprotocol_pessimist_kill_every"},
+    {.name = "kill-syscalls",
+     .argument = "COUNT",
+     .type = OPTION_INTEGER,
+     .most = LLONG_MAX,
+     .help = "kill before, in and after one of every COUNT system calls",
+     .parameter = "vprotocol_pessimist_kill_syscalls"},
     {.name = "mtbf",
      .argument = "TIME",
      .type = OPTION_TIME,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/log/file.h"
 #include "lib/log/info.h"
 #include "tools/reprise/alone.h"
 #include "tools/reprise/errors.h"
@@ -65,9 +66,19 @@ static void present_job(int rank)
     log_info_close(&own);
 }
 
+static void settle_outputs(void)
+{
+    const char *outputs = parameter_get("vprotocol_pessimist_outputs");
+
+    if (NULL != outputs && '\0' != *outputs) {
+        parameter_set("vprotocol_pessimist_outputs", log_absolute_path(outputs));
+    }
+}
+
 static int replay(char **command)
 {
     logging_prepare("replay");
+    settle_outputs();
     if (0 != strcmp(rank_option, "-1")) {
         present_job((int) option_integer("--rank", rank_option, 0, INT_MAX));
     }
@@ -90,6 +101,10 @@ static const option_t options[] = {
      .most = INT_MAX,
      .help = "skip from reprise_restore to this checkpoint",
      .parameter = "vprotocol_pessimist_checkpoint"},
+    {.name = "outputs",
+     .argument = "DIR",
+     .help = "write the program's files under DIR (default: write none)",
+     .parameter = "vprotocol_pessimist_outputs"},
     {.name = "strict",
      .help = "stop if a message's content differs from the recording",
      .parameter = "vprotocol_pessimist_strict"},

@@ -76,6 +76,9 @@ typedef struct {
     /* Called once in MPI_Win_attach. The address by which the peers' messages name the region at
      * `live`: the same, except in a rank that is replayed alone. */
     uint64_t (*pin)(uint64_t live);
+    /* While this is set, what the thread allocates is the program's, and gets the same address in
+     * each incarnation and replay. */
+    void (*claim_memory)(bool is_claimed);
 
     /* Reports the match of a receive that watch_next_receive gave this token. It is called before
      * the request completes and before the sender can learn of the match. It must not call the PML.

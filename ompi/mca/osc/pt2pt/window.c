@@ -175,12 +175,21 @@ static pt2pt_window_t *new_window(ompi_communicator_t *comm)
     return window;
 }
 
+static void claim_memory(bool is_claimed)
+{
+    if (NULL != reprise_parts.logger) {
+        reprise_parts.logger->claim_memory(is_claimed);
+    }
+}
+
 /* Zeroed, so that reading what nobody wrote gives the same in a replay. */
 static bool allocate(pt2pt_window_t *window, void **base, size_t size)
 {
     *base = NULL;
     if (0 != size) {
+        claim_memory(true);
         void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        claim_memory(false);
         window->allocated = MAP_FAILED != memory;
         *base = window->allocated ? memory : NULL;
     }

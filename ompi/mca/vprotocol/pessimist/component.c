@@ -23,6 +23,9 @@
 pessimist_t pessimist = {.observer = {.on_call = recovery_note_call,
                                       .on_safe_point = recovery_safe_point,
                                       .on_log_growth = recovery_log_grew,
+                                      .on_system_call = recovery_note_system_call,
+                                      .on_system_call_growth = recovery_system_calls_grew,
+                                      .is_repeating = recovery_is_repeating,
                                       .on_divergence = rollback_diverged}};
 
 REPRISE_EXPORT extern mca_vprotocol_base_component_t mca_vprotocol_pessimist_component;
@@ -177,6 +180,7 @@ static void open_log(void)
     matches_open();
     sender_logs_open();
     clock_open();
+    system_calls_open();
     mode_trace("%s %s in log format %u", mode_policy()->writes_log ? "writing" : "reading",
                pessimist.place.directory, pessimist.format);
     if (!mode_policy()->writes_log) {
@@ -204,6 +208,7 @@ static int enable(bool is_enabled)
     }
     intercepts_install();
     logger.recoverable = mode_policy()->is_recoverable;
+    logger.claim_memory = pessimist.kernel->claim_memory;
     logger.format = pessimist.format;
     reprise_parts.logger = &logger;
     interpose();
@@ -259,6 +264,7 @@ static void prepare_before_modex(void)
 {
     const pessimist_parameters_t *parameters = &pessimist.parameters;
     mode_fix_policy((pessimist_mode_t) parameters->mode, parameters->alone >= 0);
+    system_calls_load();
     if (mode_policy()->writes_log) {
         recording_claim();
     }

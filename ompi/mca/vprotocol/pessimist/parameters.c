@@ -35,6 +35,8 @@ int parameters_register(const mca_base_component_t *component)
         "Whether to record the run, replay it, or protect it against killed ranks");
     add(component, "dir", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &parameters->directory,
         "The log directory");
+    add(component, "outputs", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &parameters->outputs,
+        "The directory under which a replay writes the program's files; by default it writes none");
     add(component, "payloads", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->payloads,
         "Whether to log the messages too, which replaying one rank alone needs");
     add(component, "force", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->force,

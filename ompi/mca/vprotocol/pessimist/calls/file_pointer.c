@@ -5,7 +5,6 @@
 #include "ompi/mca/common/ompio/common_ompio.h"
 
 #include "lib/base/report.h"
-#include "lib/undo/file_calls.h"
 
 /* Open MPI 4.1 has these in a library that it loads with the first file. */
 #define OMPIO(function) ((__typeof__(&(function))) find_in_ompio(#function))
@@ -35,14 +34,12 @@ static int open_pointer(ompi_communicator_t *comm, const char *name, int mode, o
                         ompio_file_t *file)
 {
     (void) comm, (void) name, (void) mode, (void) info;
-    file_calls_hint((file_hints_t){0});
     file->f_sharedfp_data = reprise_must_have(calloc(1, sizeof(pointer_t)));
     return OMPI_SUCCESS;
 }
 
 static int close_pointer(ompio_file_t *file)
 {
-    file_calls_hint((file_hints_t){0}); /* in case the opening failed */
     free(file->f_sharedfp_data);
     file->f_sharedfp_data = NULL;
     return OMPI_SUCCESS;
@@ -155,9 +152,9 @@ int file_pointer_select(ompio_file_t *file, mca_base_component_t *preferred)
     };
 
     (void) preferred;
-    /* Next OMPIO opens the file, always for reading too, and then the pointer. */
-    file_calls_hint((file_hints_t){.is_write_only = 0 != (file->f_amode & MPI_MODE_WRONLY),
-                                   .is_for_one_rank = 1 == file->f_size});
+    /* Without these, OMPIO's nonblocking calls act at once, and not in libc's threads. */
+    file->f_fbtl->fbtl_ipreadv = NULL;
+    file->f_fbtl->fbtl_ipwritev = NULL;
     file->f_sharedfp = &module;
     return OMPI_SUCCESS;
 }

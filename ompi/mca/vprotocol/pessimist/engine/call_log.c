@@ -156,6 +156,12 @@ static void replay_due_steps(void)
     }
 }
 
+/* A dead incarnation made the system calls that are left without taking another step. */
+static bool may_take_new_step(void)
+{
+    return 0 == call_log.holds && !(mode_is_restarted() && pessimist.kernel->has_records());
+}
+
 static int take_ready_steps(void)
 {
     int taken = 0;
@@ -167,7 +173,7 @@ static int take_ready_steps(void)
                 break;
             }
             replay_step();
-        } else if (0 == call_log.holds && reprise_parts.rma_engine->next_step(&step)) {
+        } else if (may_take_new_step() && reprise_parts.rma_engine->next_step(&step)) {
             call_log_note(
                 (event_t){.kind = EVENT_STEP, .peer = (int32_t) step, .tag = call_log.depth});
             take_step(reprise_parts.rma_engine, step);
@@ -250,6 +256,10 @@ void call_log_leave(void)
         }
         if (0 == call_log.holds && (mode_is_replaying() || slow_path_has(SLOW_SWEEP))) {
             comms_sweep();
+        }
+        if (0 == call_log.holds && slow_path_has(SLOW_KERNEL)) {
+            slow_path_remove(SLOW_KERNEL);
+            pessimist.kernel->attend();
         }
     }
     release_thread();

@@ -1,9 +1,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 
-#include "lib/preload/preload.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 
@@ -24,16 +22,6 @@ static struct {
     event_reader_t reader;
     event_writer_t writer; /* its count says where the program is, in a replay too */
 } readings;
-
-static preload_attach_t *find_preload(void)
-{
-    return (preload_attach_t *) dlsym(RTLD_DEFAULT, "reprise_preload_attach");
-}
-
-bool clock_is_preloaded(void)
-{
-    return NULL != find_preload();
-}
 
 static void read_next(void)
 {
@@ -190,7 +178,6 @@ static void do_without_readings(void)
 
 void clock_open(void)
 {
-    preload_attach_t *attach = find_preload();
     event_writer_init(&readings.writer, &pessimist.place, LOG_CLOCK);
 
     if (!mode_policy()->writes_log && !recording_has_clock()) {
@@ -199,7 +186,7 @@ void clock_open(void)
             "readings or random numbers.");
         return;
     }
-    if (NULL == attach) {
+    if (NULL == system_calls_preloaded()) {
         if (!mode_policy()->writes_log) {
             do_without_readings();
         }
@@ -207,7 +194,7 @@ void clock_open(void)
     }
 
     size_t early_count = 0;
-    const event_t *early = attach(record_or_replay, &early_count);
+    const event_t *early = pessimist.kernel->attach_readings(record_or_replay, &early_count);
     if (mode_policy()->writes_log) {
         for (size_t i = 0; i < early_count; i++) {
             event_writer_append(&readings.writer, early[i]);

@@ -28,11 +28,12 @@ void cursor_seek(const log_cursor_t *cursor)
     }
     clock_seek(cursor->readings);
     call_log_seek(cursor->calls, cursor->receives);
+    pessimist.kernel->skip();
 }
 
 static bool has_recorded_determinants(void)
 {
-    return mode_is_replaying() || clock_has_recorded_readings();
+    return mode_is_replaying() || clock_has_recorded_readings() || pessimist.kernel->has_records();
 }
 
 bool cursor_is_at_end(void)
@@ -53,6 +54,7 @@ void cursor_trim(void)
     /* Trimming starts new files here, which must not be in the middle of a resumed job's tail. */
     if (!has_recorded_determinants()) {
         for_each_stream(event_writer_drop_all);
+        pessimist.kernel->trim();
     }
 }
 
@@ -61,6 +63,7 @@ void cursor_keep(const log_cursor_t *cursor)
     call_log_writer.kept_from = cursor->calls;
     matches_writer()->kept_from = cursor->matches;
     clock_writer()->kept_from = cursor->readings;
+    pessimist.kernel->keep();
 }
 
 void cursor_finish_streams(void)

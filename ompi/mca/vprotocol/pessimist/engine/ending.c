@@ -47,7 +47,7 @@ static void note_signal(int signal, siginfo_t *information, void *context)
     }
 }
 
-static void note_write_failure(const char *text)
+void ending_fail(const char *text)
 {
     note(LOG_ENDED_LOG_FAILED, 0);
     reprise_fatal("%s", text);
@@ -57,13 +57,16 @@ void ending_watch(void)
 {
     ending.path = log_info_path(pessimist.place.directory, pessimist.place.rank);
     ending.rank = getpid();
-    log_on_write_failure = note_write_failure;
+    log_on_write_failure = ending_fail;
     (void) on_exit(note_exit, NULL);
 
     static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM, SIGINT};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         struct sigaction *earlier = &ending.earlier[signals[i]];
-        if (0 == sigaction(signals[i], NULL, earlier) && SIG_IGN != earlier->sa_handler) {
+        /* A request to end that the program catches is not yet how it ends. */
+        const bool is_request = SIGTERM == signals[i] || SIGINT == signals[i];
+        if (0 == sigaction(signals[i], NULL, earlier) && SIG_IGN != earlier->sa_handler &&
+            (!is_request || SIG_DFL == earlier->sa_handler)) {
             /* A system call is interrupted only if the earlier handler would have that. */
             const struct sigaction action = {.sa_sigaction = note_signal,
                                              .sa_flags = SA_SIGINFO | SA_ONSTACK |

@@ -1,10 +1,10 @@
 /* The engine records what MPI leaves to chance, and makes a later run take the same chances.
  *
- * It keeps four streams for each rank. The call log has the program's calls in order, with the
+ * It keeps five streams for each rank. The call log has the program's calls in order, with the
  * outcomes of its tests, waits and probes. The matches have the source that each wildcard receive
- * got. The clock has the program's readings of the time and of random numbers. Those three hold the
- * determinants. The sender log has every message that the rank sent, by receiver. A cursor names
- * one place in all four.
+ * got. The clock has the program's readings of the time and of random numbers, and lib/kernel
+ * adds its system calls. Those four hold the determinants. The sender log has every message that
+ * the rank sent, by receiver. A cursor names one place in all five.
  *
  * The logging is pessimistic: a determinant is in the log before any message that depends on it
  * leaves the rank. So no rank ever depends on a choice that a killed rank cannot repeat.
@@ -28,6 +28,7 @@
 
 #include "lib/base/invariant.h"
 #include "lib/base/report.h"
+#include "lib/kernel/kernel.h"
 #include "lib/log/event_log.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/vprotocol/pessimist/engine/mode.h"
@@ -35,6 +36,7 @@
 typedef struct {
     int mode; /* pessimist_mode_t */
     char *directory;
+    char *outputs; /* where a replay writes its files, or NULL */
     bool payloads;
     bool force;
     bool strict;
@@ -53,6 +55,10 @@ typedef struct {
     void (*on_safe_point)(uint64_t event);
     /* The log of messages to this rank of MPI_COMM_WORLD has taken more space. */
     void (*on_log_growth)(int receiver);
+    /* These three are lib/kernel's; kernel_host_t describes them. */
+    void (*on_system_call)(uint64_t moment);
+    void (*on_system_call_growth)(uint64_t size);
+    bool (*is_repeating)(void);
     /* A restarted rank has not repeated itself. This does not return. */
     void (*on_divergence)(const char *reason);
 } engine_observer_t;
@@ -66,6 +72,8 @@ typedef struct {
     int size;        /* of MPI_COMM_WORLD */
     unsigned format; /* of the recording that this run writes, replays or continues */
     bool has_payloads;
+
+    const kernel_t *kernel;
 
     /* The PML that we wrap, and its tests and waits. */
     mca_pml_base_module_t pml;
@@ -130,8 +138,6 @@ void divergence_set_advice(const char *sentence);
 /* clock.c: the program's readings of clocks and random numbers, which the preloaded library passes
  * on. They have a stream of their own, so they can come at any moment of a call. */
 
-bool clock_is_preloaded(void);
-
 /* Logs, or replays, the calling thread's readings from now until the process exits. */
 void clock_open(void);
 event_writer_t *clock_writer(void);
@@ -143,6 +149,18 @@ bool clock_has_recorded_readings(void);
 /* A forked child's readings are left alone, unless it goes on as the rank and says so. */
 void clock_set_logged(bool is_logged);
 
+/* system_calls.c: the program's system calls, which lib/kernel logs in a stream of its own. */
+
+/* NULL unless `reprise` has preloaded the library. Only then does it see clock readings, and the
+ * calls before MPI_Init. */
+const kernel_t *system_calls_preloaded(void);
+
+/* Sets pessimist.kernel. */
+void system_calls_load(void);
+
+/* Logs, or answers, the program's system calls from now until the process exits. */
+void system_calls_open(void);
+
 /* ending.c: notes in the log how this rank ends. It does nothing in a replay. */
 
 /* From now on, notes exits and fatal signals of this process, but not of its forked children. */
@@ -150,6 +168,9 @@ void ending_watch(void);
 
 /* Names another process as the rank, or none. */
 void ending_set_rank(pid_t process);
+
+/* Ends the job because the log cannot be written or followed. */
+_Noreturn void ending_fail(const char *text);
 
 void ending_note_finalized(void);
 void ending_note_abort(int code);

@@ -50,6 +50,7 @@ typedef enum {
     SLOW_VOLATILE = 16, /* Open MPI is exchanging names and pids, which differ from run to run */
     SLOW_GROUP = 32,    /* MPI_Comm_create_group is under way */
     SLOW_TAIL = 64,     /* a resumed job began by repeating the earlier recording's tail */
+    SLOW_KERNEL = 128,  /* lib/kernel has a signal to deliver, or logged calls to check */
 } slow_reason_t;
 
 /* This is private to the functions below. It is visible only so that they can be inlined. */

@@ -182,7 +182,7 @@ void recording_create(const char *pml_name, unsigned format)
         .version = (int) format,
         .size = pessimist.size,
         .flags = (pessimist.has_payloads ? LOG_HAS_PAYLOADS : 0) |
-                 (clock_is_preloaded() ? LOG_HAS_CLOCK : 0) |
+                 (NULL != system_calls_preloaded() ? LOG_HAS_CLOCK : 0) | LOG_HAS_KERNEL |
                  (mode_policy()->is_recoverable ? LOG_IS_RECOVERABLE : 0),
         .started = time(NULL),
         .texts = {[LOG_TEXT_PROGRAM] = text_of(program_path()),
@@ -296,6 +296,11 @@ void recording_locate(void)
 bool recording_is_complete(void)
 {
     return log_info_is_finished(&recorded);
+}
+
+bool recording_has_system_calls(void)
+{
+    return 0 != (recorded.flags & LOG_HAS_KERNEL);
 }
 
 bool recording_has_clock(void)

@@ -26,6 +26,7 @@ void recording_load(void);
 /* Whether the run that is being replayed got through MPI_Finalize. */
 bool recording_is_complete(void);
 bool recording_has_clock(void);
+bool recording_has_system_calls(void);
 
 /* Opens one of this rank's event streams at `number`, or ends the job. */
 void recording_open_events(event_reader_t *reader, log_content_t content, uint64_t number);

@@ -5,6 +5,9 @@
 
 #include <errno.h>
 
+#include "ompi/file/file.h"
+#include "ompi/info/info.h"
+
 #include "ompi/mca/common/reprise/patch.h"
 #include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
@@ -25,6 +28,9 @@ typedef struct {
 static __typeof__(PMPI_Abort) *original_abort;
 static __typeof__(PMPI_Comm_create_group) *original_create_group;
 static __typeof__(PMPI_File_open) *original_open_file;
+static __typeof__(PMPI_File_close) *original_close_file;
+static __typeof__(PMPI_File_delete) *original_delete_file;
+static __typeof__(PMPI_Alloc_mem) *original_allocate;
 
 static int abort_job(MPI_Comm comm, int code)
 {
@@ -45,11 +51,64 @@ static int open_file(MPI_Comm comm, const char *name, int mode, MPI_Info info, M
 {
     const bool is_nested = slow_path_has(SLOW_VOLATILE);
     slow_path_add(SLOW_VOLATILE);
+    pessimist.kernel->claim_file(name);
     const int result = original_open_file(comm, name, mode, info, file);
+    pessimist.kernel->claim_file(NULL);
     if (!is_nested) {
         slow_path_remove(SLOW_VOLATILE);
     }
     return result;
+}
+
+/* It may delete the file, and frees the name. */
+static int close_file(MPI_File *file)
+{
+    const bool is_open = NULL != file && NULL != *file && MPI_FILE_NULL != *file;
+    char *name = is_open ? log_format("%s", (*file)->f_filename) : NULL;
+
+    pessimist.kernel->claim_file(name);
+    const int result = original_close_file(file);
+    pessimist.kernel->claim_file(NULL);
+    free(name);
+    return result;
+}
+
+static int delete_file(const char *name, MPI_Info info)
+{
+    pessimist.kernel->claim_file(name);
+    const int result = original_delete_file(name, info);
+    pessimist.kernel->claim_file(NULL);
+    return result;
+}
+
+static bool has_hint(MPI_Info info, const char *key)
+{
+    int length = 0;
+    int is_there = 0;
+    return MPI_INFO_NULL != info &&
+           MPI_SUCCESS == ompi_info_get_valuelen(info, key, &length, &is_there) && is_there;
+}
+
+/* Open MPI checks the arguments, but its block would be from the runtime's heap, whose addresses do
+ * not repeat. MPI_Free_mem passes a block that it does not know to `free`. */
+static int allocate(MPI_Aint size, MPI_Info info, void *result)
+{
+    enum { CACHE_LINE = 64 };
+    const int status = original_allocate(size, info, result);
+    void *block = NULL;
+
+    if (MPI_SUCCESS != status || 0 == size || has_hint(info, "mpool_hints") ||
+        has_hint(info, "mpi_minimum_memory_alignment")) {
+        return status;
+    }
+    pessimist.kernel->claim_memory(true);
+    (void) !posix_memalign(&block, CACHE_LINE, (size_t) size);
+    pessimist.kernel->claim_memory(false);
+    if (NULL != block) {
+        (void) PMPI_Free_mem(*(void **) result);
+        *(void **) result = block;
+    }
+    return MPI_SUCCESS;
 }
 
 static void refuse_shared_file_pointer(void)
@@ -71,6 +130,9 @@ static const intercept_t intercepts[] = {
     {"PMPI_Comm_create_group", WRAP, (reprise_function_t *) create_group,
      (void *) &original_create_group},
     {"PMPI_File_open", WRAP, (reprise_function_t *) open_file, (void *) &original_open_file},
+    {"PMPI_File_close", WRAP, (reprise_function_t *) close_file, (void *) &original_close_file},
+    {"PMPI_File_delete", WRAP, (reprise_function_t *) delete_file, (void *) &original_delete_file},
+    {"PMPI_Alloc_mem", WRAP, (reprise_function_t *) allocate, (void *) &original_allocate},
 
     {"PMPI_Request_get_status", REPLACE, (reprise_function_t *) completion_get_status, NULL},
     {"ompi_proc_pack", REPLACE, (reprise_function_t *) proc_pack_ranks, NULL},

@@ -12,8 +12,8 @@
 #include "opal/util/show_help.h"
 
 #include "lib/supervisor/system.h"
-#include "lib/undo/descriptors.h"
 #include "ompi/mca/common/reprise/modex.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 #define ENDPOINT_KEY "reprise.keeper"
 
@@ -71,7 +71,7 @@ int host_publish(void)
     }
     /* With this extra reference, MPI_Finalize leaves the connection to the launcher open. */
     (void) PMIx_Init(&(pmix_proc_t){0}, NULL, 0);
-    descriptors_spare_sockets();
+    pessimist.kernel->spare_sockets();
 
     const int listener = keeper_listen(&own_endpoint, spans_hosts);
     if (spans_hosts) {

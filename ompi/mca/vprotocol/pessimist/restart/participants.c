@@ -1,10 +1,7 @@
 #include <pthread.h>
 
 #include "lib/supervisor/process.h"
-#include "lib/undo/descriptors.h"
-#include "lib/undo/file_calls.h"
-#include "lib/undo/mute.h"
-#include "lib/undo/undo.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
@@ -16,8 +13,6 @@ typedef struct {
     obstacle_t (*prepare)(protection_t *rank);
     /* Runs in the same worker afterwards, whether or not the snapshot was committed. */
     void (*resume)(protection_t *rank, bool committed);
-    /* Runs once in the snapshot. */
-    void (*lie_dormant)(void);
     /* Runs, in place of `resume`, in each worker that the snapshot forks. */
     void (*restart)(protection_t *rank);
 } participant_t;
@@ -29,36 +24,30 @@ static void restart_counts(protection_t *rank)
     rank->page->calls = rank->calls;
 }
 
-static obstacle_t prepare_files(protection_t *rank)
-{
-    (void) rank;
-    file_calls_ignore(true);
-    undo_begin_snapshot();
-    descriptors_save_files();
-    return OBSTACLE_NONE;
-}
-
-static void resume_files(protection_t *rank, bool committed)
-{
-    (void) rank;
-    undo_end_snapshot(committed);
-    file_calls_ignore(false);
-}
-
-static void restart_files(protection_t *rank)
-{
-    undo_roll_back();
-    descriptors_restore_files();
-    resume_files(rank, true);
-    if (!page_is_repeating(rank->page)) {
-        mute_end();
-    }
-}
-
 static obstacle_t prepare_descriptors(protection_t *rank)
 {
     (void) rank;
-    return descriptors_lead_to_child() ? OBSTACLE_PIPE : OBSTACLE_NONE;
+    pessimist.kernel->prepare_snapshot();
+    return OBSTACLE_NONE;
+}
+
+static void resume_descriptors(protection_t *rank, bool committed)
+{
+    (void) rank;
+    pessimist.kernel->resume(committed);
+}
+
+static void restart_descriptors(protection_t *rank)
+{
+    const char *unlogged = pessimist.kernel->restart();
+
+    (void) rank;
+    if (NULL != unlogged) {
+        reprise_fatal(
+            "cannot recover, since the log lacks %s, which the program has used since its "
+            "snapshot. The job stops, and its files are as the rank left them.",
+            unlogged);
+    }
 }
 
 static obstacle_t prepare_threads(protection_t *rank)
@@ -130,8 +119,7 @@ static void resume_signals(protection_t *rank, bool committed)
 /* As with pthread_atfork, `prepare` runs from the last row up, and the rest from the first down. */
 static const participant_t participants[] = {
     {"counts", .restart = restart_counts},
-    {"files", prepare_files, resume_files, .restart = restart_files},
-    {"descriptors", prepare_descriptors, .lie_dormant = descriptors_let_go},
+    {"descriptors", prepare_descriptors, resume_descriptors, restart_descriptors},
     /* A thread that is left after the next two rows have stopped theirs is the program's. */
     {"the program's threads", .prepare = prepare_threads},
     {"the log's thread", .prepare = prepare_recycler},
@@ -173,15 +161,6 @@ obstacle_t participants_prepare(protection_t *rank)
 void participants_resume(protection_t *rank, bool committed)
 {
     resume_from(rank, 0, committed);
-}
-
-void participants_lie_dormant(void)
-{
-    for (int i = 0; i < PARTICIPANT_COUNT; i++) {
-        if (NULL != participants[i].lie_dormant) {
-            participants[i].lie_dormant();
-        }
-    }
 }
 
 void participants_restart(protection_t *rank)

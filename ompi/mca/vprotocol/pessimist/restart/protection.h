@@ -41,9 +41,8 @@ snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die);
 
 /* Readies every subsystem for a snapshot. If one cannot be, the others carry on as before. */
 obstacle_t participants_prepare(protection_t *rank);
-/* Exactly one of these follows in each process: the worker, the snapshot, and each later worker. */
+/* Exactly one of these follows in each worker: the present one, and each later one. */
 void participants_resume(protection_t *rank, bool committed);
-void participants_lie_dormant(void);
 void participants_restart(protection_t *rank);
 
 void peers_open(protection_t *rank);
@@ -60,9 +59,11 @@ void drain_receive(struct drain *drain, const control_message_t *message);
 /* In MPI_Finalize: returns once no receive that the program has freed is pending. */
 void drain_finish(struct drain *drain);
 
-/* `limit` is for this rank's messages to all peers together, in bytes. */
+/* `limit` is for this rank's messages to all peers and its system calls together, in bytes. */
 struct trim *trim_open(const protected_rank_t *self, uint64_t limit);
 void trim_note_growth(struct trim *trim, int peer);
+/* The stream of system calls now takes `size` bytes. Any thread may call this. */
+void trim_note_system_calls(struct trim *trim, uint64_t size);
 void trim_after_snapshot(struct trim *trim);
 /* Takes CONTROL_SNAPSHOT_WANTED and CONTROL_MAY_TRIM. */
 void trim_receive(struct trim *trim, const control_message_t *message);

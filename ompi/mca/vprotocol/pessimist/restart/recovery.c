@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "ompi/communicator/communicator.h"
 
@@ -11,11 +10,8 @@
 #include "lib/supervisor/faults.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
-#include "lib/undo/descriptors.h"
-#include "lib/undo/file_calls.h"
-#include "lib/undo/mute.h"
-#include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
@@ -111,11 +107,8 @@ static void attend(uint64_t event)
     if (!rank.recovering && rank.page->snapshot_wanted && SNAPSHOT_TAKEN == take_snapshot(true)) {
         trim_after_snapshot(rank.trim);
     }
-    if (rank.recovering && !page_is_repeating(rank.page)) {
-        mute_end();
-        if (!rollback_is_replaying()) {
-            catch_up(event);
-        }
+    if (rank.recovering && !page_is_repeating(rank.page) && !rollback_is_replaying()) {
+        catch_up(event);
     }
     if (event >= rank.next_fault) {
         worker_die(&rank.self);
@@ -150,6 +143,30 @@ void recovery_log_grew(int peer)
 {
     if (NULL != rank.page) {
         trim_note_growth(rank.trim, peer);
+    }
+}
+
+void recovery_system_calls_grew(uint64_t size)
+{
+    if (NULL != rank.page) {
+        trim_note_system_calls(rank.trim, size);
+    }
+}
+
+bool recovery_is_repeating(void)
+{
+    return NULL != rank.self.page && page_is_repeating(rank.self.page);
+}
+
+/* Each moment has its fault once, whichever incarnation comes to it. */
+void recovery_note_system_call(uint64_t moment)
+{
+    const uint64_t interval = recovery_settings.kill_syscalls;
+
+    if (0 != interval && NULL != rank.trim && 0 == moment / KERNEL_MOMENTS % interval &&
+        moment > rank.self.page->last_fatal_moment) {
+        rank.self.page->last_fatal_moment = moment;
+        worker_die_unplanned(&rank.self);
     }
 }
 
@@ -216,8 +233,8 @@ static void split_off_keeper(const char *directory, endpoint_t *endpoints)
         .failure_seconds = recovery_settings.mtbf,
         .seed = recovery_settings.seed,
         .most_restarts = recovery_settings.max_restarts,
-        .drop_descriptors = descriptors_let_go,
-        .clean_up = undo_remove_journals,
+        .drop_descriptors = pessimist.kernel->let_go,
+        .note_orphan = pessimist.kernel->note_orphan,
         .take_leave = host_take_leave,
     };
 
@@ -227,10 +244,11 @@ static void split_off_keeper(const char *directory, endpoint_t *endpoints)
                       "of MPI_Init. Call MPI_Init first, or for OpenMP set OMP_NUM_THREADS=1.");
     }
     rollback_abandon();
+    pessimist.kernel->before_split();
     keeper_split(&rank.self, &settings);
+    pessimist.kernel->after_split();
     rollback_adopt();
     host_resume(true);
-    descriptors_spare_pipes();
 }
 
 void recovery_start(const char *directory)
@@ -244,8 +262,6 @@ void recovery_start(const char *directory)
 
     endpoint_t *endpoints = host_gather_endpoints();
     split_off_keeper(absolute, endpoints);
-    undo_open(absolute, &rank.self, XXH64(endpoints[0].keeper_secret, ENDPOINT_SECRET_SIZE, 0));
-    file_calls_open(rank.self.page);
     free(endpoints);
     free(absolute);
 

@@ -29,6 +29,11 @@ void recovery_safe_point(uint64_t event);
 /* The log of messages to `peer`, a rank of MPI_COMM_WORLD, has taken more space. */
 void recovery_log_grew(int peer);
 
+/* These are for lib/kernel; kernel_host_t describes them. */
+void recovery_note_system_call(uint64_t moment);
+void recovery_system_calls_grew(uint64_t size);
+bool recovery_is_repeating(void);
+
 /* Serves the log until every rank is here. Called at the start of MPI_Finalize, after the program's
  * last call, with the replay clock. It is a safe point. */
 void recovery_finish(uint64_t event);

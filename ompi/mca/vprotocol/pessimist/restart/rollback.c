@@ -27,6 +27,7 @@ void rollback_restart(void)
 
     const log_cursor_t snapshot = cursor_tell();
     cursor_seek(&snapshot);
+    pessimist.kernel->repeat();
     requests_pin_posted();
 }
 
@@ -35,8 +36,8 @@ void rollback_diverged(const char *reason)
     reprise_fatal("%s\n"
                   "This rank was restarted and did not repeat itself, but the other ranks have "
                   "acted on what it did before. The job stops, since its result could be wrong. "
-                  "What a protected program does and sends must not depend on process ids, CPU "
-                  "times, uninitialized bytes or other input that is not logged.",
+                  "What a protected program does and sends must not depend on uninitialized "
+                  "bytes, or on the order in which its threads run.",
                   reason);
 }
 

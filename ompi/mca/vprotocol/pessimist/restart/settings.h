@@ -11,6 +11,7 @@ typedef struct {
     int max_restarts;
     char *kill_at;
     unsigned long long kill_every;
+    unsigned long long kill_syscalls;
     double mtbf;
     unsigned long long seed;
 } recovery_settings_t;

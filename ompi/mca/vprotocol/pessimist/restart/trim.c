@@ -19,6 +19,7 @@ typedef struct trim {
     const protected_rank_t *self;
     uint64_t limit;
     uint64_t kept_bytes;
+    _Atomic uint64_t system_call_bytes;
     uint64_t alarm; /* The size at which to ask for snapshots. */
     ledger_t ledgers[];
 } trim_t;
@@ -56,7 +57,7 @@ static void trim_log(trim_t *trim, int peer)
 void trim_note_growth(trim_t *trim, int peer)
 {
     measure(trim, peer);
-    if (trim->kept_bytes < trim->alarm) {
+    if (trim->kept_bytes + trim->system_call_bytes < trim->alarm) {
         return;
     }
     set_alarm(trim);
@@ -69,8 +70,17 @@ void trim_note_growth(trim_t *trim, int peer)
     }
 }
 
+void trim_note_system_calls(trim_t *trim, uint64_t size)
+{
+    trim->system_call_bytes = size;
+    if (size >= trim->limit / 8 && trim->kept_bytes + size >= trim->limit / 2) {
+        page_want_snapshot(trim->self->page);
+    }
+}
+
 void trim_after_snapshot(trim_t *trim)
 {
+    trim->system_call_bytes = 0;
     trim->self->page->trimmed = true;
     rollback_trim_events();
     for (int rank = 0; rank < trim->self->size; rank++) {

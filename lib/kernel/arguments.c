@@ -1,0 +1,182 @@
+/* Reads a call's arguments, as the table describes them. */
+#include "lib/kernel/syscalls.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/uio.h>
+
+#include "lib/base/sizes.h"
+#include "lib/log/format.h"
+#include "lib/log/payload_hash.h"
+
+int call_find(const call_t *call, argument_kind_t kind)
+{
+    for (int i = 0; i < 6; i++) {
+        if (kind == call->syscall->arguments[i].kind) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+const char *call_path(const call_t *call)
+{
+    for (int i = 0; i < 3; i++) {
+        if (argument_is_path(call->syscall->arguments[i])) {
+            return (const char *) call->arguments[i];
+        }
+    }
+    return NULL;
+}
+
+int call_fd(const call_t *call)
+{
+    const argument_t first = call->syscall->arguments[0];
+    if (ARG_DIRECTORY == first.kind) {
+        /* This is how libc makes fstat. */
+        const char *path = call_path(call);
+        return NULL == path || '\0' == *path ? (int) call->arguments[0] : -1;
+    }
+    return argument_is_fd(first) ? (int) call->arguments[0] : -1;
+}
+
+uint32_t call_key(const call_t *call, int (*recorded)(int fd))
+{
+    uint64_t key = (uint64_t) call->number;
+    for (int i = 0; i < 6; i++) {
+        long argument = call->arguments[i];
+        switch (call->syscall->arguments[i].kind) {
+        case ARG_FD:
+        case ARG_CHANGED_FD:
+        case ARG_DIRECTORY:
+            argument = recorded((int) argument);
+            __attribute__((fallthrough));
+        case ARG_NUMBER:
+        case ARG_PID:
+            /* The upper half of a register that holds an int may be anything. */
+            key = (key ^ (uint32_t) argument) * 0x9e3779b97f4a7c15U;
+            key ^= key >> 32;
+            break;
+        case ARG_PATH:
+        case ARG_CHANGED_PATH:
+        case ARG_TEXT:
+            if (0 != argument) {
+                key = XXH3_64bits_withSeed((char *) argument, strlen((char *) argument), key);
+            }
+            break;
+        default:
+            break;
+        }
+    }
+    return (uint32_t) key;
+}
+
+static size_t visit_vector(const call_t *call, int index, size_t length, call_visitor_t *visit,
+                           void *context)
+{
+    const struct iovec *pieces = (const struct iovec *) call->arguments[index];
+    size_t done = 0;
+    for (int i = 0; i < (int) call->arguments[index + 1] && done < length; i++) {
+        const size_t part = reprise_min(pieces[i].iov_len, length - done);
+        if (NULL != visit) {
+            visit(context, pieces[i].iov_base, part);
+        }
+        done += part;
+    }
+    return done;
+}
+
+size_t call_data_length(const call_t *call)
+{
+    switch (call->syscall->arguments[1].kind) {
+    case ARG_DATA:
+        return (size_t) call->arguments[2];
+    case ARG_DATA_VECTOR:
+        return visit_vector(call, 1, SIZE_MAX, NULL, NULL);
+    default:
+        return 0;
+    }
+}
+
+static void add_to_hash(void *context, void *bytes, size_t length)
+{
+    uint64_t *hash = context;
+    *hash = *hash * 0x9e3779b97f4a7c15U + payload_hash(bytes, length);
+}
+
+uint64_t call_data_hash(const call_t *call, size_t length)
+{
+    uint64_t hash = 0;
+    switch (call->syscall->arguments[1].kind) {
+    case ARG_DATA:
+    case ARG_BUFFER:
+        add_to_hash(&hash, (void *) call->arguments[1], length);
+        break;
+    case ARG_DATA_VECTOR:
+    case ARG_BUFFER_VECTOR:
+        (void) visit_vector(call, 1, length, add_to_hash, &hash);
+        break;
+    default:
+        break;
+    }
+    return hash;
+}
+
+static size_t output_size(const call_t *call, int index, long result)
+{
+    const argument_t argument = call->syscall->arguments[index];
+    switch (argument.kind) {
+    case ARG_BUFFER:
+        /* Given no room, some calls return how much they would need. */
+        return result < 0 ? 0 : reprise_min(result, call->arguments[index + 1]);
+    case ARG_OUT:
+        return argument.size;
+    case ARG_POLL_FDS:
+        return (unsigned) call->arguments[index + 1] * sizeof(struct pollfd);
+    case ARG_FD_SET:
+        return reprise_round_up((unsigned) call->arguments[0], 64) / 8;
+    default:
+        return 0;
+    }
+}
+
+size_t call_visit_outputs(const call_t *call, long result, call_visitor_t *visit, void *context)
+{
+    size_t total = 0;
+    /* An interrupted sleep tells how much of it is left. */
+    if (syscall_failed(result) && -EINTR != result) {
+        return 0;
+    }
+    for (int i = 0; i < 6; i++) {
+        if (ARG_BUFFER_VECTOR == call->syscall->arguments[i].kind && result > 0) {
+            total += visit_vector(call, i, result, visit, context);
+            continue;
+        }
+        const size_t size = 0 == call->arguments[i] ? 0 : output_size(call, i, result);
+        if (size > 0 && NULL != visit) {
+            visit(context, (void *) call->arguments[i], size);
+        }
+        total += size;
+    }
+    return total;
+}
+
+call_text_t call_describe(const call_t *call)
+{
+    call_text_t phrase;
+    const char *name = call->syscall->name;
+    const int changed = call_find(call, ARG_CHANGED_PATH);
+    const int path = changed >= 0 ? changed : call_find(call, ARG_PATH);
+
+    if (NULL == name) {
+        (void) snprintf(phrase.text, sizeof phrase.text, "system call %ld", call->number);
+    } else if (path >= 0 && 0 != call->arguments[path] && '\0' != *(char *) call->arguments[path]) {
+        (void) snprintf(phrase.text, sizeof phrase.text, "%s of \"%s\"", name,
+                        (const char *) call->arguments[path]);
+    } else {
+        (void) snprintf(phrase.text, sizeof phrase.text, "%s", name);
+    }
+    return phrase;
+}

@@ -1,0 +1,271 @@
+/* Whose code is at an address, and on whose behalf libc is running. */
+#include <dlfcn.h>
+#include <string.h>
+#include <unwind.h>
+
+#include "lib/base/text.h"
+#include "lib/kernel/next.h"
+#include "lib/kernel/state.h"
+
+typedef enum {
+    CODE_PROGRAM = 1, /* the executable, or a library that was loaded with it */
+    CODE_RUNTIME,
+    CODE_LIBC, /* it works for its caller */
+    CODE_LATE, /* either side may have loaded it */
+    CODE_OURS,
+    CODE_BITS = 3
+} code_t;
+
+/* How the file names begin: Open MPI, what it runs on, and allocators and name services, which act
+ * at moments that depend on everyone's use of them. */
+static const char *const runtime_names[] = {
+    "libmpi.",    "libopen-",   "mca_",        "libmca_",     "libpmix",     "pmix_mca_",
+    "libevent",   "libhwloc",   "hwloc_",      "libuc",       "libfabric",   "libpsm",
+    "libibverbs", "librdmacm",  "libmlx",      "libefa",      "libnl-",      "libinfinipath",
+    "libmunge",   "libudev",    "libjemalloc", "libtcmalloc", "libmimalloc", "libnss_",
+    "ld-linux",   "vgpreload_", NULL};
+
+/* libc, sanitizers, and helpers that are loaded at the start because the runtime needs them. */
+static const char *const libc_names[] = {
+    "libc.",    "libc-",   "libpthread", "librt.",        "librt-",     "libdl.", "libdl-",
+    "libutil",  "libasan", "libtsan",    "libubsan",      "linux-vdso", "libz.",  "libnuma.",
+    "libltdl.", "libcap.", "libxml2.",   "libpciaccess.", NULL};
+
+/* These read the cycle counter to decide how long to spin. */
+static const char *const spinner_names[] = {"libomp", "libiomp", "libgomp", "libopenblas",
+                                            "libtbb", "libmkl",  "libblis", NULL};
+
+enum { PAGE_SLOTS = 1 << 12, PATH_SLOTS = 1 << 9, LONGEST_PATH = 10 };
+
+/* The return addresses from one caller up to the frame that decided. */
+typedef struct {
+    const void *address, *stack;
+    bool is_program;
+    int length;
+    struct {
+        const uintptr_t *place;
+        uintptr_t address;
+    } frames[LONGEST_PATH];
+} path_t;
+
+static struct {
+    size_t objects_at_start;
+    const char *stdio_allocator, *stdio_allocator_end;
+    /* Each holds the number of a page, and then its code_t. */
+    _Atomic uintptr_t pages[PAGE_SLOTS];
+    _Atomic uintptr_t allocating_pages[PAGE_SLOTS];
+    path_t paths[PATH_SLOTS]; /* the main thread's */
+    bool is_using_paths;
+} callers;
+
+static const char *file_name_of(const struct dl_phdr_info *object)
+{
+    const char *slash = strrchr(object->dlpi_name, '/');
+    return NULL == slash ? object->dlpi_name : slash + 1;
+}
+
+static bool object_holds(const struct dl_phdr_info *object, uintptr_t address)
+{
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (PT_LOAD == segment->p_type &&
+            address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static code_t classify(const struct dl_phdr_info *object)
+{
+    const char *name = file_name_of(object);
+    if (object_holds(object, (uintptr_t) classify)) {
+        return CODE_OURS;
+    }
+    if (reprise_starts_with_any(name, libc_names)) {
+        return CODE_LIBC;
+    }
+    return reprise_starts_with_any(name, runtime_names) ? CODE_RUNTIME : CODE_PROGRAM;
+}
+
+bool callers_object_reads_cycles(const struct dl_phdr_info *object)
+{
+    const char *name = file_name_of(object);
+    return CODE_PROGRAM == classify(object) && !reprise_starts_with_any(name, spinner_names) &&
+           !reprise_starts_with(name, "libcapstone");
+}
+
+typedef struct {
+    uintptr_t address;
+    size_t index;
+    code_t code;
+} search_t;
+
+static int search_object(struct dl_phdr_info *object, size_t size, void *context)
+{
+    search_t *search = context;
+    (void) size;
+    if (!object_holds(object, search->address)) {
+        search->index++;
+        return 0;
+    }
+    const code_t code = classify(object);
+    search->code =
+        CODE_PROGRAM == code && search->index >= callers.objects_at_start ? CODE_LATE : code;
+    return 1;
+}
+
+static code_t cached(_Atomic uintptr_t *cache, uintptr_t address)
+{
+    const uintptr_t page = address / PAGE;
+    const uintptr_t entry = atomic_load_explicit(&cache[page % PAGE_SLOTS], memory_order_relaxed);
+    return entry >> CODE_BITS == page ? (code_t) (entry & ((1 << CODE_BITS) - 1)) : 0;
+}
+
+static code_t remember(_Atomic uintptr_t *cache, uintptr_t address, code_t code)
+{
+    const uintptr_t page = address / PAGE;
+    atomic_store_explicit(&cache[page % PAGE_SLOTS], page << CODE_BITS | code,
+                          memory_order_relaxed);
+    return code;
+}
+
+static code_t code_at(uintptr_t address)
+{
+    const code_t code = cached(callers.pages, address);
+    if (0 != code) {
+        return code;
+    }
+    search_t search = {.address = address, .code = CODE_LATE};
+    (void) dl_iterate_phdr(search_object, &search);
+    return remember(callers.pages, address, search.code);
+}
+
+bool callers_is_program_code(const void *address)
+{
+    return CODE_RUNTIME != code_at((uintptr_t) address);
+}
+
+typedef struct {
+    path_t path;
+    bool has_reached_caller;
+    bool is_cacheable;
+} walk_t;
+
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *context)
+{
+    walk_t *walk = context;
+    path_t *path = &walk->path;
+    const uintptr_t address = _Unwind_GetIP(frame);
+
+    if (walk->has_reached_caller) {
+        const uintptr_t *place = (const uintptr_t *) _Unwind_GetCFA(frame) - 1;
+        walk->is_cacheable &= path->length < LONGEST_PATH && address == *place;
+        if (walk->is_cacheable) {
+            path->frames[path->length].place = place;
+            path->frames[path->length++].address = address;
+        }
+    }
+    walk->has_reached_caller |= address == (uintptr_t) path->address;
+    const code_t code = walk->has_reached_caller && 0 != address ? code_at(address - 1) : CODE_OURS;
+    path->is_program = CODE_RUNTIME != code;
+    return CODE_RUNTIME == code || CODE_PROGRAM == code ? _URC_END_OF_STACK : _URC_NO_REASON;
+}
+
+static bool is_on_stack(const path_t *path)
+{
+    for (int i = 0; i < path->length; i++) {
+        if (*path->frames[i].place != path->frames[i].address) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Unwinding takes microseconds, and checking a known path nanoseconds. */
+bool callers_include_program(const void *address, const void *stack)
+{
+    const uint64_t hash = ((uintptr_t) address * 31 + (uintptr_t) stack) * 0x9e3779b97f4a7c15U;
+    path_t *known = &callers.paths[(hash >> 32) % PATH_SLOTS];
+    const bool was_inside = thread.is_inside;
+    /* A signal handler may interrupt this. */
+    const bool may_cache = thread.is_main && !callers.is_using_paths;
+
+    if (thread.is_runtime) {
+        return false;
+    }
+    if (may_cache && address == known->address && stack == known->stack && is_on_stack(known)) {
+        return known->is_program;
+    }
+    walk_t walk = {.path = {address, stack, .is_program = true}, .is_cacheable = may_cache};
+    thread.is_inside = true;
+    (void) _Unwind_Backtrace(visit_frame, &walk);
+    if (walk.is_cacheable) {
+        callers.is_using_paths = true;
+        atomic_signal_fence(memory_order_seq_cst);
+        *known = walk.path;
+        atomic_signal_fence(memory_order_seq_cst);
+        callers.is_using_paths = false;
+    }
+    thread.is_inside = was_inside;
+    return walk.path.is_program;
+}
+
+bool callers_allocate_for_program(const void *address, const void *stack)
+{
+    code_t code = code_at((uintptr_t) address);
+
+    if (CODE_LIBC == code) {
+        /* A stream's buffer has another size for a terminal than for a pipe. */
+        const bool is_buffer = (const char *) address >= callers.stdio_allocator &&
+                               (const char *) address < callers.stdio_allocator_end;
+        return !is_buffer && (!thread.is_main || callers_include_program(address, stack));
+    }
+    if (CODE_LATE == code && 0 == (code = cached(callers.allocating_pages, (uintptr_t) address))) {
+        code = remember(callers.allocating_pages, (uintptr_t) address,
+                        callers_include_program(address, stack) ? CODE_PROGRAM : CODE_RUNTIME);
+    }
+    return CODE_PROGRAM == code;
+}
+
+static int count_object(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void) object, (void) size, (void) unused;
+    callers.objects_at_start++;
+    return 0;
+}
+
+static void forget(void)
+{
+    for (size_t i = 0; i < PAGE_SLOTS; i++) {
+        atomic_store_explicit(&callers.pages[i], 0, memory_order_relaxed);
+        atomic_store_explicit(&callers.allocating_pages[i], 0, memory_order_relaxed);
+    }
+    for (size_t i = 0; i < PATH_SLOTS; i++) {
+        callers.paths[i].address = NULL;
+    }
+}
+
+/* Another library may come to lie where this one was. */
+REPRISE_EXPORT int dlclose(void *handle)
+{
+    const int result = NEXT(dlclose)(handle);
+    if (ROLE_RANK == kernel.role) {
+        forget();
+    }
+    return result;
+}
+
+void callers_start(void)
+{
+    const char *allocator = dlsym(RTLD_DEFAULT, "_IO_file_doallocate");
+    const ElfW(Sym) *symbol = NULL;
+    Dl_info object;
+
+    if (NULL != allocator && 0 != dladdr1(allocator, &object, (void **) &symbol, RTLD_DL_SYMENT)) {
+        callers.stdio_allocator = allocator;
+        callers.stdio_allocator_end = allocator + symbol->st_size;
+    }
+    (void) dl_iterate_phdr(count_object, NULL);
+    forget();
+}

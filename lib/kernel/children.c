@@ -1,0 +1,416 @@
+/* The program's children run unlogged, and once. Their start and their end are logged, so a repeat
+ * forks nothing. When a worker dies the keeper adopts its children, and passes on how they end. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <valgrind/valgrind.h>
+
+#include "lib/kernel/state.h"
+
+enum { MOST_CHILDREN = 1024, TURN_NANOSECONDS = 1000000, PATIENCE_TURNS = 1000 };
+
+typedef struct {
+    pid_t pid;    /* 0 in a free row */
+    pid_t parent; /* the process that really forked it, or 0 */
+} child_t;
+
+static child_t children[MOST_CHILDREN];
+
+/* libc's fork holds the allocator's locks around the system call, so nothing can be logged there.
+ * The handlers of pthread_atfork consult the log before, and add to it afterwards. */
+static __thread struct {
+    bool is_under_way, is_answered;
+    call_t call;
+    long result;
+} forking __attribute__((tls_model("initial-exec")));
+
+static child_t *find_child(pid_t pid)
+{
+    for (child_t *child = children; child < children + MOST_CHILDREN; child++) {
+        if (pid == child->pid) {
+            return child;
+        }
+    }
+    return NULL;
+}
+
+static void add_child(long pid, pid_t parent)
+{
+    child_t *row = pid > 0 ? find_child(0) : NULL;
+    if (NULL != row) {
+        *row = (child_t){(pid_t) pid, parent};
+    }
+}
+
+static void take_ticket(void *ticket)
+{
+    if (0 == *(const uint64_t *) ticket) {
+        return;
+    }
+    if (!once_take(*(const uint64_t *) ticket)) {
+        (void) RAW(SYS_exit_group, 0);
+    }
+    once_complete(&(call_t){.syscall = &(const syscall_t){0}}, kernel_real_pid());
+}
+
+/* A child of posix_spawn that cannot run its program stores the error in the structure that it was
+ * given, whose address libc has put on its stack. The call's `content` has the word and its place.
+ */
+enum { SPAWN_WORDS = 64, PLACE_SHIFT = 32 };
+
+static uint32_t *spawn_arguments(const call_t *call)
+{
+    return ((uint32_t **) call->arguments[1])[1];
+}
+
+static struct {
+    const uint32_t *given;
+    uint32_t before[SPAWN_WORDS];
+    bool is_once;
+} spawning;
+
+static uint64_t spawn_change(void)
+{
+    for (uint64_t i = 0; i < SPAWN_WORDS; i++) {
+        if (spawning.before[i] != spawning.given[i]) {
+            return i << PLACE_SHIFT | spawning.given[i];
+        }
+    }
+    return 0;
+}
+
+long children_call_in_spawn(call_t *call)
+{
+    if (SYS_exit_group == call->number && spawning.is_once) {
+        kernel.shared->intent.content = spawn_change();
+    }
+    if (!kernel_is_replay() || SYS_openat != call->number) {
+        return call_make(call);
+    }
+    thread.is_spawning = false;
+    const long result = overlay_make(call, INT64_MAX);
+    thread.is_spawning = true;
+    return result;
+}
+
+static long spawn(call_t *call, uint64_t ticket)
+{
+    spawning.given = spawn_arguments(call);
+    spawning.is_once = 0 != ticket;
+    memcpy(spawning.before, spawning.given, sizeof spawning.before);
+    thread.is_spawning = true;
+    const long child = rewrite_clone(call->frame, take_ticket, &ticket);
+    thread.is_spawning = false;
+    call->content = spawn_change();
+    return child;
+}
+
+static long start_child(call_t *call)
+{
+    const bool is_once = kernel_is_protected() && NULL != call->make;
+    uint64_t ticket = is_once ? once_announce(call) : 0;
+    const long child =
+        0 != call->arguments[1] ? spawn(call, ticket) : rewrite_syscall(SYS_clone, call->arguments);
+    if (0 == child) {
+        take_ticket(&ticket);
+        kernel.role = kernel_is_replay() ? ROLE_CONFINED : ROLE_NONE;
+    } else if (child > 0 && is_once) {
+        once_await_completion((pid_t) child);
+    }
+    if (NULL != call->make) {
+        add_child(child, kernel_real_pid());
+    }
+    return child;
+}
+
+static void note_started(long child)
+{
+    if (child > 0 && NULL == find_child((pid_t) child)) {
+        add_child(child, 0);
+    }
+}
+
+static void before_fork(void)
+{
+    if (ROLE_RANK != kernel.role || thread.is_inside ||
+        !callers_include_program(__builtin_return_address(0), __builtin_frame_address(0))) {
+        return;
+    }
+    forking.call = (call_t){.number = SYS_fork};
+    syscall_normalize(&forking.call);
+    kernel_lock();
+    inputs_share();
+    mappings_note_fork();
+    forking.is_answered = dispatch_answer(&forking.call, &forking.result);
+    forking.is_under_way = forking.is_answered || !once_recall(&forking.call, &forking.result);
+    if (!forking.is_under_way) {
+        record_outcome(&forking.call, forking.result);
+        forking.is_under_way = forking.is_answered = true;
+    }
+    kernel_unlock();
+}
+
+static void after_fork(void)
+{
+    if (forking.is_under_way) {
+        const int program_errno = errno;
+        forking.is_under_way = false;
+        kernel_lock();
+        if (!forking.is_answered && !kernel_is_replay()) {
+            record_outcome(&forking.call, forking.result);
+        }
+        note_started(forking.result);
+        kernel_unlock();
+        errno = program_errno;
+    }
+}
+
+static void in_child(void)
+{
+    forking.is_under_way = false;
+    kernel.lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
+}
+
+void children_start(void)
+{
+    (void) pthread_atfork(before_fork, after_fork, in_child);
+}
+
+static long clone_for_program(call_t *call)
+{
+    uint32_t *given = 0 == call->arguments[1] ? NULL : spawn_arguments(call);
+
+    call->make = start_child;
+    kernel_lock();
+    if (!forking.is_under_way) {
+        inputs_share();
+        forking.result = dispatch_locked(call);
+        note_started(forking.result);
+        if (NULL != given && call->content >> PLACE_SHIFT > 0) {
+            given[(call->content >> PLACE_SHIFT) % SPAWN_WORDS] = (uint32_t) call->content;
+        }
+    } else if (!forking.is_answered) {
+        call->key = forking.call.key;
+        forking.result = start_child(call);
+    }
+    kernel_unlock();
+    return forking.result;
+}
+
+/* POSIX locks belong to the table, so the child must have the original. */
+static long hand_over(call_t *call)
+{
+    const long child = call_make(call);
+
+    if (child > 0) {
+        (void) RAW(SYS_unshare, CLONE_FILES | CLONE_FS);
+        kernel.role = ROLE_NONE;
+        kernel.shared->is_handed_over = true;
+    }
+    while (0 == child && !kernel.shared->is_handed_over) {
+        (void) sched_yield();
+    }
+    return child;
+}
+
+static long clone_for_runtime(call_t *call)
+{
+    /* Valgrind knows no such fork. */
+    if (KERNEL_FORK_COPIES != thread.fork && !RUNNING_ON_VALGRIND) {
+        call->arguments[0] |= CLONE_FILES | CLONE_FS;
+    }
+    if (KERNEL_FORK_HANDS_OVER == thread.fork) {
+        return hand_over(call);
+    }
+    const long child = start_child(call);
+    if (0 == child && KERNEL_FORK_SHARES == thread.fork) {
+        kernel.role = ROLE_DORMANT;
+    }
+    return child;
+}
+
+/* The new thread's variables lie as far from its thread pointer as ours do from ours. */
+static void note_thread(uintptr_t thread_pointer, bool is_programs)
+{
+    const uintptr_t offset = (uintptr_t) &thread - (uintptr_t) __builtin_thread_pointer();
+
+    ((thread_state_t *) (thread_pointer + offset))->is_runtime = !is_programs;
+    if (is_programs) {
+        kernel.has_threads = true;
+    }
+}
+
+bool children_clone(call_t *call, bool is_programs, long *result)
+{
+    enum { FLAGS_FIELD = 0, TLS_FIELD = 7 };
+    const long *fields = (const long *) call->arguments[0];
+    const bool is_clone3 = NEW_clone3 == call->number;
+    const long flags = is_clone3 ? fields[FLAGS_FIELD] : call->arguments[0];
+
+    if (0 != (flags & CLONE_THREAD)) {
+        if (0 != (flags & CLONE_SETTLS)) {
+            note_thread((uintptr_t) (is_clone3 ? fields[TLS_FIELD] : call->arguments[4]),
+                        is_programs);
+        }
+        return false;
+    }
+    if (is_clone3) {
+        /* libc then uses clone. */
+        *result = -ENOSYS;
+    } else if (0 != call->arguments[1] && 0 == (flags & CLONE_VFORK)) {
+        kernel_lock();
+        mappings_note_lasting("a process that was started with clone");
+        kernel_unlock();
+        return false;
+    } else {
+        *result = is_programs ? clone_for_program(call) : clone_for_runtime(call);
+    }
+    return true;
+}
+
+void children_note_orphan(pid_t child, int status)
+{
+    const unsigned count = kernel.shared->orphan_count;
+
+    kernel.shared->orphans[count % MOST_ORPHANS].pid = child;
+    kernel.shared->orphans[count % MOST_ORPHANS].status = status;
+    kernel.shared->orphan_count = count + 1;
+}
+
+static bool find_status(pid_t child, int *status)
+{
+    const unsigned count = kernel.shared->orphan_count;
+
+    for (unsigned age = 1; age <= count && age <= MOST_ORPHANS; age++) {
+        if (child == kernel.shared->orphans[(count - age) % MOST_ORPHANS].pid) {
+            *status = kernel.shared->orphans[(count - age) % MOST_ORPHANS].status;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* As wait4 with WNOHANG, for the children that are the keeper's now. */
+static long look_at_orphans(pid_t wanted, int *status, unsigned *misses)
+{
+    const pid_t self = kernel_real_pid();
+    long result = -ECHILD;
+
+    for (const child_t *child = children; child < children + MOST_CHILDREN; child++) {
+        if (0 == child->pid || self == child->parent || (wanted > 0 && wanted != child->pid) ||
+            kernel_is_replay()) {
+            continue;
+        }
+        if (find_status(child->pid, status)) {
+            return child->pid;
+        }
+        /* The keeper tells just after it has reaped. */
+        if (-ESRCH != RAW(SYS_kill, child->pid, 0) || ++*misses < PATIENCE_TURNS) {
+            result = 0;
+        }
+    }
+    return result;
+}
+
+static int status_of(const siginfo_t *information)
+{
+    enum { CONTINUED = 0xffff };
+
+    switch (information->si_code) {
+    case CLD_EXITED:
+        return W_EXITCODE(information->si_status, 0);
+    case CLD_KILLED:
+        return information->si_status;
+    case CLD_DUMPED:
+        return information->si_status | WCOREFLAG;
+    case CLD_CONTINUED:
+        return CONTINUED;
+    default:
+        return W_STOPCODE(information->si_status);
+    }
+}
+
+/* As wait4, but the child stays to be waited for again, in case we are killed before logging. */
+static long look_at_children(const call_t *call, int options, int *status)
+{
+    const pid_t wanted = (pid_t) call->arguments[0];
+    const int type = -1 == wanted ? P_ALL : P_PGID;
+    const long group = 0 == wanted ? RAW(SYS_getpgrp, 0) : labs(wanted);
+    siginfo_t information = {0};
+    const long result = RAW(SYS_waitid, wanted > 0 ? P_PID : type, group, (long) &information,
+                            options | WEXITED | WNOWAIT, call->arguments[3]);
+
+    *status = status_of(&information);
+    return result < 0 ? result : information.si_pid;
+}
+
+static long await_child(call_t *call)
+{
+    const int options = (int) call->arguments[2];
+    unsigned misses = 0;
+    long result = 0;
+    int status = 0;
+
+    for (;;) {
+        const long orphan = look_at_orphans((pid_t) call->arguments[0], &status, &misses);
+        result = orphan > 0
+                     ? orphan
+                     : look_at_children(call, options | (0 == orphan ? WNOHANG : 0), &status);
+        result = 0 == orphan && -ECHILD == result ? 0 : result;
+        if (0 != result || 0 != (options & WNOHANG)) {
+            break;
+        }
+        if (-EINTR == RAW(SYS_nanosleep, (long) &(struct timespec){.tv_nsec = TURN_NANOSECONDS}) &&
+            !signals_restart_calls()) {
+            return -EINTR;
+        }
+    }
+    if (result > 0 && 0 != call->arguments[1]) {
+        *(int *) call->arguments[1] = status;
+    }
+    return result;
+}
+
+long children_wait(call_t *call)
+{
+    int *wanted_status = (int *) call->arguments[1];
+    int status = 0;
+
+    call->make = await_child;
+    call->arguments[1] = (long) &status;
+    const long result = dispatch(call);
+    if (result <= 0) {
+        return result;
+    }
+    kernel_lock();
+    child_t *child = find_child((pid_t) result);
+    if (NULL == child || kernel_real_pid() == child->parent) {
+        (void) RAW(SYS_wait4, result, 0, call->arguments[2] | WNOHANG);
+    }
+    if (NULL != child && (WIFEXITED(status) || WIFSIGNALED(status))) {
+        child->pid = 0;
+    }
+    kernel_unlock();
+    if (NULL != wanted_status) {
+        *wanted_status = status;
+    }
+    return result;
+}
+
+/* In a replay, a process id from the log may be a stranger's by now. */
+static long kill_own_child(call_t *call)
+{
+    const child_t *child = 0 == call->arguments[0] ? NULL : find_child((pid_t) call->arguments[0]);
+    const bool is_own = NULL != child && kernel_real_pid() == child->parent;
+    return is_own || 0 == call->arguments[1] ? rewrite_syscall(SYS_kill, call->arguments) : -ESRCH;
+}
+
+long children_kill(call_t *call)
+{
+    if (kernel.pid == (pid_t) call->arguments[0]) {
+        return RAW(SYS_kill, kernel_real_pid(), call->arguments[1]);
+    }
+    call->make = kernel_is_replay() ? kill_own_child : NULL;
+    return dispatch(call);
+}

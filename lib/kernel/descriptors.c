@@ -1,0 +1,346 @@
+/* The table here is private memory, so it goes back with a restart, and the answered calls bring it
+ * forward again. The real table is ahead of it until the rank has caught up.
+ *
+ * The runtime's descriptors are moved to high numbers. The program's numbers then follow from its
+ * own calls alone, and the runtime never takes one that a repeating program believes to be open. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/major.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/kernel/state.h"
+
+/* Below FD_SETSIZE, in case the runtime uses select. */
+enum { FIRST_HIGH = 768, STANDARD_COUNT = 3 };
+
+static struct {
+    int first_high;
+    int limit;
+    int next_inherited;
+    int outputs[STANDARD_COUNT];
+    descriptor_t table[MOST_DESCRIPTORS];
+} descriptors;
+
+descriptor_t *descriptors_at(int fd)
+{
+    static descriptor_t none;
+    return (unsigned) fd < MOST_DESCRIPTORS ? &descriptors.table[fd] : &none;
+}
+
+int descriptors_limit(void)
+{
+    return descriptors.limit;
+}
+
+bool descriptors_is_high(int fd)
+{
+    return fd >= descriptors.first_high;
+}
+
+int descriptors_recorded(int fd)
+{
+    const descriptor_t *descriptor = descriptors_at(fd);
+    return FD_NONE == descriptor->kind ? fd : descriptor->recorded;
+}
+
+long descriptors_copy_high(int fd, bool closes_on_exec)
+{
+    const int command = closes_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD;
+    const long copy = RAW(SYS_fcntl, fd, command, descriptors.first_high);
+    struct rlimit files;
+
+    if (-EMFILE != copy || 0 != getrlimit(RLIMIT_NOFILE, &files)) {
+        return copy;
+    }
+    files.rlim_cur = files.rlim_max;
+    (void) setrlimit(RLIMIT_NOFILE, &files);
+    return RAW(SYS_fcntl, fd, command, descriptors.first_high);
+}
+
+static long lift(int fd)
+{
+    if (descriptors_is_high(fd)) {
+        return fd;
+    }
+    const long high = descriptors_copy_high(fd, 0 != (RAW(SYS_fcntl, fd, F_GETFD) & FD_CLOEXEC));
+    (void) RAW(SYS_close, fd);
+    return high;
+}
+
+static int *pair_of(const call_t *call)
+{
+    return (int *) call->arguments[call_find(call, ARG_OUT)];
+}
+
+static bool names_its_copy(const call_t *call)
+{
+    return SYS_dup2 == call->number || SYS_dup3 == call->number;
+}
+
+long descriptors_lift(const call_t *call, long result)
+{
+    if (result < 0 || names_its_copy(call)) {
+        return result;
+    }
+    if (FDS_PAIR != call->syscall->fds) {
+        return lift((int) result);
+    }
+    int *pair = pair_of(call);
+    pair[0] = (int) lift(pair[0]);
+    pair[1] = (int) lift(pair[1]);
+    return pair[0] < 0 || pair[1] < 0 ? -EMFILE : result;
+}
+
+int descriptors_output(fd_kind_t kind)
+{
+    return descriptors.outputs[FD_STDOUT == kind ? STDOUT_FILENO : STDERR_FILENO];
+}
+
+void descriptors_save_outputs(void)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (descriptors.outputs[fd] > 0) {
+            (void) RAW(SYS_close, descriptors.outputs[fd]);
+        }
+        descriptors.outputs[fd] = (int) descriptors_copy_high(fd, true);
+    }
+}
+
+/* Such as /dev/stdout. */
+static fd_kind_t output_named(const char *path)
+{
+    static const char *const out[] = {"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"};
+    static const char *const err[] = {"/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"};
+
+    for (size_t i = 0; NULL != path && i < sizeof out / sizeof *out; i++) {
+        if (0 == strcmp(path, out[i]) || 0 == strcmp(path, err[i])) {
+            return descriptors.table[0 == strcmp(path, out[i]) ? 1 : 2].kind;
+        }
+    }
+    return FD_NONE;
+}
+
+static fd_kind_t kind_of_device(dev_t device)
+{
+    const unsigned number = major(device);
+    if (MEM_MAJOR == number) {
+        return FD_DEVICE;
+    }
+    const bool is_terminal = TTY_MAJOR == number || TTYAUX_MAJOR == number ||
+                             number - UNIX98_PTY_SLAVE_MAJOR < UNIX98_PTY_MAJOR_COUNT;
+    return is_terminal ? FD_STREAM : FD_IDLE;
+}
+
+static uint64_t classify(int fd, int flags)
+{
+    struct stat status = {0};
+    if (RAW(SYS_fstat, fd, (long) &status) < 0) {
+        return FD_NONE;
+    }
+    switch (status.st_mode & S_IFMT) {
+    case S_IFIFO:
+    case S_IFSOCK:
+        return FD_STREAM;
+    case S_IFCHR:
+        return kind_of_device(status.st_rdev);
+    case S_IFREG:
+        break;
+    default:
+        return FD_FILE;
+    }
+    fd_kind_t kind = 0 != (flags & O_APPEND) ? FD_APPEND : FD_FILE;
+    if (0 == (flags & (O_ACCMODE | O_PATH | O_DIRECT)) &&
+        inputs_is_large(status.st_size, status.st_mtime)) {
+        kind = FD_INPUT;
+    }
+    return kind | (uint64_t) status.st_size << CONTENT_KIND_BITS;
+}
+
+static int flags_of(const call_t *call)
+{
+    return SYS_openat == call->number ? (int) call->arguments[2] : O_RDWR;
+}
+
+uint64_t descriptors_classify(const call_t *call, int fd)
+{
+    if (SYSCALL_UNKNOWN == call->syscall->effect) {
+        return FD_UNLOGGED;
+    }
+    if (SYSCALL_UNLOGGED_SOURCE == call->syscall->effect) {
+        return FD_IDLE;
+    }
+    if (FDS_PAIR == call->syscall->fds) {
+        return FD_STREAM;
+    }
+    const fd_kind_t named = output_named(call_path(call));
+    return fd_kind_is_output(named) ? named : classify(fd, flags_of(call));
+}
+
+static void put(int fd, descriptor_t descriptor)
+{
+    if (fd >= MOST_DESCRIPTORS) {
+        mappings_note_lasting("more than 65536 open files");
+        return;
+    }
+    free(descriptors.table[fd].path);
+    descriptors.table[fd] = descriptor;
+    descriptors.limit = fd < descriptors.limit ? descriptors.limit : fd + 1;
+}
+
+static void apply_open(const call_t *call, int fd)
+{
+    const char *path = call_path(call);
+    const bool needs_path = NULL != path && kernel_is_replay();
+
+    put(fd, (descriptor_t){.kind = content_kind(call->content),
+                           .recorded = fd,
+                           .flags = flags_of(call),
+                           .path = needs_path ? overlay_absolute((int) call->arguments[0], path)
+                                              : NULL});
+}
+
+static void apply_copy(const call_t *call, int fd)
+{
+    descriptor_t copy = *descriptors_at((int) call->arguments[0]);
+
+    if (fd != (int) call->arguments[0]) {
+        copy.recorded = names_its_copy(call) ? descriptors_recorded(fd) : fd;
+        copy.path = NULL == copy.path ? NULL : log_format("%s", copy.path);
+        put(fd, copy);
+    }
+}
+
+static void apply_other(const call_t *call, long result)
+{
+    descriptor_t *descriptor = descriptors_at(call_fd(call));
+
+    if (SYS_fcntl == call->number && F_SETFL == (int) call->arguments[1] &&
+        (FD_FILE == descriptor->kind || FD_APPEND == descriptor->kind)) {
+        descriptor->kind = 0 != (call->arguments[2] & O_APPEND) ? FD_APPEND : FD_FILE;
+    } else if (SYS_lseek == call->number) {
+        descriptor->offset = result;
+    } else if (SYSCALL_POSITIONAL == call->syscall->effect) {
+        descriptor->offset += result;
+    }
+}
+
+void descriptors_apply(const call_t *call, long result)
+{
+    /* Linux closes the descriptor even if it reports an error. */
+    if (FDS_CLOSES == call->syscall->fds) {
+        put((int) call->arguments[0], (descriptor_t){.kind = FD_NONE});
+    } else if (result < 0) {
+        return;
+    } else if (FDS_OPENS == call->syscall->fds) {
+        apply_open(call, (int) result);
+    } else if (FDS_PAIR == call->syscall->fds) {
+        apply_open(call, pair_of(call)[0]);
+        apply_open(call, pair_of(call)[1]);
+    } else if (FDS_COPIES == call->syscall->fds) {
+        apply_copy(call, (int) result);
+    } else {
+        apply_other(call, result);
+    }
+}
+
+static void claim(long fd)
+{
+    if ((unsigned long) fd < MOST_DESCRIPTORS) {
+        kernel.shared->is_programs[fd] = true;
+    }
+}
+
+void descriptors_claim(const call_t *call, long result)
+{
+    if (FDS_PAIR == call->syscall->fds && 0 == result) {
+        claim(pair_of(call)[0]);
+        claim(pair_of(call)[1]);
+    } else if (FDS_OPENS == call->syscall->fds || FDS_COPIES == call->syscall->fds) {
+        claim(result);
+    }
+}
+
+void descriptors_visit(void (*visit)(int fd))
+{
+    struct dirent **entries = NULL;
+    const int count = scandir("/proc/self/fd", &entries, NULL, versionsort);
+
+    if (count < 0) {
+        log_stop("cannot read /proc/self/fd: %s. Logging needs /proc; mount it.", strerror(errno));
+    }
+    /* The list has scandir's own descriptor, whose number `visit` may use again. */
+    int *fds = log_must_have(calloc((size_t) count, sizeof *fds));
+    int open_count = 0;
+    for (int i = 0; i < count; i++) {
+        fds[open_count] = (int) strtol(entries[i]->d_name, NULL, 10);
+        open_count += '.' != entries[i]->d_name[0] && RAW(SYS_fcntl, fds[open_count], F_GETFD) >= 0;
+        free(entries[i]);
+    }
+    for (int i = 0; i < open_count; i++) {
+        visit(fds[i]);
+    }
+    free(fds);
+    free((void *) entries);
+}
+
+static bool is_under(const char *path, const char *variable)
+{
+    const char *directory = getenv(variable);
+    return NULL != directory && '\0' != *directory && reprise_starts_with(path, directory);
+}
+
+/* If logging starts only in MPI_Init, the runtime has files open too. */
+static bool may_be_programs(int fd, const char *path)
+{
+    static const char *const system_paths[] = {"/dev/", "/proc/", "/sys/", "/memfd:", NULL};
+    struct stat status;
+
+    return 0 == fstat(fd, &status) && S_ISREG(status.st_mode) &&
+           !reprise_starts_with_any(path, system_paths) && !is_under(path, "PMIX_SERVER_TMPDIR");
+}
+
+static void adopt(int fd)
+{
+    char link[32];
+    char path[PATH_MAX] = "";
+
+    (void) snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    (void) !readlink(link, path, sizeof path - 1);
+    if (fd >= STANDARD_COUNT && !may_be_programs(fd, path)) {
+        return;
+    }
+    const int flags = fcntl(fd, F_GETFL);
+    /* With no call that opened it, a large file cannot be named in the log. */
+    descriptor_t descriptor = {.kind = content_kind(classify(fd, flags | O_RDWR)),
+                               .recorded = fd < STANDARD_COUNT ? fd : descriptors.next_inherited++,
+                               .flags = flags};
+    if (STDOUT_FILENO == fd || STDERR_FILENO == fd) {
+        descriptor.kind = STDOUT_FILENO == fd ? FD_STDOUT : FD_STDERR;
+    } else if (fd >= STANDARD_COUNT && kernel_is_replay()) {
+        descriptor.path = log_format("%s", path);
+        descriptor.offset = lseek(fd, 0, SEEK_CUR);
+        descriptor.is_stand_in = true;
+    }
+    put(fd, descriptor);
+    claim(fd);
+}
+
+void descriptors_start(void)
+{
+    struct rlimit files;
+
+    descriptors.first_high = FIRST_HIGH;
+    if (0 == getrlimit(RLIMIT_NOFILE, &files) && files.rlim_cur / 4 * 3 < FIRST_HIGH) {
+        descriptors.first_high = (int) files.rlim_cur / 4 * 3;
+    }
+    descriptors.next_inherited = MOST_DESCRIPTORS;
+    descriptors_visit(adopt);
+    descriptors_save_outputs();
+}

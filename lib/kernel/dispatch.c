@@ -1,0 +1,408 @@
+/* The choke point. It decides whose a call is, and who deals with it. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/kernel/state.h"
+
+bool rewrite_ignored[REWRITE_SYSCALL_LIMIT];
+
+bool dispatch_answer(call_t *call, long *result)
+{
+    call->key = call_key(call, descriptors_recorded);
+    return kernel_is_replay() ? replay_call(call, result) : repeat_call(call, result);
+}
+
+long dispatch_locked(call_t *call)
+{
+    long result = 0;
+
+    if (dispatch_answer(call, &result)) {
+        return result;
+    }
+    if (kernel_is_replay()) {
+        return replay_unrecorded(call);
+    }
+    result = record_call(call);
+    descriptors_apply(call, result);
+    return result;
+}
+
+long dispatch(call_t *call)
+{
+    long result = 0;
+
+    /* A signal that is held back now will interrupt a call that blocks, as the program expects. */
+    signals_deliver(KERNEL_BEFORE_CALL, !call->syscall->may_block);
+    kernel_lock();
+    if (FD_INPUT != descriptors_at(call_fd(call))->kind || !inputs_call(call, &result)) {
+        result = dispatch_locked(call);
+    }
+    if (FDS_OPENS == call->syscall->fds && FD_INPUT == descriptors_at((int) result)->kind) {
+        inputs_open((int) result);
+    }
+    kernel_unlock();
+    return result;
+}
+
+static long keep_reading(call_t *call)
+{
+    return call->arguments[2];
+}
+
+void dispatch_reading(int source, void *bytes, size_t size)
+{
+    static const syscall_t row = {"a reading", SYSCALL_TIMING,
+                                  .arguments = {{ARG_NUMBER, 0}, {ARG_BUFFER, 0}}};
+    call_t call = {KERNEL_READING, {source, (long) bytes, (long) size}, &row, .make = keep_reading};
+    const int program_errno = errno;
+
+    if (ROLE_RANK == kernel.role && thread.is_main && !thread.is_inside) {
+        (void) dispatch(&call);
+    }
+    errno = program_errno;
+}
+
+void rewrite_on_cycles(rewrite_cycles_t *cycles)
+{
+    dispatch_reading(SOURCE_CYCLES, cycles, sizeof *cycles);
+}
+
+static bool caller_is_program(const call_t *call)
+{
+    return callers_include_program(call->frame->resume, call->frame);
+}
+
+static bool ends_with(const char *text, const char *end)
+{
+    const size_t length = strlen(text);
+    return length >= strlen(end) && 0 == strcmp(text + length - strlen(end), end);
+}
+
+static bool is_bytecode(const char *path)
+{
+    return kernel.is_python && NULL != strstr(path, "__pycache__");
+}
+
+/* Code is read afresh like the executable, so that a script can be given more printing. So are the
+ * files that libc reads for itself at moments of its own choosing. */
+static bool is_part_of_program(const call_t *call, const char *path)
+{
+    static const char *const libc_files[] = {"/usr/lib/locale/", "/usr/share/locale/",
+                                             "/proc/sys/vm/overcommit_memory", NULL};
+    return is_bytecode(path) ||
+           (call_find(call, ARG_CHANGED_PATH) < 0 &&
+            (reprise_starts_with_any(path, libc_files) || NULL != strstr(path, "/gconv/") ||
+             (kernel.is_python && ends_with(path, ".py"))));
+}
+
+static bool is_claimed(const char *path)
+{
+    const char *name = kernel.claimed_name;
+    const char *slash = strrchr(path, '/');
+    return NULL != name && !thread.is_runtime &&
+           0 == strcmp(name, NULL == slash ? path : slash + 1);
+}
+
+static bool is_programs(const call_t *call)
+{
+    const int fd = call_fd(call);
+    const char *path = call_path(call);
+
+    if (fd >= 0) {
+        /* Open MPI prints to stderr, and copies the standard streams. */
+        const bool is_shared = fd <= STDERR_FILENO && (STDERR_FILENO == fd || !call_writes(call));
+        return !thread.is_runtime && FD_NONE != descriptors_at(fd)->kind &&
+               (!is_shared || caller_is_program(call));
+    }
+    if (NULL != path) {
+        return is_claimed(path) || (caller_is_program(call) && !is_part_of_program(call, path));
+    }
+    return caller_is_program(call);
+}
+
+static bool call_for_runtime(call_t *call, long *result)
+{
+    const int fd = call_fd(call);
+    const char *path = call_path(call);
+
+    if (kernel_is_replay() && NULL != path && is_bytecode(path) &&
+        call_find(call, ARG_CHANGED_PATH) >= 0) {
+        *result = -EROFS;
+    } else if ((unsigned) fd < MOST_DESCRIPTORS && repeat_has_records() &&
+               FD_NONE == descriptors_at(fd)->kind && kernel.shared->is_programs[fd]) {
+        /* The program has yet to open it again. */
+        *result = -EBADF;
+    } else if (FDS_CLOSES == call->syscall->fds) {
+        *result = snapshots_close(fd);
+    } else if (FDS_NONE != call->syscall->fds) {
+        *result = descriptors_lift(call, call_make(call));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* The real descriptor may be something else by now. */
+static bool call_on_output(call_t *call, fd_kind_t kind, long *result)
+{
+    if (!repeat_has_records()) {
+        return false;
+    }
+    call->arguments[0] = descriptors_output(kind);
+    *result = call_make(call);
+    return true;
+}
+
+/* A write may be cut short to spare the lock. The program sees the parts as one. */
+static long write_to_stream(const call_t *call)
+{
+    const bool is_vector = ARG_DATA_VECTOR == call->syscall->arguments[1].kind;
+    const struct iovec whole = {(void *) call->arguments[1], (size_t) call->arguments[2]};
+    const struct iovec *pieces = is_vector ? (const struct iovec *) call->arguments[1] : &whole;
+    long total = 0;
+
+    for (int i = 0; i < (is_vector ? (int) call->arguments[2] : 1); i++) {
+        for (size_t done = 0; done < pieces[i].iov_len;) {
+            call_t part = {SYS_write, .arguments = {call->arguments[0],
+                                                    (long) pieces[i].iov_base + (long) done,
+                                                    (long) (pieces[i].iov_len - done)}};
+            syscall_normalize(&part);
+            const long written = dispatch(&part);
+            if (written <= 0) {
+                return total > 0 ? total : written;
+            }
+            done += (size_t) written;
+            total += written;
+        }
+    }
+    return total;
+}
+
+static long close_each(const call_t *call)
+{
+    enum { ONLY_ON_EXEC = 4 };
+
+    for (unsigned fd = (unsigned) call->arguments[0];
+         fd <= (unsigned) call->arguments[1] && fd < (unsigned) descriptors_limit(); fd++) {
+        call_t one = {0 != (call->arguments[2] & ONLY_ON_EXEC) ? SYS_fcntl : SYS_close,
+                      .arguments = {fd, F_SETFD, FD_CLOEXEC}};
+        syscall_normalize(&one);
+        if (FD_NONE != descriptors_at((int) fd)->kind) {
+            (void) dispatch(&one);
+        }
+    }
+    return 0;
+}
+
+/* The kernel may always decline these, and callers then read and write. */
+static bool copies_unsuitably(const call_t *call)
+{
+    bool is_unsuitable = false;
+
+    for (int i = 0; i < 3; i++) {
+        is_unsuitable |= argument_is_fd(call->syscall->arguments[i]) &&
+                         FD_FILE != descriptors_at((int) call->arguments[i])->kind &&
+                         FD_OVERLAY != descriptors_at((int) call->arguments[i])->kind;
+    }
+    return is_unsuitable;
+}
+
+/* Without the cache daemon, libc looks a user's name up in files, which can be logged. */
+static bool asks_name_cache(const call_t *call)
+{
+    const struct sockaddr_un *address = (const struct sockaddr_un *) call->arguments[1];
+    return NULL != address && AF_UNIX == address->sun_family &&
+           ends_with(address->sun_path, "/nscd/socket");
+}
+
+static bool call_specially(call_t *call, long *result)
+{
+    switch (call->number) {
+    case SYS_getpid:
+        *result = kernel.pid;
+        return true;
+    case SYS_wait4:
+        *result = children_wait(call);
+        return true;
+    case SYS_kill:
+        *result = children_kill(call);
+        return true;
+    case SYS_alarm:
+    case SYS_setitimer:
+        *result = signals_set_timer(call);
+        return true;
+    case NEW_close_range:
+        *result = close_each(call);
+        return true;
+    case SYS_sendfile:
+    case SYS_copy_file_range:
+    case SYS_splice:
+        *result = -EINVAL;
+        return copies_unsuitably(call);
+    case SYS_connect:
+        *result = -ENOENT;
+        return asks_name_cache(call);
+    default:
+        return false;
+    }
+}
+
+static long dispatch_with_own_pid(call_t *call)
+{
+    const char *path = call_path(call);
+    char own[PATH_MAX];
+
+    if (NULL != path && reprise_starts_with(path, "/proc/")) {
+        const int length = snprintf(own, sizeof own, "/proc/%d/", kernel.pid);
+        if (reprise_starts_with(path, own)) {
+            (void) snprintf(own, sizeof own, "/proc/self/%s", path + length);
+            call->arguments[path == (const char *) call->arguments[0] ? 0 : 1] = (long) own;
+        }
+    }
+    return dispatch(call);
+}
+
+static bool call_for_program(call_t *call, long *result)
+{
+    const fd_kind_t kind = descriptors_at(call_fd(call))->kind;
+
+    if (call_specially(call, result)) {
+        return true;
+    }
+    if (fd_kind_is_output(kind) && FDS_NONE == call->syscall->fds) {
+        return call_on_output(call, kind, result);
+    }
+    if (SYSCALL_TIMING == call->syscall->effect && !thread.is_main) {
+        return false;
+    }
+    if (FD_UNLOGGED == kind && FDS_NONE == call->syscall->fds && !call_only_handles_fd(call)) {
+        kernel.shared->unlogged++;
+        return false;
+    }
+    if (FD_STREAM == kind && (SYS_write == call->number || SYS_writev == call->number)) {
+        *result = write_to_stream(call);
+    } else {
+        *result = NULL == call_path(call) ? dispatch(call) : dispatch_with_own_pid(call);
+    }
+    return true;
+}
+
+static bool call_on_memory(call_t *call, long *result)
+{
+    if (SYS_munmap == call->number) {
+        mappings_forget((uintptr_t) call->arguments[0], (size_t) call->arguments[1]);
+        return false;
+    }
+    if (SYS_mmap == call->number && 0 == (call->arguments[3] & MAP_ANONYMOUS)) {
+        if (FD_NONE == descriptors_at((int) call->arguments[4])->kind) {
+            return false;
+        }
+        *result = mappings_map_file(call);
+        return true;
+    }
+    if (!thread.claims_memory && !caller_is_program(call)) {
+        return false;
+    }
+    *result = SYS_mmap == call->number ? mappings_map_anonymous(call) : mappings_remap(call);
+    return true;
+}
+
+static bool call_locally(call_t *call, long *result)
+{
+    const int index = call_find(call, ARG_PID);
+
+    if (index < 0 || kernel.pid != (pid_t) call->arguments[index]) {
+        return false;
+    }
+    call->arguments[index] = kernel_real_pid();
+    *result = call_make(call);
+    return true;
+}
+
+static bool call_in_rank(call_t *call, long *result)
+{
+    switch (call->number) {
+    case SYS_mmap:
+    case SYS_mremap:
+    case SYS_munmap:
+        return call_on_memory(call, result);
+    case SYS_clone:
+    case NEW_clone3:
+        return children_clone(call, caller_is_program(call), result);
+    case SYS_rt_sigaction:
+        *result = signals_set_action(call);
+        return true;
+    case SYS_exit_group:
+        /* The lock stays taken, so that no other thread logs any more. */
+        kernel_lock();
+        record_finish();
+        overlay_finish();
+        return false;
+    default:
+        break;
+    }
+    if (SYSCALL_LOCAL == call->syscall->effect) {
+        return call_locally(call, result);
+    }
+    const fd_kind_t kind = descriptors_at(call_fd(call))->kind;
+    if (fd_kind_is_output(kind) && call_writes(call)) {
+        return call_on_output(call, kind, result);
+    }
+    return is_programs(call) ? call_for_program(call, result) : call_for_runtime(call, result);
+}
+
+static bool call_confined(call_t *call, long *result)
+{
+    if (NULL == call_path(call) && SYS_getcwd != call->number && SYS_fchdir != call->number) {
+        return false;
+    }
+    kernel_lock();
+    *result = overlay_make(call, INT64_MAX);
+    kernel_unlock();
+    return true;
+}
+
+/* The program's handlers for pthread_atfork run in a snapshot too. */
+static bool call_dormant(call_t *call, long *result)
+{
+    if (SYS_clone == call->number) {
+        return children_clone(call, false, result);
+    }
+    *result = 0;
+    return FDS_CLOSES == call->syscall->fds && FD_NONE != descriptors_at(call_fd(call))->kind;
+}
+
+bool rewrite_on_syscall(rewrite_frame_t *frame)
+{
+    if (ROLE_NONE == kernel.role || (thread.is_inside && !thread.is_spawning)) {
+        return false;
+    }
+    const long *given = frame->arguments;
+    const int program_errno = errno;
+    call_t call = {frame->number,
+                   {given[0], given[1], given[2], given[3], given[4], given[5]},
+                   .frame = frame};
+    long result = 0;
+    bool is_made = true;
+
+    syscall_normalize(&call);
+    if (thread.is_spawning) {
+        result = children_call_in_spawn(&call);
+    } else if (ROLE_RANK == kernel.role) {
+        is_made = call_in_rank(&call, &result);
+    } else {
+        is_made = ROLE_DORMANT == kernel.role ? call_dormant(&call, &result)
+                                              : call_confined(&call, &result);
+    }
+    frame->number = is_made ? result : frame->number;
+    errno = program_errno;
+    return is_made;
+}

@@ -1,0 +1,156 @@
+/* Keeps the runtime's allocations out of the program's heap. How many Open MPI makes depends on
+ * timing, and they would shift every address that the program gets after them. */
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <valgrind/valgrind.h>
+
+#include "lib/base/sizes.h"
+#include "lib/kernel/next.h"
+#include "lib/kernel/state.h"
+
+static bool is_split;
+
+typedef struct {
+    __typeof__(malloc) *malloc;
+    __typeof__(free) *free;
+    __typeof__(calloc) *calloc;
+    __typeof__(realloc) *realloc;
+    __typeof__(memalign) *memalign;
+    __typeof__(aligned_alloc) *aligned_alloc;
+    __typeof__(posix_memalign) *posix_memalign;
+    __typeof__(malloc_usable_size) *malloc_usable_size;
+} allocator_t;
+
+/* The one that we stand in front of. dlsym allocates, so it is looked up before it has any block.
+ */
+static const allocator_t *next(void)
+{
+    static allocator_t allocator;
+
+    if (__builtin_expect(NULL == allocator.malloc_usable_size, 0)) {
+        const bool was_inside = thread.is_inside;
+        thread.is_inside = true;
+        allocator = (allocator_t){
+            NEXT(malloc),   NEXT(free),          NEXT(calloc),         NEXT(realloc),
+            NEXT(memalign), NEXT(aligned_alloc), NEXT(posix_memalign), NEXT(malloc_usable_size)};
+        thread.is_inside = was_inside;
+    }
+    return &allocator;
+}
+
+__attribute__((always_inline)) static inline bool is_for_runtime(void)
+{
+    if (!is_split || thread.is_inside || thread.is_runtime) {
+        return is_split || thread.is_inside;
+    }
+    return !callers_allocate_for_program(__builtin_return_address(0), __builtin_frame_address(0));
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+
+REPRISE_EXPORT void *malloc(size_t size)
+{
+    return is_for_runtime() ? side_heap_allocate(size, 1) : next()->malloc(size);
+}
+
+REPRISE_EXPORT void free(void *block)
+{
+    if (side_heap_holds(block)) {
+        side_heap_free(block);
+    } else if (NULL != block) {
+        next()->free(block);
+    }
+}
+
+REPRISE_EXPORT void *calloc(size_t count, size_t size)
+{
+    size_t total = 0;
+    if (!is_for_runtime() || __builtin_mul_overflow(count, size, &total)) {
+        return next()->calloc(count, size);
+    }
+    void *block = side_heap_allocate(total, 1);
+    return NULL == block ? NULL : memset(block, 0, total);
+}
+
+static void *resize_on_side(void *block, size_t size)
+{
+    const size_t old_size = side_heap_size(block);
+    if (0 == size) {
+        side_heap_free(block);
+        return NULL;
+    }
+    if (size <= old_size && size >= old_size / 4) {
+        return block;
+    }
+    void *moved = side_heap_allocate(size, 1);
+    if (NULL != moved) {
+        memcpy(moved, block, reprise_min(size, old_size));
+        side_heap_free(block);
+    }
+    return moved;
+}
+
+REPRISE_EXPORT void *realloc(void *block, size_t size)
+{
+    if (side_heap_holds(block)) {
+        return resize_on_side(block, size);
+    }
+    return NULL == block && is_for_runtime() ? side_heap_allocate(size, 1)
+                                             : next()->realloc(block, size);
+}
+
+static bool is_power_of_two(size_t number)
+{
+    return 1 == __builtin_popcountl(number);
+}
+
+REPRISE_EXPORT void *memalign(size_t alignment, size_t size)
+{
+    return is_power_of_two(alignment) && is_for_runtime() ? side_heap_allocate(size, alignment)
+                                                          : next()->memalign(alignment, size);
+}
+
+REPRISE_EXPORT void *aligned_alloc(size_t alignment, size_t size)
+{
+    return is_power_of_two(alignment) && is_for_runtime() ? side_heap_allocate(size, alignment)
+                                                          : next()->aligned_alloc(alignment, size);
+}
+
+REPRISE_EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
+{
+    if (!is_power_of_two(alignment) || thread.claims_memory || !is_for_runtime()) {
+        return next()->posix_memalign(result, alignment, size);
+    }
+    void *block = side_heap_allocate(size, alignment);
+    if (NULL == block) {
+        return ENOMEM;
+    }
+    *result = block;
+    return 0;
+}
+
+REPRISE_EXPORT size_t malloc_usable_size(void *block)
+{
+    return side_heap_holds(block) ? side_heap_size(block) : next()->malloc_usable_size(block);
+}
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+bool heap_is_split(void)
+{
+    return is_split;
+}
+
+/* Another allocator, a sanitizer or valgrind must see every block, so with those we stand aside. */
+void heap_start(void)
+{
+    Dl_info first;
+    Dl_info ours;
+
+    is_split = !RUNNING_ON_VALGRIND && 0 != dladdr(dlsym(RTLD_DEFAULT, "free"), &first) &&
+               0 != dladdr((void *) heap_start, &ours) && first.dli_fbase == ours.dli_fbase &&
+               dlsym(RTLD_NEXT, "malloc") == dlsym(dlopen("libc.so.6", RTLD_LAZY), "malloc");
+    side_heap_start();
+}

@@ -1,0 +1,111 @@
+/* The kernel is one more peer of a rank. What the program learns from a system call is a
+ * determinant, and what it writes is a send. So each call is logged with its result. A rank that
+ * repeats itself is answered from the log, and its writes are compared and suppressed. Neither a
+ * recovery nor a replay touches a file.
+ *
+ * This is the one library that `reprise` preloads. A call passes through it like this:
+ *
+ *   rewrite.c     Makes libc's `syscall` instructions call us, so no entry of libc is left out.
+ *   dispatch.c    Tells the program's calls from Open MPI's, by descriptor or by caller.
+ *   syscalls.c    Says what each call reads, writes and does. An unknown one is never guessed at.
+ *   record.c      Makes a new call and logs it, and once.c sees that a kill cannot double it.
+ *   repeat.c      Answers a restarted rank, which must make the same calls in the same order.
+ *   replay.c      Answers a replay, which may make more or fewer. overlay.c takes the extra ones.
+ *
+ * A snapshot and the workers that it forks share one table of descriptors. So the program's open
+ * files, with their offsets and locks, outlive a worker, and are as the log left them when the next
+ * worker has caught up. snapshots.c rolls back only Open MPI's descriptors.
+ *
+ * The hooks take no argument, so the state is the process's. This header is all that the logger
+ * sees of it; state.h is for the files here. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/base/export.h"
+#include "lib/log/event.h"
+#include "lib/log/format.h"
+
+#define KERNEL_LIBRARY "libreprise_preload.so"
+
+/* `reprise` puts its process id here, so that the process can tell if no MPI program ran in it. */
+#define KERNEL_LAUNCH_VARIABLE "REPRISE_LAUNCHED"
+
+/* The `comm` of a reading from before MPI_Init. */
+enum { READING_IS_EARLY = 1 };
+
+/* Logs a reading that the program is about to get, or replaces its value by the logged one. */
+typedef void kernel_settle_t(event_t *reading);
+
+/* A call has these: before its effect, between that and its record, and after both. */
+enum { KERNEL_MOMENTS = 3 };
+
+typedef enum { KERNEL_RECORD, KERNEL_PROTECT, KERNEL_REPLAY } kernel_mode_t;
+
+/* What the logger gives this library. Any of the program's threads may make these calls. */
+typedef struct {
+    kernel_mode_t mode;
+    log_place_t place;
+    bool has_stream;        /* The recording that is replayed has system calls. */
+    const char *outputs;    /* Where a replay writes its files, or NULL. */
+    const uint64_t *events; /* The rank's logical clock. */
+
+    /* Asks for one call of `attend`. Safe in a signal handler. */
+    void (*want_attention)(void);
+    /* The program has not done what the log says. This returns only in a replay. */
+    void (*on_difference)(const char *reason);
+    void (*on_failure)(const char *text);
+
+    /* The rest is only for KERNEL_PROTECT. */
+    /* Whether a dead incarnation has been where the program is now, and went on to an MPI call. */
+    bool (*is_repeating)(void);
+    void (*on_growth)(uint64_t size);
+    /* Called at each moment of each new call, with a number that a later moment exceeds. */
+    void (*may_inject_fault)(uint64_t moment);
+} kernel_host_t;
+
+typedef struct {
+    /* From now on the calling thread's readings of clocks go to `settle`. Returns the early ones.
+     * Only a preloaded library sees any. */
+    const event_t *(*attach_readings)(kernel_settle_t *settle, size_t *early_count);
+    /* Called once, by the thread that starts MPI. */
+    void (*attach)(const kernel_host_t *host);
+    /* Called as an MPI call returns. It may run the program's signal handlers. */
+    void (*attend)(void);
+
+    /* Until this is called with NULL, Open MPI's calls on that file count as the program's. */
+    void (*claim_file)(const char *path);
+    /* The same for what the calling thread gets from mmap and posix_memalign. */
+    void (*claim_memory)(bool is_claimed);
+
+    /* Whether logged calls are left to repeat. */
+    bool (*has_records)(void);
+    /* A replay has jumped ahead to the present value of the logical clock. */
+    void (*skip)(void);
+    /* `trim` deletes the records so far, except those since the last `keep`. */
+    void (*keep)(void);
+    void (*trim)(void);
+
+    /* Whether the calling thread's forks share its table of descriptors. */
+    void (*share_on_fork)(bool is_shared);
+    /* The keeper's standard streams must be the launcher's, whatever the program has done. After
+     * the split the worker calls `after_split`, and the keeper `let_go`. */
+    void (*before_split)(void);
+    void (*after_split)(void);
+    void (*let_go)(void);
+    /* The keeper has reaped a process that it did not start. */
+    void (*note_orphan)(pid_t child, int status);
+    /* The sockets that are open now lead to the launcher, and outlive a worker. */
+    void (*spare_sockets)(void);
+
+    void (*prepare_snapshot)(void);
+    void (*resume)(bool is_committed);
+    /* In a new worker. Returns NULL, or a phrase for something unlogged since the snapshot. */
+    const char *(*restart)(void);
+    /* Called once the logger has gone back too. */
+    void (*repeat)(void);
+} kernel_t;
+
+REPRISE_EXPORT extern const kernel_t reprise_kernel;

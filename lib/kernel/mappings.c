@@ -1,0 +1,333 @@
+/* The program's mappings. Those of its main thread go to a region of their own, one after another,
+ * so their addresses do not depend on what the runtime has mapped. A mapped file is logged as its
+ * bytes, and repeats as anonymous memory. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/sizes.h"
+#include "lib/kernel/state.h"
+
+static const uintptr_t START = 0x300000000000;
+static const uintptr_t END = 0x400000000000;
+
+enum { HUGE_PAGE = 2 << 20, MOST_TRIES = 1 << 16, DROPPABLE = 0x08 };
+enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
+
+/* Memory that a fork shares, so that a snapshot does not hold it. */
+typedef struct region {
+    struct region *next;
+    uintptr_t start, end;
+    bool is_file;
+    void *copy; /* of anonymous memory, as it was at the snapshot */
+} region_t;
+
+static struct {
+    uintptr_t next;
+    region_t *regions;
+    _Atomic uintptr_t lowest, highest; /* of all regions so far */
+    const char *lasting;
+} mappings;
+
+static bool is_placed(uintptr_t address)
+{
+    return address >= START && address < END;
+}
+
+static long map(const long arguments[6])
+{
+    const long unplaced = MAP_FIXED | MAP_32BIT | MAP_STACK | MAP_GROWSDOWN | MAP_HUGETLB;
+    const size_t length = reprise_round_up((size_t) arguments[LENGTH], PAGE);
+    const bool is_ours_to_place = thread.is_main && heap_is_split() && 0 == arguments[ADDRESS] &&
+                                  0 == (arguments[FLAGS] & unplaced) && length < END - START;
+
+    for (int tries = 0; is_ours_to_place && tries < MOST_TRIES; tries++) {
+        uintptr_t hint = reprise_round_up(mappings.next, length < HUGE_PAGE ? PAGE : HUGE_PAGE);
+        hint = is_placed(hint) && is_placed(hint + length) ? hint : START;
+        mappings.next = hint + length;
+        const long address = RAW(SYS_mmap, (long) hint, arguments[LENGTH], arguments[ACCESS],
+                                 arguments[FLAGS], arguments[FD], arguments[OFFSET]);
+        if (syscall_failed(address) || (long) hint == address) {
+            return address;
+        }
+        (void) RAW(SYS_munmap, address, arguments[LENGTH]);
+    }
+    return rewrite_syscall(SYS_mmap, arguments);
+}
+
+static void add_region(uintptr_t start, uintptr_t end, bool is_file)
+{
+    region_t *region = log_must_have(malloc(sizeof *region));
+
+    *region = (region_t){mappings.regions, start, reprise_round_up(end, PAGE), is_file, NULL};
+    mappings.regions = region;
+    mappings.lowest = 0 == mappings.highest || start < mappings.lowest ? start : mappings.lowest;
+    mappings.highest = region->end > mappings.highest ? region->end : mappings.highest;
+}
+
+/* Returns whether any region lay there, and sets `is_file` for the last. */
+static bool remove_regions(uintptr_t start, uintptr_t end, bool *is_file)
+{
+    bool has_found = false;
+
+    for (region_t **link = &mappings.regions; NULL != *link;) {
+        const region_t old = **link;
+        if (old.end <= start || old.start >= end) {
+            link = &(*link)->next;
+            continue;
+        }
+        free(*link);
+        *link = old.next;
+        if (old.start < start) {
+            add_region(old.start, start, old.is_file);
+        }
+        if (old.end > end) {
+            add_region(end, old.end, old.is_file);
+        }
+        has_found = true;
+        *is_file = old.is_file;
+    }
+    return has_found;
+}
+
+static bool may_be_region(uintptr_t start, size_t length)
+{
+    return start < mappings.highest && start + length > mappings.lowest;
+}
+
+void mappings_forget(uintptr_t start, size_t length)
+{
+    if (may_be_region(start, length)) {
+        kernel_lock();
+        (void) remove_regions(start, reprise_round_up(start + length, PAGE), &(bool){false});
+        kernel_unlock();
+    }
+}
+
+static bool is_shared(const call_t *call)
+{
+    return MAP_PRIVATE != (call->arguments[FLAGS] & MAP_TYPE);
+}
+
+long mappings_map_anonymous(call_t *call)
+{
+    /* Denied this, libc gets its random numbers by system calls. */
+    if (DROPPABLE == (call->arguments[FLAGS] & MAP_TYPE)) {
+        return -EINVAL;
+    }
+    const long address = map(call->arguments);
+    if (!syscall_failed(address) && is_shared(call)) {
+        kernel_lock();
+        if (0 != (call->arguments[ACCESS] & PROT_WRITE)) {
+            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), false);
+        } else {
+            mappings_note_lasting("shared memory whose protection changes");
+        }
+        kernel_unlock();
+    }
+    return address;
+}
+
+static long move(const long arguments[6])
+{
+    const uintptr_t old = (uintptr_t) arguments[0];
+
+    if (!thread.is_main || !is_placed(old) || MREMAP_MAYMOVE != (int) arguments[3]) {
+        return rewrite_syscall(SYS_mremap, arguments);
+    }
+    long address = RAW(SYS_mremap, arguments[0], arguments[1], arguments[2], 0);
+    if (!syscall_failed(address)) {
+        const uintptr_t end = reprise_round_up(old + (size_t) arguments[2], PAGE);
+        mappings.next = old < mappings.next && end > mappings.next ? end : mappings.next;
+        return address;
+    }
+    const long room =
+        map((const long[6]){0, arguments[2], PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1});
+    if (syscall_failed(room)) {
+        return room;
+    }
+    address = RAW(SYS_mremap, arguments[0], arguments[1], arguments[2],
+                  MREMAP_MAYMOVE | MREMAP_FIXED, room);
+    if (syscall_failed(address)) {
+        (void) RAW(SYS_munmap, room, arguments[2]);
+    }
+    return address;
+}
+
+long mappings_remap(call_t *call)
+{
+    const uintptr_t old = (uintptr_t) call->arguments[0];
+    const long address = move(call->arguments);
+    bool is_file = false;
+
+    if (!syscall_failed(address) && may_be_region(old, (size_t) call->arguments[1])) {
+        kernel_lock();
+        if (remove_regions(old, reprise_round_up(old + call->arguments[1], PAGE), &is_file)) {
+            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[2]), is_file);
+        }
+        kernel_unlock();
+    }
+    return address;
+}
+
+static const char shared_file[] = "a shared mapping of a file that is open for writing";
+
+static long map_unlogged(call_t *call)
+{
+    if (repeat_has_records()) {
+        kernel_differ("after event %u, the program made %s.", kernel_now(), shared_file);
+    }
+    if (kernel_is_replay()) {
+        overlay_materialize((int) call->arguments[FD]);
+    }
+    const long address = map(call->arguments);
+    if (!syscall_failed(address)) {
+        add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), true);
+        record_unlogged(shared_file);
+    }
+    return address;
+}
+
+/* Its arguments are the descriptor, address, length, offset and flags. */
+static long map_over(call_t *call)
+{
+    const long *given = call->arguments;
+    struct stat status = {0};
+    long result = RAW(SYS_fstat, given[0], (long) &status);
+
+    if (0 == result) {
+        result =
+            RAW(SYS_mmap, given[1], given[2], PROT_READ, given[4] | MAP_FIXED, given[0], given[3]);
+    }
+    if (syscall_failed(result) || status.st_size <= given[3]) {
+        return syscall_failed(result) ? result : 0;
+    }
+    return (long) reprise_min((size_t) given[2], (size_t) (status.st_size - given[3]));
+}
+
+/* Once the rank has caught up, it must see what others write to the file. */
+static void share_again(call_t *mapped, const char *path, size_t length)
+{
+    const uint64_t logged = call_data_hash(mapped, length);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    mapped->arguments[0] = fd;
+    if (map_over(mapped) < (long) length || logged != call_data_hash(mapped, length)) {
+        kernel_differ("%s has changed since the program made a shared mapping of it.", path);
+    }
+    (void) close(fd);
+}
+
+static long map_logged(const call_t *call)
+{
+    static const syscall_t row = {
+        "mmap", SYSCALL_QUERY,
+        .arguments = {{ARG_FD, 0}, {ARG_BUFFER, 0}, {ARG_NUMBER, 0}, {ARG_NUMBER, 0}}};
+    const long *given = call->arguments;
+    const long flags = (given[FLAGS] & ~MAP_TYPE) | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    const long address =
+        map((const long[6]){given[ADDRESS], given[LENGTH], PROT_READ | PROT_WRITE, flags, -1});
+    call_t mapped = {KERNEL_MAPPED,
+                     {given[FD], address, given[LENGTH], given[OFFSET], given[FLAGS] & MAP_TYPE},
+                     &row,
+                     .make = map_over};
+    kernel_identity_t identity = {0};
+
+    if (syscall_failed(address)) {
+        return address;
+    }
+    const bool is_named = is_shared(call) && inputs_identify((int) given[FD], &identity);
+    const bool is_repeated = repeat_has_records();
+    long result = dispatch_locked(&mapped);
+    if (result >= 0 && is_named && is_repeated) {
+        share_again(&mapped, identity.path, (size_t) result);
+    }
+    result = result < 0 ? result : RAW(SYS_mprotect, address, given[LENGTH], given[ACCESS]);
+    if (result < 0) {
+        (void) RAW(SYS_munmap, address, given[LENGTH]);
+    }
+    return result < 0 ? result : address;
+}
+
+long mappings_map_file(call_t *call)
+{
+    const descriptor_t *descriptor = descriptors_at((int) call->arguments[FD]);
+    long address = 0;
+
+    if (FD_DEVICE == descriptor->kind) {
+        call->arguments[FLAGS] |= MAP_ANONYMOUS;
+        return mappings_map_anonymous(call);
+    }
+    kernel_lock();
+    if (FD_INPUT == descriptor->kind) {
+        call->arguments[FD] = inputs_source((int) call->arguments[FD]);
+        address = map(call->arguments);
+    } else if (FD_OVERLAY == descriptor->kind) {
+        address = map(call->arguments);
+    } else if (FD_IDLE == descriptor->kind || FD_UNLOGGED == descriptor->kind ||
+               (is_shared(call) && O_RDONLY != (descriptor->flags & O_ACCMODE))) {
+        address = map_unlogged(call);
+    } else {
+        address = map_logged(call);
+    }
+    kernel_unlock();
+    return address;
+}
+
+void mappings_note_lasting(const char *phrase)
+{
+    mappings.lasting = phrase;
+    record_unlogged(phrase);
+}
+
+void mappings_note_fork(void)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (!region->is_file) {
+            mappings_note_lasting("memory that is shared with a child process");
+            return;
+        }
+    }
+}
+
+const char *mappings_unlogged(void)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (region->is_file) {
+            return shared_file;
+        }
+    }
+    return mappings.lasting;
+}
+
+void mappings_save(void)
+{
+    for (region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (!region->is_file) {
+            const size_t size = region->end - region->start;
+            region->copy = memcpy(log_must_have(malloc(size)), (void *) region->start, size);
+        }
+    }
+}
+
+void mappings_discard(void)
+{
+    for (region_t *region = mappings.regions; NULL != region; region = region->next) {
+        free(region->copy);
+        region->copy = NULL;
+    }
+}
+
+void mappings_restore(void)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (NULL != region->copy) {
+            memcpy((void *) region->start, region->copy, region->end - region->start);
+        }
+    }
+    mappings_discard();
+}

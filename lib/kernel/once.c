@@ -1,0 +1,266 @@
+/* Closes the gap between a call's effect and its record. The worker announces the call in shared
+ * memory first, and after a kill the next worker looks there. What it can tell depends on the call:
+ *
+ *   - A call that moves a file's offset is made again, once the offset has been put back.
+ *   - A short append has happened if the offset has moved.
+ *   - Any other call that must not be made twice is made by a helper. This is a process on the
+ *     worker's memory, which outlives the worker and leaves the outcome in shared memory. */
+#include <sched.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <valgrind/valgrind.h>
+
+#include "lib/kernel/state.h"
+
+typedef enum {
+    INTENT_NONE,
+    INTENT_SEEK_BACK,
+    INTENT_APPEND,
+    INTENT_ANNOUNCED,
+    INTENT_TAKEN, /* the helper is making the call */
+    INTENT_DONE,
+    INTENT_STAGES = 8
+} stage_t;
+
+/* The intent is a dead incarnation's call, which is done and not logged. */
+static bool is_inherited;
+
+static intent_t *intent(void)
+{
+    return &kernel.shared->intent;
+}
+
+static stage_t stage(void)
+{
+    return (stage_t) (atomic_load_explicit(&intent()->ticket, memory_order_acquire) %
+                      INTENT_STAGES);
+}
+
+static uint64_t at_stage(uint64_t ticket, stage_t next)
+{
+    return ticket - ticket % INTENT_STAGES + next;
+}
+
+static void set_stage(stage_t next)
+{
+    const uint64_t ticket = atomic_load_explicit(&intent()->ticket, memory_order_relaxed);
+    atomic_store_explicit(&intent()->ticket, at_stage(ticket, next), memory_order_release);
+}
+
+static uint64_t announce(const call_t *call, stage_t first)
+{
+    const uint64_t ticket = at_stage(intent()->ticket + INTENT_STAGES, first);
+
+    intent()->logged_at = UINT64_MAX;
+    intent()->number = call->number;
+    intent()->key = call->key;
+    intent()->fd = call_fd(call);
+    atomic_store_explicit(&intent()->ticket, ticket, memory_order_release);
+    return ticket;
+}
+
+uint64_t once_announce(const call_t *call)
+{
+    return announce(call, INTENT_ANNOUNCED);
+}
+
+bool once_take(uint64_t ticket)
+{
+    if (ticket != intent()->ticket) {
+        return false;
+    }
+    intent()->helper = kernel_real_pid();
+    return atomic_compare_exchange_strong(&intent()->ticket, &ticket,
+                                          at_stage(ticket, INTENT_TAKEN));
+}
+
+static void save_output(void *context, void *bytes, size_t length)
+{
+    uint8_t **to = context;
+    *to = mempcpy(*to, bytes, length);
+}
+
+static void restore_output(void *context, void *bytes, size_t length)
+{
+    uint8_t **from = context;
+    memcpy(bytes, *from, length);
+    *from += length;
+}
+
+void once_complete(const call_t *call, long result)
+{
+    (void) call_visit_outputs(call, result, save_output, &(uint8_t *){intent()->outputs});
+    descriptors_claim(call, result);
+    intent()->result = result;
+    intent()->content = result > 0 && call_writes(call) ? call_data_hash(call, (size_t) result) : 0;
+    set_stage(INTENT_DONE);
+}
+
+void once_await_completion(pid_t child)
+{
+    siginfo_t ended = {0};
+    while (INTENT_DONE != stage() && 0 == ended.si_pid &&
+           0 == RAW(SYS_waitid, P_PID, child, (long) &ended, WEXITED | WNOHANG | WNOWAIT)) {
+        (void) sched_yield();
+    }
+}
+
+typedef struct {
+    call_t *call;
+    uint64_t ticket;
+} errand_t;
+
+static int help(void *argument)
+{
+    const errand_t *errand = argument;
+    if (once_take(errand->ticket)) {
+        once_complete(errand->call, call_make(errand->call));
+    }
+    return 0;
+}
+
+static _Noreturn void stop_in_doubt(void)
+{
+    const char *name = syscall_describe(intent()->number, (const long[6]){0})->name;
+    log_stop("cannot tell whether a call of %s took effect before the kill. Check the program's "
+             "files, and start the job again.",
+             name);
+}
+
+static long make_by_helper(call_t *call)
+{
+    static _Alignas(64) char stack[64 << 10];
+    const uint64_t all = UINT64_MAX;
+    uint64_t mask = 0;
+
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &all, (long) &mask, sizeof mask);
+    errand_t errand = {call, once_announce(call)};
+    const pid_t helper =
+        clone(help, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_FS, &errand);
+    if (helper < 0) {
+        log_stop("cannot start a helper process: %s. Raise the limit that `ulimit -u` shows.",
+                 strerror(errno));
+    }
+    (void) RAW(SYS_wait4, helper, 0, (long) __WCLONE);
+    if (INTENT_DONE != stage()) {
+        stop_in_doubt();
+    }
+    if (-EPIPE == intent()->result) {
+        (void) RAW(SYS_tgkill, kernel_real_pid(), RAW(SYS_gettid, 0), SIGPIPE);
+    }
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &mask, 0, sizeof mask);
+    return intent()->result;
+}
+
+/* A kill can cut a write short only at the end of a page. */
+static long append(call_t *call)
+{
+    const size_t length = call_data_length(call);
+    const long end = SYSCALL_POSITIONAL == call->syscall->effect
+                         ? RAW(SYS_lseek, call_fd(call), 0, SEEK_END)
+                         : -1;
+
+    if (end < 0 || (size_t) end % PAGE + length >= PAGE) {
+        return make_by_helper(call);
+    }
+    intent()->offset = end;
+    intent()->result = (long) length;
+    intent()->content = call_data_hash(call, length);
+    (void) announce(call, INTENT_APPEND);
+    return call_make(call);
+}
+
+long once_make(call_t *call)
+{
+    const fd_kind_t kind = descriptors_at(call_fd(call))->kind;
+    const syscall_effect_t effect = call->syscall->effect;
+
+    /* Valgrind runs no helper, and a rank under it does not restart. */
+    if (RUNNING_ON_VALGRIND || SYS_clone == call->number || FD_DEVICE == kind) {
+        return call_make(call);
+    }
+    if (FD_APPEND == kind && call_writes(call)) {
+        return append(call);
+    }
+    if (SYSCALL_ONCE == effect || (SYSCALL_POSITIONAL == effect && FD_STREAM == kind)) {
+        return make_by_helper(call);
+    }
+    if (SYSCALL_POSITIONAL == effect &&
+        (intent()->offset = RAW(SYS_lseek, call_fd(call), 0, SEEK_CUR)) >= 0) {
+        (void) announce(call, INTENT_SEEK_BACK);
+    }
+    return call_make(call);
+}
+
+bool once_recall(call_t *call, long *result)
+{
+    if (!is_inherited || SYSCALL_TIMING == call->syscall->effect) {
+        return false;
+    }
+    if (call->number != intent()->number || call->key != intent()->key ||
+        (intent()->result > 0 && call_writes(call) &&
+         ((size_t) intent()->result > call_data_length(call) ||
+          intent()->content != call_data_hash(call, (size_t) intent()->result)))) {
+        kernel_differ("after event %u, the program called %s, unlike its last incarnation.",
+                      kernel_now(), call_describe(call).text);
+    }
+    is_inherited = false;
+    *result = intent()->result;
+    call->content = intent()->content;
+    (void) call_visit_outputs(call, *result, restore_output, &(uint8_t *){intent()->outputs});
+    return true;
+}
+
+void once_before_commit(void)
+{
+    if (!is_inherited) {
+        intent()->logged_at = kernel.writer.count + 1;
+    }
+}
+
+void once_after_commit(void)
+{
+    if (!is_inherited) {
+        set_stage(INTENT_NONE);
+    }
+}
+
+void once_restart(void)
+{
+    uint64_t announced = at_stage(intent()->ticket, INTENT_ANNOUNCED);
+
+    is_inherited = false;
+    (void) atomic_compare_exchange_strong(&intent()->ticket, &announced,
+                                          at_stage(announced, INTENT_NONE));
+    /* The keeper has adopted the helper, and reaps it. */
+    while (INTENT_TAKEN == stage()) {
+        if (-ESRCH == RAW(SYS_kill, intent()->helper, 0) && INTENT_TAKEN == stage()) {
+            stop_in_doubt();
+        }
+        (void) usleep(100);
+    }
+}
+
+static bool has_appended(void)
+{
+    const long offset = RAW(SYS_lseek, intent()->fd, 0, SEEK_CUR);
+
+    /* Another writer has come between, and ours may then have crossed the end of a page. */
+    if (offset != intent()->offset && 0 == offset % PAGE) {
+        stop_in_doubt();
+    }
+    return offset != intent()->offset;
+}
+
+void once_catch_up(void)
+{
+    if (intent()->logged_at > kernel.writer.count) {
+        intent()->logged_at = UINT64_MAX;
+        if (INTENT_SEEK_BACK == stage()) {
+            (void) RAW(SYS_lseek, intent()->fd, intent()->offset, SEEK_SET);
+        }
+        is_inherited = INTENT_DONE == stage() || (INTENT_APPEND == stage() && has_appended());
+    }
+    once_after_commit();
+}

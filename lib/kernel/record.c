@@ -1,0 +1,232 @@
+/* Makes the program's new calls, and logs them. */
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "lib/base/sizes.h"
+#include "lib/kernel/state.h"
+
+typedef struct {
+    kernel_record_t *record;
+    size_t left; /* of the whole payload */
+    size_t length, room;
+    uint32_t pieces;
+} gather_t;
+
+static void reserve(gather_t *to)
+{
+    to->room = reprise_min(to->left, KERNEL_LONGEST_PAYLOAD);
+    to->length = 0;
+    to->record = kernel_writer_reserve(&kernel.writer, to->room);
+}
+
+static void gather(void *context, void *bytes, size_t length)
+{
+    gather_t *to = context;
+
+    for (size_t done = 0; done < length;) {
+        if (to->length == to->room) {
+            *to->record = (kernel_record_t){.length = (uint16_t) to->length, .number = KERNEL_DATA};
+            kernel_writer_commit(&kernel.writer, to->record);
+            to->pieces++;
+            reserve(to);
+        }
+        const size_t part = reprise_min(length - done, to->room - to->length);
+        memcpy((char *) (to->record + 1) + to->length, (const char *) bytes + done, part);
+        to->length += part;
+        to->left -= part;
+        done += part;
+    }
+}
+
+static void commit(const gather_t *to, kernel_record_t head)
+{
+    static uint64_t known_size;
+
+    head.length = (uint16_t) to->length;
+    head.event = kernel_now();
+    head.pieces = to->pieces;
+    *to->record = head;
+    kernel_writer_commit(&kernel.writer, to->record);
+    if (kernel_is_protected() && known_size != kernel_writer_size(&kernel.writer)) {
+        known_size = kernel_writer_size(&kernel.writer);
+        kernel.host.on_growth(known_size);
+    }
+}
+
+void record_append(kernel_record_t head, const void *payload, size_t length)
+{
+    gather_t to = {.left = length};
+
+    reserve(&to);
+    gather(&to, (void *) payload, length);
+    commit(&to, head);
+}
+
+void record_outcome(call_t *call, long result)
+{
+    gather_t to = {.left = call_visit_outputs(call, result, NULL, NULL)};
+
+    if (result >= 0 && (FDS_OPENS == call->syscall->fds || FDS_PAIR == call->syscall->fds)) {
+        call->content = descriptors_classify(call, (int) result);
+    } else if (result > 0 && call_writes(call)) {
+        call->content = call_data_hash(call, (size_t) result);
+    }
+    inputs_note_copied(to.left);
+    reserve(&to);
+    (void) call_visit_outputs(call, result, gather, &to);
+    once_before_commit();
+    commit(&to, (kernel_record_t){.number = (uint16_t) call->number,
+                                  .key = call->key,
+                                  .result = result,
+                                  .content = call->content});
+    once_after_commit();
+}
+
+static void name_unlogged(const char *phrase)
+{
+    call_text_t *text = &kernel.shared->unlogged_text;
+    (void) snprintf(text->text, sizeof text->text, "%s", phrase);
+}
+
+void record_unlogged(const char *phrase)
+{
+    static uint64_t last_noted;
+    const uint64_t hash = XXH3_64bits(phrase, strlen(phrase));
+
+    name_unlogged(phrase);
+    kernel.shared->unlogged++;
+    if (hash != last_noted && !kernel_is_replay() && !repeat_has_records()) {
+        last_noted = hash;
+        record_append((kernel_record_t){.number = KERNEL_UNLOGGED}, phrase, strlen(phrase) + 1);
+    }
+}
+
+long record_wait(call_t *call)
+{
+    kernel_unlock();
+    thread.is_waiting = true;
+    const long result = call_make(call);
+    thread.is_waiting = false;
+    kernel_lock();
+    return result;
+}
+
+/* A call that fails has done nothing, so its result can be logged like any other. */
+static long make_unknown(call_t *call, descriptor_t *descriptor)
+{
+    const bool is_on_socket = FD_IDLE == descriptor->kind;
+    call_text_t phrase = call_describe(call);
+
+    if (is_on_socket) {
+        (void) snprintf(phrase.text, sizeof phrase.text, "%s on a socket or a device",
+                        NULL == call->syscall->name ? "a call" : call->syscall->name);
+    }
+    name_unlogged(phrase.text);
+    kernel.shared->unlogged++;
+    const long result = record_wait(call);
+    if (syscall_failed(result) && -EINPROGRESS != result && -EINTR != result) {
+        kernel.shared->unlogged--;
+        record_outcome(call, result);
+        return result;
+    }
+    record_unlogged(phrase.text);
+    descriptors_claim(call, result);
+    call->content = FD_UNLOGGED;
+    if (is_on_socket) {
+        descriptor->kind = FD_UNLOGGED;
+    }
+    return result;
+}
+
+/* Waits without the lock, and then asks no more of the stream than it can do at once. */
+static long make_on_stream(call_t *call, int fd)
+{
+    struct pollfd wanted = {.fd = fd, .events = call_writes(call) ? POLLOUT : POLLIN};
+    call_t wait = {.number = SYS_poll, .arguments = {(long) &wanted, 1, -1}};
+    const long flags = RAW(SYS_fcntl, fd, F_GETFL);
+    const bool is_allowed = (flags & O_ACCMODE) != (call_writes(call) ? O_RDONLY : O_WRONLY);
+
+    while (is_allowed && 0 == (flags & O_NONBLOCK) && -EINTR == record_wait(&wait)) {
+        if (!signals_restart_calls()) {
+            return -EINTR;
+        }
+    }
+    long most = sizeof kernel.shared->intent.outputs;
+    if (call_writes(call)) {
+        int queued = 1;
+        (void) RAW(SYS_ioctl, fd, FIONREAD, (long) &queued);
+        most = 0 == queued ? RAW(SYS_fcntl, fd, F_GETPIPE_SZ) : 0;
+        most = most > PIPE_BUF ? most : PIPE_BUF;
+    }
+    const long length = call->arguments[2];
+    call->arguments[2] = (long) reprise_min((size_t) length, (size_t) most);
+    const long result = once_make(call);
+    call->arguments[2] = length;
+    return result;
+}
+
+static long make(call_t *call, const descriptor_t *descriptor)
+{
+    const bool is_on_stream = FD_STREAM == descriptor->kind &&
+                              SYSCALL_POSITIONAL == call->syscall->effect &&
+                              SYS_lseek != call->number;
+    long result = 0;
+
+    if (once_recall(call, &result)) {
+        return result;
+    }
+    if (call->syscall->may_block || (is_on_stream && !kernel_is_protected())) {
+        return record_wait(call);
+    }
+    if (is_on_stream) {
+        return make_on_stream(call, call_fd(call));
+    }
+    if (FDS_CLOSES == call->syscall->fds) {
+        kernel.shared->is_programs[call_fd(call)] = false;
+        /* A dead incarnation may have closed it just before it could log that. */
+        result = call_make(call);
+        return -EBADF == result ? 0 : result;
+    }
+    return kernel_is_protected() ? once_make(call) : call_make(call);
+}
+
+long record_call(call_t *call)
+{
+    descriptor_t *descriptor = descriptors_at(call_fd(call));
+    const uint64_t moment = KERNEL_MOMENTS * kernel.writer.count;
+    const bool may_fault =
+        kernel_is_protected() && SYSCALL_TIMING != call->syscall->effect && thread.is_main;
+
+    if (SYSCALL_UNKNOWN == call->syscall->effect ||
+        (FD_IDLE == descriptor->kind && !call_only_handles_fd(call))) {
+        return make_unknown(call, descriptor);
+    }
+    if (may_fault) {
+        kernel.host.may_inject_fault(moment);
+    }
+    long result = make(call, descriptor);
+    if (ROLE_RANK != kernel.role) {
+        return result;
+    }
+    descriptors_claim(call, result);
+    if (may_fault) {
+        kernel.host.may_inject_fault(moment + 1);
+    }
+    seeds_note_cpu_time(call, result, true);
+    record_outcome(call, result);
+    if (may_fault) {
+        kernel.host.may_inject_fault(moment + 2);
+    }
+    return result;
+}
+
+void record_finish(void)
+{
+    if (kernel.writer.has_place && !repeat_has_records()) {
+        segment_writer_finish(&kernel.writer.segments);
+    }
+}

@@ -1,0 +1,68 @@
+/* Rewrites machine code, so that its system calls and readings of the cycle counter come to us.
+ *
+ * A jump takes five bytes and those instructions take two, so the jump replaces some neighbours as
+ * well. It leads to a stub that runs the neighbours and calls a handler. Unlike a trap, this costs
+ * a few nanoseconds, needs no privilege, and works under gdb and valgrind. */
+#pragma once
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The registers at a system call. */
+typedef struct {
+    long number; /* and afterwards the result */
+    long arguments[6];
+    void *resume; /* the instruction after the call, or in libc's clone the call itself */
+} rewrite_frame_t;
+
+typedef struct {
+    uint64_t count;
+    uint64_t processor;
+} rewrite_cycles_t;
+
+enum { REWRITE_SYSCALL_LIMIT = 512 };
+
+/* The user of this module defines these three. */
+/* True for the system calls that need not come to the handler. */
+extern bool rewrite_ignored[REWRITE_SYSCALL_LIMIT];
+/* Returns false to have the call made as usual. Otherwise it has put the result in the frame. */
+bool rewrite_on_syscall(rewrite_frame_t *frame);
+/* May change the reading before the code sees it. */
+void rewrite_on_cycles(rewrite_cycles_t *cycles);
+
+typedef enum { REWRITE_SYSCALLS, REWRITE_CYCLES } rewrite_kind_t;
+
+typedef struct {
+    unsigned rewritten;
+    unsigned ignored;    /* system calls that are always among rewrite_ignored */
+    unsigned missed;     /* with no room for a jump */
+    const char *failure; /* what could not be done, with errno set; or NULL */
+} rewrite_outcome_t;
+
+/* Rewrites every instruction of that kind in a loaded object. */
+rewrite_outcome_t rewrite_object(const struct dl_phdr_info *object, rewrite_kind_t kind);
+
+/* A system call that no handler sees. An error is returned as a negative number. */
+static inline long rewrite_syscall(long number, const long arguments[6])
+{
+    register long fourth __asm__("r10") = arguments[3];
+    register long fifth __asm__("r8") = arguments[4];
+    register long sixth __asm__("r9") = arguments[5];
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth),
+                       "r"(fifth), "r"(sixth)
+                     : "rcx", "r11", "cc", "memory");
+    return number;
+}
+
+/* Makes the `clone` call in `frame`, whose child has a stack of its own and so cannot return
+ * through C. The child calls `in_child`, and then goes on where the program made the call. */
+long rewrite_clone(const rewrite_frame_t *frame, void (*in_child)(void *), void *argument);
+
+/* What the stubs call; see entries.c. */
+void rewrite_enter_syscall(void);
+void rewrite_enter_moved_syscall(void);
+void rewrite_enter_rdtsc(void);
+void rewrite_enter_rdtscp(void);

@@ -1,0 +1,352 @@
+/* Starts logging: when the library loads into a program that uses MPI, and otherwise when the
+ * logger attaches. Also the table that the logger calls. */
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/kernel/state.h"
+#include "lib/log/info.h"
+#include "lib/log/program.h"
+
+#define PARAMETER(name) getenv("OMPI_MCA_vprotocol_pessimist_" name)
+
+kernel_state_t kernel = {.lock = PTHREAD_MUTEX_INITIALIZER};
+__thread thread_state_t thread;
+
+static thread_state_t *main_thread;
+static struct timespec loaded_at;
+
+static void print(const char *text)
+{
+    (void) dprintf(STDERR_FILENO, "reprise: rank %d: %s\n", kernel.host.place.rank, text);
+}
+
+void kernel_warn(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void) vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    print(text);
+}
+
+/* The logger is told of one from before MPI_Init when it attaches. */
+void kernel_differ(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void) vsnprintf(kernel.difference, sizeof kernel.difference, format, arguments);
+    va_end(arguments);
+    if (kernel.is_attached) {
+        kernel.host.on_difference(kernel.difference);
+    }
+}
+
+static int rewrite(struct dl_phdr_info *object, size_t size, void *role)
+{
+    static const char *const libc_names[] = {"/libc.", "/libc-", "/libpthread", "/librt", NULL};
+    const char *name = strrchr(object->dlpi_name, '/');
+
+    (void) size;
+    if (NULL != name && reprise_starts_with_any(name, libc_names)) {
+        const rewrite_outcome_t outcome = rewrite_object(object, REWRITE_SYSCALLS);
+        if (NULL != outcome.failure) {
+            log_stop("cannot log the system calls of %s, being unable to %s: %s. Use `reprise run` "
+                     "on this machine.",
+                     object->dlpi_name, outcome.failure, strerror(errno));
+        }
+        if (outcome.missed > 0) {
+            log_stop("cannot log %u of the system calls in %s. Report its version, and use "
+                     "`reprise run` meanwhile.",
+                     outcome.missed, object->dlpi_name);
+        }
+    } else if (ROLE_CONFINED != *(role_t *) role && callers_object_reads_cycles(object)) {
+        (void) rewrite_object(object, REWRITE_CYCLES);
+    }
+    return 0;
+}
+
+static void become_main_thread(void)
+{
+    if (NULL != main_thread) {
+        main_thread->is_main = false;
+    }
+    main_thread = &thread;
+    thread.is_main = true;
+    kernel.main_thread = (pid_t) RAW(SYS_gettid, 0);
+}
+
+static void map_shared_state(void)
+{
+    void *shared = mmap(NULL, sizeof *kernel.shared, PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    kernel.shared = log_must_have(MAP_FAILED == shared ? NULL : shared);
+}
+
+static void intercept(role_t role)
+{
+    syscall_ignore_local_ones();
+    (void) dl_iterate_phdr(rewrite, &role);
+    children_start();
+    kernel.role = role;
+}
+
+/* The first record has the process id. */
+static void open_stream(void)
+{
+    if (!kernel_is_replay()) {
+        record_append((kernel_record_t){.number = SYS_getpid, .result = kernel.pid}, NULL, 0);
+    } else if (kernel.host.has_stream) {
+        records_open(&kernel.host.place, 0);
+        logged_t *first = records_peek(0);
+        if (NULL != first && SYS_getpid == first->record->number) {
+            kernel.pid = (pid_t) first->record->result;
+            records_use(first);
+        }
+    }
+}
+
+static void start_logging(void)
+{
+    kernel.pid = kernel_real_pid();
+    kernel.started = loaded_at.tv_sec;
+    kernel.is_python = NULL != dlsym(RTLD_DEFAULT, "Py_Initialize");
+    map_shared_state();
+    callers_start();
+    heap_start();
+    descriptors_start();
+    open_stream();
+    if (kernel_is_replay()) {
+        overlay_start(kernel.host.outputs);
+        overlay_confine_children();
+    }
+    intercept(ROLE_RANK);
+}
+
+/* An interpreter loads MPI later, if at all. */
+static bool may_use_mpi(void)
+{
+    static const char *const symbols[] = {"PMPI_Init", "Py_Initialize", "jl_init",
+                                          "Rf_initialize_R", "Perl_sys_init3"};
+    bool is_found = false;
+
+    for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
+        is_found |= NULL != dlsym(RTLD_DEFAULT, symbols[i]);
+    }
+    return is_found;
+}
+
+/* Whatever is wrong with the log, the logger reports it in MPI_Init. */
+static bool find_recording(void)
+{
+    const char *force = PARAMETER("force");
+    const bool is_forced = NULL != force && NULL == strchr("0fFnNdD", *force) &&
+                           NULL != dlsym(RTLD_DEFAULT, "PMPI_Init");
+    log_info_t info;
+    log_error_t error;
+
+    if (!log_info_read(&info, kernel.host.place.directory, kernel.host.place.rank, &error)) {
+        return false;
+    }
+    const bool is_ours = program_is(info.texts[LOG_TEXT_PROGRAM].bytes) || is_forced;
+    if (is_ours) {
+        kernel.host.place.job = info.place.job;
+        kernel.host.has_stream = 0 != (info.flags & LOG_HAS_KERNEL);
+        kernel.host.outputs = PARAMETER("outputs");
+        readings_load_early(&info.place);
+    }
+    log_info_close(&info);
+    return is_ours;
+}
+
+static bool is_preloaded(void)
+{
+    return NULL != dlsym(dlopen(NULL, RTLD_LAZY), "reprise_kernel");
+}
+
+static void start_as_asked(void)
+{
+    const char *mode = PARAMETER("mode");
+    const char *directory = PARAMETER("dir");
+    const char *rank = getenv("PMIX_RANK");
+
+    kernel.host.mode = NULL != mode && 0 == strcmp(mode, "replay") ? KERNEL_REPLAY : KERNEL_RECORD;
+    kernel.host.place.rank = NULL == rank ? 0 : (int) strtol(rank, NULL, 10);
+    kernel.host.place.directory = NULL == directory ? NULL : log_format("%s", directory);
+    if (NULL != mode && NULL != directory &&
+        (kernel_is_replay() ? find_recording() : may_use_mpi())) {
+        start_logging();
+    } else if (NULL != getenv(OVERLAY_VARIABLE)) {
+        kernel.host.mode = KERNEL_REPLAY;
+        map_shared_state();
+        overlay_start(NULL);
+        intercept(ROLE_CONFINED);
+    }
+}
+
+__attribute__((constructor)) static void load(void)
+{
+    (void) RAW(SYS_clock_gettime, CLOCK_REALTIME_COARSE, (long) &loaded_at);
+    become_main_thread();
+    log_on_write_failure = print;
+    thread.is_inside = true;
+    if (is_preloaded()) {
+        start_as_asked();
+    }
+    (void) dlerror();
+    thread.is_inside = false;
+}
+
+/* A script may have run the program as its child, so it is the log that tells. */
+__attribute__((destructor)) static void notice_no_mpi(void)
+{
+    const char *launched = getenv(KERNEL_LAUNCH_VARIABLE);
+    struct stat status;
+
+    if (kernel.is_attached || kernel_is_replay() || NULL == kernel.host.place.directory ||
+        NULL == launched || kernel_real_pid() != strtol(launched, NULL, 10)) {
+        return;
+    }
+    thread.is_inside = true;
+    char *info = log_info_path(kernel.host.place.directory, kernel.host.place.rank);
+    if (0 != stat(info, &status) || status.st_mtime < loaded_at.tv_sec) {
+        kernel_warn("%s has ended without calling MPI_Init, so nothing was logged or protected. "
+                    "Put `reprise` before a program that uses Open MPI.",
+                    program_path());
+    }
+    free(info);
+    thread.is_inside = false;
+}
+
+/* Commands that the replay starts need this library too. */
+static void preload_into_children(void)
+{
+    const char *others = getenv("LD_PRELOAD");
+    Dl_info self;
+
+    if (!is_preloaded() && 0 != dladdr(&kernel, &self)) {
+        char *list = log_format("%s:%s", NULL == others ? "" : others, self.dli_fname);
+        (void) setenv("LD_PRELOAD", list, true);
+        free(list);
+    }
+}
+
+static void attach(const kernel_host_t *host)
+{
+    kernel.host = *host;
+    log_on_write_failure = host->on_failure;
+    become_main_thread();
+    kernel_lock();
+    if (ROLE_RANK != kernel.role) {
+        start_logging();
+    }
+    if (kernel_is_replay()) {
+        preload_into_children();
+        replay_pass_early_calls();
+        host->want_attention();
+    } else {
+        record_append((kernel_record_t){.number = KERNEL_MPI_INIT}, NULL, 0);
+        kernel_writer_place(&kernel.writer, &host->place);
+    }
+    kernel.is_attached = true;
+    if ('\0' != kernel.difference[0]) {
+        host->on_difference(kernel.difference);
+    }
+    kernel_unlock();
+}
+
+static void attend(void)
+{
+    if (ROLE_RANK != kernel.role) {
+        return;
+    }
+    signals_deliver(KERNEL_AFTER_MPI_CALL, true);
+    kernel_lock();
+    if (kernel_is_replay()) {
+        replay_drop_old(false);
+        if (NULL != records_peek(0)) {
+            kernel.host.want_attention();
+        }
+    } else {
+        repeat_attend();
+    }
+    signals_look_ahead();
+    kernel_unlock();
+}
+
+static void claim_file(const char *path)
+{
+    /* MPI-IO takes a prefix that names the file system. */
+    const char *name = path;
+    for (const char *next = path; NULL != next && '\0' != *next; next++) {
+        name = '/' == *next || (':' == *next && name == path && NULL == strchr(next, '/'))
+                   ? next + 1
+                   : name;
+    }
+    kernel.claimed_name = name;
+}
+
+static void claim_memory(bool is_claimed)
+{
+    thread.claims_memory = is_claimed;
+}
+
+static void skip(void)
+{
+    kernel_lock();
+    if (kernel_is_replay()) {
+        replay_drop_old(true);
+    }
+    kernel_unlock();
+}
+
+static uint64_t kept_from = UINT64_MAX;
+
+static void keep(void)
+{
+    kept_from = kernel.writer.count;
+}
+
+static void trim(void)
+{
+    kernel_lock();
+    kernel_writer_drop(&kernel.writer,
+                       kept_from < kernel.writer.count ? kept_from : kernel.writer.count);
+    kernel_unlock();
+}
+
+static void share_on_fork(bool is_shared)
+{
+    thread.fork = is_shared ? KERNEL_FORK_SHARES : KERNEL_FORK_COPIES;
+}
+
+const kernel_t reprise_kernel = {
+    .attach_readings = readings_attach,
+    .attach = attach,
+    .attend = attend,
+    .claim_file = claim_file,
+    .claim_memory = claim_memory,
+    .has_records = repeat_has_records,
+    .skip = skip,
+    .keep = keep,
+    .trim = trim,
+    .share_on_fork = share_on_fork,
+    .before_split = snapshots_before_split,
+    .after_split = snapshots_after_split,
+    .let_go = snapshots_let_go,
+    .note_orphan = children_note_orphan,
+    .spare_sockets = snapshots_spare_sockets,
+    .prepare_snapshot = snapshots_prepare,
+    .resume = snapshots_resume,
+    .restart = snapshots_restart,
+    .repeat = repeat_start,
+};

@@ -1,0 +1,411 @@
+/* What the files of lib/kernel share. kernel.h has the overview. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "lib/kernel/kernel.h"
+#include "lib/kernel/syscalls.h"
+#include "lib/log/kernel_log.h"
+
+#pragma GCC visibility push(hidden)
+
+typedef enum {
+    ROLE_NONE,    /* a shell, a debugger, the keeper, or a child of the program: calls go through */
+    ROLE_RANK,    /* the process that runs the program */
+    ROLE_DORMANT, /* a snapshot, which shares the rank's descriptors and must leave them alone */
+    ROLE_CONFINED, /* a command that a replay has started: it changes files only in the overlay */
+} role_t;
+
+enum { MOST_DESCRIPTORS = 1 << 16, MOST_ORPHANS = 256, PAGE = 4096 };
+
+/* A call that may have had its effect without having been logged; see once.c. */
+typedef struct {
+    _Atomic uint64_t ticket; /* a serial number, and in the low bits how far the call has got */
+    uint64_t logged_at;      /* the length of the stream once it has the call's record */
+    long number;
+    uint32_t key;
+    uint64_t content;
+    int fd;
+    long offset;
+    _Atomic pid_t helper;
+    long result;
+    uint8_t outputs[1 << 20];
+} intent_t;
+
+/* This is shared by all processes of a protected rank, so a restart does not roll it back. */
+typedef struct {
+    atomic_uint signals_received[NSIG];
+    siginfo_t signal_information[NSIG];
+    _Atomic uint64_t signals_caught; /* a bit for each that has had a handler */
+
+    atomic_uint unlogged; /* counts the things that could not be logged */
+    call_text_t unlogged_text;
+    atomic_bool is_handed_over;
+
+    /* The program's children that ended after the keeper had adopted them. */
+    atomic_uint orphan_count;
+    struct {
+        pid_t pid;
+        int status;
+    } orphans[MOST_ORPHANS];
+
+    bool is_programs[MOST_DESCRIPTORS]; /* by descriptor, as the real table stands */
+    intent_t intent;
+} shared_t;
+
+typedef struct {
+    role_t role;
+    kernel_host_t host;
+    bool is_attached;
+    bool is_python;
+    atomic_bool has_threads; /* more than one of the program's */
+    pid_t pid;               /* the one that the program sees, in every incarnation and replay */
+    time_t started;
+    pid_t main_thread;
+    char difference[1024];
+    shared_t *shared;
+    const char *_Atomic claimed_name;
+
+    /* The lock covers the stream, the table of descriptors and all that follows from them. */
+    pthread_mutex_t lock;
+    kernel_writer_t writer; /* its count says where the program is, while it repeats too */
+} kernel_state_t;
+
+/* What becomes of the table of descriptors when the calling thread forks. */
+typedef enum {
+    KERNEL_FORK_COPIES,
+    KERNEL_FORK_SHARES,
+    /* The child goes on as the program with the table itself, and the parent gets the copy. */
+    KERNEL_FORK_HANDS_OVER,
+} kernel_fork_t;
+
+typedef struct {
+    bool is_inside;  /* this library is at work, so the calls are its own */
+    bool is_waiting; /* it has let go of the lock for a call that blocks */
+    bool is_main;
+    bool is_runtime; /* Open MPI or the logger started this thread */
+    bool claims_memory;
+    bool is_spawning; /* a child of posix_spawn is running on this thread's memory */
+    kernel_fork_t fork;
+} thread_state_t;
+
+extern kernel_state_t kernel;
+extern __thread thread_state_t thread __attribute__((tls_model("initial-exec")));
+
+static inline void kernel_lock(void)
+{
+    thread.is_inside = true;
+    (void) pthread_mutex_lock(&kernel.lock);
+}
+
+static inline void kernel_unlock(void)
+{
+    (void) pthread_mutex_unlock(&kernel.lock);
+    thread.is_inside = false;
+}
+
+static inline bool kernel_is_replay(void)
+{
+    return KERNEL_REPLAY == kernel.host.mode;
+}
+
+/* Before MPI_Init there is no snapshot to restart from. */
+static inline bool kernel_is_protected(void)
+{
+    return KERNEL_PROTECT == kernel.host.mode && kernel.is_attached;
+}
+
+static inline uint32_t kernel_now(void)
+{
+    return NULL == kernel.host.events ? 0 : (uint32_t) *kernel.host.events;
+}
+
+/* How many events ago the record was made. */
+static inline int32_t kernel_age(const kernel_record_t *record)
+{
+    return (int32_t) (kernel_now() - record->event);
+}
+
+static inline pid_t kernel_real_pid(void)
+{
+    return (pid_t) RAW(SYS_getpid, 0);
+}
+
+/* start.c */
+
+void kernel_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void kernel_differ(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* dispatch.c */
+
+/* Makes and logs one of the program's calls, or answers it. The first takes the lock. */
+long dispatch(call_t *call);
+long dispatch_locked(call_t *call);
+/* False if the log does not have it. */
+bool dispatch_answer(call_t *call, long *result);
+/* Logs or replaces bytes that the main thread has come by without a system call. */
+void dispatch_reading(int source, void *bytes, size_t size);
+
+/* callers.c tells the program's code from the runtime: Open MPI, what it runs on, and Reprise. */
+
+void callers_start(void);
+bool callers_is_program_code(const void *address);
+/* Looks up the stack past libc. `address` is a return address, and `stack` any place in its
+ * callee's frame; together they key a cache. */
+bool callers_include_program(const void *address, const void *stack);
+bool callers_allocate_for_program(const void *address, const void *stack);
+/* Whether the object's readings of the cycle counter steer the program. */
+bool callers_object_reads_cycles(const struct dl_phdr_info *object);
+
+/* descriptors.c: the program's descriptors, as of the place that it has reached. */
+
+/* The numbers are part of the log format. */
+typedef enum {
+    FD_NONE,     /* closed, or the runtime's */
+    FD_FILE,     /* a file or directory */
+    FD_APPEND,   /* a file whose writes go to its end */
+    FD_STREAM,   /* a pipe or terminal, which gives each byte once */
+    FD_DEVICE,   /* such as /dev/null and /dev/urandom */
+    FD_INPUT,    /* a large file that is only read; see inputs.c */
+    FD_STDOUT,   /* the launcher's; writes are not logged, and the keeper shows them once */
+    FD_STDERR,   /* the same */
+    FD_IDLE,     /* a socket or the like, that nothing has been done with */
+    FD_UNLOGGED, /* the same, once something has */
+    FD_OVERLAY,  /* a replay opened it, and its recording did not */
+} fd_kind_t;
+
+typedef struct {
+    fd_kind_t kind;
+    int recorded;     /* its number in the log */
+    int flags;        /* of the call that opened it */
+    bool is_stand_in; /* in a replay, the real descriptor only holds the number */
+    char *path;       /* absolute; known in a replay, and for FD_INPUT */
+    int64_t offset;   /* the same */
+    struct input *input;
+} descriptor_t;
+
+/* The `content` of a call that opens a file has its kind in the low byte, and then its size. */
+enum { CONTENT_KIND_BITS = 8 };
+
+static inline fd_kind_t content_kind(uint64_t content)
+{
+    return (fd_kind_t) (content & ((1 << CONTENT_KIND_BITS) - 1));
+}
+
+static inline bool fd_kind_is_output(fd_kind_t kind)
+{
+    return FD_STDOUT == kind || FD_STDERR == kind;
+}
+
+/* Takes over what is open when logging starts. */
+void descriptors_start(void);
+/* Never NULL. The kind is FD_NONE for a number that is out of range. */
+descriptor_t *descriptors_at(int fd);
+/* No descriptor of the program's is as high. */
+int descriptors_limit(void);
+bool descriptors_is_high(int fd);
+int descriptors_recorded(int fd);
+/* The `content` for a descriptor that `call` has just made. */
+uint64_t descriptors_classify(const call_t *call, int fd);
+/* Brings the table up to date with a call that has been made or answered. */
+void descriptors_apply(const call_t *call, long result);
+/* Notes in shared memory whose the call's new descriptors are. */
+void descriptors_claim(const call_t *call, long result);
+/* A copy among the runtime's descriptors, out of the program's way; or an error. */
+long descriptors_copy_high(int fd, bool closes_on_exec);
+/* Moves the call's new descriptors there, and returns its new result. */
+long descriptors_lift(const call_t *call, long result);
+/* Our own copy of the launcher's stream of that kind. */
+int descriptors_output(fd_kind_t kind);
+void descriptors_save_outputs(void);
+/* Calls `visit` for each descriptor that is really open. */
+void descriptors_visit(void (*visit)(int fd));
+
+/* record.c */
+
+long record_call(call_t *call);
+/* Only logs it. */
+void record_outcome(call_t *call, long result);
+/* Adds a record that belongs to no call. */
+void record_append(kernel_record_t head, const void *payload, size_t length);
+/* Notes something that a recovery cannot cross. */
+void record_unlogged(const char *phrase);
+/* Makes a call that may block, with the lock released and the program's handlers free to run. */
+long record_wait(call_t *call);
+void record_finish(void);
+
+/* once.c */
+
+/* Makes the call so that after a kill at any moment it has had its effect once. */
+long once_make(call_t *call);
+/* For a call whose child does the helper's part: `announce` returns the ticket that the child must
+ * `take`, and the child then calls `complete`. */
+uint64_t once_announce(const call_t *call);
+bool once_take(uint64_t ticket);
+void once_complete(const call_t *call, long result);
+void once_await_completion(pid_t child);
+/* If the dead incarnation made this call and did not log it, gives its outcome. */
+bool once_recall(call_t *call, long *result);
+/* These two go round the commit of the call's record. */
+void once_before_commit(void);
+void once_after_commit(void);
+/* Waits for a dead incarnation's helper, or cancels it. */
+void once_restart(void);
+/* Called when a restarted rank has used up its log. */
+void once_catch_up(void);
+
+/* records.c: the logged calls that are still to come. */
+
+typedef struct {
+    const kernel_record_t *record;
+    const kernel_record_t **pieces;
+    uint64_t first, end; /* the numbers of its first piece, and of the next record */
+    bool is_used;
+} logged_t;
+
+enum { RECORDS_WINDOW = 256 };
+
+void records_open(const log_place_t *place, uint64_t number);
+/* The one at that distance, which is below RECORDS_WINDOW, or NULL. Only later ones may be used. */
+logged_t *records_peek(size_t distance);
+void records_use(logged_t *logged);
+/* The length of the stream, once records_peek has come to its end. */
+uint64_t records_end(void);
+bool records_matches(const logged_t *logged, const call_t *call);
+/* Gives the call its logged outputs and content, uses the record, and returns the result. */
+long records_answer(logged_t *logged, call_t *call);
+/* Whether a repeat may do without it. */
+bool records_is_optional(const logged_t *logged);
+
+/* repeat.c and replay.c */
+
+/* False if the call is a new one. */
+bool repeat_call(call_t *call, long *result);
+/* Checks that no call was left out before this MPI call. */
+void repeat_attend(void);
+void repeat_start(void);
+bool repeat_has_records(void);
+/* Whether the rank is short of where a dead incarnation got to, in either log. */
+bool repeat_is_under_way(void);
+/* Called whenever a record has been used. */
+void repeat_advance(void);
+
+bool replay_call(call_t *call, long *result);
+long replay_unrecorded(call_t *call);
+void replay_pass_early_calls(void);
+void replay_drop_old(bool even_other_threads);
+
+/* overlay.c: the files as a replay has changed them, laid over the real ones. */
+
+#define OVERLAY_VARIABLE "REPRISE_OVERLAY"
+
+void overlay_start(const char *outputs);
+bool overlay_has_outputs(void);
+/* The caller frees it. */
+char *overlay_absolute(int directory, const char *path);
+void overlay_change_directory(const call_t *call);
+/* Makes a call on the overlay. A file that it opens has at most `size` bytes of the real one. */
+long overlay_make(call_t *call, int64_t size);
+/* Puts the file in place of its stand-in. */
+void overlay_materialize(int fd);
+/* Has the commands that this process starts confined too. */
+void overlay_confine_children(void);
+void overlay_finish(void);
+
+/* inputs.c */
+
+bool inputs_is_large(int64_t size, int64_t modified);
+void inputs_note_copied(size_t size);
+/* Logs which file the descriptor is, or answers that. */
+bool inputs_identify(int fd, kernel_identity_t *identity);
+void inputs_open(int fd);
+/* False for a call that is logged as usual. */
+bool inputs_call(call_t *call, long *result);
+/* A real descriptor for the file. */
+int inputs_source(int fd);
+/* Sets the real offsets, before a child or a copy shares them. */
+void inputs_share(void);
+
+/* mappings.c and heap.c */
+
+long mappings_map_anonymous(call_t *call);
+long mappings_map_file(call_t *call);
+long mappings_remap(call_t *call);
+void mappings_forget(uintptr_t start, size_t length);
+/* A phrase for a mapping that others may change, or NULL. */
+const char *mappings_unlogged(void);
+void mappings_note_fork(void);
+void mappings_note_lasting(const char *phrase);
+void mappings_save(void);
+void mappings_discard(void);
+void mappings_restore(void);
+
+/* Whether the program's heap is libc's, and so holds nothing of the runtime's. */
+bool heap_is_split(void);
+void heap_start(void);
+bool side_heap_holds(const void *block);
+void *side_heap_allocate(size_t size, size_t alignment);
+size_t side_heap_size(const void *block);
+void side_heap_free(void *block);
+void side_heap_start(void);
+
+/* children.c */
+
+/* False if the call is to be made where it stands. */
+bool children_clone(call_t *call, bool is_programs, long *result);
+void children_start(void);
+long children_wait(call_t *call);
+long children_kill(call_t *call);
+/* A call from a child of posix_spawn. */
+long children_call_in_spawn(call_t *call);
+void children_note_orphan(pid_t child, int status);
+
+/* signals.c */
+
+long signals_set_action(call_t *call);
+long signals_set_timer(call_t *call);
+/* Runs the handlers that the log has at such a place, and perhaps those of new signals. The lock
+ * must not be held. */
+void signals_deliver(kernel_delivery_t place, bool takes_new);
+/* Whether the handler that last interrupted this thread asks for calls to go on. */
+bool signals_restart_calls(void);
+void signals_look_ahead(void);
+void signals_restart(void);
+void signals_catch_up(void);
+
+/* seeds.c */
+
+/* What a KERNEL_READING is of. The numbers are part of the log format. */
+enum { SOURCE_CYCLES, SOURCE_RANDOM, SOURCE_CPU_CLOCK, SOURCE_REAL_CLOCK };
+
+/* Keeps the CPU times in a call's outputs from going back after a restart. */
+void seeds_note_cpu_time(const call_t *call, long result, bool is_live);
+
+/* readings.c */
+
+/* The value that the caller gets in place of `live`. Only the program's own calls are logged, and
+ * only those of the thread that starts MPI. */
+uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint64_t live);
+/* The same for bytes, in place. */
+void reading_settle_bytes(const void *caller, event_kind_t kind, char *bytes, size_t length);
+void readings_load_early(const log_place_t *place);
+const event_t *readings_attach(kernel_settle_t *settle, size_t *early_count);
+
+/* snapshots.c has the functions of kernel_t from `before_split` on. */
+
+void snapshots_before_split(void);
+void snapshots_after_split(void);
+void snapshots_let_go(void);
+void snapshots_spare_sockets(void);
+void snapshots_prepare(void);
+void snapshots_resume(bool is_committed);
+const char *snapshots_restart(void);
+/* Closes one of the runtime's descriptors. */
+long snapshots_close(int fd);
+
+#pragma GCC visibility pop

@@ -1,0 +1,160 @@
+/* What each system call reads, writes and does. A call that is not in the table is never guessed
+ * at: the program may make it, but it counts as unlogged. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#include "lib/kernel/rewrite.h"
+
+/* Calls that are newer than the headers of some systems. */
+enum {
+    NEW_rseq = 334,
+    NEW_clone3 = 435,
+    NEW_close_range = 436,
+    NEW_faccessat2 = 439,
+    NEW_fchmodat2 = 452,
+};
+
+typedef enum {
+    SYSCALL_UNKNOWN,
+    /* It concerns only this process's memory or threads, so a replay makes it too. */
+    SYSCALL_LOCAL,
+    /* It makes a descriptor, such as a socket, whose calls cannot be logged. */
+    SYSCALL_UNLOGGED_SOURCE,
+    /* It changes nothing, and a repeat may make it more or less often. */
+    SYSCALL_TIMING,
+    /* It changes nothing. */
+    SYSCALL_QUERY,
+    /* Making it twice in a row does the same as making it once. */
+    SYSCALL_IDEMPOTENT,
+    /* It moves a file's offset, and is idempotent once that has been put back. */
+    SYSCALL_POSITIONAL,
+    /* It must be made exactly once. */
+    SYSCALL_ONCE,
+} syscall_effect_t;
+
+/* What it does to the table of descriptors. */
+typedef enum {
+    FDS_NONE,
+    FDS_OPENS,  /* returns a new one */
+    FDS_PAIR,   /* fills in two */
+    FDS_COPIES, /* returns a copy of its first argument */
+    FDS_CLOSES,
+} syscall_fds_t;
+
+typedef enum {
+    ARG_IGNORED,
+    ARG_NUMBER,
+    ARG_PID,
+    ARG_FD,
+    ARG_CHANGED_FD, /* the call changes that file */
+    ARG_DIRECTORY,  /* where the path in the next argument starts */
+    ARG_PATH,
+    ARG_CHANGED_PATH,
+    ARG_TEXT,
+    ARG_DATA,        /* bytes to write; the next argument is their length */
+    ARG_DATA_VECTOR, /* the same in pieces; the next argument is their count */
+    ARG_BUFFER,      /* gets as many bytes as the result says */
+    ARG_BUFFER_VECTOR,
+    ARG_OUT,      /* gets a structure of a fixed size, unless it is NULL */
+    ARG_POLL_FDS, /* the next argument is their count */
+    ARG_FD_SET,   /* the first argument is its size in bits */
+} argument_kind_t;
+
+typedef struct {
+    uint16_t kind; /* argument_kind_t */
+    uint16_t size; /* for ARG_OUT */
+} argument_t;
+
+typedef struct {
+    const char *name;
+    syscall_effect_t effect;
+    argument_t arguments[6];
+    syscall_fds_t fds;
+    bool may_block; /* for as long as another process likes */
+} syscall_t;
+
+/* One call that is being made. */
+typedef struct call {
+    long number;
+    long arguments[6];
+    const syscall_t *syscall;
+    const rewrite_frame_t *frame; /* NULL for a call of our own making */
+    /* Takes the place of the plain system call, unless it is NULL. */
+    long (*make)(struct call *call);
+    /* The two fields of its record that kernel_log.h describes. */
+    uint32_t key;
+    uint64_t content;
+} call_t;
+
+/* The table's row, which for fcntl and ioctl depends on the command. */
+const syscall_t *syscall_describe(long number, const long arguments[6]);
+/* Rewrites the older forms of calls that open a file as openat, and those of fork as clone. */
+void syscall_normalize(call_t *call);
+/* Fills in rewrite_ignored. */
+void syscall_ignore_local_ones(void);
+
+static inline bool syscall_failed(long result)
+{
+    return (unsigned long) result > -4096UL;
+}
+
+static inline long call_make(call_t *call)
+{
+    return NULL != call->make ? call->make(call) : rewrite_syscall(call->number, call->arguments);
+}
+
+static inline bool argument_is_fd(argument_t argument)
+{
+    return ARG_FD == argument.kind || ARG_CHANGED_FD == argument.kind;
+}
+
+static inline bool argument_is_path(argument_t argument)
+{
+    return ARG_PATH == argument.kind || ARG_CHANGED_PATH == argument.kind;
+}
+
+/* Whether the call only looks at a descriptor, or disposes of it. */
+static inline bool call_only_handles_fd(const call_t *call)
+{
+    return FDS_CLOSES == call->syscall->fds || SYS_fcntl == call->number ||
+           FDS_COPIES == call->syscall->fds || SYS_fstat == call->number ||
+           SYS_newfstatat == call->number;
+}
+
+static inline bool call_writes(const call_t *call)
+{
+    const int kind = call->syscall->arguments[1].kind;
+    return ARG_DATA == kind || ARG_DATA_VECTOR == kind;
+}
+
+/* A call of our own, by number and arguments. It sets no errno, and comes to no handler. */
+#define RAW(number, ...) rewrite_syscall(number, (const long[6]){__VA_ARGS__})
+
+/* The index of the first argument of that kind, or -1. */
+int call_find(const call_t *call, argument_kind_t kind);
+/* The descriptor that the call acts on, or -1. A call that takes a path acts on none. */
+int call_fd(const call_t *call);
+/* Its first path, or NULL. */
+const char *call_path(const call_t *call);
+/* A hash of the arguments that say what is asked, apart from the data to write. `recorded` gives
+ * the number that a descriptor has in the log. */
+uint32_t call_key(const call_t *call, int (*recorded)(int fd));
+/* How many bytes the call asks to write, and a hash of the first `length` of them. */
+size_t call_data_length(const call_t *call);
+uint64_t call_data_hash(const call_t *call, size_t length);
+
+/* Visits the memory that the kernel fills in when it returns `result`, and returns its size.
+ * `visit` may be NULL. */
+typedef void call_visitor_t(void *context, void *bytes, size_t length);
+size_t call_visit_outputs(const call_t *call, long result, call_visitor_t *visit, void *context);
+
+typedef struct {
+    char text[320];
+} call_text_t;
+
+/* A phrase for the user, such as `unlink of "old.dat"`. */
+call_text_t call_describe(const call_t *call);

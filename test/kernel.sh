@@ -1,0 +1,251 @@
+#!/usr/bin/env bash
+# The program's system calls: a recovery does each once, and a replay touches no file.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+readonly EVERY_CALL=(--kill-syscalls 1 --max-restarts 1000000)
+
+# state [DIRECTORY]: all that a run leaves, apart from the log and the times.
+state() {
+    (
+        cd "${1:-.}"
+        find . -path ./log -prune -o ! -type d -printf '%p %y %m %n %l\n' -o -printf '%p %m\n' | sort
+        find . -path ./log -prune -o -type f -exec md5sum {} + | sort
+    )
+}
+
+# unchanged COMMAND...: it touches nothing here. Its output is left in ../out and ../err.
+unchanged() {
+    local before
+    before=$(state && find . -printf '%p %T@\n')
+    "$@" >../out 2>../err || fail "$(<../err)"
+    expect_equal "$before" "$(state && find . -printf '%p %T@\n')"
+}
+
+replay() {
+    launch shm "$1" reprise replay -d log "${@:2}"
+}
+
+alone() {
+    timeout -k 5 "$TIME_LIMIT" reprise replay -d log --rank "$@"
+}
+
+every_site_is_found() {
+    local library count
+    "$BIN/rewritten" >found
+    read -r library count <found
+    expect_equal "$(objdump -d "$library" | grep -cE '\ssyscall\s*$')" "$count"
+}
+test_case "every system call in libc is found" every_site_is_found
+
+every_row_is_tested() {
+    local name
+    sed -n '/The contents of files/,/The machine/s/^ *\(NEW_\)\?ROW(\([a-z0-9_]*\).*/\2/p' \
+        "$SOURCE/lib/kernel/syscalls.c" >names
+    (($(wc -l <names) > 80))
+    while read -r name; do
+        expect_match "SYS_$name\b|\b${name^^}\b" "$SOURCE/test/mpi/file_calls.c"
+    done <names
+}
+test_case "the random file program has every call of the table" every_row_is_tested
+
+# random_files SEED RANKS OPTION...
+random_files() {
+    local program=("$BIN/file_calls" "$1" "${STEPS:-12}") rank run
+    mkdir clean killed
+    (cd clean && launch shm "$2" reprise run "${program[@]}" >out)
+    (cd killed && protect shm "$2" "${EVERY_CALL[@]}" "${@:3}" "${program[@]}" >out 2>../err) ||
+        fail "$(grep -v 'restarting from' err)"
+    for run in clean killed; do
+        sort -o $run/unordered $run/unordered
+    done
+    diff <(state clean) <(state killed)
+    for ((rank = 0; rank < $2; rank++)); do
+        (($(cd killed && failures_of $rank) > 450)) || fail "rank $rank was killed too seldom"
+    done
+}
+for ((seed = 1; seed <= ${SEEDS:-1}; seed++)); do
+    test_case "random file program $seed, killed before, in and after every call" \
+        random_files "$seed" $((2 + seed / 2 % 2)) --every "0.$((seed % 3))"
+done
+
+random_files_replay() {
+    launch shm 3 reprise record -d log "$BIN/file_calls" 7 300 >../recorded
+    unchanged replay 3 --strict "$BIN/file_calls" 7 300
+    diff ../recorded ../out
+    rm -r own-* baton-* unordered
+    unchanged alone 0 --strict "$BIN/file_calls" 7 300
+    diff ../recorded ../out
+}
+test_case "every call replays, with or without the files" random_files_replay
+
+# repeats SCENE: a replay prints the same, and so does a restarted rank, or it would be stopped.
+repeats() {
+    launch shm 2 reprise record -d log "$BIN/world" "$1" >../recorded
+    unchanged replay 2 --strict "$BIN/world" "$1"
+    diff ../recorded ../out
+    unchanged alone 0 --strict "$BIN/world" "$1"
+    diff ../recorded ../out
+    protect shm 2 --force --every 0.01 --kill-every 150 --kill-at 0:60,1:90 "$BIN/world" "$1" >../out
+    expect_equal "$(wc -l <../recorded)" "$(wc -l <../out)"
+    (($(failures_of 0) > 0 && $(failures_of 1) > 0))
+}
+test_case "seeds, CPU times and the cycle counter repeat" repeats seeds
+test_case "addresses repeat" repeats addresses
+
+mappings() {
+    seq 3000 >input
+    repeats memory
+    diff ../recorded ../out
+}
+test_case "mapped files and shared anonymous memory repeat" mappings
+
+random_device() {
+    mpicxx -x c++ -o app - <<'END'
+#include <cstdio>
+#include <mpi.h>
+#include <random>
+int main() { unsigned early = std::random_device()(); MPI_Init(0, 0);
+    printf("%u %u\n", early, std::random_device()()); return MPI_Finalize(); }
+END
+    launch_counted shm 1 reprise record -d log ./app >../recorded
+    unchanged replay 1 ./app
+    diff ../recorded ../out
+}
+test_case "std::random_device repeats" random_device
+
+# once SCENE OPTION...: one rank leaves and prints what it does without kills, and replays.
+once() {
+    mkdir clean killed
+    (cd clean && launch shm 1 reprise record -d log "$BIN/world" "$1" >../expected)
+    (cd killed && protect shm 1 "${@:2}" "$BIN/world" "$1" >../printed 2>../err) ||
+        fail "$(grep -v 'restarting from' err)"
+    expect_match 'died of signal' err
+    diff expected printed
+    diff <(state clean) <(state killed)
+    cd clean
+    unchanged replay 1 --strict "$BIN/world" "$1"
+    diff ../expected ../out
+}
+test_case "commands and children run once" once commands "${EVERY_CALL[@]}" --every 0.05
+test_case "signals and timers come once" once signals "${EVERY_CALL[@]}"
+test_case "threads' file calls take effect once" once threads --kill-syscalls 37
+
+locks_are_kept() {
+    protect_in_background shm 1 --kill-syscalls 5 --max-restarts 1000 "$BIN/world" locks 2>err
+    until [[ -e progress ]]; do sleep 0.01; done
+    python3 - <<'END'
+import fcntl, os
+locked = open("locked", "w")
+while os.path.getsize("progress") < len("step\n") * 20:
+    try:
+        fcntl.lockf(locked, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        raise SystemExit("another process got the lock")
+    except BlockingIOError:
+        os.sched_yield()
+END
+    touch release
+    wait $!
+    (($(failures_of 0) > 20))
+}
+test_case "a lock from before MPI_Init is held through kills" locks_are_kept
+
+standard_input() {
+    seq 3000000 >../numbers
+    launch shm 1 sh -c "cat ../numbers | reprise record -d log $BIN/world input" >../recorded
+    unchanged alone 0 "$BIN/world" input
+    diff ../recorded ../out
+    launch shm 1 sh -c "cat ../numbers | reprise protect -d log --force --log-limit 4M \
+        --kill-syscalls 101 $BIN/world input" >../out
+    diff ../recorded ../out
+    (($(failures_of 0) > 3 && $(du -sm log | cut -f 1) <= 8))
+}
+test_case "stdin is logged, and trimmed with the rest" standard_input
+
+large_input() {
+    truncate -s 400M large
+    printf x | dd of=large bs=1 seek=$((300 << 20 | 5)) conv=notrunc status=none
+    touch -d yesterday large
+    launch shm 1 reprise record -d log "$BIN/world" large >../recorded
+    (($(du -sk log | cut -f 1) < 200))
+    alone 0 "$BIN/world" large | diff ../recorded -
+    protect shm 1 -d safe --every 0.05 --kill-at 0:20,0:50 "$BIN/world" large | diff ../recorded -
+    touch -r large time
+    printf y | dd of=large bs=1 seek=100 conv=notrunc status=none
+    touch -r time large
+    expect_failure 'work/large has changed' alone 0 "$BIN/world" large
+    rm large
+    expect_failure 'work/large has gone' alone 0 "$BIN/world" large
+}
+test_case "a large input is not copied, and is named if it changes" large_input
+
+# unlogged KIND PHRASE
+unlogged() {
+    launch shm 1 reprise record -d log "$BIN/world" unlogged "$1"
+    unchanged replay 1 "$BIN/world" unlogged "$1"
+    expect_match "could not log $2" ../err
+    protect shm 1 --force --kill-at 0:10 "$BIN/world" unlogged "$1"
+    expect_equal 1 "$(failures_of 0)"
+    expect_failure "the log lacks $2" protect shm 1 --force --kill-at 0:55 "$BIN/world" unlogged "$1"
+}
+test_case "a socket stops only a recovery across it" unlogged socket 'bind on a socket'
+test_case "so does a writable shared mapping" unlogged mapping 'a shared mapping'
+
+record_results() {
+    echo 12345678 >input
+    echo earlier >history
+    touch old
+    launch shm 2 "$@" "$BIN/world" results >../recorded
+}
+
+more_printing() {
+    record_results reprise record -d log
+    unchanged replay 2 "$BIN/world" results debug
+    diff ../recorded ../out
+    rm input
+    unchanged alone 0 gdb -q -batch -ex run --args "$BIN/world" results debug
+    expect_match '^debug 19' ../err
+    expect_match 'exited normally' ../out
+    unchanged alone 0 valgrind -q --num-callers=2 "$BIN/world" results debug
+    expect_no_match 'at 0x.*(libreprise_preload|\?\?\?$)' ../err
+    diff ../recorded ../out
+}
+test_case "a build that prints more replays, under gdb and valgrind too" more_printing
+
+outputs() {
+    record_results reprise record -d log
+    unchanged replay 2 --outputs ../outputs "$BIN/world" results
+    expect_equal 'history older results' "$(cd ../outputs && echo *)"
+    diff history ../outputs/history
+    diff -r results ../outputs/results
+    expect_failure 'outputs is not empty' alone 0 --outputs ../outputs "$BIN/world" results
+}
+test_case "--outputs gets the files" outputs
+
+by_mca_alone() {
+    local options=(--mca pml 'custom,v' --mca vprotocol pessimist --mca vprotocol_pessimist_dir log)
+    eval "$(reprise env)"
+    record_results "${options[@]}"
+    rm input
+    unchanged launch shm 2 "${options[@]}" --mca vprotocol_pessimist_mode replay "$BIN/world" results debug
+    diff ../recorded ../out
+    unchanged alone 0 "$BIN/world" results
+    diff ../recorded ../out
+    mkdir killed
+    cd killed
+    record_results "${options[@]}" --mca vprotocol_pessimist_mode protect \
+        --mca vprotocol_pessimist_kill_syscalls 23
+    diff history ../history
+    (($(failures_of 0) > 10))
+}
+test_case "logging by --mca alone covers files too" by_mca_alone
+
+no_mpi() {
+    launch shm 1 reprise protect -d log true 2>err
+    expect_match 'true has ended without calling MPI_Init' err
+    launch shm 1 reprise record -d log bash -c "$BIN/world threads; true" 2>err
+    expect_no_match . err
+}
+test_case "a program that never calls MPI_Init is reported, and a script that runs one is not" no_mpi
