@@ -7,6 +7,7 @@
 #include <valgrind/valgrind.h>
 
 #include "lib/kernel/state.h"
+#include "lib/process/waits.h"
 
 enum { MOST_CHILDREN = 1024, TURN_NANOSECONDS = 1000000, PATIENCE_TURNS = 1000 };
 
@@ -348,6 +349,7 @@ static long look_at_children(const call_t *call, int options, int *status)
 static long await_child(call_t *call)
 {
     const int options = (int) call->arguments[2];
+    const struct timespec turn = {.tv_nsec = TURN_NANOSECONDS};
     unsigned misses = 0;
     long result = 0;
     int status = 0;
@@ -361,7 +363,7 @@ static long await_child(call_t *call)
         if (0 != result || 0 != (options & WNOHANG)) {
             break;
         }
-        if (-EINTR == RAW(SYS_nanosleep, (long) &(struct timespec){.tv_nsec = TURN_NANOSECONDS}) &&
+        if (-EINTR == waits_make(SYS_nanosleep, (long[6]){(long) &turn}) &&
             !signals_restart_calls()) {
             return -EINTR;
         }

@@ -270,7 +270,7 @@ void descriptors_claim(const call_t *call, long result)
 void descriptors_visit(void (*visit)(int fd))
 {
     struct dirent **entries = NULL;
-    const int count = scandir("/proc/self/fd", &entries, NULL, versionsort);
+    const int count = scandir("/proc/thread-self/fd", &entries, NULL, versionsort);
 
     if (count < 0) {
         log_stop("cannot read /proc/self/fd: %s. Logging needs /proc; mount it.", strerror(errno));

@@ -11,6 +11,7 @@
 
 #include "lib/base/text.h"
 #include "lib/kernel/state.h"
+#include "lib/process/waits.h"
 
 bool rewrite_ignored[REWRITE_SYSCALL_LIMIT];
 
@@ -20,7 +21,7 @@ bool dispatch_answer(call_t *call, long *result)
     return kernel_is_replay() ? replay_call(call, result) : repeat_call(call, result);
 }
 
-long dispatch_locked(call_t *call)
+static long answer_or_make(call_t *call)
 {
     long result = 0;
 
@@ -32,6 +33,22 @@ long dispatch_locked(call_t *call)
     }
     result = record_call(call);
     descriptors_apply(call, result);
+    return result;
+}
+
+long dispatch_locked(call_t *call)
+{
+    sigjmp_buf *outer = thread.start_of_call;
+    sigjmp_buf start;
+
+    if (0 != sigsetjmp(start, false)) {
+        kernel_lock();
+        thread.is_waiting = false;
+        call->is_started_over = true;
+    }
+    thread.start_of_call = &start;
+    const long result = answer_or_make(call);
+    thread.start_of_call = outer;
     return result;
 }
 
@@ -398,6 +415,10 @@ bool rewrite_on_syscall(rewrite_frame_t *frame)
         result = children_call_in_spawn(&call);
     } else if (ROLE_RANK == kernel.role) {
         is_made = call_in_rank(&call, &result);
+        if (!is_made && program_threads_could_interrupt(&call)) {
+            result = waits_make(frame->number, given);
+            is_made = true;
+        }
     } else {
         is_made = ROLE_DORMANT == kernel.role ? call_dormant(&call, &result)
                                               : call_confined(&call, &result);

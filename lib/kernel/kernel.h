@@ -100,6 +100,12 @@ typedef struct {
     /* The sockets that are open now lead to the launcher, and outlive a worker. */
     void (*spare_sockets)(void);
 
+    /* The program's threads, as in lib/process/threads.h; the runtime's must have ended. Those that
+     * are revived also resume, and `let_go` ends those of the keeper. */
+    bool (*stop_threads)(void);
+    void (*resume_threads)(void);
+    int (*revive_threads)(void);
+
     void (*prepare_snapshot)(void);
     void (*resume)(bool is_committed);
     /* In a new worker. Returns NULL, or a phrase for something unlogged since the snapshot. */

@@ -8,6 +8,7 @@
 
 #include "lib/base/sizes.h"
 #include "lib/kernel/state.h"
+#include "lib/process/waits.h"
 
 typedef struct {
     kernel_record_t *record;
@@ -107,11 +108,12 @@ void record_unlogged(const char *phrase)
 
 long record_wait(call_t *call)
 {
-    kernel_unlock();
     thread.is_waiting = true;
-    const long result = call_make(call);
-    thread.is_waiting = false;
+    kernel_unlock();
+    const long result =
+        NULL != call->make ? call->make(call) : waits_make(call->number, call->arguments);
     kernel_lock();
+    thread.is_waiting = false;
     return result;
 }
 
@@ -126,7 +128,7 @@ static long make_unknown(call_t *call, descriptor_t *descriptor)
                         NULL == call->syscall->name ? "a call" : call->syscall->name);
     }
     name_unlogged(phrase.text);
-    kernel.shared->unlogged++;
+    kernel.shared->unlogged += !call->is_started_over;
     const long result = record_wait(call);
     if (syscall_failed(result) && -EINPROGRESS != result && -EINTR != result) {
         kernel.shared->unlogged--;

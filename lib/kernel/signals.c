@@ -247,12 +247,16 @@ static void on_signal(int signal, siginfo_t *information, void *context)
     const bool is_on_other_thread = !thread.is_main && !thread.is_runtime;
 
     if (ROLE_RANK != kernel.role || (!thread.is_inside && (is_own || is_on_other_thread))) {
+        /* The handler may never return to the call. */
+        const bool was_waiting = thread.is_waiting;
+        thread.is_waiting = false;
         if (ROLE_RANK == kernel.role && !is_own) {
             kernel_lock();
             record_unlogged("a signal that another thread than the main one caught");
             kernel_unlock();
         }
         run_handler(signal, information, context);
+        thread.is_waiting = was_waiting;
         return;
     }
     const int program_errno = errno;

@@ -276,6 +276,7 @@ static void let_go_of(int fd)
 
 void snapshots_let_go(void)
 {
+    threads_dismiss(&program_threads);
     (void) setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     __fpurge(stdout);
     __fpurge(stderr);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -11,6 +12,7 @@
 #include "lib/kernel/kernel.h"
 #include "lib/kernel/syscalls.h"
 #include "lib/log/kernel_log.h"
+#include "lib/process/threads.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -92,6 +94,7 @@ typedef struct {
     bool claims_memory;
     bool is_spawning; /* a child of posix_spawn is running on this thread's memory */
     kernel_fork_t fork;
+    sigjmp_buf *start_of_call; /* where it goes back to if it is revived while waiting */
 } thread_state_t;
 
 extern kernel_state_t kernel;
@@ -395,6 +398,20 @@ uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint6
 void reading_settle_bytes(const void *caller, event_kind_t kind, char *bytes, size_t length);
 void readings_load_early(const log_place_t *place);
 const event_t *readings_attach(kernel_settle_t *settle, size_t *early_count);
+
+/* threads.c */
+
+extern threads_t program_threads;
+bool program_threads_stop(void);
+void program_threads_resume(void);
+int program_threads_revive(void);
+/* Whether the signal that stops threads could make the call fail with EINTR. */
+bool program_threads_could_interrupt(const call_t *call);
+
+/* locks.c has its share of the hooks in threads_hooks_t. */
+
+bool locks_may_stop(bool is_in_call);
+void locks_on_revival(void);
 
 /* snapshots.c has the functions of kernel_t from `before_split` on. */
 

@@ -88,6 +88,7 @@ typedef struct call {
     /* The two fields of its record that kernel_log.h describes. */
     uint32_t key;
     uint64_t content;
+    bool is_started_over; /* its thread was waiting in it at the snapshot */
 } call_t;
 
 /* The table's row, which for fcntl and ioctl depends on the command. */

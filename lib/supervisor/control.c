@@ -36,6 +36,7 @@ const char *control_kind_name(control_kind_t kind)
         [CONTROL_CAUGHT_UP] = "CAUGHT_UP",
         [CONTROL_FINISHED] = "FINISHED",
         [CONTROL_OBSTRUCTED] = "OBSTRUCTED",
+        [CONTROL_SHORT_OF_MEMORY] = "SHORT_OF_MEMORY",
         [CONTROL_RESENT] = "RESENT",
         [CONTROL_SUBTREE_STATE] = "SUBTREE_STATE",
         [CONTROL_RELEASE] = "RELEASE",

@@ -31,6 +31,7 @@ typedef enum {
 
     /* These go to a keeper from elsewhere. */
     CONTROL_OBSTRUCTED,    /* A worker tells keeper 0 of the obstacle_t `value`. */
+    CONTROL_SHORT_OF_MEMORY, /* A keeper tells keeper 0 that its node lacks `value` bytes. */
     CONTROL_RESENT,        /* A worker sends `value` bytes again because this rank failed. */
     CONTROL_SUBTREE_STATE, /* `value` is 1 if the sender and all ranks under it have finished. */
     CONTROL_RELEASE,       /* Every rank has finished. */
@@ -39,7 +40,7 @@ typedef enum {
 } control_kind_t;
 
 /* Why a rank takes no snapshots. */
-typedef enum { OBSTACLE_THREADS, OBSTACLE_FORK, OBSTACLE_NONE } obstacle_t;
+typedef enum { OBSTACLE_DEAF_THREAD, OBSTACLE_FORK, OBSTACLE_NONE } obstacle_t;
 
 enum { CONTROL_MOST_NUMBERS = 512 };
 

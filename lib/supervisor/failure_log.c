@@ -16,6 +16,7 @@ struct failure_log {
     size_t count;
     bool has_warned;
     bool has_explained[OBSTACLE_NONE];
+    bool has_explained_shortage;
 };
 
 static void save(failure_log_t *log)
@@ -133,7 +134,7 @@ void failure_log_receive(failure_log_t *log, const control_message_t *message)
 void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *message)
 {
     static const char *const reasons[OBSTACLE_NONE] = {
-        [OBSTACLE_THREADS] = "it has threads of its own, such as OpenMP's, which a fork would lose",
+        [OBSTACLE_DEAF_THREAD] = "one of its threads does not answer the signal to stop",
         [OBSTACLE_FORK] = "the system lacks the memory or the processes to fork it",
     };
 
@@ -142,5 +143,18 @@ void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *m
         reprise_warn("a rank takes no snapshots while %s, as rank %d has found. A failure restarts "
                      "it from its last snapshot, or from MPI_Init, and its logs are not trimmed.",
                      reasons[message->value], message->from);
+    }
+}
+
+void failure_log_explain_shortage(failure_log_t *log, const control_message_t *message)
+{
+    enum { MIB = 1 << 20 };
+
+    if (!log->has_explained_shortage) {
+        log->has_explained_shortage = true;
+        reprise_warn("the node of rank %d may run out of memory. A snapshot can grow as large as "
+                     "its rank, and the node is %" PRIu64 " MiB short of that. Run fewer ranks on "
+                     "each node, or raise the memory limit.",
+                     message->from, (message->value + MIB - 1) / MIB);
     }
 }

@@ -12,6 +12,7 @@
 
 #include "lib/log/error.h"
 #include "lib/log/paths.h"
+#include "lib/process/fork.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     schedule_t *schedule;
     failure_log_t *failures;
     output_t *output;
+    room_t room;
 
     char *endpoint_path, *pid_path;
     pid_t discarded; /* A snapshot that has been killed but not yet reaped, or 0. */
@@ -86,14 +88,27 @@ static void send_message(void *context, const control_message_t *message)
     transport_send(keeper->transport, message);
 }
 
+static void check_room(keeper_t *keeper)
+{
+    const control_message_t message = {.kind = CONTROL_SHORT_OF_MEMORY,
+                                       .from = keeper->self->rank,
+                                       .to = 0,
+                                       .value = room_shortage(&keeper->room)};
+    if (0 != message.value) {
+        transport_send(keeper->transport, &message);
+    }
+}
+
 static void commit_snapshot(void *context, pid_t snapshot)
 {
-    const keeper_t *keeper = context;
+    keeper_t *keeper = context;
 
+    room_note_snapshot(&keeper->room, snapshot);
     output_mark_snapshot(keeper->output);
     keeper->self->page->committed = snapshot;
     (void) syscall(SYS_futex, &keeper->self->page->committed, FUTEX_WAKE, 1);
     schedule_note_snapshot(keeper->schedule);
+    check_room(keeper);
 }
 
 static void restart(void *context, pid_t snapshot)
@@ -117,6 +132,7 @@ static void welcome_worker(const keeper_t *keeper)
     const pid_t worker = keeper->self->page->worker;
     char *text = log_format("%d\n", worker);
 
+    room_note_worker(worker);
     output_note_worker(keeper->output, worker);
     replace_file(keeper->pid_path, text, strlen(text));
     free(text);
@@ -138,6 +154,9 @@ static void receive(void *context, const control_message_t *message)
         break;
     case CONTROL_OBSTRUCTED:
         failure_log_explain_obstacle(keeper->failures, message);
+        break;
+    case CONTROL_SHORT_OF_MEMORY:
+        failure_log_explain_shortage(keeper->failures, message);
         break;
     case CONTROL_KILL:
         signals_kill_worker(keeper->signals);
@@ -229,7 +248,7 @@ static _Noreturn void keep(keeper_t *keeper)
 
 void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
 {
-    keeper_t keeper = {.self = self, .settings = settings};
+    keeper_t keeper = {.self = self, .settings = settings, .room = {.self = self, .settings = settings}};
     struct sigaction program_action;
     sigset_t program_mask;
     sigset_t all;
@@ -248,7 +267,7 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     (void) sigprocmask(SIG_SETMASK, &all, &program_mask);
     (void) sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &program_action);
     system_must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt processes");
-    const pid_t worker = system_must(fork(), "fork");
+    const pid_t worker = system_must(process_fork(), "fork");
     if (0 != worker) {
         self->page->worker = worker;
         keeper.signals = signals_prepare(self);

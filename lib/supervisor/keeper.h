@@ -44,6 +44,20 @@ schedule_t *schedule_open(struct event_base *base, const protocol_t *protocol,
                           const keeper_settings_t *settings, signals_t *signals);
 void schedule_note_snapshot(schedule_t *schedule);
 
+/* The OOM killer must take a worker rather than its keeper or its snapshot, and the user should
+ * hear of it beforehand. The caller sets the first two fields. */
+typedef struct {
+    const protected_rank_t *self;
+    const keeper_settings_t *settings;
+    uint64_t checked_size; /* The worker's private bytes, when room was last found for them. */
+    bool has_been_short;
+} room_t;
+
+void room_note_worker(pid_t worker);
+void room_note_snapshot(const room_t *room, pid_t snapshot);
+/* Called after each snapshot. Returns the bytes that the node lacks, the first time that it does. */
+uint64_t room_shortage(room_t *room);
+
 /* The failure log is the account of the rank's failures, on disk and to the user. */
 typedef struct failure_log failure_log_t;
 
@@ -60,6 +74,8 @@ void failure_log_explain_loss(failure_log_t *log, const char *reason);
 void failure_log_receive(failure_log_t *log, const control_message_t *message);
 /* Takes CONTROL_OBSTRUCTED, and tells the user of each obstacle once for the whole job. */
 void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *message);
+/* The same for CONTROL_SHORT_OF_MEMORY. */
+void failure_log_explain_shortage(failure_log_t *log, const control_message_t *message);
 
 /* The worker's stdout and stderr pass through the keeper, which shows each line once. `prepare`
  * comes before the first fork, `redirect` is for the worker, and the rest are for the keeper. It

@@ -1,7 +1,5 @@
 #include "lib/supervisor/process.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,23 +7,22 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "lib/base/report.h"
+#include "lib/process/fork.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { STAT_FLAGS = 9, STAT_ARGUMENTS_START = 48, STAT_ARGUMENTS_END = 49 };
-enum { FLAG_EXITING = 0x4 };
+enum { STAT_ARGUMENTS_START = 48, STAT_ARGUMENTS_END = 49 };
 
-/* Returns `otherwise` if the task is gone. */
-static unsigned long stat_field(const char *path, int field, unsigned long otherwise)
+/* Returns 0 if it cannot be read. */
+static unsigned long stat_field(int field)
 {
     char text[2048] = "";
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
-        return otherwise;
+        return 0;
     }
     const ssize_t length = read(fd, text, sizeof text - 1);
     (void) close(fd);
@@ -35,15 +32,7 @@ static unsigned long stat_field(const char *path, int field, unsigned long other
     for (int passed = 2; NULL != cursor && passed < field; passed++) {
         cursor = strchr(cursor + 1, ' ');
     }
-    return NULL == cursor ? otherwise : strtoul(cursor, NULL, 10);
-}
-
-static bool exits_cleanly(pid_t child)
-{
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && EINTR == errno) {
-    }
-    return 0 == status; /* still 0 if the program ignores SIGCHLD */
+    return NULL == cursor ? 0 : strtoul(cursor, NULL, 10);
 }
 
 void process_tie_to(pid_t keeper)
@@ -55,72 +44,19 @@ void process_tie_to(pid_t keeper)
 
 process_side_t process_fork_for(pid_t keeper, _Atomic pid_t *published)
 {
-    pid_t middle = fork();
-    if (0 != middle) {
-        return middle > 0 && exits_cleanly(middle) ? PROCESS_PARENT : PROCESS_FAILED;
-    }
+    const pid_t child = process_fork_sibling(published);
 
-    middle = getpid();
-    const pid_t child = fork();
     if (0 != child) {
-        if (child > 0 && NULL != published) {
-            *published = child;
-        }
-        _exit(child < 0);
-    }
-    while (getppid() == middle) {
-        (void) usleep(100);
+        return child > 0 ? PROCESS_PARENT : PROCESS_FAILED;
     }
     process_tie_to(keeper);
     return PROCESS_CHILD;
 }
 
-bool process_has_thread(pid_t thread)
-{
-    char path[64];
-    (void) snprintf(path, sizeof path, "/proc/self/task/%d/stat", thread);
-    /* A thread stays listed for a moment after it has been joined. */
-    return 0 == (stat_field(path, STAT_FLAGS, FLAG_EXITING) & FLAG_EXITING);
-}
-
-static pid_t other_thread(void)
-{
-    DIR *tasks = opendir("/proc/self/task");
-    if (NULL == tasks) {
-        reprise_fatal("cannot read /proc/self/task: %s. Recovery needs /proc; mount it.",
-                      strerror(errno));
-    }
-    pid_t found = 0;
-    for (const struct dirent *task; 0 == found && NULL != (task = readdir(tasks));) {
-        const pid_t thread = (pid_t) strtol(task->d_name, NULL, 10);
-        if (0 != thread && gettid() != thread && process_has_thread(thread)) {
-            found = thread;
-        }
-    }
-    (void) closedir(tasks);
-    return found;
-}
-
-pid_t process_shed_threads(void)
-{
-    if (0 == other_thread()) {
-        return 0;
-    }
-    /* Only a fork runs the handlers of pthread_atfork. */
-    const pid_t child = fork();
-    if (0 == child) {
-        _exit(0);
-    }
-    if (child > 0) {
-        (void) exits_cleanly(child);
-    }
-    return other_thread();
-}
-
 static char *arguments(size_t *size)
 {
-    const unsigned long start = stat_field("/proc/self/stat", STAT_ARGUMENTS_START, 0);
-    *size = stat_field("/proc/self/stat", STAT_ARGUMENTS_END, 0) - start;
+    const unsigned long start = stat_field(STAT_ARGUMENTS_START);
+    *size = stat_field(STAT_ARGUMENTS_END) - start;
     return 0 == start || 0 == *size ? NULL : (char *) start;
 }
 

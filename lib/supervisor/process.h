@@ -8,18 +8,12 @@
 
 typedef enum { PROCESS_PARENT, PROCESS_CHILD, PROCESS_FAILED } process_side_t;
 
-/* Forks a process whose parent is `keeper`, a subreaper above us, so that the program never meets
- * it in wait(). Its pid is in `published`, if not NULL, before the keeper can reap it. */
+/* In a child of `keeper`, forks another, which the program therefore never meets in wait(). Its pid
+ * is in `published` before the keeper can reap it. Other threads must be stopped. */
 process_side_t process_fork_for(pid_t keeper, _Atomic pid_t *published);
 
 /* Makes this child of `keeper` die with it. */
 void process_tie_to(pid_t keeper);
-
-/* Stops the threads of libraries that prepare for a fork, as threaded BLAS does. Returns one of the
- * other threads that remain, which a fork would lose, or 0. */
-pid_t process_shed_threads(void);
-
-bool process_has_thread(pid_t thread);
 
 typedef struct {
     char name[16];

@@ -13,6 +13,7 @@
 
 #include "lib/base/list.h"
 #include "lib/supervisor/keeper.h"
+#include "lib/process/fork.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 
@@ -70,7 +71,7 @@ static _Noreturn void bear_witness(pid_t keeper, int reports)
 
 static void start_witness(signals_t *signals)
 {
-    signals->witness = system_must(fork(), "fork");
+    signals->witness = system_must(process_fork(), "fork");
     if (0 == signals->witness) {
         bear_witness(signals->self->keeper, signals->reports[1]);
     }

@@ -108,7 +108,7 @@ typedef struct {
 int keeper_listen(endpoint_t *endpoint, bool spans_hosts);
 
 /* Makes this process a keeper, and returns in its first worker. The caller gives the rank, size and
- * verbosity in `self`, and this fills in the rest. No other thread may be running. */
+ * verbosity in `self`, and this fills in the rest. Other threads must be stopped. */
 void keeper_split(protected_rank_t *self, const keeper_settings_t *settings);
 
 /* Marks the message as this incarnation's, and hands it to the keeper. */

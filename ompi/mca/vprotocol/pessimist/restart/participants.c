@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <string.h>
 
 #include "lib/supervisor/process.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
@@ -50,10 +51,38 @@ static void restart_descriptors(protection_t *rank)
     }
 }
 
+/* A failure takes seconds, so the program then runs for much longer before the next try. */
 static obstacle_t prepare_threads(protection_t *rank)
 {
-    rank->stubborn_thread = process_shed_threads();
-    return 0 == rank->stubborn_thread ? OBSTACLE_NONE : OBSTACLE_THREADS;
+    enum { BACK_OFF = 100 };
+    const uint64_t begun = process_now();
+
+    if (begun < rank->stops_threads_from) {
+        return OBSTACLE_DEAF_THREAD;
+    }
+    if (!pessimist.kernel->stop_threads()) {
+        rank->stops_threads_from = begun + BACK_OFF * (process_now() - begun);
+        return OBSTACLE_DEAF_THREAD;
+    }
+    return OBSTACLE_NONE;
+}
+
+static void resume_threads(protection_t *rank, bool committed)
+{
+    (void) rank, (void) committed;
+    pessimist.kernel->resume_threads();
+}
+
+void participants_revive_threads(protection_t *rank)
+{
+    const int error = pessimist.kernel->revive_threads();
+
+    (void) rank;
+    if (0 != error) {
+        reprise_fatal("cannot start the program's threads again: %s. Check the limits that "
+                      "`ulimit -a` shows.",
+                      strerror(error));
+    }
 }
 
 static obstacle_t prepare_recycler(protection_t *rank)
@@ -121,7 +150,7 @@ static const participant_t participants[] = {
     {"counts", .restart = restart_counts},
     {"descriptors", prepare_descriptors, resume_descriptors, restart_descriptors},
     /* A thread that is left after the next two rows have stopped theirs is the program's. */
-    {"the program's threads", .prepare = prepare_threads},
+    {"the program's threads", prepare_threads, .resume = resume_threads},
     {"the log's thread", .prepare = prepare_recycler},
     {"Open MPI's threads", prepare_runtime, resume_runtime, .restart = restart_runtime},
     /* The PML must be cut off before the engine posts its receives again, and the engine must have
@@ -129,6 +158,8 @@ static const participant_t participants[] = {
     {"connections", .restart = peers_disconnect_all},
     {"the engine", .restart = restart_engine},
     {"the handshake", .restart = restart_handshake},
+    /* They may make logged calls at once. */
+    {"the program's threads", .restart = participants_revive_threads},
     /* None of the program's handlers may run while any of the above is half done. */
     {"signals", prepare_signals, resume_signals, .restart = restart_signals},
 };

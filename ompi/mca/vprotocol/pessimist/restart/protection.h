@@ -26,7 +26,7 @@ typedef struct {
     struct drain *drain;
     int listener;
     sigset_t program_mask; /* The program's signal mask, while a snapshot blocks all signals. */
-    pid_t stubborn_thread; /* The program's thread that last prevented a snapshot, or 0. */
+    uint64_t stops_threads_from; /* After a thread would not stop, the time of the next try. */
 } protection_t;
 
 typedef enum {
@@ -44,6 +44,8 @@ obstacle_t participants_prepare(protection_t *rank);
 /* Exactly one of these follows in each worker: the present one, and each later one. */
 void participants_resume(protection_t *rank, bool committed);
 void participants_restart(protection_t *rank);
+/* The first worker needs this step of a restart too. */
+void participants_revive_threads(protection_t *rank);
 
 void peers_open(protection_t *rank);
 /* A new incarnation calls this before anything else may use the PML. */

@@ -239,9 +239,9 @@ static void split_off_keeper(const char *directory, endpoint_t *endpoints)
     };
 
     host_pause();
-    if (0 != process_shed_threads()) {
-        reprise_fatal("cannot protect a program that has started threads of its own by the time "
-                      "of MPI_Init. Call MPI_Init first, or for OpenMP set OMP_NUM_THREADS=1.");
+    if (!pessimist.kernel->stop_threads()) {
+        reprise_fatal("cannot protect this program, as one of its threads does not answer the signal "
+                      "to stop. Start that thread after MPI_Init, and see that /proc is mounted.");
     }
     rollback_abandon();
     pessimist.kernel->before_split();
@@ -249,6 +249,7 @@ static void split_off_keeper(const char *directory, endpoint_t *endpoints)
     pessimist.kernel->after_split();
     rollback_adopt();
     host_resume(true);
+    participants_revive_threads(&rank);
 }
 
 void recovery_start(const char *directory)

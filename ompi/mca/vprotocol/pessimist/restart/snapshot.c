@@ -73,9 +73,6 @@ snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die)
     const int program_errno = errno;
 
     REPRISE_ASSERT(rank->busy);
-    if (0 != rank->stubborn_thread && process_has_thread(rank->stubborn_thread)) {
-        return SNAPSHOT_NOT_TAKEN;
-    }
     rank->page->snapshot_begun_at = process_now();
     const obstacle_t obstacle = participants_prepare(rank);
     if (OBSTACLE_NONE == obstacle) {

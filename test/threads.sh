@@ -1,0 +1,128 @@
+#!/usr/bin/env bash
+# Snapshots hold the program's threads, and the kernel's OOM killer finds the right process.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+export OMP_WAIT_POLICY=passive
+
+# survives PROGRAM SCENE: each rank is killed many times, also in a snapshot and after MPI_Finalize.
+# The output is that of a run without failures, and restarts come from ever later snapshots.
+survives() {
+    local rank
+    launch shm 2 reprise run "$@" 80 >expected
+    protect shm 2 --strict --log-limit 1M --kill-every 37 --kill-at 0:snapshot,1:exit "$@" 80 \
+        >out 2>err || fail "$(<err)"
+    expect_equal 80 "$(wc -l <out)"
+    diff expected out
+    expect_equal '' "$(grep 'reprise: ' err | grep -v 'restarting from')"
+    for rank in 0 1; do
+        (($(failure_column "$rank" snapshot_event | sort -u | wc -l) >= 4))
+    done
+}
+
+# openmp LIBRARY SCENE: LLVM's library has the entry points that GCC's code calls.
+openmp() {
+    local library
+    library=$(PATH=$PATH:/sbin ldconfig -p | awk -v name="$1" '$1 == name { print $NF }')
+    [[ -n $library ]] || skip "$1 is not installed"
+    "$MPICC" -O2 -D_GNU_SOURCE -fopenmp -I"$SOURCE" -c "$SOURCE/test/mpi/threaded.c"
+    "$MPICC" threaded.o "$library" -pthread -ldl -o threaded
+    survives ./threaded "$2"
+}
+for library in libgomp.so.1 libomp.so.5; do
+    test_case "${library%%.*} between parallel regions" openmp "$library" regions
+    test_case "${library%%.*} inside a parallel region" openmp "$library" inside
+done
+
+blas() {
+    LD_PRELOAD=libopenblas.so.0 "$(type -P true)" 2>loading
+    [[ ! -s loading ]] || skip "OpenBLAS is not installed (Debian package libopenblas0-pthread)"
+    survives "$BIN/threaded" blas
+}
+test_case "a threaded BLAS" blas
+
+test_case "threads that hold and await each kind of lock" survives "$BIN/threaded" locks
+MALLOC_ARENA_MAX=1 test_case "threads that sleep, poll, read, allocate and start threads" \
+    survives "$BIN/threaded" chores
+test_case "MPI on another thread than the main one" survives "$BIN/threaded" elsewhere
+
+deaf_thread() {
+    launch shm 2 reprise run "$BIN/threaded" deaf 80 >expected
+    protect shm 2 --log-limit 1M --kill-at 1:200 "$BIN/threaded" deaf 80 >out 2>err
+    diff expected out
+    expect_equal 1 "$(grep -c 'takes no snapshots while one of its threads does not answer' err)"
+    expect_equal 0 "$(failure_column 1 snapshot_event)"
+}
+test_case "a thread that does not stop is reported, and the job goes on" deaf_thread
+
+has_scores() {
+    local pid usual
+    usual=$(</proc/self/oom_score_adj)
+    is_running 0 || return 1
+    [[ $(cat "/proc/$(<log/rank-0/pid)/oom_score_adj") == 1000 ]] || return 1
+    (($(case_processes 'reprise-keeper|reprise-dormant' | wc -l) >= 2)) || return 1
+    for pid in $(case_processes 'reprise-keeper|reprise-dormant'); do
+        [[ $(cat "/proc/$pid/oom_score_adj") == "$usual" ]] || return 1
+    done
+}
+
+keeper_has_one_thread() {
+    local pid
+    for pid in $(case_processes 'reprise-keeper|reprise-dormant'); do
+        [[ $(ps -o nlwp= -p "$pid") -le 1 ]] || return 1
+    done
+}
+
+# The later snapshot is forked from a worker whose score has been raised.
+scores() {
+    protect_in_background shm 1 --every 0.2 "$BIN/threaded" locks 100000000 >/dev/null 2>err
+    wait_until has_scores
+    wait_until keeper_has_one_thread
+    until kill_worker 0 && wait_until has_recovered 0 $((++kills)) &&
+        (($(failure_column 0 snapshot_event | tail -n 1) > 0)); do
+        sleep 0.2
+    done
+    wait_until has_scores
+}
+kills=0 test_case "the OOM killer is offered the worker alone" scores
+
+# on_node_with MEMINFO...: runs two ranks of 64 MiB where /proc/meminfo has those lines.
+on_node_with() {
+    printf '%s kB\n' "$@" >meminfo
+    local mounted=(unshare --map-root-user --mount sh -ec
+        'mount --bind meminfo /proc/meminfo; exec "$@"' sh)
+    "${mounted[@]}" true || skip "this user cannot mount"
+    launcher shm 2
+    "${mounted[@]}" "${LAUNCHER[@]}" reprise protect -d log --force --log-limit 1M \
+        "$BIN/threaded" large 40 >out 2>err
+}
+
+shortage() {
+    on_node_with 'MemTotal: 200000' 'MemAvailable: 190000'
+    expect_equal 1 "$(grep -c 'may run out of memory.* is [0-9]* MiB short' err)"
+    on_node_with 'MemTotal: 4000000' 'MemAvailable: 40000'
+    expect_equal 1 "$(grep -c 'may run out of memory' err)"
+    on_node_with 'MemTotal: 400000' 'MemAvailable: 190000'
+    expect_no_match 'reprise: ' err
+}
+test_case "the user hears once of a node that cannot hold the snapshots" shortage
+
+readings() {
+    cat >clock.c <<'END'
+#include <mpi.h>
+int main(void)
+{
+    MPI_Init(0, 0);
+    for (int i = 0; i < 3000000 && MPI_Wtime() < 1e12; i++)
+        if (0 == i % 1000)
+            MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
+    return MPI_Finalize();
+}
+END
+    "$MPICC" clock.c -o clock
+    protect shm 1 --strict --log-limit 1M --kill-at 0:2500 ./clock 2>err
+    (($(failure_column 0 snapshot_event) > 0 && $(du -sk log | cut -f 1) <= 1024))
+}
+test_case "clock readings alone bring on snapshots" readings
