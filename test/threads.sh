@@ -6,13 +6,14 @@
 . "$SOURCE/test/lib_recovery.sh"
 
 export OMP_WAIT_POLICY=passive
+KILLS_AT=0:5,1:20,0:snapshot,1:90,0:130,0:131,1:snapshot,1:200,0:270,1:271,0:350,1:420,0:finalize,1:exit
 
 # survives PROGRAM SCENE: each rank is killed many times, also in a snapshot and after MPI_Finalize.
 # The output is that of a run without failures, and restarts come from ever later snapshots.
 survives() {
     local rank
     launch shm 2 reprise run "$@" 80 >expected
-    protect shm 2 --strict --log-limit 1M --kill-every 37 --kill-at 0:snapshot,1:exit "$@" 80 \
+    protect shm 2 --strict --log-limit 1M --kill-at "$KILLS_AT" "$@" 80 \
         >out 2>err || fail "$(<err)"
     expect_equal 80 "$(wc -l <out)"
     diff expected out

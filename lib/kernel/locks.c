@@ -48,31 +48,53 @@ static int do_nothing(void)
     return 0;
 }
 
-/* In an old glibc the first look-up allocates, and the side heap's lock leads back here. Its dlsym
- * also finds the condition variables of before 2003. */
-__attribute__((noinline)) static void *look_up(void *_Atomic *known, const char *name)
+// clang-format off
+#define EACH_CALL(act) \
+    act(pthread_mutex_lock) act(pthread_mutex_trylock) act(pthread_mutex_timedlock) \
+    act(pthread_mutex_clocklock) act(pthread_mutex_unlock) \
+    act(pthread_cond_wait) act(pthread_cond_timedwait) act(pthread_cond_clockwait) \
+    act(pthread_rwlock_rdlock) act(pthread_rwlock_wrlock) act(pthread_rwlock_unlock) \
+    act(mtx_lock) act(mtx_trylock) act(mtx_timedlock) act(mtx_unlock) \
+    act(cnd_wait) act(cnd_timedwait)
+// clang-format on
+
+#define DECLARE(name) void *name;
+static struct {
+    EACH_CALL(DECLARE)
+} originals;
+static atomic_bool has_originals;
+
+/* The dlsym of an old glibc finds the condition variables of before 2003. */
+static void *find(const char *name)
 {
-    if (locking.is_looking_up) {
-        return (void *) do_nothing;
-    }
-    locking.is_looking_up = true;
-    void *function = dlsym(RTLD_NEXT, name);
-    if (function == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5")) {
-        void *newer = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
-        function = NULL == newer ? function : newer;
-    }
-    (void) dlerror();
-    locking.is_looking_up = false;
-    *known = function;
-    return function;
+    void *newer = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+    return NULL != newer ? newer : dlsym(RTLD_NEXT, name);
 }
 
-#define ORIGINAL(name)                                                                             \
-    ({                                                                                             \
-        static void *_Atomic known;                                                                \
-        void *function = atomic_load_explicit(&known, memory_order_relaxed);                       \
-        (__typeof__(&(name))) (NULL != function ? function : look_up(&known, #name));              \
-    })
+/* All are found at once and early, since a look-up takes locks itself. Another library's
+ * constructor may get here before ours. */
+__attribute__((constructor(101), noinline)) static void find_originals(void)
+{
+    if (!has_originals && !locking.is_looking_up) {
+        locking.is_looking_up = true;
+#define FIND(name) originals.name = find(#name);
+        EACH_CALL(FIND)
+        (void) dlerror();
+        locking.is_looking_up = false;
+        has_originals = true;
+    }
+}
+
+/* During the look-up, an allocator's calls are skipped. No second thread has used a lock by then. */
+static inline void *original_at(void *const *place)
+{
+    if (__builtin_expect(!has_originals, 0)) {
+        find_originals();
+    }
+    return has_originals ? *place : (void *) do_nothing;
+}
+
+#define ORIGINAL(name) ((__typeof__(&(name))) original_at(&originals.name))
 
 /* C11's mtx_t is a pthread_mutex_t. */
 #define WRAP(name, may_block, parameters, ...)                                                     \

@@ -170,7 +170,13 @@ void event_writer_drop_all(event_writer_t *writer)
     if (writer->count > 0) {
         start_segment(writer);
         segment_writer_drop(&writer->segments, writer->kept_from);
+        writer->segments.finished_size = 0;
     }
+}
+
+uint64_t event_writer_growth(const event_writer_t *writer)
+{
+    return writer->segments.finished_size + writer->segments.file.size;
 }
 
 void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm, int32_t peer,
@@ -179,6 +185,9 @@ void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm
     const event_t event = {kind, comm, peer, tag, value};
     if (segment_writer_room(&writer->segments) < LONGEST_RECORD) {
         start_segment(writer);
+        if (NULL != writer->on_growth) {
+            writer->on_growth();
+        }
     }
 
     const uint64_t run = writer->count - writer->count_at_record;

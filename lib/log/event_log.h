@@ -33,6 +33,7 @@ typedef struct {
     uint64_t base;
     uint64_t count_at_record; /* as it was after the latest record */
     uint64_t kept_from;       /* a checkpoint needs the events from here on */
+    void (*on_growth)(void); /* if not NULL, it is called when a segment has filled up */
     segment_writer_t segments;
     event_model_t model;
 } event_writer_t;
@@ -48,6 +49,9 @@ void event_writer_move(event_writer_t *writer, uint64_t count, uint64_t base);
 
 /* Deletes every event so far, but for those from `kept_from` on. */
 void event_writer_drop_all(event_writer_t *writer);
+
+/* The bytes of the files that it has opened since it last dropped any. */
+uint64_t event_writer_growth(const event_writer_t *writer);
 
 /* Takes the event apart, so that its callers can keep theirs in registers. */
 void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm, int32_t peer,

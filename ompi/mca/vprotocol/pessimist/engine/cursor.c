@@ -1,5 +1,6 @@
 #include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
 
+#include "lib/base/sizes.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
@@ -46,6 +47,23 @@ static void for_each_stream(void (*act)(event_writer_t *writer))
     act(&call_log_writer);
     act(matches_writer());
     act(clock_writer());
+}
+
+static void report_growth(void)
+{
+    pessimist.observer.on_event_growth(event_writer_growth(&call_log_writer) +
+                                       event_writer_growth(matches_writer()) +
+                                       event_writer_growth(clock_writer()));
+}
+
+void cursor_watch_growth(size_t largest_segment)
+{
+    event_writer_t *writers[] = {&call_log_writer, matches_writer(), clock_writer()};
+
+    for (size_t i = 0; i < sizeof writers / sizeof(event_writer_t *); i++) {
+        writers[i]->on_growth = report_growth;
+        writers[i]->segments.largest = reprise_min(writers[i]->segments.largest, largest_segment);
+    }
 }
 
 void cursor_trim(void)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Each field counts what came before that place. */
@@ -29,6 +30,9 @@ bool cursor_is_at_end(void);
  * cursor_keep. Messages depend on their receivers' snapshots too, so see sender_log_trim. */
 void cursor_trim(void);
 void cursor_keep(const log_cursor_t *cursor);
+
+/* From now on the observer hears when the calls, the matches or the readings take more space. */
+void cursor_watch_growth(size_t largest_segment);
 
 /* Ends the open files of the determinants, so that another writer may append to those streams. */
 void cursor_finish_streams(void);

@@ -55,6 +55,8 @@ typedef struct {
     void (*on_safe_point)(uint64_t event);
     /* The log of messages to this rank of MPI_COMM_WORLD has taken more space. */
     void (*on_log_growth)(int receiver);
+    /* The calls, matches and readings have taken this many bytes since they were last trimmed. */
+    void (*on_event_growth)(uint64_t size);
     /* These three are lib/kernel's; kernel_host_t describes them. */
     void (*on_system_call)(uint64_t moment);
     void (*on_system_call_growth)(uint64_t size);

@@ -65,6 +65,7 @@ void drain_finish(struct drain *drain);
 struct trim *trim_open(const protected_rank_t *self, uint64_t limit);
 void trim_note_growth(struct trim *trim, int peer);
 /* The stream of system calls now takes `size` bytes. Any thread may call this. */
+void trim_note_events(struct trim *trim, uint64_t size);
 void trim_note_system_calls(struct trim *trim, uint64_t size);
 void trim_after_snapshot(struct trim *trim);
 /* Takes CONTROL_SNAPSHOT_WANTED and CONTROL_MAY_TRIM. */

@@ -146,6 +146,13 @@ void recovery_log_grew(int peer)
     }
 }
 
+void recovery_events_grew(uint64_t size)
+{
+    if (NULL != rank.page) {
+        trim_note_events(rank.trim, size);
+    }
+}
+
 void recovery_system_calls_grew(uint64_t size)
 {
     if (NULL != rank.page) {

@@ -31,6 +31,7 @@ void recovery_log_grew(int peer);
 
 /* These are for lib/kernel; kernel_host_t describes them. */
 void recovery_note_system_call(uint64_t moment);
+void recovery_events_grew(uint64_t size);
 void recovery_system_calls_grew(uint64_t size);
 bool recovery_is_repeating(void);
 

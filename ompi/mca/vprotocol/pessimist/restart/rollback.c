@@ -79,4 +79,5 @@ void rollback_trim_events(void)
 void rollback_set_largest_segment(size_t bytes)
 {
     sender_logs_limit_segments(bytes);
+    cursor_watch_growth(bytes);
 }

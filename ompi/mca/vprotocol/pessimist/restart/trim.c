@@ -19,10 +19,15 @@ typedef struct trim {
     const protected_rank_t *self;
     uint64_t limit;
     uint64_t kept_bytes;
-    _Atomic uint64_t system_call_bytes;
+    _Atomic uint64_t event_bytes, system_call_bytes;
     uint64_t alarm; /* The size at which to ask for snapshots. */
     ledger_t ledgers[];
 } trim_t;
+
+static uint64_t determinant_bytes(const trim_t *trim)
+{
+    return trim->event_bytes + trim->system_call_bytes;
+}
 
 static void measure(trim_t *trim, int peer)
 {
@@ -57,7 +62,7 @@ static void trim_log(trim_t *trim, int peer)
 void trim_note_growth(trim_t *trim, int peer)
 {
     measure(trim, peer);
-    if (trim->kept_bytes + trim->system_call_bytes < trim->alarm) {
+    if (trim->kept_bytes + determinant_bytes(trim) < trim->alarm) {
         return;
     }
     set_alarm(trim);
@@ -70,16 +75,31 @@ void trim_note_growth(trim_t *trim, int peer)
     }
 }
 
-void trim_note_system_calls(trim_t *trim, uint64_t size)
+/* A snapshot of this rank alone frees all of its determinants. */
+static void check_determinants(trim_t *trim)
 {
-    trim->system_call_bytes = size;
+    const uint64_t size = determinant_bytes(trim);
+
     if (size >= trim->limit / 8 && trim->kept_bytes + size >= trim->limit / 2) {
         page_want_snapshot(trim->self->page);
     }
 }
 
+void trim_note_events(trim_t *trim, uint64_t size)
+{
+    trim->event_bytes = size;
+    check_determinants(trim);
+}
+
+void trim_note_system_calls(trim_t *trim, uint64_t size)
+{
+    trim->system_call_bytes = size;
+    check_determinants(trim);
+}
+
 void trim_after_snapshot(trim_t *trim)
 {
+    trim->event_bytes = 0;
     trim->system_call_bytes = 0;
     trim->self->page->trimmed = true;
     rollback_trim_events();
