@@ -96,11 +96,9 @@ test_case "a Fortran program's files come out right" fortran
 
 openmp() {
     OMP_WAIT_POLICY=passive fortran -fopenmp
-    expect_equal 1 "$(grep -c 'takes no snapshots while .* threads' err)"
-    OMP_NUM_THREADS=2 expect_failure 'after the other ranks had left' \
-        protect shm 2 --kill-at 1:exit ./rod
+    expect_no_match 'no snapshots' err
 }
-test_case "an OpenMP program restarts from MPI_Init" openmp
+test_case "so do those of one with OpenMP" openmp
 
 # Starts a job that runs until finish_job.
 start_job() {
@@ -220,19 +218,6 @@ does_not_repeat_itself() {
     expect_failure 'rank 1: .*differ' protect shm 2 --force --kill-at 1:50 "$BIN/victim" fickle 100
 }
 test_case "a program that does not repeat itself is stopped" does_not_repeat_itself
-
-threads() {
-    protect shm 2 --log-limit 1M --kill-at 1:600 "$BIN/victim" threads 400 >out 2>err
-    expect_equal 1 "$(grep -c 'takes no snapshots while .* threads' err)"
-    expect_match 'rank 1: 1 restarts' out
-
-    protect shm 2 --force --log-limit 1M --kill-at 1:600 "$BIN/victim" blas 400 >out 2>err
-    expect_no_match 'no snapshots' err
-    (($(failure_column 1 snapshot_event) > 0))
-
-    expect_failure 'started threads of its own' protect shm 2 --force "$BIN/victim" early-threads 1
-}
-test_case "threads that a fork would lose stop snapshots, and a threaded BLAS does not" threads
 
 logs_are_trimmed() {
     protect shm 2 --log-limit 4M --kill-at 1:5000 "$BIN/victim" plain 3000 >out

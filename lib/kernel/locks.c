@@ -85,7 +85,8 @@ __attribute__((constructor(101), noinline)) static void find_originals(void)
     }
 }
 
-/* During the look-up, an allocator's calls are skipped. No second thread has used a lock by then. */
+/* During the look-up, an allocator's calls are skipped. No second thread has used a lock by then.
+ */
 static inline void *original_at(void *const *place)
 {
     if (__builtin_expect(!has_originals, 0)) {

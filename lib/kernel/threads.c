@@ -1,4 +1,5 @@
-/* Joins lib/process, which stops and revives the program's threads, to the logging of their calls. */
+/* Joins lib/process, which stops and revives the program's threads, to the logging of their calls.
+ */
 #include <semaphore.h>
 #include <sys/socket.h>
 
@@ -48,7 +49,7 @@ static void on_revival(ucontext_t *context)
     }
 }
 
-threads_t program_threads = {{lock_for_stop, unlock_after_stop, may_stop, on_revival},
+threads_t program_threads = {.hooks = {lock_for_stop, unlock_after_stop, may_stop, on_revival},
                              .patience_seconds = 5};
 
 bool program_threads_stop(void)

@@ -33,7 +33,7 @@ typedef struct {
     uint64_t base;
     uint64_t count_at_record; /* as it was after the latest record */
     uint64_t kept_from;       /* a checkpoint needs the events from here on */
-    void (*on_growth)(void); /* if not NULL, it is called when a segment has filled up */
+    void (*on_growth)(void);  /* if not NULL, it is called when a segment has filled up */
     segment_writer_t segments;
     event_model_t model;
 } event_writer_t;

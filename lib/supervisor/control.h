@@ -30,12 +30,12 @@ typedef enum {
     CONTROL_FINISHED,       /* It is in MPI_Finalize. `value` is 1 if its snapshot is there too. */
 
     /* These go to a keeper from elsewhere. */
-    CONTROL_OBSTRUCTED,    /* A worker tells keeper 0 of the obstacle_t `value`. */
+    CONTROL_OBSTRUCTED,      /* A worker tells keeper 0 of the obstacle_t `value`. */
     CONTROL_SHORT_OF_MEMORY, /* A keeper tells keeper 0 that its node lacks `value` bytes. */
-    CONTROL_RESENT,        /* A worker sends `value` bytes again because this rank failed. */
-    CONTROL_SUBTREE_STATE, /* `value` is 1 if the sender and all ranks under it have finished. */
-    CONTROL_RELEASE,       /* Every rank has finished. */
-    CONTROL_KILL,          /* `reprise kill` asks for a fault. */
+    CONTROL_RESENT,          /* A worker sends `value` bytes again because this rank failed. */
+    CONTROL_SUBTREE_STATE,   /* `value` is 1 if the sender and all ranks under it have finished. */
+    CONTROL_RELEASE,         /* Every rank has finished. */
+    CONTROL_KILL,            /* `reprise kill` asks for a fault. */
     CONTROL_KIND_COUNT
 } control_kind_t;
 

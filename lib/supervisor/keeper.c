@@ -248,7 +248,8 @@ static _Noreturn void keep(keeper_t *keeper)
 
 void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
 {
-    keeper_t keeper = {.self = self, .settings = settings, .room = {.self = self, .settings = settings}};
+    keeper_t keeper = {
+        .self = self, .settings = settings, .room = {.self = self, .settings = settings}};
     struct sigaction program_action;
     sigset_t program_mask;
     sigset_t all;

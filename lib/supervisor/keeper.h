@@ -55,7 +55,8 @@ typedef struct {
 
 void room_note_worker(pid_t worker);
 void room_note_snapshot(const room_t *room, pid_t snapshot);
-/* Called after each snapshot. Returns the bytes that the node lacks, the first time that it does. */
+/* Called after each snapshot. Returns the bytes that the node lacks, the first time that it does.
+ */
 uint64_t room_shortage(room_t *room);
 
 /* The failure log is the account of the rank's failures, on disk and to the user. */

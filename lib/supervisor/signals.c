@@ -12,8 +12,8 @@
 #include <sys/wait.h>
 
 #include "lib/base/list.h"
-#include "lib/supervisor/keeper.h"
 #include "lib/process/fork.h"
+#include "lib/supervisor/keeper.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 

@@ -1,5 +1,5 @@
-/* threaded SCENE STEPS: a program whose threads are busy in some way at every MPI call. Rank 0 prints
- * a line for each step, which depends on all that the threads of all ranks have computed. */
+/* threaded SCENE STEPS: a program whose threads are busy in some way at every MPI call. Rank 0
+ * prints a line for each step, which depends on all that the threads of all ranks have computed. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
@@ -174,7 +174,8 @@ static void check_ownership(int kind)
     }
 }
 
-/* Two threads take turns at each lock. At every MPI call one holds it and the other waits for it. */
+/* Two threads take turns at each lock. At every MPI call one holds it and the other waits for it.
+ */
 static void *take_turns(void *role)
 {
     const int kind = (int) (uintptr_t) role / 2;
@@ -354,11 +355,11 @@ typedef struct {
 
 static const scene_t scenes[] = {
 #ifdef _OPENMP
-    {"regions", NULL, between_regions}, {"inside", start_team, inside_region},
+    {"regions", NULL, between_regions},  {"inside", start_team, inside_region},
 #endif
-    {"blas", load_blas, use_blas},      {"locks", take_locks, hold_locks},
+    {"blas", load_blas, use_blas},       {"locks", take_locks, hold_locks},
     {"chores", start_chores, feed_pipe}, {"elsewhere", NULL, only_exchange},
-    {"deaf", NULL, start_deaf_thread},  {"large", NULL, grow},
+    {"deaf", NULL, start_deaf_thread},   {"large", NULL, grow},
 };
 
 static void *play(void *argument)

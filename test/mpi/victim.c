@@ -1,8 +1,6 @@
 /* victim HOW STEPS: passes a token round a ring, and misbehaves on rank 1 as HOW says. With 0 steps
  * it goes on until the file `stop` exists. SIGUSR1 makes the file `signalled`. */
 #include <fcntl.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -13,43 +11,9 @@ enum { TROUBLE_STEP = 20, TOKEN_WORDS = 8192, FLOOD_COUNT = 64 };
 static const char *how;
 static volatile sig_atomic_t signals_caught;
 
-/* A thread that waits for work, as OpenMP's and OpenBLAS's do. */
-static struct {
-    pthread_t thread;
-    sem_t asked, answered;
-    bool running, stopping;
-} pool;
-
 static bool is(const char *name)
 {
     return 0 == strcmp(how, name);
-}
-
-static void *serve(void *unused)
-{
-    while (0 == sem_wait(&pool.asked) && !pool.stopping) {
-        CHECK(0 == sem_post(&pool.answered));
-    }
-    return unused;
-}
-
-static void use_pool(void)
-{
-    if (!pool.running) {
-        CHECK(0 == sem_init(&pool.asked, 0, 0) && 0 == sem_init(&pool.answered, 0, 0));
-        CHECK(0 == pthread_create(&pool.thread, NULL, serve, NULL));
-        pool.running = true;
-    }
-    CHECK(0 == sem_post(&pool.asked) && 0 == sem_wait(&pool.answered));
-}
-
-static void stop_pool(void)
-{
-    if (pool.running) {
-        pool.stopping = true;
-        CHECK(0 == sem_post(&pool.asked) && 0 == pthread_join(pool.thread, NULL));
-        pool.running = pool.stopping = false;
-    }
 }
 
 static void count_signal(int signal)
@@ -120,19 +84,10 @@ int main(int argc, char **argv)
 {
     CHECK(3 == argc && SIG_ERR != signal(SIGUSR1, count_signal));
     how = argv[1];
-    if (is("blas")) {
-        CHECK(0 == pthread_atfork(stop_pool, NULL, NULL));
-    }
-    if (is("blas") || is("early-threads")) {
-        use_pool();
-    }
     MPI_Init(&argc, &argv);
 
     const long steps = strtol(argv[2], NULL, 10);
     for (int step = 0; 0 == steps ? !is_told_to_stop() : step < steps; step++) {
-        if (is("blas") || is("threads")) {
-            use_pool();
-        }
         if (TROUBLE_STEP == step && 1 == world_rank()) {
             make_trouble();
         }

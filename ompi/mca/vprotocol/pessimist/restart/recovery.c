@@ -247,8 +247,9 @@ static void split_off_keeper(const char *directory, endpoint_t *endpoints)
 
     host_pause();
     if (!pessimist.kernel->stop_threads()) {
-        reprise_fatal("cannot protect this program, as one of its threads does not answer the signal "
-                      "to stop. Start that thread after MPI_Init, and see that /proc is mounted.");
+        reprise_fatal(
+            "cannot protect this program, as one of its threads does not answer the signal "
+            "to stop. Start that thread after MPI_Init, and see that /proc is mounted.");
     }
     rollback_abandon();
     pessimist.kernel->before_split();
