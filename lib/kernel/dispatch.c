@@ -108,13 +108,20 @@ static bool is_bytecode(const char *path)
     return kernel.is_python && NULL != strstr(path, "__pycache__");
 }
 
+/* LLVM's OpenMP library looks for a second copy of itself in the process through a shared mapping
+ * of this file. It copes with one that a dead incarnation has left. */
+static bool is_openmp_registration(const char *path)
+{
+    return NULL != strstr(path, "/__KMP_REGISTERED_LIB_");
+}
+
 /* Code is read afresh like the executable, so that a script can be given more printing. So are the
  * files that libc reads for itself at moments of its own choosing. */
 static bool is_part_of_program(const call_t *call, const char *path)
 {
     static const char *const libc_files[] = {"/usr/lib/locale/", "/usr/share/locale/",
                                              "/proc/sys/vm/overcommit_memory", NULL};
-    return is_bytecode(path) ||
+    return is_bytecode(path) || is_openmp_registration(path) ||
            (call_find(call, ARG_CHANGED_PATH) < 0 &&
             (reprise_starts_with_any(path, libc_files) || NULL != strstr(path, "/gconv/") ||
              (kernel.is_python && ends_with(path, ".py"))));
