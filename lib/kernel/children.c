@@ -110,6 +110,9 @@ static long spawn(call_t *call, uint64_t ticket)
 static long start_child(call_t *call)
 {
     const bool is_once = kernel_is_protected() && NULL != call->make;
+    if (is_once) {
+        changes_note_irreversible("a command or a child process");
+    }
     uint64_t ticket = is_once ? once_announce(call) : 0;
     const long child =
         0 != call->arguments[1] ? spawn(call, ticket) : rewrite_syscall(SYS_clone, call->arguments);

@@ -24,6 +24,7 @@ static struct {
     int first_high;
     int limit;
     int next_inherited;
+    uint64_t openings;
     int outputs[STANDARD_COUNT];
     descriptor_t table[MOST_DESCRIPTORS];
 } descriptors;
@@ -201,6 +202,8 @@ static void apply_open(const call_t *call, int fd)
 
     put(fd, (descriptor_t){.kind = content_kind(call->content),
                            .recorded = fd,
+                           .opening = ++descriptors.openings,
+                           .pipe_interval = FDS_PAIR == call->syscall->fds ? changes_interval() : 0,
                            .flags = flags_of(call),
                            .path = needs_path ? overlay_absolute((int) call->arguments[0], path)
                                               : NULL});
@@ -221,6 +224,7 @@ static void apply_other(const call_t *call, long result)
 {
     descriptor_t *descriptor = descriptors_at(call_fd(call));
 
+    changes_note_lock(call);
     if (SYS_fcntl == call->number && F_SETFL == (int) call->arguments[1] &&
         (FD_FILE == descriptor->kind || FD_APPEND == descriptor->kind)) {
         descriptor->kind = 0 != (call->arguments[2] & O_APPEND) ? FD_APPEND : FD_FILE;
@@ -254,6 +258,7 @@ static void claim(long fd)
 {
     if ((unsigned long) fd < MOST_DESCRIPTORS) {
         kernel.shared->is_programs[fd] = true;
+        kernel.shared->claims[fd]++;
     }
 }
 
@@ -290,6 +295,18 @@ void descriptors_visit(void (*visit)(int fd))
     free((void *) entries);
 }
 
+bool descriptors_name(int fd, char path[PATH_MAX])
+{
+    char link[32];
+    struct stat status;
+
+    (void) snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    const ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[length < 0 ? 0 : length] = '\0';
+    /* Another link may remain to a file whose name has gone. */
+    return length > 0 && 0 == fstat(fd, &status) && status.st_nlink > 0 && 0 == access(path, F_OK);
+}
+
 static bool is_under(const char *path, const char *variable)
 {
     const char *directory = getenv(variable);
@@ -308,11 +325,9 @@ static bool may_be_programs(int fd, const char *path)
 
 static void adopt(int fd)
 {
-    char link[32];
-    char path[PATH_MAX] = "";
+    char path[PATH_MAX];
 
-    (void) snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    (void) !readlink(link, path, sizeof path - 1);
+    (void) descriptors_name(fd, path);
     if (fd >= STANDARD_COUNT && !may_be_programs(fd, path)) {
         return;
     }
@@ -320,7 +335,8 @@ static void adopt(int fd)
     /* With no call that opened it, a large file cannot be named in the log. */
     descriptor_t descriptor = {.kind = content_kind(classify(fd, flags | O_RDWR)),
                                .recorded = fd < STANDARD_COUNT ? fd : descriptors.next_inherited++,
-                               .flags = flags};
+                               .flags = flags,
+                               .opening = ++descriptors.openings};
     if (STDOUT_FILENO == fd || STDERR_FILENO == fd) {
         descriptor.kind = STDOUT_FILENO == fd ? FD_STDOUT : FD_STDERR;
     } else if (fd >= STANDARD_COUNT && kernel_is_replay()) {

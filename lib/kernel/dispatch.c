@@ -309,6 +309,7 @@ static bool call_for_program(call_t *call, long *result)
     }
     if (FD_UNLOGGED == kind && FDS_NONE == call->syscall->fds && !call_only_handles_fd(call)) {
         kernel.shared->unlogged++;
+        changes_note_irreversible("the use of a socket or a device");
         return false;
     }
     if (FD_STREAM == kind && (SYS_write == call->number || SYS_writev == call->number)) {

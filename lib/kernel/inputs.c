@@ -49,17 +49,14 @@ static long identify(call_t *call)
 {
     kernel_identity_t *identity = (kernel_identity_t *) call->arguments[1];
     struct stat status;
-    char link[32];
 
-    (void) snprintf(link, sizeof link, "/proc/self/fd/%d", (int) call->arguments[0]);
-    const ssize_t length = readlink(link, identity->path, sizeof identity->path - 1);
-    if (length < 0 || 0 != fstat((int) call->arguments[0], &status)) {
-        return -errno;
+    if (!descriptors_name((int) call->arguments[0], identity->path) ||
+        0 != fstat((int) call->arguments[0], &status)) {
+        return -ENOENT;
     }
     identity->size = status.st_size;
     identity->modified = modified_of(&status);
-    identity->path[length] = '\0';
-    return (long) offsetof(kernel_identity_t, path) + length + 1;
+    return (long) (offsetof(kernel_identity_t, path) + strlen(identity->path) + 1);
 }
 
 bool inputs_identify(int fd, kernel_identity_t *identity)

@@ -62,6 +62,10 @@ typedef struct {
     /* Whether a dead incarnation has been where the program is now, and went on to an MPI call. */
     bool (*is_repeating)(void);
     void (*on_growth)(uint64_t size);
+    /* Whether all ranks may roll back, so that the old state of files must be kept. */
+    bool may_roll_back;
+    /* The program has done something that a rollback could not take back. */
+    void (*want_checkpoint)(void);
     /* Called at each moment of each new call, with a number that a later moment exceeds. */
     void (*may_inject_fault)(uint64_t moment);
 } kernel_host_t;
@@ -106,12 +110,18 @@ typedef struct {
     void (*resume_threads)(void);
     int (*revive_threads)(void);
 
-    void (*prepare_snapshot)(void);
+    void (*prepare_snapshot)(unsigned checkpoint);
     void (*resume)(bool is_committed);
     /* In a new worker. Returns NULL, or a phrase for something unlogged since the snapshot. */
     const char *(*restart)(void);
     /* Called once the logger has gone back too. */
     void (*repeat)(void);
+    /* In place of those two, when all ranks roll back and the files have gone back. Returns NULL,
+     * or a phrase that begins with "cannot". */
+    const char *(*roll_back)(void);
+    /* For a keeper with no worker: NULL, or a phrase for an effect since the snapshot that cannot
+     * be taken back. */
+    const char *(*irreversible)(void);
 } kernel_t;
 
 REPRISE_EXPORT extern const kernel_t reprise_kernel;

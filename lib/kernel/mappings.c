@@ -18,12 +18,19 @@ static const uintptr_t END = 0x400000000000;
 enum { HUGE_PAGE = 2 << 20, MOST_TRIES = 1 << 16, DROPPABLE = 0x08 };
 enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
 
+/* The parts of one mapping share this, so it is never freed. */
+typedef struct {
+    int64_t offset;
+    bool has_name;
+    char path[];
+} mapped_file_t;
+
 /* Memory that a fork shares, so that a snapshot does not hold it. */
 typedef struct region {
     struct region *next;
     uintptr_t start, end;
-    bool is_file;
-    void *copy; /* of anonymous memory, as it was at the snapshot */
+    const mapped_file_t *file; /* NULL for anonymous memory */
+    void *copy;                /* of anonymous memory, as it was at the snapshot */
 } region_t;
 
 static struct {
@@ -59,18 +66,18 @@ static long map(const long arguments[6])
     return rewrite_syscall(SYS_mmap, arguments);
 }
 
-static void add_region(uintptr_t start, uintptr_t end, bool is_file)
+static void add_region(uintptr_t start, uintptr_t end, const mapped_file_t *file)
 {
     region_t *region = log_must_have(malloc(sizeof *region));
 
-    *region = (region_t){mappings.regions, start, reprise_round_up(end, PAGE), is_file, NULL};
+    *region = (region_t){mappings.regions, start, reprise_round_up(end, PAGE), file, NULL};
     mappings.regions = region;
     mappings.lowest = 0 == mappings.highest || start < mappings.lowest ? start : mappings.lowest;
     mappings.highest = region->end > mappings.highest ? region->end : mappings.highest;
 }
 
-/* Returns whether any region lay there, and sets `is_file` for the last. */
-static bool remove_regions(uintptr_t start, uintptr_t end, bool *is_file)
+/* Returns whether any region lay there, and sets `file` for the last. */
+static bool remove_regions(uintptr_t start, uintptr_t end, const mapped_file_t **file)
 {
     bool has_found = false;
 
@@ -83,13 +90,13 @@ static bool remove_regions(uintptr_t start, uintptr_t end, bool *is_file)
         free(*link);
         *link = old.next;
         if (old.start < start) {
-            add_region(old.start, start, old.is_file);
+            add_region(old.start, start, old.file);
         }
         if (old.end > end) {
-            add_region(end, old.end, old.is_file);
+            add_region(end, old.end, old.file);
         }
         has_found = true;
-        *is_file = old.is_file;
+        *file = old.file;
     }
     return has_found;
 }
@@ -103,7 +110,8 @@ void mappings_forget(uintptr_t start, size_t length)
 {
     if (may_be_region(start, length)) {
         kernel_lock();
-        (void) remove_regions(start, reprise_round_up(start + length, PAGE), &(bool){false});
+        (void) remove_regions(start, reprise_round_up(start + length, PAGE),
+                              &(const mapped_file_t *){NULL});
         kernel_unlock();
     }
 }
@@ -123,7 +131,7 @@ long mappings_map_anonymous(call_t *call)
     if (!syscall_failed(address) && is_shared(call)) {
         kernel_lock();
         if (0 != (call->arguments[ACCESS] & PROT_WRITE)) {
-            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), false);
+            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), NULL);
         } else {
             mappings_note_lasting("shared memory whose protection changes");
         }
@@ -162,12 +170,12 @@ long mappings_remap(call_t *call)
 {
     const uintptr_t old = (uintptr_t) call->arguments[0];
     const long address = move(call->arguments);
-    bool is_file = false;
+    const mapped_file_t *file = NULL;
 
     if (!syscall_failed(address) && may_be_region(old, (size_t) call->arguments[1])) {
         kernel_lock();
-        if (remove_regions(old, reprise_round_up(old + call->arguments[1], PAGE), &is_file)) {
-            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[2]), is_file);
+        if (remove_regions(old, reprise_round_up(old + call->arguments[1], PAGE), &file)) {
+            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[2]), file);
         }
         kernel_unlock();
     }
@@ -175,6 +183,24 @@ long mappings_remap(call_t *call)
 }
 
 static const char shared_file[] = "a shared mapping of a file that is open for writing";
+
+/* The mapping may be extended, so all that follows it is kept too. */
+static void keep_mapped(const mapped_file_t *file)
+{
+    changes_note_mapping(file->has_name ? file->path : NULL, file->offset, INT64_MAX);
+}
+
+void mappings_begin_interval(void)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (NULL != region->file) {
+            keep_mapped(region->file);
+        }
+    }
+    if (NULL != mappings.lasting) {
+        changes_note_irreversible(mappings.lasting);
+    }
+}
 
 static long map_unlogged(call_t *call)
 {
@@ -186,7 +212,13 @@ static long map_unlogged(call_t *call)
     }
     const long address = map(call->arguments);
     if (!syscall_failed(address)) {
-        add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), true);
+        char path[PATH_MAX];
+        const bool has_name = descriptors_name((int) call->arguments[FD], path);
+        mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(path) + 1));
+        *file = (mapped_file_t){call->arguments[OFFSET], has_name};
+        memcpy(file->path, path, strlen(path) + 1);
+        keep_mapped(file);
+        add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), file);
         record_unlogged(shared_file);
     }
     return address;
@@ -287,7 +319,7 @@ void mappings_note_lasting(const char *phrase)
 void mappings_note_fork(void)
 {
     for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (!region->is_file) {
+        if (NULL == region->file) {
             mappings_note_lasting("memory that is shared with a child process");
             return;
         }
@@ -297,7 +329,7 @@ void mappings_note_fork(void)
 const char *mappings_unlogged(void)
 {
     for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (region->is_file) {
+        if (NULL != region->file) {
             return shared_file;
         }
     }
@@ -307,7 +339,7 @@ const char *mappings_unlogged(void)
 void mappings_save(void)
 {
     for (region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (!region->is_file) {
+        if (NULL == region->file) {
             const size_t size = region->end - region->start;
             region->copy = memcpy(log_must_have(malloc(size)), (void *) region->start, size);
         }

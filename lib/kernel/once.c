@@ -242,6 +242,11 @@ void once_restart(void)
     }
 }
 
+void once_roll_back(void)
+{
+    set_stage(INTENT_NONE);
+}
+
 static bool has_appended(void)
 {
     const long offset = RAW(SYS_lseek, intent()->fd, 0, SEEK_CUR);

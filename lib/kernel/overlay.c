@@ -153,25 +153,16 @@ static bool is_below(const char *path, const char *directory)
     return 0 == strncmp(path, directory, length) && ('/' == path[length] || '\0' == path[length]);
 }
 
-/* The caller frees it. */
-static char *real_path_of(int fd)
-{
-    char link[32];
-    char path[PATH_MAX] = "";
-
-    (void) snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    (void) !readlink(link, path, sizeof path - 1);
-    return log_format("%s", path);
-}
-
 char *overlay_absolute(int directory, const char *path)
 {
-    const char *known = AT_FDCWD == directory ? overlay.directory : descriptors_at(directory)->path;
-    char *base = NULL != known ? log_format("%s", known) : real_path_of(directory);
-    char *absolute = normalize(log_format("%s/%s", '/' == *path ? "" : base, path));
+    const char *base = AT_FDCWD == directory ? overlay.directory : descriptors_at(directory)->path;
+    char real[PATH_MAX];
 
-    free(base);
-    return absolute;
+    if (NULL == base) {
+        (void) descriptors_name(directory, real);
+        base = real;
+    }
+    return normalize(log_format("%s/%s", '/' == *path ? "" : base, path));
 }
 
 static char *upper_of(const char *path)

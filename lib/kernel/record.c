@@ -136,6 +136,7 @@ static long make_unknown(call_t *call, descriptor_t *descriptor)
         return result;
     }
     record_unlogged(phrase.text);
+    changes_note_irreversible(phrase.text);
     descriptors_claim(call, result);
     call->content = FD_UNLOGGED;
     if (is_on_socket) {
@@ -210,10 +211,12 @@ long record_call(call_t *call)
     if (may_fault) {
         kernel.host.may_inject_fault(moment);
     }
-    long result = make(call, descriptor);
+    const change_t change = changes_begin(call);
+    const long result = make(call, descriptor);
     if (ROLE_RANK != kernel.role) {
         return result;
     }
+    changes_end(call, change, result);
     descriptors_claim(call, result);
     if (may_fault) {
         kernel.host.may_inject_fault(moment + 1);

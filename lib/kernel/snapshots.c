@@ -30,7 +30,8 @@ static struct {
     saved_set_t committed, next;
     ino_t *spared_sockets;
     size_t spared_count;
-    unsigned unlogged; /* the shared count at the snapshot */
+    unsigned checkpoint; /* that `next` is for */
+    unsigned unlogged;   /* the shared count at the snapshot */
     int set_aside[STDERR_FILENO + 1];
 } snapshots;
 
@@ -150,14 +151,24 @@ static void save(int fd)
     }
 }
 
-void snapshots_prepare(void)
+void snapshots_prepare(unsigned checkpoint)
 {
     kernel_lock();
+    snapshots.checkpoint = checkpoint;
+    /* A rollback then cuts the stream between two files. */
+    record_finish();
+    open_files_save();
     snapshots.next = (saved_set_t){0};
     descriptors_visit(save);
     mappings_save();
     snapshots.unlogged = kernel.shared->unlogged;
     kernel_unlock();
+}
+
+static void begin_interval(void)
+{
+    changes_begin_interval(snapshots.checkpoint);
+    mappings_begin_interval();
 }
 
 void snapshots_resume(bool is_committed)
@@ -171,6 +182,11 @@ void snapshots_resume(bool is_committed)
     }
     free(loser.items);
     mappings_discard();
+    open_files_settle(is_committed);
+    if (is_committed) {
+        kernel.shared->is_irreversible = false;
+        begin_interval();
+    }
     kernel_unlock();
 }
 
@@ -196,10 +212,9 @@ static void become_rank(void)
     thread.fork = KERNEL_FORK_COPIES;
 }
 
-const char *snapshots_restart(void)
+/* What every new worker does. */
+static void restore_runtime(void)
 {
-    become_rank();
-    kernel_lock();
     once_restart();
     descriptors_visit(close_if_stray);
     free(snapshots.committed.items);
@@ -214,6 +229,42 @@ const char *snapshots_restart(void)
     }
     mappings_restore();
     signals_restart();
+    open_files_settle(true);
+}
+
+const char *snapshots_roll_back(void)
+{
+    static log_error_t error;
+    const log_place_t *place = &kernel.host.place;
+
+    become_rank();
+    kernel_lock();
+    restore_runtime();
+    once_roll_back();
+    kernel_writer_cut(&kernel.writer);
+    kernel.shared->unlogged = snapshots.unlogged;
+    kernel.shared->is_irreversible = false;
+    const char *problem =
+        undo_roll_back_own(place->directory, snapshots.checkpoint, place->rank, &error)
+            ? open_files_restore()
+            : error.text;
+    begin_interval();
+    signals_catch_up();
+    kernel_unlock();
+    return RUNNING_ON_VALGRIND ? "cannot roll back under valgrind" : problem;
+}
+
+const char *snapshots_irreversible(void)
+{
+    return kernel.shared->is_irreversible ? kernel.shared->irreversible_text.text : NULL;
+}
+
+const char *snapshots_restart(void)
+{
+    become_rank();
+    kernel_lock();
+    restore_runtime();
+    begin_interval();
     kernel_unlock();
 
     if (RUNNING_ON_VALGRIND) {

@@ -352,4 +352,6 @@ const kernel_t reprise_kernel = {
     .resume = snapshots_resume,
     .restart = snapshots_restart,
     .repeat = repeat_start,
+    .roll_back = snapshots_roll_back,
+    .irreversible = snapshots_irreversible,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include "lib/kernel/syscalls.h"
 #include "lib/log/kernel_log.h"
 #include "lib/process/threads.h"
+#include "lib/undo/undo.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -47,6 +49,8 @@ typedef struct {
 
     atomic_uint unlogged; /* counts the things that could not be logged */
     call_text_t unlogged_text;
+    atomic_bool is_irreversible;
+    call_text_t irreversible_text;
     atomic_bool is_handed_over;
 
     /* The program's children that ended after the keeper had adopted them. */
@@ -57,6 +61,7 @@ typedef struct {
     } orphans[MOST_ORPHANS];
 
     bool is_programs[MOST_DESCRIPTORS]; /* by descriptor, as the real table stands */
+    unsigned claims[MOST_DESCRIPTORS];  /* how often each has become the program's */
     intent_t intent;
 } shared_t;
 
@@ -190,6 +195,11 @@ typedef struct {
     char *path;       /* absolute; known in a replay, and for FD_INPUT */
     int64_t offset;   /* the same */
     struct input *input;
+
+    uint64_t opening; /* copies have the same */
+    /* These are for changes.c. */
+    undo_file_t *undo;
+    unsigned undo_interval, pipe_interval;
 } descriptor_t;
 
 /* The `content` of a call that opens a file has its kind in the low byte, and then its size. */
@@ -213,6 +223,8 @@ descriptor_t *descriptors_at(int fd);
 int descriptors_limit(void);
 bool descriptors_is_high(int fd);
 int descriptors_recorded(int fd);
+/* The path that the file has now. False if it has none. */
+bool descriptors_name(int fd, char path[PATH_MAX]);
 /* The `content` for a descriptor that `call` has just made. */
 uint64_t descriptors_classify(const call_t *call, int fd);
 /* Brings the table up to date with a call that has been made or answered. */
@@ -261,6 +273,33 @@ void once_after_commit(void);
 void once_restart(void);
 /* Called when a restarted rank has used up its log. */
 void once_catch_up(void);
+
+/* Forgets the dead incarnation's call. */
+void once_roll_back(void);
+
+/* changes.c */
+
+typedef struct {
+    undo_file_t *files[2];
+} change_t;
+
+void changes_begin_interval(unsigned checkpoint);
+unsigned changes_interval(void);
+/* These two go round each new call. */
+change_t changes_begin(const call_t *call);
+void changes_end(const call_t *call, change_t change, long result);
+void changes_note_lock(const call_t *call);
+void changes_note_mapping(const char *path, int64_t offset, int64_t length);
+void changes_note_irreversible(const char *phrase);
+
+/* open_files.c */
+
+void open_files_save(void);
+/* Keeps what was saved last, or what was saved before that. */
+void open_files_settle(bool is_committed);
+const char *open_files_restore(void);
+/* If the file had no name at the snapshot, the descriptor that holds it open; or else -1. */
+int open_files_spare_of(const descriptor_t *descriptor);
 
 /* records.c: the logged calls that are still to come. */
 
@@ -344,6 +383,8 @@ void mappings_forget(uintptr_t start, size_t length);
 const char *mappings_unlogged(void);
 void mappings_note_fork(void);
 void mappings_note_lasting(const char *phrase);
+/* Keeps what the shared mappings of files cover. */
+void mappings_begin_interval(void);
 void mappings_save(void);
 void mappings_discard(void);
 void mappings_restore(void);
@@ -419,9 +460,11 @@ void snapshots_before_split(void);
 void snapshots_after_split(void);
 void snapshots_let_go(void);
 void snapshots_spare_sockets(void);
-void snapshots_prepare(void);
+void snapshots_prepare(unsigned checkpoint);
 void snapshots_resume(bool is_committed);
 const char *snapshots_restart(void);
+const char *snapshots_roll_back(void);
+const char *snapshots_irreversible(void);
 /* Closes one of the runtime's descriptors. */
 long snapshots_close(int fd);
 

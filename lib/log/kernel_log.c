@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "lib/base/invariant.h"
 
@@ -77,6 +78,23 @@ void kernel_writer_move(kernel_writer_t *writer, uint64_t count)
     segment_writer_abandon(&writer->segments);
     writer->count = count;
     writer->segments.finished_size = log_stream_size(&writer->segments.stream);
+}
+
+void kernel_writer_cut(kernel_writer_t *writer)
+{
+    segment_t *segments = NULL;
+    size_t count = 0;
+
+    (void) log_stream_find_segments(&writer->segments.stream, &segments, &count);
+    for (; count > 0 && segments[count - 1].first >= writer->count; count--) {
+        char *path = log_stream_path(&writer->segments.stream, segments[count - 1].first, "");
+        (void) unlink(path);
+        free(path);
+    }
+    free(segments);
+    kernel_writer_move(writer, writer->count);
+    /* The earlier ones may have been dropped, and a reader must find where the stream is. */
+    segment_writer_start(&writer->segments, writer->count, 0);
 }
 
 void kernel_writer_drop(kernel_writer_t *writer, uint64_t number)

@@ -65,6 +65,8 @@ void kernel_writer_commit(kernel_writer_t *writer, kernel_record_t *record);
 uint64_t kernel_writer_size(const kernel_writer_t *writer);
 /* Goes on from record `count`, leaving the files as another process left them. */
 void kernel_writer_move(kernel_writer_t *writer, uint64_t count);
+/* Deletes what other processes have added since this one last finished a segment. */
+void kernel_writer_cut(kernel_writer_t *writer);
 /* Deletes the records below `number`, as far as whole files allow. */
 void kernel_writer_drop(kernel_writer_t *writer, uint64_t number);
 

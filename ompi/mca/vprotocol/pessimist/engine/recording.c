@@ -13,6 +13,7 @@
 #include "lib/log/ends.h"
 #include "lib/log/ownership.h"
 #include "lib/log/program.h"
+#include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
@@ -131,6 +132,8 @@ void recording_claim(void)
                       "overwrite it with --force (vprotocol_pessimist_force).",
                       directory);
     }
+    /* What an earlier job has set aside stays. */
+    undo_discard(directory, UINT_MAX - 1);
     free(directory);
 }
 

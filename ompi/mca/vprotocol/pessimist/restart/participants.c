@@ -28,7 +28,7 @@ static void restart_counts(protection_t *rank)
 static obstacle_t prepare_descriptors(protection_t *rank)
 {
     (void) rank;
-    pessimist.kernel->prepare_snapshot();
+    pessimist.kernel->prepare_snapshot(0);
     return OBSTACLE_NONE;
 }
 

@@ -1,0 +1,362 @@
+/* What a rollback of the whole job would have to take back. Before each new call that changes a
+ * file, lib/undo keeps the old state. An effect that cannot be taken back is noted instead. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/kernel/state.h"
+
+static struct {
+    undo_journal_t *shared, *own;
+    unsigned interval; /* counts the journals, so that descriptors can remember their files */
+    bool has_locks;
+} changes;
+
+void changes_begin_interval(unsigned checkpoint)
+{
+    undo_close(changes.shared);
+    undo_close(changes.own);
+    changes.shared = changes.own = NULL;
+    changes.interval++;
+    if (kernel.host.may_roll_back) {
+        changes.shared = undo_open(kernel.host.place.directory, checkpoint, UNDO_SHARED);
+        changes.own = undo_open(kernel.host.place.directory, checkpoint, kernel.host.place.rank);
+    }
+}
+
+void changes_note_irreversible(const char *phrase)
+{
+    call_text_t *text = &kernel.shared->irreversible_text;
+
+    if (NULL != changes.shared && !kernel.shared->is_irreversible) {
+        (void) snprintf(text->text, sizeof text->text, "%s", phrase);
+        kernel.shared->is_irreversible = true;
+        kernel.host.want_checkpoint();
+    }
+}
+
+typedef struct {
+    undo_file_t *file;
+    int64_t offset, length;
+} range_t;
+
+static int keep_range(void *argument)
+{
+    const range_t *range = argument;
+    undo_keep_bytes(range->file, range->offset, range->length);
+    return 0;
+}
+
+/* Closing the file that we read would drop the program's POSIX locks on it. So if it has any, a
+ * helper with a table of its own does the reading. */
+static void keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
+{
+    static _Alignas(64) char stack[256 << 10];
+    range_t range = {file, offset, length};
+    sigset_t all;
+    sigset_t mask;
+
+    if (!undo_lacks(file, offset, length)) {
+        return;
+    }
+    if (changes.has_locks) {
+        (void) sigfillset(&all);
+        (void) pthread_sigmask(SIG_SETMASK, &all, &mask);
+        const pid_t helper =
+            clone(keep_range, stack + sizeof stack, CLONE_VM | CLONE_VFORK, &range);
+        (void) (helper > 0 && waitpid(helper, NULL, __WCLONE));
+        (void) pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    }
+    (void) keep_range(&range);
+}
+
+static bool holds_results(const char *path)
+{
+    static const char *const others[] = {"/dev/", "/proc/", "/sys/", NULL};
+    return '/' == *path &&
+           (!reprise_starts_with_any(path, others) || reprise_starts_with(path, "/dev/shm/"));
+}
+
+/* NULL if a rollback will do without the file. */
+static undo_file_t *file_of(int fd)
+{
+    descriptor_t *descriptor = descriptors_at(fd);
+    char path[PATH_MAX];
+
+    if (changes.interval != descriptor->undo_interval) {
+        const int spare = open_files_spare_of(descriptor);
+        descriptor->undo_interval = changes.interval;
+        descriptor->undo = NULL;
+        if (spare >= 0) {
+            (void) snprintf(path, sizeof path, "/proc/self/fd/%d", spare);
+            descriptor->undo = undo_keep_name(changes.own, path);
+        } else if (descriptors_name(fd, path) && holds_results(path)) {
+            descriptor->undo = undo_keep_name(changes.shared, path);
+        }
+    }
+    return descriptor->undo;
+}
+
+static int64_t offset_of(int fd)
+{
+    return RAW(SYS_lseek, fd, 0, SEEK_CUR);
+}
+
+static void keep_written(const call_t *call, int index, undo_file_t *file)
+{
+    const long *given = call->arguments;
+    const int fd = (int) given[index];
+
+    switch (call->number) {
+    case SYS_ftruncate:
+        keep_bytes(file, given[1], INT64_MAX);
+        break;
+    case SYS_fallocate:
+        keep_bytes(file, given[2], 0 == given[1] ? 0 : INT64_MAX);
+        break;
+    case SYS_sendfile:
+        keep_bytes(file, offset_of(fd), given[3]);
+        break;
+    case SYS_copy_file_range:
+    case SYS_splice:
+        keep_bytes(file, 0 == given[3] ? offset_of(fd) : *(const off_t *) given[3], given[4]);
+        break;
+    default:
+        if (call_writes(call) && undo_lacks(file, 0, INT64_MAX)) {
+            const bool is_placed = ARG_NUMBER == call->syscall->arguments[3].kind && given[3] >= 0;
+            keep_bytes(file, is_placed ? given[3] : offset_of(fd),
+                       (int64_t) call_data_length(call));
+        }
+        break;
+    }
+}
+
+static undo_file_t *begin_on_descriptor(const call_t *call, int index)
+{
+    const int fd = (int) call->arguments[index];
+    const fd_kind_t kind = descriptors_at(fd)->kind;
+    undo_file_t *file = FD_FILE == kind || FD_APPEND == kind ? file_of(fd) : NULL;
+
+    if (NULL != file && FD_APPEND == kind && call_writes(call)) {
+        undo_begin_change(file, UNDO_APPENDS, (int64_t) call_data_length(call));
+    } else if (NULL != file) {
+        keep_written(call, index, file);
+        undo_begin_change(file, UNDO_REWRITES, 0);
+    }
+    return file;
+}
+
+static bool follows_last_link(const call_t *call)
+{
+    switch (call->number) {
+    case SYS_openat:
+        return 0 == (call->arguments[2] & (O_NOFOLLOW | O_EXCL));
+    case SYS_truncate:
+    case SYS_chmod:
+    case SYS_fchmodat:
+    case NEW_fchmodat2:
+    case SYS_utime:
+    case SYS_utimes:
+    case SYS_utimensat:
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* Replaces a path by its canonical form, but for its last name. False if its directory is missing.
+ */
+static bool resolve_directory(char path[PATH_MAX])
+{
+    char directory[PATH_MAX];
+    size_t length = strlen(path);
+
+    while (length > 1 && '/' == path[length - 1]) {
+        path[--length] = '\0';
+    }
+    char *slash = strrchr(path, '/');
+    char *name = log_format("%s", slash + 1);
+    slash[1] = '\0';
+    const bool is_found =
+        NULL != realpath(path, directory) &&
+        snprintf(path, PATH_MAX, "%s/%s", '\0' == directory[1] ? "" : directory, name) < PATH_MAX &&
+        0 != strcmp(name, ".") && 0 != strcmp(name, "..");
+    free(name);
+    return is_found;
+}
+
+static bool resolve(const call_t *call, int index, char path[PATH_MAX])
+{
+    enum { MOST_LINKS = 40 };
+    const bool has_directory = index > 0 &&
+                               ARG_DIRECTORY == call->syscall->arguments[index - 1].kind &&
+                               AT_FDCWD != (int) call->arguments[index - 1];
+    const char *given = (const char *) call->arguments[index];
+    char target[PATH_MAX];
+    int length = 0;
+
+    if (NULL == given || '/' == *given) {
+        length = snprintf(path, PATH_MAX, "%s", NULL == given ? "/" : given);
+    } else if (has_directory) {
+        length = snprintf(path, PATH_MAX, "/proc/self/fd/%d/%s", (int) call->arguments[index - 1],
+                          given);
+    } else {
+        length = snprintf(path, PATH_MAX, "./%s", given);
+    }
+    for (int links = 0; length < PATH_MAX && links < MOST_LINKS && resolve_directory(path);
+         links++) {
+        const ssize_t size =
+            follows_last_link(call) ? readlink(path, target, sizeof target - 1) : -1;
+        if (size < 0) {
+            return holds_results(path);
+        }
+        target[size] = '\0';
+        char *start = '/' == *target ? path : strrchr(path, '/') + 1;
+        length = (int) (start - path);
+        length += snprintf(start, (size_t) (PATH_MAX - length), "%s", target);
+    }
+    return false;
+}
+
+static bool moves_names(const call_t *call)
+{
+    return SYS_rename == call->number || SYS_renameat == call->number ||
+           SYS_renameat2 == call->number;
+}
+
+/* From where the call may take the file's bytes away, or give them another name to be changed by.
+ */
+static int64_t first_byte_at_risk(const call_t *call)
+{
+    switch (call->number) {
+    case SYS_openat:
+        return 0 != (call->arguments[2] & O_TRUNC) ? 0 : INT64_MAX;
+    case SYS_truncate:
+        return call->arguments[1];
+    case SYS_unlink:
+    case SYS_unlinkat:
+    case SYS_link:
+    case SYS_linkat:
+        return 0;
+    default:
+        return moves_names(call) ? 0 : INT64_MAX;
+    }
+}
+
+static undo_file_t *begin_on_name(const call_t *call, int index)
+{
+    const int64_t at_risk = first_byte_at_risk(call);
+    char path[PATH_MAX];
+    struct stat status;
+
+    if ((SYS_openat == call->number && 0 == (call->arguments[2] & (O_CREAT | O_TRUNC))) ||
+        !resolve(call, index, path)) {
+        return NULL;
+    }
+    if (moves_names(call) && 0 == lstat(path, &status) && S_ISDIR(status.st_mode)) {
+        changes_note_irreversible("the renaming of a directory");
+    }
+    undo_file_t *file = undo_keep_name(changes.shared, path);
+    keep_bytes(file, at_risk, INT64_MAX);
+    undo_begin_change(file, INT64_MAX == at_risk ? UNDO_CREATES : UNDO_REWRITES, 0);
+    return file;
+}
+
+/* A pipe that was made since the checkpoint goes with the rollback. */
+static bool uses_outer_stream(const call_t *call)
+{
+    const descriptor_t *descriptor = descriptors_at(call_fd(call));
+    return FD_STREAM == descriptor->kind && changes.interval != descriptor->pipe_interval &&
+           (SYSCALL_POSITIONAL == call->syscall->effect || FDS_CLOSES == call->syscall->fds) &&
+           SYS_lseek != call->number;
+}
+
+static const char *irreversible_effect_of(const call_t *call)
+{
+    switch (call->number) {
+    case SYS_kill:
+        return 0 == call->arguments[1] ? NULL : "a signal to another process";
+    case SYS_wait4:
+        return "the wait for a command";
+    case SYS_setxattr:
+    case SYS_lsetxattr:
+    case SYS_fsetxattr:
+    case SYS_removexattr:
+    case SYS_lremovexattr:
+    case SYS_fremovexattr:
+        return "the change of an extended attribute";
+    default:
+        return uses_outer_stream(call) ? "the use of a pipe or a terminal, such as stdin" : NULL;
+    }
+}
+
+static void note_effect(const call_t *call)
+{
+    const char *effect = irreversible_effect_of(call);
+    if (NULL != effect) {
+        changes_note_irreversible(effect);
+    }
+}
+
+void changes_note_lock(const call_t *call)
+{
+    changes.has_locks |= SYS_fcntl == call->number && (F_SETLK == (int) call->arguments[1] ||
+                                                       F_SETLKW == (int) call->arguments[1]);
+}
+
+change_t changes_begin(const call_t *call)
+{
+    change_t change = {0};
+    int count = 0;
+
+    if (NULL == changes.shared) {
+        return change;
+    }
+    note_effect(call);
+    for (int i = 0; i < 4 && count < 2; i++) {
+        if (ARG_CHANGED_FD == call->syscall->arguments[i].kind) {
+            change.files[count++] = begin_on_descriptor(call, i);
+        } else if (ARG_CHANGED_PATH == call->syscall->arguments[i].kind) {
+            change.files[count++] = begin_on_name(call, i);
+        }
+    }
+    return change;
+}
+
+void changes_end(const call_t *call, change_t change, long result)
+{
+    /* A checkpoint may have come while the call was blocked. */
+    note_effect(call);
+    for (int i = 0; i < 2; i++) {
+        if (NULL != change.files[i]) {
+            undo_end_change(change.files[i], result);
+        }
+    }
+}
+
+unsigned changes_interval(void)
+{
+    return changes.interval;
+}
+
+/* Stores pass unseen, so the change never ends. */
+void changes_note_mapping(const char *path, int64_t offset, int64_t length)
+{
+    if (NULL == changes.shared) {
+        return;
+    }
+    if (NULL == path || !holds_results(path)) {
+        changes_note_irreversible("a shared mapping of a device, or of a file without a name");
+        return;
+    }
+    undo_file_t *file = undo_keep_name(changes.shared, path);
+    keep_bytes(file, offset, length);
+    undo_note_mapped(file);
+}

@@ -1,0 +1,180 @@
+/* When the whole job rolls back, the program's descriptors go back too. One that is still the same
+ * gets its old offset. The others are opened again by name, once lib/undo has put the files back. A
+ * file that has no name is held open for that by a spare. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/kernel/state.h"
+
+typedef struct {
+    int fd;
+    unsigned claim; /* tells this descriptor from later ones with its number */
+    uint64_t opening;
+    int flags, closes_on_exec;
+    int64_t offset;
+    char *path;
+    int spare; /* or -1 */
+    bool is_reopened;
+} open_file_t;
+
+typedef struct {
+    open_file_t *items;
+    size_t count;
+    char *directory;
+    mode_t mask;
+} open_files_t;
+
+static open_files_t committed, next;
+
+static bool is_ordinary(fd_kind_t kind)
+{
+    return FD_FILE == kind || FD_APPEND == kind || FD_INPUT == kind || FD_DEVICE == kind;
+}
+
+static const open_file_t *find_opening(const open_files_t *files, uint64_t opening)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        if (opening == files->items[i].opening) {
+            return &files->items[i];
+        }
+    }
+    return NULL;
+}
+
+int open_files_spare_of(const descriptor_t *descriptor)
+{
+    const open_file_t *file = find_opening(&committed, descriptor->opening);
+    return NULL == file ? -1 : file->spare;
+}
+
+static open_file_t describe(int fd)
+{
+    const descriptor_t *descriptor = descriptors_at(fd);
+    char path[PATH_MAX];
+    open_file_t file = {.fd = fd,
+                        .claim = kernel.shared->claims[fd],
+                        .opening = descriptor->opening,
+                        .flags = fcntl(fd, F_GETFL),
+                        .closes_on_exec = 0 != fcntl(fd, F_GETFD) ? O_CLOEXEC : 0,
+                        .spare = -1};
+
+    if (is_ordinary(descriptor->kind)) {
+        file.offset = lseek(fd, 0, SEEK_CUR);
+        if (descriptors_name(fd, path)) {
+            file.path = log_format("%s", path);
+        } else if (NULL == find_opening(&next, file.opening)) {
+            file.spare = (int) descriptors_copy_high(fd, true);
+        }
+    }
+    return file;
+}
+
+void open_files_save(void)
+{
+    next = (open_files_t){
+        .items = log_must_have(calloc((size_t) descriptors_limit() + 1, sizeof *next.items)),
+        .directory = getcwd(NULL, 0),
+        .mask = umask(0)};
+    (void) umask(next.mask);
+    for (int fd = 0; fd < descriptors_limit(); fd++) {
+        if (FD_NONE != descriptors_at(fd)->kind) {
+            const open_file_t file = describe(fd);
+            next.items[next.count++] = file;
+        }
+    }
+}
+
+void open_files_settle(bool is_committed)
+{
+    const open_files_t loser = is_committed ? committed : next;
+
+    committed = is_committed ? next : committed;
+    for (size_t i = 0; i < loser.count; i++) {
+        (void) close(loser.items[i].spare);
+        free(loser.items[i].path);
+    }
+    free(loser.items);
+    free(loser.directory);
+}
+
+static bool is_still_open(const open_file_t *file)
+{
+    struct stat opened;
+    struct stat named;
+
+    return kernel.shared->is_programs[file->fd] && file->claim == kernel.shared->claims[file->fd] &&
+           (NULL == file->path || (0 == fstat(file->fd, &opened) && 0 == stat(file->path, &named) &&
+                                   opened.st_ino == named.st_ino));
+}
+
+/* A new descriptor for it, or an error. Copies must share their offset again. */
+static long open_again(const open_file_t *file)
+{
+    const fd_kind_t kind = descriptors_at(file->fd)->kind;
+    const open_file_t *first = find_opening(&committed, file->opening);
+
+    for (const open_file_t *other = committed.items; other < committed.items + committed.count;
+         other++) {
+        if (other->opening == file->opening && (!other->is_reopened || other < file)) {
+            return descriptors_copy_high(other->fd, true);
+        }
+    }
+    if (fd_kind_is_output(kind) || first->spare >= 0) {
+        return descriptors_copy_high(first->spare >= 0 ? first->spare : descriptors_output(kind),
+                                     true);
+    }
+    /* What a pipe held is lost, and the user has said to go on. */
+    const long fd =
+        RAW(SYS_openat, AT_FDCWD, (long) (NULL == file->path ? "/dev/null" : file->path),
+            file->flags & ~(O_NOFOLLOW | O_TMPFILE));
+    const long high = fd < 0 ? fd : descriptors_copy_high((int) fd, true);
+    (void) RAW(SYS_close, fd);
+    return high;
+}
+
+static void close_if_later(int fd)
+{
+    if (fd < MOST_DESCRIPTORS && kernel.shared->is_programs[fd] &&
+        FD_NONE == descriptors_at(fd)->kind) {
+        kernel.shared->is_programs[fd] = false;
+        (void) close(fd);
+    }
+}
+
+const char *open_files_restore(void)
+{
+    static call_text_t problem;
+    open_file_t *const end = committed.items + committed.count;
+
+    descriptors_visit(close_if_later);
+    for (open_file_t *file = committed.items; file < end; file++) {
+        file->is_reopened = !is_still_open(file);
+    }
+    for (const open_file_t *file = committed.items; file < end; file++) {
+        if (file->is_reopened) {
+            const long fd = open_again(file);
+            if (fd < 0) {
+                (void) snprintf(problem.text, sizeof problem.text, "cannot open %s again: %s",
+                                file->path, strerror((int) -fd));
+                return problem.text;
+            }
+            kernel.shared->is_programs[file->fd] = true;
+            kernel.shared->claims[file->fd]++;
+            (void) dup3((int) fd, file->fd, file->closes_on_exec);
+            (void) close((int) fd);
+        }
+        if (is_ordinary(descriptors_at(file->fd)->kind)) {
+            (void) fcntl(file->fd, F_SETFL, file->flags);
+            (void) lseek(file->fd, file->offset, SEEK_SET);
+        }
+    }
+    (void) umask(committed.mask);
+    return NULL == committed.directory || 0 == chdir(committed.directory)
+               ? NULL
+               : "cannot return to its working directory";
+}

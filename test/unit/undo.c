@@ -1,0 +1,190 @@
+/* Files go back as they were, whichever ranks changed them, and nothing is destroyed. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/tree.h"
+#include "lib/log/format.h"
+#include "lib/undo/undo.h"
+#include "test/random.h"
+
+enum { RANKS = 3, NAMES = 4, LONGEST = 3 << 20, CHECKPOINT = 7 };
+
+static char home[PATH_MAX];
+static char bytes[LONGEST];
+
+static undo_file_t *keep(undo_journal_t *journal, const char *name, int64_t offset, int64_t length,
+                         undo_change_t change)
+{
+    char *path = log_format("%s/%s", home, name);
+    undo_file_t *file = undo_keep_name(journal, path);
+
+    undo_keep_bytes(file, offset, UNDO_REWRITES == change ? length : 0);
+    undo_begin_change(file, change, length);
+    free(path);
+    return file;
+}
+
+static long write_at(const char *name, int flags, int64_t offset, const void *data, size_t length)
+{
+    const int fd = open(name, O_WRONLY | O_CREAT | O_NOFOLLOW | flags, 0640);
+    const long written = pwrite(fd, data, length, offset);
+    (void) close(fd);
+    return written;
+}
+
+static void change_at_random(undo_journal_t *journal, uint64_t *state)
+{
+    const char name[] = {(char) ('a' + random_below(state, NAMES)), '\0'};
+    const char other[] = {(char) ('a' + random_below(state, NAMES)), '\0'};
+    const int64_t offset = random_below(state, LONGEST);
+    const int length = 1 + random_below(state, 1 << random_below(state, 22));
+    const int kind = random_below(state, 9);
+    struct stat status = {0};
+    long result = 0;
+
+    (void) lstat(name, &status);
+    memset(bytes, (int) random_next(state), (size_t) length);
+    undo_file_t *file = keep(journal, name, kind < 4 ? offset : 0, kind < 3 ? length : INT64_MAX,
+                             0 == kind ? UNDO_APPENDS : UNDO_REWRITES);
+    if (kind < 3) {
+        result = write_at(name, 0 == kind ? O_APPEND : 0, offset, bytes, (size_t) length);
+    } else if (3 == kind && S_ISREG(status.st_mode)) {
+        result = truncate(name, offset) + chmod(name, 0600 + length % 8);
+    } else if (4 == kind) {
+        result = remove(name);
+    } else if (5 == kind && !S_ISDIR(status.st_mode)) {
+        undo_file_t *replaced = keep(journal, other, 0, INT64_MAX, UNDO_REWRITES);
+        undo_end_change(replaced, rename(name, other));
+    } else if (kind > 6) {
+        result = 7 == kind ? mkdir(name, 0750) : symlink(other, name);
+    }
+    undo_end_change(file, result);
+}
+
+static uint64_t digest_files(void)
+{
+    uint64_t digest = 0;
+
+    for (char name[] = "a"; name[0] < 'a' + NAMES; name[0]++) {
+        struct stat status = {0};
+        const int fd = open(name, O_RDONLY | O_NOFOLLOW);
+        (void) lstat(name, &status);
+        digest = digest * 31 + status.st_mode;
+        ssize_t length =
+            S_ISLNK(status.st_mode) ? readlink(name, bytes, LONGEST) : read(fd, bytes, LONGEST);
+        for (; length > 0; length = read(fd, bytes, LONGEST)) {
+            digest = XXH3_64bits_withSeed(bytes, (size_t) length, digest);
+        }
+        (void) close(fd);
+    }
+    return digest;
+}
+
+static void change_files(unsigned checkpoint, uint64_t *state)
+{
+    undo_journal_t *journals[RANKS];
+
+    for (int rank = 0; rank < RANKS; rank++) {
+        journals[rank] = undo_open("log", checkpoint, UNDO_SHARED);
+    }
+    for (int steps = 2 + random_below(state, 10); steps > 0; steps--) {
+        change_at_random(journals[random_below(state, RANKS)], state);
+    }
+    for (int rank = 0; rank < RANKS; rank++) {
+        undo_close(journals[rank]);
+    }
+}
+
+static void any_changes_go_back_again_and_again(void **unused)
+{
+    uint64_t state = 1;
+    log_error_t error = {0};
+
+    (void) unused;
+    for (unsigned checkpoint = 0; checkpoint < 25; checkpoint++) {
+        const uint64_t before = digest_files();
+        for (unsigned attempt = 0; attempt < 2; attempt++) {
+            change_files(checkpoint, &state);
+            assert_true(undo_check("log", checkpoint, &error));
+            assert_true(undo_roll_back("log", checkpoint, attempt, &error));
+            assert_true(undo_roll_back("log", checkpoint, attempt, &error));
+            assert_int_equal(before, digest_files());
+        }
+        change_files(checkpoint, &state);
+        undo_discard("log", UINT_MAX);
+        assert_int_equal(-1, access("log/reprise-undo", F_OK));
+    }
+}
+
+static void expect_foreign(const char *name)
+{
+    log_error_t error = {0};
+
+    assert_false(undo_check("log", CHECKPOINT, &error));
+    assert_non_null(strstr(error.text, name));
+}
+
+static void someone_elses_change_is_found(void **unused)
+{
+    undo_journal_t *journal = undo_open("log", CHECKPOINT, UNDO_SHARED);
+    log_error_t error = {0};
+
+    (void) unused;
+    undo_file_t *file = keep(journal, "made", 0, 0, UNDO_CREATES);
+    undo_end_change(file, mkdir("made", 0700));
+    file = keep(journal, "state", 0, 4, UNDO_REWRITES);
+    undo_end_change(file, write_at("state", 0, 0, "ours", 4));
+    file = keep(journal, "lines", 0, 5, UNDO_APPENDS);
+    undo_end_change(file, write_at("lines", O_APPEND, 0, "ours\n", 5));
+    assert_true(undo_check("log", CHECKPOINT, &error));
+
+    assert_int_equal(7, write_at("lines", O_APPEND, 0, "theirs\n", 7));
+    expect_foreign("/lines");
+    assert_int_equal(0, truncate("lines", 5));
+    assert_int_equal(1, write_at("made/theirs", 0, 0, "x", 1));
+    expect_foreign("/made");
+    assert_int_equal(0, unlink("made/theirs"));
+    (void) usleep(60000);
+    assert_int_equal(4, write_at("state", 0, 0, "them", 4));
+    expect_foreign("/state");
+    undo_close(journal);
+
+    glob_t found;
+    assert_true(undo_roll_back("log", CHECKPOINT, 0, &error));
+    assert_int_equal(-1, access("state", F_OK));
+    char *pattern = log_format("log/reprise-undo/set-aside-*%s/state", home);
+    assert_int_equal(0, glob(pattern, 0, NULL, &found));
+    const int fd = open(found.gl_pathv[0], O_RDONLY);
+    assert_int_equal(4, read(fd, bytes, 9));
+    assert_memory_equal("them", bytes, 4);
+    globfree(&found);
+    free(pattern);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_changes_go_back_again_and_again),
+        cmocka_unit_test(someone_elses_change_is_found),
+    };
+    char scratch[] = "undo.XXXXXX";
+
+    if (NULL == mkdtemp(scratch) || 0 != chdir(scratch) || NULL == getcwd(home, sizeof home)) {
+        return 1;
+    }
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    (void) reprise_remove_tree(home);
+    return failures;
+}
