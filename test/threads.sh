@@ -49,6 +49,14 @@ MALLOC_ARENA_MAX=1 test_case "threads that sleep, poll, read, allocate and start
     survives "$BIN/threaded" chores
 test_case "MPI on another thread than the main one" survives "$BIN/threaded" elsewhere
 
+patient_thread() {
+    launch shm 1 reprise run "$BIN/threaded" late 10 >expected
+    protect shm 1 --strict --kill-at 0:10 "$BIN/threaded" late 10 >out
+    diff expected out
+    expect_equal 1 "$(failures_of 0)"
+}
+test_case "a blocked thread waits as long as the repeat computes" patient_thread
+
 deaf_thread() {
     launch shm 2 reprise run "$BIN/threaded" deaf 80 >expected
     protect shm 2 --log-limit 1M --kill-at 1:200 "$BIN/threaded" deaf 80 >out 2>err

@@ -58,7 +58,7 @@ static int do_nothing(void)
     act(cnd_wait) act(cnd_timedwait)
 // clang-format on
 
-#define DECLARE(name) void *name;
+#define DECLARE(name) void *(name);
 static struct {
     EACH_CALL(DECLARE)
 } originals;

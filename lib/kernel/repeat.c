@@ -111,9 +111,26 @@ static void let_others_act(long nanoseconds)
     kernel_lock();
 }
 
+/* Another thread may have been blocked in its call for as long as the main one computed. Returns
+ * that one's processor time in tenths of a second, or 0 if this call could not have blocked. */
+static uint64_t work_of_main_thread(const call_t *call)
+{
+    enum { CLOCK_ID_SHIFT = 3, THREAD_CPU_CLOCK = 6, TENTH_NANOSECONDS = 100000000 };
+    const bool may_block = call->syscall->may_block || SYSCALL_UNKNOWN == call->syscall->effect ||
+                           FD_STREAM == descriptors_at(call_fd(call))->kind;
+    const clockid_t clock =
+        (clockid_t) (~(unsigned) kernel.main_thread << CLOCK_ID_SHIFT | THREAD_CPU_CLOCK);
+    struct timespec time = {0};
+
+    if (may_block && !thread.is_main) {
+        (void) RAW(SYS_clock_gettime, clock, (long) &time);
+    }
+    return 10 * (uint64_t) time.tv_sec + (uint64_t) time.tv_nsec / TENTH_NANOSECONDS;
+}
+
 static void await_turn(const call_t *call, uint64_t *progress, unsigned *turns)
 {
-    const uint64_t now = kernel.writer.count + kernel_now();
+    const uint64_t now = kernel.writer.count + kernel_now() + work_of_main_thread(call);
 
     *turns = now == *progress ? *turns + 1 : 0;
     *progress = now;

@@ -292,10 +292,15 @@ static void *read_pipe(void *unused)
     return unused;
 }
 
-static void start_chores(void)
+static void start_reader(void)
 {
     CHECK(0 == pipe(pipe_ends) && 0 == sem_init(&has_read, 0, 0));
     start(read_pipe, 0);
+}
+
+static void start_chores(void)
+{
+    start_reader();
     for (uintptr_t kind = 0; kind < CHORE_KINDS; kind++) {
         start(do_chores, kind);
     }
@@ -307,6 +312,27 @@ static void feed_pipe(void)
         exchange(step);
         CHECK(sizeof *data == write(pipe_ends[1], data, sizeof *data) && 0 == sem_wait(&has_read));
     }
+}
+
+static void *ring_later(void *has_rung)
+{
+    CHECK(0 == sleep(7));
+    *(atomic_bool *) has_rung = true;
+    return NULL;
+}
+
+/* A restarted rank computes for longer than a repeat waits for a thread that has gone astray. The
+ * time is kept by another thread, whose sleep is not logged. */
+static void feed_pipe_late(void)
+{
+    static atomic_bool has_rung;
+
+    if (counter("vprotocol_pessimist_restarts") > 0) {
+        start(ring_later, (uintptr_t) &has_rung);
+        while (!has_rung) {
+        }
+    }
+    feed_pipe();
 }
 
 static void only_exchange(void)
@@ -355,11 +381,12 @@ typedef struct {
 
 static const scene_t scenes[] = {
 #ifdef _OPENMP
-    {"regions", NULL, between_regions},  {"inside", start_team, inside_region},
+    {"regions", NULL, between_regions},     {"inside", start_team, inside_region},
 #endif
-    {"blas", load_blas, use_blas},       {"locks", take_locks, hold_locks},
-    {"chores", start_chores, feed_pipe}, {"elsewhere", NULL, only_exchange},
-    {"deaf", NULL, start_deaf_thread},   {"large", NULL, grow},
+    {"blas", load_blas, use_blas},          {"locks", take_locks, hold_locks},
+    {"chores", start_chores, feed_pipe},    {"elsewhere", NULL, only_exchange},
+    {"deaf", NULL, start_deaf_thread},      {"large", NULL, grow},
+    {"late", start_reader, feed_pipe_late},
 };
 
 static void *play(void *argument)
