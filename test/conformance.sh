@@ -18,6 +18,9 @@ declare -rA HOST_FAULTS=(
     ['5.0 rma/win_info']='alloc_shared_noncontig not defined'
 )
 
+# These send addresses, uninitialized variables, or the padding of a long double.
+readonly UNREPEATABLE_PROGRAMS='^rma/(win_dynamic|linked_list|get_struct|reqops|.*long_double)'
+
 # build PROGRAM
 build() {
     [[ -x $MPICH_SUITE/$1 ]] || make -s -C "$MPICH_SUITE/${1%/*}" "${1##*/}"
@@ -45,6 +48,8 @@ passes() {
 passes_logged() {
     local REFUSALS='MPI_Win_allocate_shared|MPI_File_read_shared'
     [[ $3 != threads/* ]] || REFUSALS+='|threads'
+    # shellcheck disable=SC2034  # lib_logged.sh reads it
+    [[ ! $3 =~ $UNREPEATABLE_PROGRAMS ]] || local UNREPEATABLE=1
     [[ ! -v HOST_FAULTS["$OMPI_SERIES $3"] ]] || skip "it fails on Open MPI's own code"
     build "$3"
     "$2" "$1" "$4" "$MPICH_SUITE/$3" "${@:5}"

@@ -84,6 +84,11 @@ skip() {
     exit "$SKIPPED"
 }
 
+# For a case whose program crashes on purpose.
+skip_if_sanitized() {
+    [[ ! -v SANITIZED ]] || skip "a sanitizer would stop the program before it crashes"
+}
+
 # launcher TRANSPORT [RANKS]: sets the array LAUNCHER to the mpirun command for shm, tcp or hosts.
 launcher() {
     LAUNCHER=(timeout -k 5 "$TIME_LIMIT" "$MPIRUN" --oversubscribe --bind-to none

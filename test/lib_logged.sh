@@ -7,7 +7,7 @@
 # replayed alone or killed, and when, follows from the case's name and $SEED. A job that is
 # refused with words that match $REFUSALS counts as skipped.
 #
-# SENDS_ADDRESSES marks a program whose messages need not repeat. Its replay is not strict, and if
+# UNREPEATABLE marks a program whose messages need not repeat. Its replay is not strict, and if
 # its recovery stops for that reason, the case counts as skipped.
 
 # logged VERB TRANSPORT RANKS [OPTION...] PROGRAM...: the output goes to the files VERB.out and VERB.err.
@@ -17,9 +17,9 @@ logged() {
     if ((status != 0)) && [[ -v REFUSALS ]] && grep -Eq "reprise: .*($REFUSALS)" "$1.err"; then
         skip "refused: $(grep -Eo -m 1 "$REFUSALS" "$1.err" | sed -n 1p)"
     fi
-    if ((status != 0)) && [[ -v SENDS_ADDRESSES ]] && grep -q 'did not repeat itself' "$1.err" &&
+    if ((status != 0)) && [[ -v UNREPEATABLE ]] && grep -q 'did not repeat itself' "$1.err" &&
         grep -q 'the content of a send' "$1.err"; then
-        skip "a restarted rank sent other addresses, and the job said so"
+        skip "a restarted rank sent other bytes, and the job said so"
     fi
     ((status == 0)) ||
         fail "$(tail -n 25 "$1.out" "$1.err")"$'\n'"status $status from: reprise $1 ${*:4}"
@@ -34,7 +34,7 @@ events_of() {
 # Whole, and one rank alone.
 replays() {
     local rank=$((CASE_SEED % $2)) strict=(--strict)
-    [[ ! -v SENDS_ADDRESSES ]] || strict=()
+    [[ ! -v UNREPEATABLE ]] || strict=()
     logged record "$@"
     (($(events_of "$rank") > 0)) || fail "rank $rank logged nothing"
     logged replay "$1" "$2" "${strict[@]}" "${@:3}"

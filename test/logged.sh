@@ -28,16 +28,18 @@ cases 2 p2p_failures
 cases 2 p2p_denied process_vm_readv 1
 OMPI_MCA_pml_custom_unexpected_limit=3m cases 3 p2p_pressure
 # These make dynamic windows, and so send addresses.
-SENDS_ADDRESSES=1 cases 4 rma_model "$SEED" 20
-SENDS_ADDRESSES=1 cases 1 rma_model "$SEED" 20
-SENDS_ADDRESSES=1 cases 2 rma_data
-SENDS_ADDRESSES=1 cases 2 rma_errors
+UNREPEATABLE=1 cases 4 rma_model "$SEED" 20
+UNREPEATABLE=1 cases 1 rma_model "$SEED" 20
+UNREPEATABLE=1 cases 2 rma_data
+UNREPEATABLE=1 cases 2 rma_errors
 cases 4 rma_sync
 cases 3 rma_self
-cases 2 rma_limits flood
 cases 2 rma_limits quick_calls
-# Its log takes 4 GiB.
-((SHARE > 1)) || cases 2 p2p_huge
+# These two are too long for a share.
+if ((SHARE == 1)); then
+    cases 2 rma_limits flood
+    cases 2 p2p_huge
+fi
 test_case "p2p_threads is refused" is_refused 'threads' shm 2 "$BIN/p2p_threads"
 test_case "rma_threads is refused" is_refused 'threads' shm 2 "$BIN/rma_threads"
 test_case "p2p_spawn is refused" is_refused 'MPI_Comm_spawn' shm 2 "$BIN/p2p_spawn"

@@ -118,6 +118,7 @@ small_differences_warn_once() {
 
 # a_crash_replays TWIST ENDING
 a_crash_replays() {
+    [[ $1 != segv ]] || skip_if_sanitized
     expect_failure 'heard from' record 3 crash "$1"
     grep -a heard failure >recorded
     reprise inspect log >report

@@ -35,11 +35,21 @@ static inline int world_size(void)
     return size;
 }
 
-/* Checks of cost do not hold under the logger: its log counts as memory, and a rank that replays
- * does not send. */
+/* Checks of the PML's counters do not hold under the logger, since a replaying rank may not send.
+ */
 static inline bool is_logged(void)
 {
     return NULL != getenv("OMPI_MCA_vprotocol_pessimist_mode");
+}
+
+/* A log counts as the rank's memory, and ASan holds on to what was freed. */
+static inline bool can_measure_memory(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    return false;
+#else
+    return !is_logged();
+#endif
 }
 
 /* An MPI_T counter of ours. The test fails if there is none of that name. MPI_T stays initialized,

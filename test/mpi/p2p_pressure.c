@@ -34,7 +34,7 @@ static void a_flood_is_held_back(void)
             CHECK(words[WORDS - 1] == i);
         }
     }
-    CHECK(is_logged() || peak_kib() - before < MOST_GROWTH_KIB);
+    CHECK(!can_measure_memory() || peak_kib() - before < MOST_GROWTH_KIB);
 }
 
 static int length_of(int index)

@@ -149,7 +149,7 @@ static void outside_dynamic(void)
     MPI_Win win = dynamic_window(memory + GUARD, &base);
     overrun_in_every_epoch(base, sizeof(long), win);
 
-    for (int count = 1; count <= LONGS; count *= LONGS) {
+    for (int count = 1; count <= LONGS; count += LONGS - 1) {
         MPI_Request bad = MPI_REQUEST_NULL;
         MPI_Request good = MPI_REQUEST_NULL;
         MPI_Win_lock_all(0, win);

@@ -33,7 +33,7 @@ static void flood(void)
     }
     MPI_Win_fence(0, win);
     CHECK(0 == world_rank() || OPERATIONS / 2 == *memory);
-    CHECK(is_logged() || peak_kib() - before < MOST_KIB);
+    CHECK(!can_measure_memory() || peak_kib() - before < MOST_KIB);
     free_window(win, memory);
 }
 

@@ -85,6 +85,12 @@ static address_t dynamic_entry(const struct dl_phdr_info *object, ElfW(Sxword) t
     return 0;
 }
 
+/* A relocation may lie outside every variable, where ASan forbids reading. */
+__attribute__((no_sanitize_address)) static address_t word_at(address_t place)
+{
+    return *(address_t *) place;
+}
+
 static bool move_references(const struct dl_phdr_info *object, ElfW(Sxword) table_tag,
                             ElfW(Sxword) size_tag, const rebinding_t *rebinding)
 {
@@ -100,7 +106,7 @@ static bool move_references(const struct dl_phdr_info *object, ElfW(Sxword) tabl
     for (size_t i = 0; i < count; i++) {
         const address_t place = object->dlpi_addr + relocations[i].r_offset;
         if (STN_UNDEF != ELF64_R_SYM(relocations[i].r_info) && 0 == place % sizeof place &&
-            rebinding->function == *(address_t *) place &&
+            rebinding->function == word_at(place) &&
             !store((address_t *) place, rebinding->wrapper)) {
             return false;
         }
