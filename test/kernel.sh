@@ -242,6 +242,15 @@ by_mca_alone() {
 }
 test_case "logging by --mca alone covers files too" by_mca_alone
 
+damage() {
+    record_results reprise record -d log
+    (($(reprise inspect --json log | jq '.ranks[1].system_calls') > 100))
+    printf x | dd of=log/rank-1/kernel/0000000000000000 bs=1 seek=500 conv=notrunc status=none
+    expect_failure 'rank-1/kernel/0* fails its checksum' reprise inspect log
+    expect_failure 'rank-1/kernel/0* fails its checksum' alone 1 "$BIN/world" results
+}
+test_case "a damaged stream is found by inspect and by a replay" damage
+
 no_mpi() {
     launch shm 1 reprise protect -d log true 2>err
     expect_match 'true has ended without calling MPI_Init' err

@@ -95,6 +95,7 @@ static void put_totals(json_t *json, const rank_summary_t *rank)
     put_count(json, "polls", rank->polls);
     put_count(json, "wildcard_matches", rank->wildcard_matches);
     put_count(json, "clock_readings", rank->clock_readings);
+    put_count(json, "system_calls", rank->system_calls);
     put_count(json, "messages_out", rank->messages_out);
     put_count(json, "bytes_out", rank->bytes_out);
     put_count(json, "messages_in", rank->messages_in);

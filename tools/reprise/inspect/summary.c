@@ -9,6 +9,7 @@
 #include "lib/log/arrays.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/ends.h"
+#include "lib/log/kernel_log.h"
 #include "lib/log/message_log.h"
 #include "tools/reprise/errors.h"
 
@@ -203,6 +204,21 @@ static void summarize_checkpoints(rank_summary_t *rank)
     }
 }
 
+static uint64_t count_system_calls(rank_summary_t *rank)
+{
+    kernel_reader_t reader;
+    uint64_t count = 0;
+
+    kernel_reader_open(&reader, &rank->info.place, 0);
+    for (const kernel_record_t *record; NULL != (record = kernel_reader_next(&reader));) {
+        count += record->number < KERNEL_DATA;
+        segment_reader_release(&reader.segments, reader.number);
+    }
+    note_faults(rank, &reader.segments);
+    segment_reader_close(&reader.segments);
+    return count;
+}
+
 static void summarize_failures(rank_summary_t *rank)
 {
     const log_place_t *place = &rank->info.place;
@@ -224,6 +240,7 @@ static void summarize_rank(rank_summary_t *rank, traffic_row_t *row, size_t last
     summarize_calls(rank, has_payloads ? NULL : row, last_calls);
     rank->wildcard_matches = count_events(rank, LOG_MATCHES);
     rank->clock_readings = count_events(rank, LOG_CLOCK);
+    rank->system_calls = count_system_calls(rank);
     summarize_files(rank, has_payloads ? row : NULL);
     summarize_checkpoints(rank);
     summarize_failures(rank);

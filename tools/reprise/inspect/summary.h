@@ -28,6 +28,7 @@ typedef struct {
     uint64_t receives;
     uint64_t wildcard_matches;
     uint64_t clock_readings;
+    uint64_t system_calls;
     uint64_t disk_bytes;
     uint64_t messages_out, bytes_out;
     uint64_t messages_in, bytes_in;
