@@ -133,6 +133,13 @@ test_case "commands and children run once" once commands "${EVERY_CALL[@]}" --ev
 test_case "signals and timers come once" once signals "${EVERY_CALL[@]}"
 test_case "threads' file calls take effect once" once threads --kill-syscalls 37
 
+events_wait() {
+    protect shm 3 "${EVERY_CALL[@]}" "$BIN/world" events >out
+    expect_equal 'sum 180' "$(tail -n 1 out)"
+    (($(failures_of 0) >= 48))
+}
+test_case "no new event comes before the system calls that are left to repeat" events_wait
+
 locks_are_kept() {
     protect_in_background shm 1 --kill-syscalls 5 --max-restarts 1000 "$BIN/world" locks 2>err
     until [[ -e progress ]]; do sleep 0.01; done

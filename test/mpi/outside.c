@@ -77,7 +77,7 @@ static FILE *rotate(FILE *file, int step)
 static void read_back_own_part(long step)
 {
     const off_t place = world_rank() * sizeof step;
-    const int writing = open("../shared-parts", O_WRONLY);
+    const int writing = open("../shared-parts", O_WRONLY | O_CREAT, 0600);
     const int reading = open("../shared-parts", O_RDONLY);
     long found = -1;
 
@@ -110,14 +110,6 @@ int main(int argc, char **argv)
     const int rank = world_rank();
     (void) snprintf(home, sizeof home, "home-%d", rank);
     CHECK(2 == argc && 0 == mkdir(home, 0700) && 0 == chdir(home));
-
-    /* Until a second rank has opened a file, the first would roll it back; hence twice. */
-    for (int round = 0; round < 2; round++) {
-        CHECK(0 == fclose(must_open("../shared", "a")));
-        CHECK(0 == fclose(must_open("../shared-anew", "a")));
-        CHECK(0 == fclose(must_open("../shared-parts", "a")));
-        MPI_Barrier(MPI_COMM_WORLD);
-    }
 
     const int steps = (int) strtol(argv[1], NULL, 10);
     for (int step = 0; step < steps; step++) {

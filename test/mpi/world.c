@@ -227,6 +227,33 @@ static void unlogged(int step)
     }
 }
 
+/* Freed communicators and one-sided steps make events at moments of their own choosing. */
+static void events(int step)
+{
+    static int exposed;
+    MPI_Request request;
+    MPI_Comm copy;
+    MPI_Win window;
+
+    if (0 != step % 5) {
+        return;
+    }
+    MPI_Win_create(&exposed, sizeof exposed, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Ibarrier(copy, &request);
+    MPI_Comm_free(&copy);
+    for (int turn = 0; turn < 2; turn++) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+        MPI_Accumulate(&step, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_SUM, window);
+        MPI_Win_unlock(0, window);
+        (void) !access("absent", F_OK);
+        MPI_Wait(&request, MPI_STATUS_IGNORE); // NOLINT(clang-analyzer-optin.mpi.MPI-Checker)
+        (void) !access("absent", F_OK);
+    }
+    MPI_Win_free(&window);
+    tell("sum", (uint64_t) exposed);
+}
+
 static void *write_line(void *path)
 {
     append(path, "line\n");
@@ -275,7 +302,7 @@ int main(int argc, char **argv)
     } scenes[] = {{"seeds", seeds},     {"addresses", addresses}, {"commands", commands},
                   {"signals", signals}, {"locks", locks},         {"memory", memory},
                   {"input", input},     {"large", large},         {"unlogged", unlogged},
-                  {"threads", threads}, {"results", results}};
+                  {"threads", threads}, {"events", events},       {"results", results}};
     size_t scene = 0;
 
     while (0 != strcmp(argv[1], scenes[scene].name)) {

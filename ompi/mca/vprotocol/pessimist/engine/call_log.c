@@ -156,10 +156,9 @@ static void replay_due_steps(void)
     }
 }
 
-/* A dead incarnation made the system calls that are left without taking another step. */
-static bool may_take_new_step(void)
+bool call_log_must_stand_still(void)
 {
-    return 0 == call_log.holds && !(mode_is_restarted() && pessimist.kernel->has_records());
+    return mode_is_restarted() && pessimist.kernel->has_records();
 }
 
 static int take_ready_steps(void)
@@ -173,7 +172,8 @@ static int take_ready_steps(void)
                 break;
             }
             replay_step();
-        } else if (may_take_new_step() && reprise_parts.rma_engine->next_step(&step)) {
+        } else if (0 == call_log.holds && !call_log_must_stand_still() &&
+                   reprise_parts.rma_engine->next_step(&step)) {
             call_log_note(
                 (event_t){.kind = EVENT_STEP, .peer = (int32_t) step, .tag = call_log.depth});
             take_step(reprise_parts.rma_engine, step);

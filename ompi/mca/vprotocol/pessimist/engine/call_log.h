@@ -41,6 +41,10 @@ bool call_log_is_held(void);
 /* Adds an outcome, or any other event that is not being replayed. */
 void call_log_note(event_t event);
 
+/* Whether events that depend on timing must wait, once the recorded ones are used up. A dead
+ * incarnation has then made system calls with no event between, which have yet to be repeated. */
+bool call_log_must_stand_still(void);
+
 /* The next recorded event, after any one-sided steps, or NULL if there is none. */
 const event_t *call_log_peek(void);
 /* While replaying, the very next one. */

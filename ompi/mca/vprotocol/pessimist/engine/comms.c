@@ -272,7 +272,8 @@ void comms_sweep(void)
     call_log_hold();
     if (mode_is_replaying()) {
         replay_releases();
-    } else if (slow_path_has(SLOW_SWEEP) && !comms_are_under_construction() && !must_keep_ids()) {
+    } else if (slow_path_has(SLOW_SWEEP) && !comms_are_under_construction() && !must_keep_ids() &&
+               !call_log_must_stand_still()) {
         release_unused();
     }
     call_log_release();
