@@ -9,7 +9,7 @@
 : "${CHAOS_KILLS:=1000}" "${CHAOS_SEED:=1}"
 TIME_LIMIT=300
 transports=(shm tcp hosts)
-kinds=(messages collectives windows all)
+kinds=(messages collectives windows all fickle)
 share=$((CHAOS_KILLS / (${#transports[@]} * ${#kinds[@]}) + 1))
 TALLY=$(mktemp)
 UNEXPECTED=.

@@ -55,7 +55,7 @@ draws_one_sided_steps_in_order() {
 lists_failures() {
     launch shm 3 reprise protect -d "$LOG" --kill-at 1:4 "$BIN/gather"
     reprise inspect "$LOG" >report
-    expect_match '^ +1 +[0-9.]+ m?s +9 +4( +[0-9.]+ m?s){3} +[0-9]+ +[0-9.]+ (Ki)?B$' report
+    expect_match '^ +1 +[0-9.]+ m?s +9 +4( +[0-9.]+ m?s){3} +[0-9]+ +[0-9.]+ (Ki)?B +this rank$' report
     expect_json '[[],[[9,4]],[]]' '[.ranks[].failures | map([.signal, .event])]'
 }
 

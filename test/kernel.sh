@@ -195,7 +195,8 @@ unlogged() {
     expect_match "could not log $2" ../err
     protect shm 1 --force --kill-at 0:10 "$BIN/world" unlogged "$1"
     expect_equal 1 "$(failures_of 0)"
-    expect_failure "the log lacks $2" protect shm 1 --force --kill-at 0:55 "$BIN/world" unlogged "$1"
+    expect_failure "the log lacks $2" \
+        protect shm 1 --force --rollback rank --kill-at 0:55 "$BIN/world" unlogged "$1"
 }
 test_case "a socket stops only a recovery across it" unlogged socket 'bind on a socket'
 test_case "so does a writable shared mapping" unlogged mapping 'a shared mapping'

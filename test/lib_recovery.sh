@@ -23,7 +23,7 @@ kill_worker() {
 # failures_of RANK: how many are on record.
 failures_of() {
     if [[ -e log/rank-$1/failures ]]; then
-        echo $(($(wc -l <"log/rank-$1/failures") - 1))
+        failure_column "$1" signal | grep -cvx 0 || true
     else
         echo 0
     fi
@@ -64,6 +64,20 @@ expect_one_history() {
         diff "history-$rank" "out-$rank"
     done
     expect_equal '' "$(grep -E "${UNEXPECTED:-reprise: }" err | grep -Ev 'restarting from|plm:.*setpgid')"
+}
+
+# The same for the kind fickle. Its stdout has the lines of undone histories too, but none twice.
+expect_last_history() {
+    local rank
+    for ((rank = 0; rank < $1; rank++)); do
+        expect_equal "$(seq 0 $(($2 - 1)))" "$(awk '/round/ { print $4 }' "history-$rank")"
+        expect_match "^rank $rank agrees" "history-$rank"
+        expect_equal '' "$(comm -13 <(sort "out-$rank") <(sort "history-$rank"))"
+        expect_equal '' "$(sort "out-$rank" | uniq -d)"
+        diff <(grep round "history-$rank") <(grep "^rank $rank " shared)
+    done
+    expect_equal '' "$(grep -E "${UNEXPECTED:-reprise: }" err |
+        grep -Ev 'restarting from|all ranks roll back|is set aside|plm:.*setpgid')"
 }
 
 # ends_as_clean_run RANKS 'OPTION...' PROGRAM...: protected with those options, it prints the same
@@ -109,12 +123,18 @@ kill_some() {
 chaos() {
     local transport=$1 kind=$2 seed=$3 rounds=$4 ranks=4 job rank lines due=1
     local pace=('--every=0.05' '--every=0.3' '--log-limit=4M' '--every=0.01')
+    local policy=--strict check=expect_one_history
 
+    if [[ $kind == fickle ]]; then
+        check=expect_last_history
+        policy=--rollback=auto
+        ((seed % 3 != 0)) || policy=--rollback=job
+    fi
     RANDOM=$seed
-    rm -f out-*
+    rm -f out-* shared
     : >out-0
     local spared=$((seed % 2 == 1 ? RANDOM % ranks : -1))
-    launch_in_background "$transport" "$ranks" "${APART[@]}" reprise protect -d log --strict \
+    launch_in_background "$transport" "$ranks" "${APART[@]}" reprise protect -d log "$policy" \
         "${pace[seed / 2 % 4]}" --max-restarts 100000 "$BIN/chaos" "$kind" "$seed" "$rounds" 2>err
     job=$!
     # Kills keep pace with the output, so a slow machine still gets through.
@@ -132,7 +152,7 @@ chaos() {
     done
     wait "$job" || fail "$(grep -v 'restarting from' err)"$'\n'"seed $seed: the job failed"
 
-    expect_one_history "$ranks" "$rounds"
+    "$check" "$ranks" "$rounds"
     expect_equal 0 "$(failures_of "$spared")"
     KILLS=0
     for ((rank = 0; rank < ranks; rank++)); do

@@ -214,10 +214,11 @@ passing_crash() {
 test_case "the report of a crash that does not repeat hides no later line" passing_crash
 
 does_not_repeat_itself() {
-    expect_failure 'rank 1: .*diverge' protect shm 2 --kill-at 1:50 "$BIN/victim" wayward 100
-    expect_failure 'rank 1: .*differ' protect shm 2 --force --kill-at 1:50 "$BIN/victim" fickle 100
+    expect_failure 'rank 1: .*diverge' protect shm 2 --strict --kill-at 1:50 "$BIN/victim" wayward 100
+    expect_failure 'rank 1: .*differ' protect shm 2 --force --rollback rank --kill-at 1:50 \
+        "$BIN/victim" fickle 100
 }
-test_case "a program that does not repeat itself is stopped" does_not_repeat_itself
+test_case "--strict and --rollback rank stop a program that does not repeat itself" does_not_repeat_itself
 
 logs_are_trimmed() {
     protect shm 2 --log-limit 4M --kill-at 1:5000 "$BIN/victim" plain 3000 >out
@@ -230,6 +231,7 @@ test_case "snapshots trim the logs" logs_are_trimmed
 bad_settings() {
     expect_failure 'RANK is below 2' protect shm 2 --kill-at 2:5 "$BIN/victim" plain 1
     expect_failure 'every takes a number' reprise protect --every soon true
+    expect_failure 'rollback takes auto, rank or job' reprise protect --rollback all true
     expect_failure 'log-limit takes a size' reprise protect --log-limit big true
     expect_failure 'needs pml/custom' launch shm 2 --mca pml ob1,v \
         reprise protect -d other "$BIN/victim" plain 1

@@ -9,6 +9,11 @@ static inline size_t reprise_min(size_t a, size_t b)
     return a < b ? a : b;
 }
 
+static inline size_t reprise_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
 static inline size_t reprise_round_up(size_t size, size_t power_of_two)
 {
     return (size + power_of_two - 1) & ~(power_of_two - 1);

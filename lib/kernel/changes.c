@@ -16,6 +16,7 @@
 static struct {
     undo_journal_t *shared, *own;
     unsigned interval; /* counts the journals, so that descriptors can remember their files */
+    unsigned checkpoint;
     bool has_locks;
 } changes;
 
@@ -25,7 +26,8 @@ void changes_begin_interval(unsigned checkpoint)
     undo_close(changes.own);
     changes.shared = changes.own = NULL;
     changes.interval++;
-    if (kernel.host.may_roll_back) {
+    changes.checkpoint = checkpoint;
+    if (kernel.host.may_roll_back && KERNEL_LAST_CHECKPOINT != checkpoint) {
         changes.shared = undo_open(kernel.host.place.directory, checkpoint, UNDO_SHARED);
         changes.own = undo_open(kernel.host.place.directory, checkpoint, kernel.host.place.rank);
     }
@@ -35,9 +37,9 @@ void changes_note_irreversible(const char *phrase)
 {
     call_text_t *text = &kernel.shared->irreversible_text;
 
-    if (NULL != changes.shared && !kernel.shared->is_irreversible) {
+    if (NULL != changes.shared && kernel.shared->irreversible_until <= changes.checkpoint) {
         (void) snprintf(text->text, sizeof text->text, "%s", phrase);
-        kernel.shared->is_irreversible = true;
+        kernel.shared->irreversible_until = changes.checkpoint + 1;
         kernel.host.want_checkpoint();
     }
 }

@@ -20,6 +20,7 @@
  * sees of it; state.h is for the files here. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -41,6 +42,9 @@ typedef void kernel_settle_t(event_t *reading);
 
 /* A call has these: before its effect, between that and its record, and after both. */
 enum { KERNEL_MOMENTS = 3 };
+
+/* The number of the checkpoint in MPI_Finalize, after which the job cannot roll back. */
+#define KERNEL_LAST_CHECKPOINT UINT_MAX
 
 typedef enum { KERNEL_RECORD, KERNEL_PROTECT, KERNEL_REPLAY } kernel_mode_t;
 
@@ -119,9 +123,9 @@ typedef struct {
     /* In place of those two, when all ranks roll back and the files have gone back. Returns NULL,
      * or a phrase that begins with "cannot". */
     const char *(*roll_back)(void);
-    /* For a keeper with no worker: NULL, or a phrase for an effect since the snapshot that cannot
-     * be taken back. */
-    const char *(*irreversible)(void);
+    /* For a keeper with no worker: NULL, or a phrase for an effect since that checkpoint that
+     * cannot be taken back. */
+    const char *(*irreversible)(unsigned checkpoint);
 } kernel_t;
 
 REPRISE_EXPORT extern const kernel_t reprise_kernel;

@@ -184,7 +184,6 @@ void snapshots_resume(bool is_committed)
     mappings_discard();
     open_files_settle(is_committed);
     if (is_committed) {
-        kernel.shared->is_irreversible = false;
         begin_interval();
     }
     kernel_unlock();
@@ -243,7 +242,7 @@ const char *snapshots_roll_back(void)
     once_roll_back();
     kernel_writer_cut(&kernel.writer);
     kernel.shared->unlogged = snapshots.unlogged;
-    kernel.shared->is_irreversible = false;
+    kernel.shared->irreversible_until = 0;
     const char *problem =
         undo_roll_back_own(place->directory, snapshots.checkpoint, place->rank, &error)
             ? open_files_restore()
@@ -251,12 +250,13 @@ const char *snapshots_roll_back(void)
     begin_interval();
     signals_catch_up();
     kernel_unlock();
-    return RUNNING_ON_VALGRIND ? "cannot roll back under valgrind" : problem;
+    return RUNNING_ON_VALGRIND ? "it runs under valgrind" : problem;
 }
 
-const char *snapshots_irreversible(void)
+const char *snapshots_irreversible(unsigned checkpoint)
 {
-    return kernel.shared->is_irreversible ? kernel.shared->irreversible_text.text : NULL;
+    return kernel.shared->irreversible_until > checkpoint ? kernel.shared->irreversible_text.text
+                                                          : NULL;
 }
 
 const char *snapshots_restart(void)

@@ -49,7 +49,9 @@ typedef struct {
 
     atomic_uint unlogged; /* counts the things that could not be logged */
     call_text_t unlogged_text;
-    atomic_bool is_irreversible;
+    /* 0, or one more than the checkpoint that the effect follows. A worker that dies as a
+     * checkpoint is committed could not clear a flag. */
+    atomic_uint irreversible_until;
     call_text_t irreversible_text;
     atomic_bool is_handed_over;
 
@@ -464,7 +466,7 @@ void snapshots_prepare(unsigned checkpoint);
 void snapshots_resume(bool is_committed);
 const char *snapshots_restart(void);
 const char *snapshots_roll_back(void);
-const char *snapshots_irreversible(void);
+const char *snapshots_irreversible(unsigned checkpoint);
 /* Closes one of the runtime's descriptors. */
 long snapshots_close(int fd);
 

@@ -165,6 +165,16 @@ void event_writer_move(event_writer_t *writer, uint64_t count, uint64_t base)
     writer->base = base;
 }
 
+void event_writer_cut(event_writer_t *writer)
+{
+    segment_writer_cut(&writer->segments, writer->count, EVENT_TALLY_UNIT);
+    /* If all else has been trimmed, only an empty segment can tell a reader the count. */
+    if (writer->count > 0) {
+        start_segment(writer);
+    }
+    event_writer_move(writer, writer->count, writer->base);
+}
+
 void event_writer_drop_all(event_writer_t *writer)
 {
     if (writer->count > 0) {

@@ -47,6 +47,9 @@ void event_writer_finish(event_writer_t *writer);
 /* Goes on from a reader's `number` and `base`, leaving the files as another process left them. */
 void event_writer_move(event_writer_t *writer, uint64_t count, uint64_t base);
 
+/* As segment_writer_cut. */
+void event_writer_cut(event_writer_t *writer);
+
 /* Deletes every event so far, but for those from `kept_from` on. */
 void event_writer_drop_all(event_writer_t *writer);
 

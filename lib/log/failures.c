@@ -8,29 +8,58 @@
 
 #include "lib/log/ownership.h"
 
-#define COLUMN(field) #field, offsetof(failure_t, field)
+enum { LINE_SIZE = 4096 };
 
-static const struct {
+typedef struct {
     const char *name;
     size_t offset;
-} columns[] = {
-    {COLUMN(time_us)},        {COLUMN(signal)},     {COLUMN(event)},
-    {COLUMN(snapshot_event)}, {COLUMN(snapshots)},  {COLUMN(detect_us)},
-    {COLUMN(restart_us)},     {COLUMN(recover_us)}, {COLUMN(events_replayed)},
-    {COLUMN(bytes_resent)},
+} column_t;
+
+typedef struct {
+    log_name_t name;
+    size_t row_size;
+    const column_t *columns; /* one for each uint64_t of a row */
+} layout_t;
+
+#define FAILURE(field) #field, offsetof(failure_t, field)
+#define COST(field) #field, offsetof(checkpoint_cost_t, field)
+
+static const column_t failure_columns[sizeof(failure_t) / sizeof(uint64_t)] = {
+    {FAILURE(time_us)},        {FAILURE(signal)},     {FAILURE(event)},
+    {FAILURE(snapshot_event)}, {FAILURE(snapshots)},  {FAILURE(detect_us)},
+    {FAILURE(restart_us)},     {FAILURE(recover_us)}, {FAILURE(events_replayed)},
+    {FAILURE(bytes_resent)},   {FAILURE(checkpoint)}, {FAILURE(lost_us)},
+    {FAILURE(rollback)},       {FAILURE(cause)},      {FAILURE(cause_rank)},
 };
+static const column_t cost_columns[sizeof(checkpoint_cost_t) / sizeof(uint64_t)] = {
+    {COST(checkpoint)}, {COST(time_us)}, {COST(pause_us)}, {COST(copy_us)}};
 
-enum { COLUMN_COUNT = sizeof columns / sizeof *columns, LINE_SIZE = 4096 };
+static const layout_t failure_layout = {LOG_NAME_FAILURES, sizeof(failure_t), failure_columns};
+static const layout_t cost_layout = {LOG_NAME_COSTS, sizeof(checkpoint_cost_t), cost_columns};
 
-static void write_cell(FILE *file, const failure_t *failure, int column)
+static size_t column_count(const layout_t *layout)
 {
-    uint64_t value = 0;
-    memcpy(&value, (const char *) failure + columns[column].offset, sizeof value);
-    (void) (FAILURE_UNKNOWN == value ? fputs("-", file) : fprintf(file, "%" PRIu64, value));
+    return layout->row_size / sizeof(uint64_t);
+}
+
+/* Writes the heading if `row` is NULL. */
+static void write_line(FILE *file, const layout_t *layout, const char *row)
+{
+    for (size_t column = 0; column < column_count(layout); column++) {
+        uint64_t value = 0;
+        if (NULL == row) {
+            (void) fputs(layout->columns[column].name, file);
+        } else {
+            memcpy(&value, row + layout->columns[column].offset, sizeof value);
+            (void) (FAILURE_UNKNOWN == value ? fputs("-", file) : fprintf(file, "%" PRIu64, value));
+        }
+        (void) fputc(column + 1 < column_count(layout) ? '\t' : '\n', file);
+    }
 }
 
 typedef struct {
-    const failure_t *failures;
+    const layout_t *layout;
+    const void *rows;
     size_t count;
 } table_t;
 
@@ -38,64 +67,84 @@ static bool write_table(FILE *file, const void *context)
 {
     const table_t *table = context;
 
-    for (size_t line = 0; line <= table->count; line++) {
-        for (int column = 0; column < COLUMN_COUNT; column++) {
-            if (0 == line) {
-                (void) fputs(columns[column].name, file);
-            } else {
-                write_cell(file, &table->failures[line - 1], column);
-            }
-            (void) fputc(column + 1 < COLUMN_COUNT ? '\t' : '\n', file);
-        }
+    write_line(file, table->layout, NULL);
+    for (size_t i = 0; i < table->count; i++) {
+        write_line(file, table->layout, (const char *) table->rows + i * table->layout->row_size);
     }
     return 0 == ferror(file);
 }
 
-bool failures_write(const char *directory, int rank, const failure_t *failures, size_t count)
+static bool replace_table(const char *directory, int rank, table_t table)
 {
-    char *path = log_path(directory, rank, LOG_NAME_FAILURES);
-    const int cause = log_may_replace(directory, rank, LOG_NAME_FAILURES, 0)
-                          ? log_replace_file(path, write_table, &(table_t){failures, count})
+    char *path = log_path(directory, rank, table.layout->name);
+    const int cause = log_may_replace(directory, rank, table.layout->name, 0)
+                          ? log_replace_file(path, write_table, &table)
                           : EEXIST;
     free(path);
     errno = cause;
     return 0 == cause;
 }
 
-static bool parse_cell(const char *name, const char *cell, failure_t *failure)
+bool failures_write(const char *directory, int rank, const failure_t *failures, size_t count)
 {
-    for (int column = 0; column < COLUMN_COUNT; column++) {
-        if (0 == strcmp(name, columns[column].name) && 0 != strcmp(cell, "-")) {
+    return replace_table(directory, rank, (table_t){&failure_layout, failures, count});
+}
+
+bool costs_append(const char *directory, const checkpoint_cost_t *cost)
+{
+    if (1 == cost->checkpoint) {
+        return replace_table(directory, 0, (table_t){&cost_layout, cost, 1});
+    }
+    if (!log_may_replace(directory, 0, LOG_NAME_COSTS, 0)) {
+        errno = EEXIST;
+        return false;
+    }
+    char *path = log_path(directory, 0, LOG_NAME_COSTS);
+    FILE *file = fopen(path, "r+e");
+    free(path);
+    if (NULL == file) {
+        return false;
+    }
+    if (0 == fseek(file, 0, SEEK_END)) {
+        write_line(file, &cost_layout, (const char *) cost);
+    }
+    return 0 == fclose(file);
+}
+
+static bool parse_cell(const layout_t *layout, const char *name, const char *cell, char *row)
+{
+    for (size_t column = 0; column < column_count(layout); column++) {
+        if (0 == strcmp(name, layout->columns[column].name) && 0 != strcmp(cell, "-")) {
             char *end = NULL;
             const uint64_t value = strtoull(cell, &end, 10);
-            memcpy((char *) failure + columns[column].offset, &value, sizeof value);
+            memcpy(row + layout->columns[column].offset, &value, sizeof value);
             return end != cell && '\0' == *end;
         }
     }
     return true;
 }
 
-static bool parse_line(const char *heading, char *cells, failure_t *failure)
+static bool parse_line(const layout_t *layout, const char *heading, char *cells, char *row)
 {
     char copy[LINE_SIZE];
     char *names = memcpy(copy, heading, sizeof copy);
 
-    memset(failure, 0xff, sizeof *failure);
+    memset(row, 0xff, layout->row_size);
     while (NULL != names && NULL != cells) {
-        if (!parse_cell(strsep(&names, "\t\n"), strsep(&cells, "\t\n"), failure)) {
+        if (!parse_cell(layout, strsep(&names, "\t\n"), strsep(&cells, "\t\n"), row)) {
             return false;
         }
     }
     return NULL == names && NULL == cells;
 }
 
-bool failures_read(const char *directory, int rank, failure_t **failures, size_t *count)
+static bool read_table(const char *directory, int rank, const layout_t *layout, void **rows,
+                       size_t *count)
 {
     char heading[LINE_SIZE] = "";
     char line[LINE_SIZE];
-    char *path = log_path(directory, rank, LOG_NAME_FAILURES);
+    char *path = log_path(directory, rank, layout->name);
 
-    *failures = NULL;
     *count = 0;
     FILE *file = fopen(path, "re");
     free(path);
@@ -105,12 +154,31 @@ bool failures_read(const char *directory, int rank, failure_t **failures, size_t
 
     bool whole = NULL != fgets(heading, sizeof heading, file);
     while (whole && NULL != fgets(line, sizeof line, file)) {
-        failure_t *longer = reallocarray(*failures, *count + 1, sizeof *longer);
-        *failures = NULL == longer ? *failures : longer;
-        whole = NULL != longer && parse_line(heading, line, &longer[*count]);
+        char *longer = reallocarray(*rows, *count + 1, layout->row_size);
+        *rows = NULL == longer ? *rows : longer;
+        whole =
+            NULL != longer && parse_line(layout, heading, line, longer + *count * layout->row_size);
         *count += whole;
     }
     (void) fclose(file);
     errno = whole ? 0 : EBADMSG;
     return whole;
+}
+
+bool failures_read(const char *directory, int rank, failure_t **failures, size_t *count)
+{
+    void *rows = NULL;
+    const bool is_read = read_table(directory, rank, &failure_layout, &rows, count);
+
+    *failures = rows;
+    return is_read;
+}
+
+bool costs_read(const char *directory, checkpoint_cost_t **costs, size_t *count)
+{
+    void *rows = NULL;
+    const bool is_read = read_table(directory, 0, &cost_layout, &rows, count);
+
+    *costs = rows;
+    return is_read;
 }

@@ -63,6 +63,12 @@ void message_writer_move(message_writer_t *writer, uint64_t count)
     writer->count = count;
 }
 
+void message_writer_cut(message_writer_t *writer)
+{
+    segment_writer_cut(&writer->segments, writer->count, 0);
+    message_writer_move(writer, writer->count);
+}
+
 static size_t next_data_offset(const message_writer_t *writer)
 {
     return reprise_round_up(writer->data_used, DATA_ALIGNMENT);

@@ -30,6 +30,7 @@ typedef enum {
     LOG_NAME_SPARE,
     LOG_NAME_ENDS,
     LOG_NAME_FAILURES,
+    LOG_NAME_COSTS,
     LOG_NAME_KEEPER,
     LOG_NAME_PID,
     LOG_NAME_UNDO,

@@ -154,6 +154,38 @@ void segment_writer_abandon(segment_writer_t *writer)
     writer->at = writer->end = NULL;
 }
 
+/* It goes by the name, since the file that is mapped may have been recycled. */
+static void rewind_segment(const segment_writer_t *writer, uint64_t first, uint64_t commit,
+                           uint64_t tally)
+{
+    const uint64_t words[] = {commit, tally};
+    char *path = log_stream_path(&writer->stream, first, "");
+
+    log_file_write(path, words, sizeof words, offsetof(segment_header_t, commit));
+    free(path);
+}
+
+void segment_writer_cut(segment_writer_t *writer, uint64_t count, uint64_t tally_unit)
+{
+    segment_t *segments = NULL;
+    size_t left = 0;
+
+    if (!log_stream_find_segments(&writer->stream, &segments, &left)) {
+        log_write_failed(writer->stream.directory, errno);
+    }
+    for (; left > 0 && segments[left - 1].first >= count; left--) {
+        delete_file(writer, segments[left - 1].first, SEGMENT_DATA_SUFFIX);
+        delete_file(writer, segments[left - 1].first, "");
+    }
+    if (left > 0 && NULL != writer->file.bytes && segments[left - 1].first == writer->first) {
+        rewind_segment(writer, writer->first,
+                       writer->chain << 32 | (uint64_t) (writer->at - writer->file.bytes),
+                       (count - writer->first) * tally_unit);
+    }
+    free(segments);
+    segment_writer_abandon(writer);
+}
+
 void segment_reader_init(segment_reader_t *reader, log_stream_t stream, segment_measure_t *measure)
 {
     *reader = (segment_reader_t){.stream = stream, .measure = measure};

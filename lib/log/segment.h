@@ -68,6 +68,11 @@ void segment_writer_finish(segment_writer_t *writer);
 /* Deletes the segments that hold only items below `number`. The last one always stays. */
 void segment_writer_drop(const segment_writer_t *writer, uint64_t number);
 
+/* For a fork of a writer that has written on since. Takes the files back to the `count` items that
+ * there were at the fork, and lets go of the open segment. `tally_unit` is what an item adds to the
+ * header's tally. A call that a kill cut short may be repeated. */
+void segment_writer_cut(segment_writer_t *writer, uint64_t count, uint64_t tally_unit);
+
 /* Lets go of the open segment without touching it, because another process has written to it. */
 void segment_writer_abandon(segment_writer_t *writer);
 

@@ -12,29 +12,34 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 typedef enum {
     /* These go from worker to worker. */
-    CONTROL_DISCONNECTED,    /* The sender has stopped all traffic with the receiver. */
-    CONTROL_UNFINISHED,      /* `numbers` is part of the receive state that follows. */
-    CONTROL_RECEIVE_STATE,   /* `value` messages have arrived, those in `numbers` only in part. */
-    CONTROL_SNAPSHOT_WANTED, /* The sender's log is filling up. */
-    CONTROL_MAY_TRIM,        /* The sender's snapshot holds the first `value` messages. */
-    CONTROL_TOTAL_WANTED,    /* The sender asks for the next, once the receiver has finished. */
-    CONTROL_TOTAL,           /* The sender has finished, after `value` messages to the receiver. */
+    CONTROL_DISCONNECTED,  /* The sender has stopped all traffic with the receiver. */
+    CONTROL_UNFINISHED,    /* `numbers` is part of the receive state that follows. */
+    CONTROL_RECEIVE_STATE, /* `value` messages have arrived, those in `numbers` only in part. */
+    CONTROL_MAY_TRIM,      /* The sender's snapshot holds the first `value` messages. */
+    CONTROL_TOTAL_WANTED,  /* The sender asks for the next, once the receiver has finished. */
+    CONTROL_TOTAL,         /* The sender has finished, after `value` messages to the receiver. */
 
     /* These go to a keeper from its own rank. */
-    CONTROL_SNAPSHOT_READY, /* A snapshot whose pid is `value` waits to be committed. */
+    CONTROL_SNAPSHOT_READY, /* The snapshot `value` has been forked in the round `numbers[0]`. */
+    CONTROL_DECLINED,       /* The worker has no snapshot for the round `value`. */
     CONTROL_RUNNING,        /* The worker has been running since the time `value`. */
     CONTROL_CAUGHT_UP,      /* Its replay ended at the event `value`. */
-    CONTROL_FINISHED,       /* It is in MPI_Finalize. `value` is 1 if its snapshot is there too. */
+    CONTROL_FINISHED,       /* It is in MPI_Finalize. */
 
     /* These go to a keeper from elsewhere. */
     CONTROL_OBSTRUCTED,      /* A worker tells keeper 0 of the obstacle_t `value`. */
     CONTROL_SHORT_OF_MEMORY, /* A keeper tells keeper 0 that its node lacks `value` bytes. */
     CONTROL_RESENT,          /* A worker sends `value` bytes again because this rank failed. */
     CONTROL_SUBTREE_STATE,   /* `value` is 1 if the sender and all ranks under it have finished. */
-    CONTROL_RELEASE,         /* Every rank has finished. */
+    CONTROL_CHECKPOINT_WANTED, /* A rank has a wish_t for one after the checkpoint `value`. */
+    CONTROL_ROLLBACK_WANTED, /* A rank that has seen `value` rollbacks has a cause_t for another. */
+    CONTROL_ORDER,           /* The order_t of the round `value`. */
+    CONTROL_REPORT,          /* The sender's subtree has carried that out, at a cost_t. */
+    CONTROL_VETO,            /* It asks for that round to be aborted, with an outcome_t. */
     CONTROL_KILL,            /* `reprise kill` asks for a fault. */
     CONTROL_KIND_COUNT
 } control_kind_t;
@@ -60,6 +65,13 @@ typedef struct {
 static inline size_t control_size(const control_message_t *message)
 {
     return CONTROL_HEAD_SIZE + message->count * sizeof *message->numbers;
+}
+
+/* Some kinds carry a structure in place of the numbers. */
+static inline void control_put_details(control_message_t *message, const void *details, size_t size)
+{
+    message->count = (uint32_t) ((size + sizeof *message->numbers - 1) / sizeof *message->numbers);
+    memcpy(message->numbers, details, size);
 }
 
 static inline bool control_is_for_keeper(const control_message_t *message)

@@ -1,30 +1,47 @@
 /* Output de-duplication decides which of a worker's output is new. A restarted worker prints again
- * what its predecessor printed since the snapshot. Places are counted in lines, not bytes, so a
- * line whose length differs the second time, as one with a CPU time may, does not shift those after
- * it. */
+ * much of what its predecessor printed since the snapshot, but its threads may do so in another
+ * order, and after a rollback some lines may differ. So lines are compared by content. One is left
+ * out as often as dead workers have shown it, and all others are shown. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { DEDUP_LINES = 256, DEDUP_COLUMNS = 48 };
+/* A longer line counts as several. */
+enum { DEDUP_LONGEST_LINE = 64 * 1024 };
 
 typedef struct {
-    uint64_t line, column;
-} dedup_place_t;
+    size_t length;
+    char bytes[DEDUP_LONGEST_LINE];
+} dedup_text_t;
 
 typedef struct {
-    dedup_place_t shown;    /* how far the user has read */
-    dedup_place_t worker;   /* how far this incarnation has written */
-    dedup_place_t snapshot; /* where the next one will start */
+    uint64_t hash, count;
+} dedup_line_t;
 
-    /* A worker that crashes prints a report, which its successor does not repeat. So after a crash,
-     * the first line that begins differently from the one shown in its place counts as new, and so
-     * do all after it. */
-    bool may_end_in_crash;
-    char beginnings[DEDUP_LINES][DEDUP_COLUMNS]; /* of the last lines shown */
+/* The owner sets the first two members, and zeroes the rest. */
+typedef struct {
+    void (*show)(void *context, const char *bytes, size_t length);
+    void *context;
+
+    /* The last line so far, if it has no end yet: the worker's, the snapshot's and the user's. */
+    dedup_text_t worker, snapshot, shown;
+
+    uint64_t *written; /* The hashes of the worker's lines since the snapshot. */
+    size_t written_count, written_capacity;
+    dedup_line_t *expected; /* The lines that it has yet to repeat, by ascending hash. */
+    size_t expected_count;
+    uint64_t expected_total;
 } dedup_t;
 
-/* Takes the worker's next bytes, and returns how many at their start have been shown before. */
-size_t dedup_count_repeated(dedup_t *dedup, const char *bytes, size_t length);
+/* Takes the worker's next bytes. While lines are expected, it holds back one that has no end. */
+void dedup_write(dedup_t *dedup, const char *bytes, size_t length);
+
+void dedup_mark_snapshot(dedup_t *dedup);
+void dedup_roll_back(dedup_t *dedup);
+
+/* Expects no more repeats, and shows what it has held back. */
+void dedup_forget(dedup_t *dedup);
+
+void dedup_close(dedup_t *dedup);

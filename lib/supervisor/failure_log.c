@@ -1,7 +1,10 @@
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "lib/base/invariant.h"
+#include "lib/base/sizes.h"
+#include "lib/log/error.h"
 #include "lib/log/failures.h"
 #include "lib/supervisor/keeper.h"
 #include "lib/supervisor/process.h"
@@ -14,19 +17,40 @@ struct failure_log {
     uint64_t started;
     failure_t *failures; /* The one at index I ended incarnation I. */
     size_t count;
+    uint64_t history_since;  /* The time of the last checkpoint or rollback. */
+    uint64_t furthest_event; /* At which a worker has ended since the last rollback. */
     bool has_warned;
     bool has_explained[OBSTACLE_NONE];
     bool has_explained_shortage;
 };
 
-static void save(failure_log_t *log)
+static void check_written(failure_log_t *log, bool is_written, const char *what)
 {
-    if (!failures_write(log->directory, log->self->rank, log->failures, log->count) &&
-        !log->has_warned) {
+    if (!is_written && !log->has_warned) {
         log->has_warned = true;
-        reprise_warn("cannot record the failure in %s: %s. `reprise inspect` will not show it.",
+        reprise_warn("cannot record the %s in %s: %s. `reprise inspect` will not show it.", what,
                      log->directory, strerror(errno));
     }
+}
+
+static void save(failure_log_t *log)
+{
+    check_written(log, failures_write(log->directory, log->self->rank, log->failures, log->count),
+                  "failure");
+}
+
+void failure_log_note_snapshot(failure_log_t *log)
+{
+    log->history_since = process_now();
+}
+
+void failure_log_note_cost(failure_log_t *log, cost_t cost)
+{
+    const checkpoint_cost_t row = {.checkpoint = log->self->page->checkpoint,
+                                   .time_us = process_now() - log->started,
+                                   .pause_us = cost.pause_us,
+                                   .copy_us = cost.copy_us};
+    check_written(log, costs_append(log->directory, &row), "cost of a checkpoint");
 }
 
 static char *describe_replay(const failure_log_t *log)
@@ -59,11 +83,12 @@ void failure_log_add(failure_log_t *log, int signal, uint64_t killed_at, uint64_
     REPRISE_ASSERT(log->count == page->incarnation);
     if (log->count > 0) {
         failure_t *last = &log->failures[log->count - 1];
-        if (FAILURE_UNKNOWN == last->recover_us) {
+        if (FAILURE_UNKNOWN == last->recover_us && 0 == last->rollback) {
             last->events_replayed = page->event - last->snapshot_event;
             page->events_replayed += last->events_replayed;
         }
     }
+    log->furthest_event = reprise_max(log->furthest_event, page->event);
     log->failures =
         reprise_must_have(reallocarray(log->failures, log->count + 1, sizeof *log->failures));
     log->failures[log->count++] = (failure_t){
@@ -75,10 +100,13 @@ void failure_log_add(failure_log_t *log, int signal, uint64_t killed_at, uint64_
         .detect_us = 0 == killed_at ? FAILURE_UNKNOWN : now - killed_at,
         .restart_us = FAILURE_UNKNOWN,
         .recover_us = FAILURE_UNKNOWN,
+        .checkpoint = page->checkpoint,
+        .lost_us = now - log->history_since,
+        .cause_rank = FAILURE_UNKNOWN,
     };
 }
 
-static const failure_t *latest(const failure_log_t *log)
+static failure_t *latest(const failure_log_t *log)
 {
     REPRISE_ASSERT(log->count > 0);
     return &log->failures[log->count - 1];
@@ -89,13 +117,86 @@ int failure_log_last_signal(const failure_log_t *log)
     return (int) latest(log)->signal;
 }
 
-void failure_log_announce_restart(failure_log_t *log)
+/* The caller frees it. It follows "because". */
+static char *describe_cause(const cause_t *cause)
+{
+    char *text = NULL;
+
+    if (CAUSE_DEATH == cause->kind) {
+        return log_format("rank %d was ended by %s, and --rollback is job.", cause->rank,
+                          cause->text);
+    }
+    if (CAUSE_UNLOGGED == cause->kind) {
+        return log_format("rank %d's log lacks %s.", cause->rank, cause->text);
+    }
+    text = log_format("rank %d did not repeat itself: %s", cause->rank, cause->text);
+    char *end = text;
+    for (const char *from = text; '\0' != *from; from++) {
+        if (!isspace((unsigned char) *from)) {
+            *end++ = *from;
+        } else if (' ' != end[-1]) {
+            *end++ = ' ';
+        }
+    }
+    *end = '\0';
+    return text;
+}
+
+static void note_rollback(failure_log_t *log, const cause_t *cause)
+{
+    shared_page_t *page = log->self->page;
+    failure_t *failure = latest(log);
+
+    failure->rollback = page->rollbacks;
+    failure->cause = cause->kind;
+    failure->cause_rank = cause->rank;
+    failure->events_replayed = log->furthest_event - failure->snapshot_event;
+    page->events_replayed += failure->events_replayed;
+    log->furthest_event = 0;
+    log->history_since = process_now();
+    if (0 == log->self->rank) {
+        char *reason = describe_cause(cause);
+        reprise_warn("all ranks roll back to checkpoint %u, because %s", page->checkpoint, reason);
+        free(reason);
+    }
+}
+
+void failure_log_announce_restart(failure_log_t *log, uint64_t snapshot_event, const cause_t *cause)
 {
     const int signal = failure_log_last_signal(log);
+    failure_t *failure = latest(log);
 
-    reprise_warn("died of signal %d (%s) at event %" PRIu64 "; restarting from event %" PRIu64 ".",
-                 signal, strsignal(signal), latest(log)->event, latest(log)->snapshot_event);
+    /* A checkpoint that was under way may have been committed since the death. */
+    if (failure->checkpoint != log->self->page->checkpoint) {
+        failure->checkpoint = log->self->page->checkpoint;
+        failure->lost_us = 0;
+    }
+    failure->snapshot_event = snapshot_event;
+    if (0 != signal) {
+        reprise_warn("died of signal %d (%s) at event %" PRIu64 "; restarting from event %" PRIu64
+                     ".",
+                     signal, strsignal(signal), failure->event, failure->snapshot_event);
+    }
+    if (NULL != cause) {
+        note_rollback(log, cause);
+    }
     save(log);
+}
+
+void failure_log_explain_objection(failure_log_t *log, const cause_t *cause, const char *objection,
+                                   bool is_forced)
+{
+    char *reason = describe_cause(cause);
+
+    save(log);
+    if (is_forced) {
+        reprise_warn("%s Because of --force, the job goes back all the same.", objection);
+    } else {
+        reprise_warn("the job must go back to checkpoint %u, because %s\nBut %s The job stops, and "
+                     "its files are as it left them. With --force it would go on.",
+                     log->self->page->checkpoint, reason, objection);
+    }
+    free(reason);
 }
 
 void failure_log_explain_loss(failure_log_t *log, const char *reason)
@@ -103,11 +204,15 @@ void failure_log_explain_loss(failure_log_t *log, const char *reason)
     const int signal = failure_log_last_signal(log);
 
     save(log);
+    if (0 == signal) {
+        reprise_warn("had to roll back, %s. The job stops.", reason);
+        return;
+    }
     reprise_warn("died of signal %d (%s) at event %" PRIu64 ", %s. %s\n   %s", signal,
                  strsignal(signal), latest(log)->event, reason,
                  log->self->page->trimmed
-                     ? "Snapshots have trimmed the log, so run the job under `reprise record`, and "
-                       "then debug this rank with"
+                     ? "Checkpoints have trimmed the log, so run the job under `reprise record`, "
+                       "and then debug this rank with"
                      : "Debug it with",
                  log->replay_command);
 }
@@ -124,9 +229,13 @@ void failure_log_receive(failure_log_t *log, const control_message_t *message)
         failure->restart_us = message->value - noticed;
     } else if (CONTROL_CAUGHT_UP == message->kind) {
         failure->recover_us = process_now() - noticed;
-        failure->events_replayed = message->value - failure->snapshot_event;
-    } else {
+        if (0 == failure->rollback) {
+            failure->events_replayed = message->value - failure->snapshot_event;
+        }
+    } else if (0 != message->value) {
         failure->bytes_resent += message->value;
+    } else {
+        return;
     }
     save(log);
 }
@@ -140,9 +249,10 @@ void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *m
 
     if (message->value < OBSTACLE_NONE && !log->has_explained[message->value]) {
         log->has_explained[message->value] = true;
-        reprise_warn("a rank takes no snapshots while %s, as rank %d has found. A failure restarts "
-                     "it from its last snapshot, or from MPI_Init, and its logs are not trimmed.",
-                     reasons[message->value], message->from);
+        reprise_warn("the job takes no checkpoints while a rank can take no snapshot. Rank %d "
+                     "cannot, because %s. A failure goes back to the last checkpoint, or to "
+                     "MPI_Init, and the logs are not trimmed.",
+                     message->from, reasons[message->value]);
     }
 }
 

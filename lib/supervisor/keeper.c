@@ -1,6 +1,7 @@
 #include "lib/supervisor/keeper.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,8 +14,10 @@
 #include "lib/log/error.h"
 #include "lib/log/paths.h"
 #include "lib/process/fork.h"
+#include "lib/process/memory.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
+#include "lib/undo/undo.h"
 
 typedef struct {
     const protected_rank_t *self;
@@ -28,7 +31,9 @@ typedef struct {
     room_t room;
 
     char *endpoint_path, *pid_path;
-    pid_t discarded; /* A snapshot that has been killed but not yet reaped, or 0. */
+    pid_t discarded;    /* A snapshot that has been killed but not yet reaped, or 0. */
+    unsigned rollbacks; /* As of the last restart. */
+    bool has_committed;
     bool worker_has_exited;
     int exit_status;
 } keeper_t;
@@ -60,13 +65,17 @@ static void discard_snapshot(void *context, pid_t snapshot)
 /* Ends as the worker did, whose wait status is given. */
 static _Noreturn void leave(keeper_t *keeper, int status)
 {
-    output_drain(keeper->output);
-    discard_snapshot(keeper, keeper->protocol.snapshot);
+    output_finish(keeper->output);
+    discard_snapshot(keeper, keeper->protocol.candidate.pid);
+    discard_snapshot(keeper, keeper->protocol.snapshot.pid);
     discard_snapshot(keeper, 0);
     signals_close(keeper->signals);
     (void) unlink(keeper->endpoint_path);
     (void) unlink(keeper->pid_path);
 
+    if (keeper->self->page->released && 0 == status) {
+        undo_discard(keeper->settings->directory, UINT_MAX);
+    }
     if (keeper->self->page->finalized) {
         keeper->settings->take_leave();
     }
@@ -99,32 +108,140 @@ static void check_room(keeper_t *keeper)
     }
 }
 
+static uint64_t now(void *context)
+{
+    (void) context;
+    return process_now();
+}
+
+static void wait_for_others(void *context, uint64_t patience_us)
+{
+    const keeper_t *keeper = context;
+    schedule_wait_for_others(keeper->schedule, patience_us);
+}
+
+/* The worker may write to all its pages, and each then costs a fault and a copy. */
+static uint64_t estimate_copy(void *context, pid_t snapshot)
+{
+    enum { BYTES_PER_MICROSECOND = 2048 };
+
+    (void) context;
+    return memory_private(snapshot) / BYTES_PER_MICROSECOND;
+}
+
 static void commit_snapshot(void *context, pid_t snapshot)
 {
     keeper_t *keeper = context;
 
-    room_note_snapshot(&keeper->room, snapshot);
+    if (0 != snapshot) {
+        room_note_snapshot(&keeper->room, snapshot);
+    }
     output_mark_snapshot(keeper->output);
-    keeper->self->page->committed = snapshot;
-    (void) syscall(SYS_futex, &keeper->self->page->committed, FUTEX_WAKE, 1);
-    schedule_note_snapshot(keeper->schedule);
+    failure_log_note_snapshot(keeper->failures);
+    keeper->has_committed = true;
+}
+
+/* The worker need not stand still for this. */
+static void follow_up_commit(keeper_t *keeper)
+{
+    keeper->has_committed = false;
+    undo_discard(keeper->settings->directory, keeper->self->page->checkpoint);
     check_room(keeper);
+}
+
+static void wake_worker(void *context)
+{
+    const keeper_t *keeper = context;
+    (void) syscall(SYS_futex, &keeper->self->page->decided_round, FUTEX_WAKE, 1);
+}
+
+static void kill_worker(void *context)
+{
+    const keeper_t *keeper = context;
+    const pid_t worker = keeper->self->page->worker;
+
+    /* The pid of one that has exited by itself may be another process's by now. */
+    if (0 != worker && !keeper->worker_has_exited) {
+        (void) kill(worker, SIGKILL);
+    }
 }
 
 static void restart(void *context, pid_t snapshot)
 {
-    const keeper_t *keeper = context;
+    keeper_t *keeper = context;
+    const bool is_alone = keeper->rollbacks == keeper->self->page->rollbacks;
 
+    keeper->rollbacks = keeper->self->page->rollbacks;
+    output_roll_back(keeper->output);
     (void) kill(snapshot, RESTART_SIGNAL);
-    failure_log_announce_restart(keeper->failures);
+    failure_log_announce_restart(keeper->failures, keeper->protocol.snapshot.event,
+                                 is_alone ? NULL : &keeper->protocol.round.order.cause);
+}
+
+static void object(keeper_t *keeper, const char *objection)
+{
+    output_drain(keeper->output);
+    failure_log_explain_objection(keeper->failures, &keeper->protocol.round.order.cause, objection,
+                                  keeper->settings->is_forced);
+    if (!keeper->settings->is_forced) {
+        leave(keeper, W_EXITCODE(EXIT_FAILURE, 0));
+    }
+}
+
+static bool may_roll_back(void *context)
+{
+    keeper_t *keeper = context;
+    const char *effect = keeper->settings->irreversible(keeper->self->page->checkpoint);
+    log_error_t error;
+
+    if (NULL != effect) {
+        char *objection = log_format("this rank cannot take back %s.", effect);
+        object(keeper, objection);
+        free(objection);
+    }
+    if (!undo_check(keeper->settings->directory, keeper->self->page->checkpoint, &error)) {
+        object(keeper, error.text);
+    }
+    return true;
+}
+
+static bool restore_files(void *context)
+{
+    keeper_t *keeper = context;
+    log_error_t error;
+
+    if (!undo_roll_back(keeper->settings->directory, keeper->self->page->checkpoint,
+                        keeper->protocol.rollbacks, &error)) {
+        reprise_warn("cannot put the job's files back: %s The job stops.", error.text);
+        leave(keeper, W_EXITCODE(EXIT_FAILURE, 0));
+    }
+    return true;
 }
 
 static _Noreturn void give_up(void *context, const char *reason)
 {
     keeper_t *keeper = context;
+    const int signal = failure_log_last_signal(keeper->failures);
 
+    output_finish(keeper->output);
     failure_log_explain_loss(keeper->failures, reason);
-    leave(keeper, W_EXITCODE(0, failure_log_last_signal(keeper->failures)));
+    leave(keeper, W_EXITCODE(0 == signal ? EXIT_FAILURE : 0, signal));
+}
+
+static void want_checkpoint(void *context)
+{
+    const keeper_t *keeper = context;
+    schedule_plan_checkpoint(keeper->schedule);
+}
+
+static void note_outcome(void *context, outcome_t outcome, cost_t cost)
+{
+    const keeper_t *keeper = context;
+
+    if (OUTCOME_COMMITTED == outcome) {
+        failure_log_note_cost(keeper->failures, cost);
+    }
+    schedule_note_outcome(keeper->schedule, outcome, cost);
 }
 
 static void welcome_worker(const keeper_t *keeper)
@@ -147,8 +264,12 @@ static void receive(void *context, const control_message_t *message)
     case CONTROL_RUNNING:
         failure_log_receive(keeper->failures, message);
         welcome_worker(keeper);
+        protocol_receive(&keeper->protocol, message);
         break;
     case CONTROL_CAUGHT_UP:
+        failure_log_receive(keeper->failures, message);
+        protocol_receive(&keeper->protocol, message);
+        break;
     case CONTROL_RESENT:
         failure_log_receive(keeper->failures, message);
         break;
@@ -178,8 +299,10 @@ static void on_worker_end(keeper_t *keeper, int status)
         return;
     }
     const uint64_t killed_at = atomic_exchange(&keeper->self->page->killed_at, 0);
-    output_roll_back(keeper->output, SIGKILL != signal);
-    failure_log_add(keeper->failures, signal, killed_at, keeper->protocol.snapshot_event);
+    const bool is_failure = protocol_is_failure(&keeper->protocol, signal, 0 != killed_at);
+    output_drain(keeper->output);
+    failure_log_add(keeper->failures, is_failure ? signal : 0, killed_at,
+                    keeper->protocol.snapshot.event);
     protocol_worker_died(&keeper->protocol, signal, 0 != killed_at);
 }
 
@@ -193,11 +316,9 @@ static void reap(void *context)
         transport_collect(keeper->transport);
         if (child == keeper->self->page->worker) {
             on_worker_end(keeper, status);
-        } else if (child == keeper->protocol.snapshot) {
-            protocol_snapshot_died(&keeper->protocol);
         } else if (child == keeper->discarded) {
             keeper->discarded = 0;
-        } else {
+        } else if (!protocol_child_died(&keeper->protocol, child)) {
             signals_note_child_end(keeper->signals, child);
             keeper->settings->note_orphan(child, status);
         }
@@ -215,8 +336,10 @@ static void allow_many_connections(void)
 
 static _Noreturn void keep(keeper_t *keeper)
 {
-    static const protocol_ops_t ops = {send_message, commit_snapshot, discard_snapshot, restart,
-                                       give_up};
+    static const protocol_ops_t ops = {
+        send_message,     now,         wait_for_others, estimate_copy, commit_snapshot,
+        discard_snapshot, wake_worker, kill_worker,     restart,       may_roll_back,
+        restore_files,    give_up,     want_checkpoint, note_outcome};
     const protected_rank_t *self = keeper->self;
     const keeper_settings_t *settings = keeper->settings;
     process_title_t title;
@@ -224,8 +347,11 @@ static _Noreturn void keep(keeper_t *keeper)
     keeper->endpoint_path = log_path(settings->directory, self->rank, LOG_NAME_KEEPER);
     keeper->pid_path = log_path(settings->directory, self->rank, LOG_NAME_PID);
     keeper->failures = failure_log_open(self, settings->directory);
-    keeper->protocol = (protocol_t){
-        .self = self, .ops = &ops, .context = keeper, .most_restarts = settings->most_restarts};
+    keeper->protocol = (protocol_t){.self = self,
+                                    .ops = &ops,
+                                    .context = keeper,
+                                    .most_restarts = settings->most_restarts,
+                                    .always_rolls_back = settings->always_rolls_back};
     process_disguise("reprise-keeper", &title);
     settings->drop_descriptors();
     allow_many_connections();
@@ -242,6 +368,9 @@ static _Noreturn void keep(keeper_t *keeper)
     while (!keeper->worker_has_exited ||
            (self->page->released && transport_is_sending(keeper->transport))) {
         (void) event_base_loop(base, EVLOOP_ONCE);
+        if (keeper->has_committed) {
+            follow_up_commit(keeper);
+        }
     }
     leave(keeper, keeper->exit_status);
 }
@@ -258,6 +387,7 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     void *page =
         mmap(NULL, sizeof *self->page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     self->page = reprise_must_have(MAP_FAILED == page ? NULL : page);
+    self->page->snapshot_round = FIRST_ROUND;
     self->keeper = getpid();
     system_must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets), "make a socket");
     self->keeper_socket = sockets[0];

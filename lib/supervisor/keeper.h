@@ -37,12 +37,15 @@ void signals_note_child_end(signals_t *signals, pid_t child);
 void signals_kill_worker(signals_t *signals);
 void signals_close(signals_t *signals);
 
-/* The schedule asks for snapshots and injects faults by the clock. */
+/* The schedule begins checkpoints and injects faults by the clock. */
 typedef struct schedule schedule_t;
 
-schedule_t *schedule_open(struct event_base *base, const protocol_t *protocol,
+schedule_t *schedule_open(struct event_base *base, protocol_t *protocol,
                           const keeper_settings_t *settings, signals_t *signals);
-void schedule_note_snapshot(schedule_t *schedule);
+void schedule_wait_for_others(schedule_t *schedule, uint64_t patience_us);
+/* These two are for the root, as want_checkpoint and note_outcome in protocol_ops_t. */
+void schedule_plan_checkpoint(schedule_t *schedule);
+void schedule_note_outcome(schedule_t *schedule, outcome_t outcome, cost_t cost);
 
 /* The OOM killer must take a worker rather than its keeper or its snapshot, and the user should
  * hear of it beforehand. The caller sets the first two fields. */
@@ -59,18 +62,26 @@ void room_note_snapshot(const room_t *room, pid_t snapshot);
  */
 uint64_t room_shortage(room_t *room);
 
-/* The failure log is the account of the rank's failures, on disk and to the user. */
+/* The failure log is the account of the rank's failures and checkpoints, on disk and to the user.
+ */
 typedef struct failure_log failure_log_t;
 
 /* The process must still have the program's command line. */
 failure_log_t *failure_log_open(const protected_rank_t *self, const char *directory);
-/* Adds a failure in memory only, so that a slow disk does not delay the restart. `killed_at` is the
- * time at which it was injected, or 0. */
+/* Adds a worker's end in memory only, so that a slow disk does not delay the restart. `signal` is 0
+ * if that was no failure. `killed_at` is the time at which it was injected, or 0. */
 void failure_log_add(failure_log_t *log, int signal, uint64_t killed_at, uint64_t snapshot_event);
-/* These three are about the latest failure. The last two write the log to disk. */
+/* These four are about the latest one. The last three write the log to disk. `cause` is NULL for a
+ * rank that restarts alone. */
 int failure_log_last_signal(const failure_log_t *log);
-void failure_log_announce_restart(failure_log_t *log);
+void failure_log_announce_restart(failure_log_t *log, uint64_t snapshot_event,
+                                  const cause_t *cause);
 void failure_log_explain_loss(failure_log_t *log, const char *reason);
+void failure_log_explain_objection(failure_log_t *log, const cause_t *cause, const char *objection,
+                                   bool is_forced);
+void failure_log_note_snapshot(failure_log_t *log);
+/* Only at the root. */
+void failure_log_note_cost(failure_log_t *log, cost_t cost);
 /* Takes CONTROL_RUNNING, CONTROL_CAUGHT_UP and CONTROL_RESENT. */
 void failure_log_receive(failure_log_t *log, const control_message_t *message);
 /* Takes CONTROL_OBSTRUCTED, and tells the user of each obstacle once for the whole job. */
@@ -88,5 +99,7 @@ void output_redirect(const output_t *output);
 void output_relay(output_t *output, struct event_base *base, const keeper_settings_t *settings);
 void output_note_worker(output_t *output, pid_t worker);
 void output_drain(output_t *output);
+/* Shows all that is left, as the keeper ends. */
+void output_finish(output_t *output);
 void output_mark_snapshot(output_t *output);
-void output_roll_back(output_t *output, bool has_crashed);
+void output_roll_back(output_t *output);

@@ -8,8 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/sizes.h"
 #include "lib/supervisor/dedup.h"
 #include "lib/supervisor/keeper.h"
+#include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 
 /* One read empties a pipe, so it never splits what a single short write put there. */
@@ -26,6 +28,8 @@ typedef struct {
     char (*tags)[TAG_SIZE]; /* It is NULL for a stream that has no diagnostics. */
     text_t text;
     dedup_t dedup;
+    size_t length; /* Of `batch`, which saves a write for each line. */
+    char batch[PIPE_SIZE];
 } stream_t;
 
 enum { OUT, ERR, STREAM_COUNT };
@@ -35,7 +39,12 @@ struct output {
     bool merged;
     const char *host;
     char tags[TAG_COUNT][TAG_SIZE];
+    uint64_t started_at; /* When the worker set out from its snapshot. */
+    uint64_t
+        repeating_until; /* From then on, lines that it has not repeated are taken to be void. */
 };
+
+static void show(void *context, const char *bytes, size_t length);
 
 static void open_pipe(stream_t *stream)
 {
@@ -54,6 +63,8 @@ output_t *output_prepare(void)
 
     *out = (stream_t){.fd = STDOUT_FILENO, .pipe = {-1, -1}};
     *err = (stream_t){.fd = STDERR_FILENO, .pipe = {-1, -1}, .tags = output->tags};
+    out->dedup = (dedup_t){.show = show, .context = out};
+    err->dedup = (dedup_t){.show = show, .context = err};
     const bool has_out = 0 == fstat(out->fd, &first);
     const bool has_err = 0 == fstat(err->fd, &second);
 
@@ -85,8 +96,12 @@ void output_redirect(const output_t *output)
     }
 }
 
-static void show(const stream_t *stream, const char *bytes, size_t length)
+static void flush(stream_t *stream)
 {
+    const char *bytes = stream->batch;
+    size_t length = stream->length;
+
+    stream->length = 0;
     while (length > 0) {
         const ssize_t written = write(stream->fd, bytes, length);
         if (written >= 0) {
@@ -98,6 +113,18 @@ static void show(const stream_t *stream, const char *bytes, size_t length)
             return;
         }
     }
+}
+
+static void show(void *context, const char *bytes, size_t length)
+{
+    stream_t *stream = context;
+
+    _Static_assert(sizeof stream->batch >= DEDUP_LONGEST_LINE, "any line fits");
+    if (stream->length + length > sizeof stream->batch) {
+        flush(stream);
+    }
+    memcpy(stream->batch + stream->length, bytes, length);
+    stream->length += length;
 }
 
 static size_t pass_diagnostic(stream_t *stream, const char *bytes, size_t length)
@@ -136,8 +163,7 @@ static size_t pass_program_text(stream_t *stream, const char *bytes, size_t leng
                                : TEXT_DIAGNOSTIC;
         }
     }
-    const size_t repeated = dedup_count_repeated(&stream->dedup, bytes, own);
-    show(stream, bytes + repeated, own - repeated);
+    dedup_write(&stream->dedup, bytes, own);
     return own;
 }
 
@@ -151,6 +177,7 @@ static void relay_once(stream_t *stream)
                     ? pass_program_text(stream, bytes + done, length - done)
                     : pass_diagnostic(stream, bytes + done, length - done);
     }
+    flush(stream);
 }
 
 static void on_readable(int fd, short what, void *stream)
@@ -190,20 +217,45 @@ void output_drain(output_t *output)
     relay_once(&output->streams[ERR]);
 }
 
-void output_mark_snapshot(output_t *output)
+static void expect_no_repeats(output_t *output)
 {
-    output_drain(output);
     for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
-        stream->dedup.snapshot = stream->dedup.worker;
+        dedup_forget(&stream->dedup);
+        flush(stream);
     }
 }
 
-void output_roll_back(output_t *output, bool has_crashed)
+void output_finish(output_t *output)
 {
     output_drain(output);
-    output->streams[ERR].dedup.may_end_in_crash |= has_crashed;
+    expect_no_repeats(output);
+}
+
+void output_mark_snapshot(output_t *output)
+{
+    output_drain(output);
+    output->started_at = process_now();
+    if (output->started_at > output->repeating_until) {
+        expect_no_repeats(output);
+    }
     for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
-        stream->dedup.worker = stream->dedup.snapshot;
+        dedup_mark_snapshot(&stream->dedup);
+    }
+}
+
+/* A checkpoint may come before the new history is as far as the old one was. So that is given ample
+ * time: ten times what the old one took, and a minute. */
+void output_roll_back(output_t *output)
+{
+    enum { SLOWDOWN = 10, MARGIN_US = 60000000 };
+    const uint64_t now = process_now();
+
+    output_drain(output);
+    output->repeating_until = reprise_max(output->repeating_until,
+                                          now + SLOWDOWN * (now - output->started_at) + MARGIN_US);
+    output->started_at = now;
+    for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
+        dedup_roll_back(&stream->dedup);
         stream->text = TEXT_PROGRAM;
     }
 }

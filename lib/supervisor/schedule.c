@@ -6,36 +6,101 @@
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 
+/* The program runs for at least this many times what the last attempt at a checkpoint cost, before
+ * one that comes by default, by --every, or for a rank that wishes it soon or now. */
+enum { DEFAULT_SPACING = 100, TIMED_SPACING = 4, SOON_SPACING = 20, NOW_SPACING = 1 };
+
+/* More frequent checkpoints would save next to no work, and a run that ends sooner keeps its whole
+ * log for a replay. */
+static const double least_default_seconds = 10;
+
+/* How long ranks wait for one that computes. It doubles whenever it has not been enough. */
+static const double least_patience = 0.1, most_patience = 60;
+
 struct schedule {
-    const protocol_t *protocol;
+    protocol_t *protocol;
     const keeper_settings_t *settings;
     signals_t *signals;
-    struct event *snapshot_timer, *failure_timer;
+    struct event *checkpoint_timer, *patience_timer, *failure_timer;
     uint64_t failures_drawn;
+
+    /* These are the root's, and in seconds. */
+    double due_at[WISH_NOW + 1]; /* When the next checkpoint is due, by what is wished. */
+    double patience;
 };
 
-static void on_snapshot_due(int fd, short what, void *argument)
+static double seconds_now(void)
 {
-    const schedule_t *schedule = argument;
-    shared_page_t *page = schedule->protocol->self->page;
-
-    (void) fd, (void) what;
-    if (page->event != schedule->protocol->snapshot_event) {
-        page_want_snapshot(page);
-    }
-    system_set_timer(schedule->snapshot_timer, schedule->settings->snapshot_seconds);
+    return (double) process_now() / 1e6;
 }
 
-void schedule_note_snapshot(schedule_t *schedule)
+void schedule_plan_checkpoint(schedule_t *schedule)
 {
-    const shared_page_t *page = schedule->protocol->self->page;
-    const double period = schedule->settings->snapshot_seconds;
-    const double taken = (double) (process_now() - page->snapshot_begun_at) / 1e6;
+    double due = INFINITY;
 
-    if (period > 0) {
-        /* However short the period, the program gets most of the time. */
-        system_set_timer(schedule->snapshot_timer, fmax(period, 4 * taken));
+    for (wish_t wish = WISH_NONE; wish <= schedule->protocol->wish; wish++) {
+        due = fmin(due, schedule->due_at[wish]);
     }
+    if (isfinite(due)) {
+        system_set_timer(schedule->checkpoint_timer, fmax(0, due - seconds_now()));
+    } else {
+        (void) event_del(schedule->checkpoint_timer);
+    }
+}
+
+/* `cost` is that of the last attempt, and `period` the least time until the next. */
+static void space_out(schedule_t *schedule, double cost, double period)
+{
+    const double every = schedule->settings->checkpoint_seconds;
+    const int spacing = CHECKPOINTS_BY_COST == every ? DEFAULT_SPACING : TIMED_SPACING;
+
+    schedule->due_at[WISH_SOON] = seconds_now() + SOON_SPACING * cost;
+    schedule->due_at[WISH_NONE] =
+        0 == every ? INFINITY : seconds_now() + fmax(period, spacing * cost);
+}
+
+void schedule_note_outcome(schedule_t *schedule, outcome_t outcome, cost_t cost)
+{
+    const double every = schedule->settings->checkpoint_seconds;
+    const double pause = (double) cost.pause_us / 1e6;
+
+    if (OUTCOME_COMMITTED == outcome) {
+        const double copy = (double) cost.copy_us / 1e6;
+        if (CHECKPOINTS_BY_COST == every) {
+            space_out(schedule, pause + copy, least_default_seconds);
+        } else {
+            space_out(schedule, pause, every);
+        }
+        schedule->due_at[WISH_NOW] = seconds_now() + NOW_SPACING * pause;
+        schedule->patience = fmin(most_patience, fmax(least_patience, 2 * pause));
+    } else if (OUTCOME_DISTURBED != outcome) {
+        const double lost = OUTCOME_LATE == outcome ? schedule->patience : least_patience;
+        space_out(schedule, lost, 0);
+        schedule->due_at[WISH_NOW] = seconds_now() + TIMED_SPACING * lost;
+        if (OUTCOME_LATE == outcome) {
+            schedule->patience = fmin(most_patience, 2 * schedule->patience);
+        }
+    }
+    schedule_plan_checkpoint(schedule);
+}
+
+static void on_checkpoint_due(int fd, short what, void *argument)
+{
+    const schedule_t *schedule = argument;
+
+    (void) fd, (void) what;
+    protocol_begin_checkpoint(schedule->protocol, (uint64_t) (schedule->patience * 1e6));
+}
+
+static void on_patience_lost(int fd, short what, void *protocol)
+{
+    (void) fd, (void) what;
+    protocol_lose_patience(protocol);
+}
+
+void schedule_wait_for_others(schedule_t *schedule, uint64_t patience_us)
+{
+    system_set_timer(schedule->patience_timer, (double) patience_us / 1e6);
 }
 
 static void plan_failure(schedule_t *schedule)
@@ -56,7 +121,7 @@ static void on_failure_due(int fd, short what, void *argument)
     plan_failure(schedule);
 }
 
-schedule_t *schedule_open(struct event_base *base, const protocol_t *protocol,
+schedule_t *schedule_open(struct event_base *base, protocol_t *protocol,
                           const keeper_settings_t *settings, signals_t *signals)
 {
     schedule_t *schedule = reprise_must_have(malloc(sizeof *schedule));
@@ -65,9 +130,13 @@ schedule_t *schedule_open(struct event_base *base, const protocol_t *protocol,
         .protocol = protocol,
         .settings = settings,
         .signals = signals,
-        .snapshot_timer = reprise_must_have(evtimer_new(base, on_snapshot_due, schedule)),
+        .checkpoint_timer = reprise_must_have(evtimer_new(base, on_checkpoint_due, schedule)),
+        .patience_timer = reprise_must_have(evtimer_new(base, on_patience_lost, protocol)),
         .failure_timer = reprise_must_have(evtimer_new(base, on_failure_due, schedule)),
     };
+    if (protocol_is_root(protocol)) {
+        schedule_note_outcome(schedule, OUTCOME_COMMITTED, (cost_t){0});
+    }
     if (settings->failure_seconds > 0) {
         plan_failure(schedule);
     }

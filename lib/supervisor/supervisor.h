@@ -10,8 +10,8 @@
  * ranks of them in one process (test/unit/simulation.h):
  *
  *   control.h     Control messages, and the channel that delivers each once and in order.
- *   protocol.h    What a keeper decides: which snapshot stands, whether to restart, and when the
- *                 final barrier lets the job end.
+ *   protocol.h    What the keepers decide: when the ranks' snapshots become a checkpoint, whether a
+ *                 rank restarts alone or all roll back, and when the job may end.
  *   handshake.h   How two workers join up again after either has restarted.
  *
  * keeper.h connects the first two to processes, sockets and timers. Nothing here includes a header
@@ -24,21 +24,46 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/log/failures.h"
 #include "lib/supervisor/control.h"
 #include "lib/supervisor/endpoint.h"
+
+/* Why all ranks must roll back. */
+typedef struct {
+    cause_kind_t kind;
+    int rank;
+    char text[256];
+} cause_t;
+
+/* How much a rank needs a checkpoint. */
+typedef enum {
+    WISH_NONE,
+    WISH_SOON, /* It has done something that a rollback could not take back. */
+    WISH_NOW,  /* Its log is filling up, or it has lost its snapshot. */
+} wish_t;
+
+/* The round in which each rank takes its snapshot of MPI_Init. */
+enum { FIRST_ROUND = 1 };
 
 typedef struct {
     /* The keeper writes these. It sets `attention` after a request or a control message, so the
      * worker can poll without a system call. The worker clears it before it looks for either. */
     atomic_bool attention;
-    atomic_bool snapshot_wanted;
     atomic_bool released; /* The final barrier is over. */
     atomic_uint incarnation;
     _Atomic uint64_t snapshots;
-    _Atomic pid_t committed;     /* The latest snapshot that it has accepted. A futex. */
+    atomic_uint checkpoint;   /* The number of the latest. */
+    atomic_uint rollbacks;    /* Of all ranks. */
+    atomic_bool must_cut_log; /* They have rolled back. The worker clears this once it has. */
+    /* The latest round that has asked for a snapshot, that has ended, and that has ended in a
+     * commit. The second is a futex. */
+    _Atomic uint32_t snapshot_round, decided_round, committed_round;
+    atomic_bool is_last_round;
     _Atomic uint64_t most_calls; /* The highest value of `calls` at which a worker has died. */
 
     /* The worker writes these. Times are those of process_now. */
+    atomic_uint wishes;     /* The wish_t that it has yet to pass on, as bits. */
+    cause_t cause;          /* It kills itself after it has written this. */
     _Atomic pid_t worker;   /* It is 0 during a restart. */
     _Atomic pid_t offered;  /* The latest snapshot that has been forked. */
     _Atomic uint64_t event; /* The replay clock at the latest safe point. */
@@ -53,10 +78,17 @@ typedef struct {
     atomic_bool finalized;              /* The keeper must tell the launcher so when it exits. */
 } shared_page_t;
 
-static inline void page_want_snapshot(shared_page_t *page)
+/* Asks for a checkpoint of the job. Any thread of the worker may call this. */
+static inline void page_want_checkpoint(shared_page_t *page, wish_t wish)
 {
-    page->snapshot_wanted = true;
+    page->wishes |= wish;
     page->attention = true;
+}
+
+/* Whether the worker must take a snapshot at its next safe point. */
+static inline bool page_wants_snapshot(const shared_page_t *page)
+{
+    return page->snapshot_round > page->decided_round;
 }
 
 /* Whether a dead incarnation has been where the program is now, and went on to a later call. */
@@ -85,20 +117,27 @@ typedef enum { TRACE_STEPS = 10, TRACE_MESSAGES = 40 } trace_level_t;
 void supervisor_trace(const protected_rank_t *self, trace_level_t level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Checkpoints come as often as costs 1% of the run. */
+enum { CHECKPOINTS_BY_COST = -1 };
+
 typedef struct {
     const char *directory;
     const char *host, *process_name; /* Open MPI begins its own messages with these. */
     int listener;
-    endpoint_t *endpoints;   /* There is one for each rank. */
-    double snapshot_seconds; /* 0 means no timed snapshots. */
-    double failure_seconds;  /* The job's mean time between injected faults, or 0 for none. */
+    endpoint_t *endpoints;     /* There is one for each rank. */
+    double checkpoint_seconds; /* Or CHECKPOINTS_BY_COST, or 0 for none by the clock. */
+    double failure_seconds;    /* The job's mean time between injected faults, or 0 for none. */
     uint64_t seed;
     unsigned most_restarts;
+    bool always_rolls_back;
+    bool is_forced; /* All ranks roll back even if that cannot put everything back. */
 
     /* The keeper calls this first, to give up the connections and locks that it has inherited. */
     void (*drop_descriptors)(void);
     /* It has reaped a process that it did not start. */
     void (*note_orphan)(pid_t child, int status);
+    /* As in kernel_t. */
+    const char *(*irreversible)(unsigned checkpoint);
     /* It calls this last, if the worker got through MPI_Finalize. */
     void (*take_leave)(void);
 } keeper_settings_t;
@@ -120,8 +159,19 @@ void worker_tell(const protected_rank_t *self, int rank, control_kind_t kind, ui
 /* Returns false at once if no message is waiting. */
 bool worker_receive(const protected_rank_t *self, control_message_t *message);
 
-/* Returns false if the snapshot that was offered has died instead. */
-bool worker_await_commit(const protected_rank_t *self);
+void worker_request_checkpoint(const protected_rank_t *self, wish_t wish);
+
+/* Tells the keeper that this process is the snapshot for that round. */
+void worker_offer_snapshot(const protected_rank_t *self, uint32_t round);
+
+/* Stands still until the round has ended, and returns whether that committed the snapshot. */
+bool worker_await_commit(const protected_rank_t *self, uint32_t round);
+/* The same for a worker that has no snapshot to offer. */
+void worker_decline(const protected_rank_t *self, uint32_t round);
+
+/* Ends this worker, which cannot recover, and has all ranks roll back. */
+_Noreturn void worker_demand_rollback(const protected_rank_t *self, cause_kind_t kind,
+                                      const char *text);
 
 /* Injects the next fault of the rank's plan (faults.h), or one outside it. */
 _Noreturn void worker_die(const protected_rank_t *self);

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <linux/futex.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -34,18 +35,72 @@ bool worker_receive(const protected_rank_t *self, control_message_t *message)
     return recv(self->worker_socket, message, sizeof *message, MSG_DONTWAIT) > 0;
 }
 
-bool worker_await_commit(const protected_rank_t *self)
+void worker_request_checkpoint(const protected_rank_t *self, wish_t wish)
+{
+    control_message_t message = {
+        .kind = CONTROL_CHECKPOINT_WANTED, .to = self->rank, .value = self->page->checkpoint};
+
+    control_put_details(&message, &wish, sizeof wish);
+    worker_send(self, &message);
+}
+
+void worker_offer_snapshot(const protected_rank_t *self, uint32_t round)
+{
+    control_message_t message = {.kind = CONTROL_SNAPSHOT_READY,
+                                 .to = self->rank,
+                                 .count = 1,
+                                 .value = getpid(),
+                                 .numbers = {round}};
+    worker_send(self, &message);
+}
+
+/* Returns true once the round has ended, or else false after a short wait. */
+static bool has_ended(shared_page_t *page, uint32_t round)
 {
     const struct timespec patience = {.tv_nsec = 20000000};
-    shared_page_t *page = self->page;
+    const uint32_t decided = page->decided_round;
 
-    for (pid_t committed; page->offered != (committed = page->committed);) {
-        if (0 != kill(page->offered, 0)) {
-            return false;
-        }
-        (void) syscall(SYS_futex, &page->committed, FUTEX_WAIT, committed, &patience);
+    if (decided < round) {
+        (void) syscall(SYS_futex, &page->decided_round, FUTEX_WAIT, decided, &patience);
     }
-    return true;
+    return page->decided_round >= round;
+}
+
+void worker_decline(const protected_rank_t *self, uint32_t round)
+{
+    if (FIRST_ROUND != round) {
+        worker_tell(self, self->rank, CONTROL_DECLINED, round);
+        while (!has_ended(self->page, round)) {
+        }
+    }
+}
+
+bool worker_await_commit(const protected_rank_t *self, uint32_t round)
+{
+    while (!has_ended(self->page, round)) {
+        /* The keeper does not know of a snapshot that has died before it could speak. */
+        if (0 != kill(self->page->offered, 0)) {
+            worker_decline(self, round);
+            break;
+        }
+    }
+    return round == self->page->committed_round;
+}
+
+static _Noreturn void kill_self(void)
+{
+    for (;;) {
+        (void) kill(getpid(), SIGKILL);
+    }
+}
+
+void worker_demand_rollback(const protected_rank_t *self, cause_kind_t kind, const char *text)
+{
+    cause_t *cause = &self->page->cause;
+
+    (void) snprintf(cause->text, sizeof cause->text, "%s", text);
+    cause->kind = kind;
+    kill_self();
 }
 
 void worker_die(const protected_rank_t *self)
@@ -57,7 +112,5 @@ void worker_die(const protected_rank_t *self)
 void worker_die_unplanned(const protected_rank_t *self)
 {
     self->page->killed_at = process_now();
-    for (;;) {
-        (void) kill(getpid(), SIGKILL);
-    }
+    kill_self();
 }

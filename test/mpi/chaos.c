@@ -1,5 +1,5 @@
-/* chaos KIND SEED ROUNDS: a racy program for killing. KIND is messages, collectives, windows or
- * all.
+/* chaos KIND SEED ROUNDS: a racy program for killing. KIND is messages, collectives, windows, all
+ * or fickle. The last is all with arithmetic that no restart repeats, and a file that ranks share.
  *
  * Each rank's state depends on every race that it has seen, and all that it sends depends on its
  * state. So if a restarted rank took another path, what it believes that it sent would differ from
@@ -333,7 +333,7 @@ static uint64_t *map_odometer(void)
 
 static void play_round(const char *kind, int round)
 {
-    const bool all = 0 == strcmp(kind, "all");
+    const bool all = 0 == strcmp(kind, "all") || 0 == strcmp(kind, "fickle");
 
     if (all || 0 == strcmp(kind, "messages")) {
         exchange_messages(round);
@@ -347,6 +347,15 @@ static void play_round(const char *kind, int round)
             access_actively();
         }
     }
+}
+
+static void note_in_shared_file(int round)
+{
+    FILE *file = fopen("shared", "a");
+
+    CHECK(NULL != file);
+    (void) fprintf(file, "rank %d round %d state %" PRIx64 "\n", rank, round, state);
+    CHECK(0 == fclose(file));
 }
 
 int main(int argc, char **argv)
@@ -364,7 +373,8 @@ int main(int argc, char **argv)
     plan = strtoull(argv[2], NULL, 10);
     state = plan * MOST_RANKS + rank;
     MPI_Buffer_attach(send_buffer, sizeof send_buffer);
-    if (0 == strcmp(argv[1], "all") || 0 == strcmp(argv[1], "windows")) {
+    const bool is_fickle = 0 == strcmp(argv[1], "fickle");
+    if (is_fickle || 0 == strcmp(argv[1], "all") || 0 == strcmp(argv[1], "windows")) {
         MPI_Win_create(exposed, sizeof exposed, sizeof *exposed, MPI_INFO_NULL, MPI_COMM_WORLD,
                        &window);
     }
@@ -376,6 +386,11 @@ int main(int argc, char **argv)
     for (int round = 0; round < rounds; round++) {
         ++*rounds_played;
         play_round(argv[1], round);
+        if (is_fickle) {
+            /* Not in every round, so that some recoveries do succeed. */
+            absorb(0 == state % 4 ? *rounds_played : 0);
+            note_in_shared_file(round);
+        }
         (void) printf("rank %d round %d state %" PRIx64 "\n", rank, round, state);
         (void) fprintf(history, "rank %d round %d state %" PRIx64 "\n", rank, round, state);
     }

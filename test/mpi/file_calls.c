@@ -1,6 +1,7 @@
-/* file_calls SEED STEPS: makes every logged call on files, and then STEPS more at random, on files
- * of its own and shared ones. Rank 0 prints a digest of all results. The calls are made by number,
- * so that libc chooses no others. */
+/* file_calls SEED STEPS [reversible]: makes every logged call on files, and then STEPS more at
+ * random, on files of its own and shared ones. Rank 0 prints a digest of all results. The calls are
+ * made by number, so that libc chooses no others. A third argument leaves out what a rollback
+ * cannot take back. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -25,6 +26,7 @@ typedef struct {
     struct iovec halves[2];
 } draw_t;
 
+static bool is_reversible;
 static uint64_t digest;
 static int files[FILES];
 static char bytes[LONGEST];
@@ -100,6 +102,9 @@ static void pass_through_pipe(long number, const draw_t *with)
     int ends[2];
     fd_set readable;
 
+    if (is_reversible) {
+        return;
+    }
     CHECK(0 == syscall(number, ends, 0));
     (void) fold(syscall(SYS_write, ends[1], bytes, with->length));
     (void) fold(syscall(SYS_poll, &(struct pollfd){ends[0], POLLIN, 0}, 1, 0));
@@ -166,12 +171,21 @@ static void go_down_and_back(const draw_t *with)
     (void) fold(syscall(SYS_fchdir, with->directory));
 }
 
+static bool is_directory(const char *name)
+{
+    struct stat status;
+    return 0 == lstat(name, &status) && S_ISDIR(status.st_mode);
+}
+
 static bool call_on_names(int which, const draw_t *with)
 {
     const char *name = with->name;
     const char *other = with->other_name;
     const int here = with->directory;
 
+    if (is_reversible && which >= 7 && which <= 9 && (is_directory(name) || is_directory(other))) {
+        return true;
+    }
     switch (which) {
     case 0: fold(syscall(SYS_mkdir, name, 0777)); break;
     case 1: fold(syscall(SYS_mkdirat, here, name, 0755)); break;
@@ -239,6 +253,9 @@ static bool call_on_extended_attributes(int which, const draw_t *with)
 {
     const char *name = with->name;
 
+    if (is_reversible && (which <= 2 || which >= 9)) {
+        return which <= 11;
+    }
     switch (which) {
     case 0: fold(syscall(SYS_setxattr, name, "user.a", bytes, 9L, 1)); break;
     case 1: fold(syscall(SYS_lsetxattr, name, "user.a", bytes, 8L, 1)); break;
@@ -314,6 +331,7 @@ int main(int argc, char **argv)
     int round = 0;
 
     MPI_Init(&argc, &argv);
+    is_reversible = argc > 3;
     uint64_t state = strtoull(argv[1], NULL, 10) * 1000 + (uint64_t) world_rank();
     (void) snprintf(name, sizeof name, "own-%d", world_rank());
     CHECK(0 == mkdir(name, 0700) && 0 == chdir(name));

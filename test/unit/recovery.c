@@ -21,64 +21,112 @@ static size_t random_below(uint64_t *draws, size_t limit)
     return (size_t) (faults_draw(1, 0, (*draws)++) * 1e6) % limit;
 }
 
+enum { LENGTH = 2000 };
+
+typedef struct {
+    dedup_t dedup;
+    size_t length;
+    char shown[DEDUP_LONGEST_LINE * 4];
+} screen_t;
+
+static void show(void *context, const char *bytes, size_t length)
+{
+    screen_t *screen = context;
+
+    assert_true(screen->length + length < sizeof screen->shown);
+    memcpy(screen->shown + screen->length, bytes, length);
+    screen->length += length;
+}
+
+static screen_t *open_screen(void)
+{
+    screen_t *screen = test_calloc(1, sizeof *screen);
+
+    screen->dedup.show = show;
+    screen->dedup.context = screen;
+    return screen;
+}
+
+static void close_screen(screen_t *screen, const char *expected)
+{
+    dedup_forget(&screen->dedup);
+    assert_string_equal(expected, screen->shown);
+    dedup_close(&screen->dedup);
+    test_free(screen);
+}
+
 static void output_is_shown_once_whatever_the_restarts(void **unused)
 {
-    enum { LENGTH = 2000 };
     uint64_t draws = 0;
 
     (void) unused;
     for (int trial = 0; trial < 200; trial++) {
-        char text[LENGTH];
-        char shown[2 * LENGTH];
-        char *shown_end = shown;
+        char text[LENGTH + 1] = "";
         size_t snapshot = 0;
-        dedup_t dedup = {0};
+        screen_t *screen = open_screen();
 
         for (size_t i = 0; i < LENGTH; i++) {
             text[i] = "\nabcdef"[random_below(&draws, 7)];
         }
         for (size_t at = 0; at < LENGTH;) {
-            dedup.may_end_in_crash = 0 == trial % 2;
             const size_t length = 1 + random_below(&draws, LENGTH - at) % 40;
-            const size_t repeated = dedup_count_repeated(&dedup, text + at, length);
-            shown_end = mempcpy(shown_end, text + at + repeated, length - repeated);
-            assert_true(shown_end <= shown + LENGTH);
+            dedup_write(&screen->dedup, text + at, length);
             at += length;
 
             const size_t turn = random_below(&draws, 6);
             if (0 == turn) {
-                dedup.snapshot = dedup.worker;
+                dedup_mark_snapshot(&screen->dedup);
                 snapshot = at;
             } else if (1 == turn) {
-                dedup.worker = dedup.snapshot;
+                dedup_roll_back(&screen->dedup);
                 at = snapshot;
             }
         }
-        assert_int_equal(LENGTH, shown_end - shown);
-        assert_memory_equal(text, shown, LENGTH);
+        close_screen(screen, text);
     }
 }
 
-static void a_line_of_another_length_shifts_nothing(void **unused)
+/* In `output`, '|' stands for a snapshot and '<' for a restart. */
+static void expect_shown(const char *output, const char *expected)
 {
-    dedup_t dedup = {0};
+    screen_t *screen = open_screen();
 
-    (void) unused;
-    assert_int_equal(0, dedup_count_repeated(&dedup, "took 9 s\nhal", 12));
-    dedup.worker = dedup.snapshot;
-    assert_int_equal(13, dedup_count_repeated(&dedup, "took 10 s\nhalf\n", 15));
+    for (; '\0' != *output; output++) {
+        if ('|' == *output) {
+            dedup_mark_snapshot(&screen->dedup);
+        } else if ('<' == *output) {
+            dedup_roll_back(&screen->dedup);
+        } else {
+            dedup_write(&screen->dedup, output, 1);
+        }
+    }
+    close_screen(screen, expected);
 }
 
-static void the_report_of_a_crash_hides_nothing(void **unused)
+static void lines_are_compared_by_content(void **unused)
 {
-    dedup_t dedup = {0};
+    (void) unused;
+    expect_shown("a\nb\n<c\nb\nd\na\n", "a\nb\nc\nd\n");
+    expect_shown("a\na\n<a\na\na\n", "a\na\na\n");
+    expect_shown("a\n|b\n<a\nb\n", "a\nb\na\n");
+    expect_shown("a\nb\nc\n<a\n|b\n<b\nc\nd\n", "a\nb\nc\nd\n");
+    expect_shown("took 9 s\nhal<took 9 s\nhalf\n", "took 9 s\nhalf\n");
+    expect_shown("took 9 s\nhal<took 10 s\nhalf\n", "took 9 s\nhal\ntook 10 s\nhalf\n");
+    expect_shown("sum |1\n<2\n", "sum 1\nsum 2\n");
+    expect_shown("1\nsignal 11\n<1\n2\nend", "1\nsignal 11\n2\nend");
+}
+
+static void a_very_long_line_is_shown_once(void **unused)
+{
+    static char text[3 * DEDUP_LONGEST_LINE];
+    screen_t *screen = open_screen();
 
     (void) unused;
-    assert_int_equal(0, dedup_count_repeated(&dedup, "step 1\nsignal 11\nbacktrace\n", 27));
-    dedup.worker = dedup.snapshot;
-    dedup.may_end_in_crash = true;
-    assert_int_equal(7, dedup_count_repeated(&dedup, "step 1\nstep 2\n", 14));
-    assert_int_equal(0, dedup_count_repeated(&dedup, "step 3\n", 7));
+    memset(text, 'x', sizeof text - 1);
+    dedup_write(&screen->dedup, text, 3 * DEDUP_LONGEST_LINE / 2);
+    dedup_roll_back(&screen->dedup);
+    dedup_write(&screen->dedup, text, sizeof text - 1);
+    close_screen(screen, text);
 }
 
 static void faults_follow_the_list_and_then_the_seed(void **unused)
@@ -129,8 +177,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(output_is_shown_once_whatever_the_restarts),
-        cmocka_unit_test(a_line_of_another_length_shifts_nothing),
-        cmocka_unit_test(the_report_of_a_crash_hides_nothing),
+        cmocka_unit_test(lines_are_compared_by_content),
+        cmocka_unit_test(a_very_long_line_is_shown_once),
         cmocka_unit_test(faults_follow_the_list_and_then_the_seed),
         cmocka_unit_test(records_of_failures_are_read_back),
     };

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "lib/base/report.h"
+#include "lib/base/sizes.h"
 #include "test/random.h"
 
 /* The two ends of a connection that breaks learn of it at different times. */
@@ -109,7 +110,9 @@ void sim_run(sim_t *sim)
     while (sim->waiting > 0) {
         event_t *event = take_earliest(sim);
         sim->now = event->time;
-        event->handle(event);
+        if (!sim->has_given_up) {
+            event->handle(event);
+        }
         free(event);
     }
 }
@@ -207,11 +210,37 @@ static void read_message(sim_rank_t *rank)
     event_t *oldest = rank->unread;
     control_message_t message;
 
-    if (NULL != oldest) {
+    if (NULL != oldest && !rank->is_standing) {
         memcpy(&message, oldest->message, oldest->length);
         rank->unread = oldest->next;
         free(oldest);
         rank->sim->worker->receive(rank, &message);
+    }
+}
+
+static void read_all_later(sim_rank_t *rank)
+{
+    for (const event_t *item = rank->unread; NULL != item; item = item->next) {
+        sim_worker_later(rank, SIM_STEP, read_message);
+    }
+}
+
+static void attend(sim_rank_t *rank)
+{
+    if (rank->is_standing && rank->page.decided_round >= rank->round) {
+        rank->is_standing = false;
+        read_all_later(rank);
+    }
+    if (!rank->is_standing && NULL != rank->sim->worker->attend) {
+        rank->sim->worker->attend(rank);
+    }
+}
+
+/* A waiting worker polls its page, which the simulation spares it. */
+static void notice_attention(sim_rank_t *rank)
+{
+    if (atomic_exchange(&rank->page.attention, false)) {
+        sim_worker_later(rank, SIM_STEP, attend);
     }
 }
 
@@ -224,6 +253,7 @@ static void deliver(void *context, const control_message_t *message)
     }
     if (control_is_for_keeper(message)) {
         protocol_receive(&rank->protocol, message);
+        notice_attention(rank);
         return;
     }
     event_t *item = copy_event((event_t){.length = control_size(message)}, message);
@@ -235,29 +265,116 @@ static void deliver(void *context, const control_message_t *message)
 static void send_for_keeper(void *context, const control_message_t *message)
 {
     sim_rank_t *rank = context;
+
+    assert_int_not_equal(rank->self.rank, message->to);
     channel_send(&rank->channel, message);
+}
+
+static uint64_t now(void *context)
+{
+    const sim_rank_t *rank = context;
+    return rank->sim->now;
+}
+
+static void on_patience_lost(const event_t *event)
+{
+    if (event->time == event->rank->patient_until) {
+        protocol_lose_patience(&event->rank->protocol);
+        notice_attention(event->rank);
+    }
+}
+
+static void wait_for_others(void *context, uint64_t patience)
+{
+    sim_rank_t *rank = context;
+
+    rank->patient_until = rank->sim->now + patience;
+    schedule((event_t){rank->patient_until, .handle = on_patience_lost, rank}, NULL);
+}
+
+static uint64_t estimate_copy(void *context, pid_t snapshot)
+{
+    const sim_rank_t *rank = context;
+
+    (void) snapshot;
+    return rank->self.rank;
 }
 
 static void commit_snapshot(void *context, pid_t snapshot)
 {
     sim_rank_t *rank = context;
+
+    assert_true(0 == snapshot || rank->offered == snapshot);
+    assert_true(rank->is_standing || !rank->is_alive);
     rank->committed = snapshot;
+    if (NULL != rank->worker && NULL != rank->sim->worker->commit) {
+        rank->sim->worker->commit(rank);
+    }
 }
 
 static void discard_snapshot(void *context, pid_t snapshot)
 {
-    const sim_rank_t *rank = context;
+    sim_rank_t *rank = context;
+
     assert_int_not_equal(rank->committed, snapshot);
+    rank->snapshots--;
+}
+
+static void wake_worker(void *rank)
+{
+    sim_worker_later(rank, SIM_STEP, attend);
+}
+
+static void notice_end(sim_rank_t *rank, bool was_injected)
+{
+    protocol_worker_died(&rank->protocol, SIGKILL, was_injected);
+    notice_attention(rank);
+}
+
+static void notice_kill(sim_rank_t *rank)
+{
+    notice_end(rank, true);
+}
+
+static void notice_stop(sim_rank_t *rank)
+{
+    assert_false(protocol_is_failure(&rank->protocol, SIGKILL, false));
+    notice_end(rank, false);
+}
+
+static void stop_worker(sim_rank_t *rank)
+{
+    rank->is_alive = false;
+    sim_later(rank, SIM_STEP, notice_stop);
+}
+
+static void kill_worker(void *rank)
+{
+    sim_worker_later(rank, SIM_STEP / 4, stop_worker);
+}
+
+void sim_demand_rollback(sim_rank_t *rank)
+{
+    rank->page.cause.kind = CAUSE_DIFFERENCE;
+    stop_worker(rank);
+}
+
+static void say_running(sim_rank_t *rank)
+{
+    sim_tell(rank, rank->self.rank, CONTROL_RUNNING, 0);
 }
 
 static void start_worker(sim_rank_t *rank)
 {
+    if (rank->committed == rank->dead_snapshot) {
+        return;
+    }
     rank->is_alive = true;
+    rank->is_standing = false;
     rank->page.worker = 1;
     rank->self.incarnation = rank->page.incarnation;
-    for (const event_t *item = rank->unread; NULL != item; item = item->next) {
-        sim_worker_later(rank, SIM_STEP, read_message);
-    }
+    read_all_later(rank);
+    say_running(rank);
     rank->sim->worker->restart(rank);
 }
 
@@ -266,13 +383,67 @@ static void restart(void *context, pid_t snapshot)
     sim_rank_t *rank = context;
 
     assert_int_equal(rank->committed, snapshot);
+    assert_false(rank->is_alive);
     sim_later(rank, SIM_STEP, start_worker);
+}
+
+static bool may_roll_back(void *context)
+{
+    const sim_rank_t *rank = context;
+
+    for (const sim_rank_t *other = rank->sim->ranks; other < rank->sim->ranks + rank->sim->size;
+         other++) {
+        assert_true(!other->is_alive && WORKER_DEAD == other->protocol.worker);
+        assert_int_equal(rank->page.checkpoint, other->page.checkpoint);
+    }
+    return true;
+}
+
+static bool restore_files(void *context)
+{
+    sim_rank_t *rank = context;
+
+    rank->sim->worker->restore_files(rank);
+    return may_roll_back(rank);
 }
 
 static void give_up(void *context, const char *reason)
 {
     sim_rank_t *rank = context;
+
     rank->gave_up = reason;
+    rank->sim->has_given_up = true;
+}
+
+void sim_begin_checkpoint(sim_rank_t *root)
+{
+    protocol_begin_checkpoint(&root->protocol, root->sim->patience);
+    notice_attention(root);
+}
+
+static void want_checkpoint(void *root)
+{
+    sim_later(root, SIM_STEP, sim_begin_checkpoint);
+}
+
+static void note_outcome(void *context, outcome_t outcome, cost_t cost)
+{
+    sim_rank_t *root = context;
+    sim_t *sim = root->sim;
+
+    sim->outcomes[outcome]++;
+    if (OUTCOME_COMMITTED == outcome) {
+        assert_int_equal(sim->size - 1, cost.copy_us);
+        assert_in_range(cost.pause_us, 1, sim->now);
+        sim->patience = reprise_max(SIM_STEP, sim->patience * 3 / 4);
+    } else if (OUTCOME_LATE == outcome) {
+        sim->patience *= 2;
+    }
+    if (WISH_NONE != root->protocol.wish) {
+        want_checkpoint(root);
+    } else if (0 != sim->checkpoint_ticks) {
+        sim_later(root, sim->checkpoint_ticks, sim_begin_checkpoint);
+    }
 }
 
 void sim_send(sim_rank_t *rank, control_message_t *message)
@@ -291,16 +462,38 @@ void sim_tell(sim_rank_t *rank, int to, control_kind_t kind, uint64_t value)
     sim_send(rank, &message);
 }
 
-void sim_snapshot(sim_rank_t *rank)
+/* The snapshot speaks for itself, so the keeper may hear this after the worker's death. */
+static void on_snapshot_ready(const event_t *event)
 {
-    sim_tell(rank, rank->self.rank, CONTROL_SNAPSHOT_READY, rank->committed + 1);
+    const control_message_t message = {.kind = CONTROL_SNAPSHOT_READY,
+                                       .from = event->rank->self.rank,
+                                       .to = event->rank->self.rank,
+                                       .count = 1,
+                                       .value = event->value,
+                                       .numbers = {event->generation}};
+    channel_send(&event->rank->channel, &message);
 }
 
-static void notice_death(sim_rank_t *rank)
+static event_t offer_snapshot(sim_rank_t *rank)
 {
-    if (NULL == rank->gave_up) {
-        protocol_worker_died(&rank->protocol, SIGKILL, true);
+    rank->snapshots++;
+    return (event_t){some_time(rank->sim, SIM_STEP), .handle = on_snapshot_ready, rank,
+                     .generation = rank->round, .value = ++rank->offered};
+}
+
+bool sim_safe_point(sim_rank_t *rank)
+{
+    if (!rank->is_standing && page_wants_snapshot(&rank->page)) {
+        rank->is_standing = true;
+        rank->round = rank->page.snapshot_round;
+        rank->page.snapshot_begun_at = rank->sim->now;
+        if (rank->sim->worker->fork(rank)) {
+            schedule(offer_snapshot(rank), NULL);
+        } else {
+            sim_tell(rank, rank->self.rank, CONTROL_DECLINED, rank->round);
+        }
     }
+    return rank->is_standing;
 }
 
 void sim_kill(sim_rank_t *rank)
@@ -308,18 +501,51 @@ void sim_kill(sim_rank_t *rank)
     if (rank->is_alive) {
         rank->is_alive = false;
         rank->sim->deaths++;
-        sim_later(rank, SIM_STEP, notice_death);
+        sim_later(rank, SIM_STEP, notice_kill);
     }
+}
+
+static void notice_snapshot_death(sim_rank_t *rank)
+{
+    rank->snapshots -= protocol_child_died(&rank->protocol, rank->dead_snapshot);
+    rank->dead_snapshot = 0;
+    notice_attention(rank);
+}
+
+void sim_kill_snapshot(sim_rank_t *rank)
+{
+    const protocol_t *protocol = &rank->protocol;
+
+    if (0 == rank->dead_snapshot) {
+        rank->dead_snapshot =
+            0 != protocol->candidate.pid ? protocol->candidate.pid : protocol->snapshot.pid;
+        if (0 != rank->dead_snapshot) {
+            sim_later(rank, SIM_STEP, notice_snapshot_death);
+        }
+    }
+}
+
+static void take_first_snapshot(sim_rank_t *rank)
+{
+    rank->page.snapshot_round = rank->round = FIRST_ROUND;
+    rank->is_standing = true;
+    const event_t ready = offer_snapshot(rank);
+    on_snapshot_ready(&ready);
+    rank->is_standing = false;
+    say_running(rank);
 }
 
 sim_t *sim_open(int size, uint64_t seed, const sim_worker_t *worker)
 {
     static const channel_ops_t channel_ops = {connect_to, transmit, deliver};
-    static const protocol_ops_t protocol_ops = {send_for_keeper, commit_snapshot, discard_snapshot,
-                                                restart, give_up};
+    static const protocol_ops_t protocol_ops = {
+        send_for_keeper,  now,         wait_for_others, estimate_copy, commit_snapshot,
+        discard_snapshot, wake_worker, kill_worker,     restart,       may_roll_back,
+        restore_files,    give_up,     want_checkpoint, note_outcome};
     sim_t *sim = reprise_must_have(malloc(sizeof *sim));
 
-    *sim = (sim_t){.size = size, .worker = worker, .random = seed};
+    *sim = (sim_t){
+        .size = size, .worker = worker, .random = seed, .patience = SIM_STEP * (1 + size / 8)};
     sim->ranks = reprise_must_have(calloc(size, sizeof *sim->ranks));
     for (int i = 0; i < size; i++) {
         sim_rank_t *rank = &sim->ranks[i];
@@ -332,7 +558,7 @@ sim_t *sim_open(int size, uint64_t seed, const sim_worker_t *worker)
             .self = &rank->self, .ops = &protocol_ops, .context = rank, .most_restarts = UINT_MAX};
         channel_open(&rank->channel, i, size, &channel_ops, rank);
         protocol_start(&rank->protocol);
-        sim_snapshot(rank);
+        take_first_snapshot(rank);
     }
     return sim;
 }
@@ -341,8 +567,15 @@ void sim_close(sim_t *sim)
 {
     sim_run(sim);
     for (sim_rank_t *rank = sim->ranks; rank < sim->ranks + sim->size; rank++) {
-        assert_int_equal(0, rank->channel.unacknowledged);
-        assert_null(rank->unread);
+        if (!sim->has_given_up) {
+            assert_int_equal(0, rank->channel.unacknowledged);
+            assert_null(rank->unread);
+            assert_int_equal(0 != rank->protocol.snapshot.pid, rank->snapshots);
+        }
+        for (event_t *item = rank->unread; NULL != item; item = rank->unread) {
+            rank->unread = item->next;
+            free(item);
+        }
         channel_close(&rank->channel);
         free(rank->links);
     }

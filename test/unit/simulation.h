@@ -23,7 +23,12 @@ typedef struct {
     const char *gave_up;    /* The reason that its keeper gave, or NULL. */
     struct sim_link *links; /* The connections that its keeper opens, one for each rank. */
     struct sim_event *unread, *last_unread; /* The messages that wait for a worker. */
-    pid_t committed;
+    bool is_standing;                       /* The worker waits for the end of `round`. */
+    uint32_t round;
+    pid_t offered, committed; /* Its snapshots are numbered from 1. */
+    pid_t dead_snapshot;      /* The keeper has yet to notice its death. */
+    int snapshots;            /* Those that are alive. */
+    uint64_t patient_until;
     void *worker; /* The test's own state. */
 } sim_rank_t;
 
@@ -34,6 +39,13 @@ typedef struct {
     sim_action_t *restart;
     /* The worker reads a message. It may be NULL if none is sent. */
     void (*receive)(sim_rank_t *rank, const control_message_t *message);
+
+    /* The rest is only for a test with checkpoints. The worker forks a snapshot, unless this
+     * returns false; that becomes the one to restart from; and the worker has something to do. */
+    bool (*fork)(sim_rank_t *rank);
+    sim_action_t *commit;
+    sim_action_t *attend;
+    sim_action_t *restore_files;
 } sim_worker_t;
 
 struct sim {
@@ -42,6 +54,10 @@ struct sim {
     const sim_worker_t *worker;
     uint64_t random, now;
     uint64_t deaths, lost_connections, repeated_messages;
+    uint64_t outcomes[OUTCOME_DECLINED + 1];
+    int checkpoint_ticks; /* About the time between checkpoints, or 0 for those asked for. */
+    uint64_t patience;
+    bool has_given_up; /* Some keeper has, so the launcher has ended the job. */
 
     struct sim_event **heap;
     size_t waiting, capacity;
@@ -66,8 +82,18 @@ void sim_worker_later(sim_rank_t *rank, int ticks, sim_action_t *action);
 void sim_send(sim_rank_t *rank, control_message_t *message);
 void sim_tell(sim_rank_t *rank, int to, control_kind_t kind, uint64_t value);
 
-/* The worker takes a snapshot, which its keeper commits. */
-void sim_snapshot(sim_rank_t *rank);
+/* The worker takes part in a checkpoint, if one is under way. Returns whether it must stand still,
+ * which it does until `attend` is called. */
+bool sim_safe_point(sim_rank_t *rank);
+
+/* Has the root begin a checkpoint, if it is free. */
+void sim_begin_checkpoint(sim_rank_t *root);
+
+/* As worker_demand_rollback. */
+void sim_demand_rollback(sim_rank_t *rank);
+
+/* Kills the newest snapshot that the keeper holds. */
+void sim_kill_snapshot(sim_rank_t *rank);
 
 /* Injects a fault, if the rank has a worker. Its keeper notices a little later. */
 void sim_kill(sim_rank_t *rank);

@@ -130,7 +130,6 @@ static void take_snapshot(sim_rank_t *rank)
 
     if (rank->is_alive) {
         copy_memory(&worker->snapshot, &worker->live);
-        sim_snapshot(rank);
     }
 }
 
@@ -169,7 +168,7 @@ static void expect_all_connected(const sim_t *sim)
 
 static void every_pair_joins_up_again(void **unused)
 {
-    static const sim_worker_t behaviour = {restart, receive};
+    static const sim_worker_t behaviour = {.restart = restart, .receive = receive};
     static sim_action_t *const mishaps[] = {sim_kill, doom, take_snapshot};
 
     (void) unused;

@@ -2,10 +2,14 @@
 
 #include <limits.h>
 #include <stddef.h>
+#include <string.h>
 
+#include "lib/base/units.h"
 #include "lib/log/error.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
+
+static const char *rollback = "auto";
 
 /* Only btl/tcp can reconnect, and the others start threads that a fork would lose. */
 static void exclude_other_btls(void)
@@ -22,6 +26,10 @@ static void exclude_other_btls(void)
 
 void protect_prepare(void)
 {
+    if (0 != strcmp(rollback, "auto") && 0 != strcmp(rollback, "rank") &&
+        0 != strcmp(rollback, "job")) {
+        usage_error(REPRISE_UNITS_REFUSAL, "--rollback", "auto, rank or job", rollback);
+    }
     logging_prepare("protect");
     exclude_other_btls();
 }
@@ -37,12 +45,18 @@ const option_t protect_options[] = {
     {.name = "every",
      .argument = "TIME",
      .type = OPTION_TIME,
-     .help = "take a snapshot this often (default: only when a log fills up)",
+     .word = "auto",
+     .help = "take a checkpoint this often (default: for 1% of the run)",
      .parameter = "vprotocol_pessimist_every"},
+    {.name = "rollback",
+     .argument = "WHO",
+     .help = "who goes back: rank, job or auto (the default)",
+     .parameter = "vprotocol_pessimist_rollback",
+     .value = &rollback},
     {.name = "log-limit",
      .argument = "SIZE",
      .type = OPTION_SIZE,
-     .help = "take snapshots to keep each rank's log below this (default: 1G)",
+     .help = "take checkpoints to keep each rank's log below this (default: 1G)",
      .parameter = "vprotocol_pessimist_log_limit"},
     {.name = "max-restarts",
      .argument = "COUNT",
@@ -54,7 +68,7 @@ const option_t protect_options[] = {
      .help = "stop a resume that differs from its log, as a restart always does",
      .parameter = "vprotocol_pessimist_strict"},
     {.name = "force",
-     .help = "overwrite an earlier recording",
+     .help = "overwrite an earlier recording; roll back despite lasting effects",
      .parameter = "vprotocol_pessimist_force"},
     {.name = "kill-at",
      .argument = "RANK:WHEN,...",
@@ -92,7 +106,8 @@ const verb_t protect_verb = {
     .summary = "run a program so that killed ranks come back",
     .description =
         "Runs one rank of PROGRAM. If the rank is killed, it restarts from its last\n"
-        "snapshot and replays its log, while the other ranks keep their state. Put\n"
+        "snapshot and replays its log, while the other ranks keep their state. If it\n"
+        "does not repeat itself, all ranks roll back to the last checkpoint. Put\n"
         "this between the launcher and the program.\n\n"
         "A TIME is like 90 (seconds), 5m, 1.5h, 1h30m, 00:30:00 or 1-12:00:00. A SIZE is\n"
         "like 500M, 1.5G or 2GiB, in powers of 1024.\n",

@@ -157,6 +157,10 @@ static void put_failures(json_t *json, const rank_summary_t *rank)
     open_bracket(json, "failures", '[');
     for (size_t i = 0; i < rank->failure_count; i++) {
         const failure_t *failure = &rank->failures[i];
+        if (0 == failure->signal) {
+            continue;
+        }
+        const uint64_t rollback = summary_rollback_after(rank, i);
         open_bracket(json, NULL, '{');
         put_measure(json, "time_us", failure->time_us);
         put_measure(json, "signal", failure->signal);
@@ -168,6 +172,48 @@ static void put_failures(json_t *json, const rank_summary_t *rank)
         put_measure(json, "recover_us", failure->recover_us);
         put_measure(json, "events_replayed", failure->events_replayed);
         put_measure(json, "bytes_resent", failure->bytes_resent);
+        put_measure(json, "checkpoint", failure->checkpoint);
+        put_measure(json, "lost_us", failure->lost_us);
+        put_measure(json, "rollback", 0 == rollback ? FAILURE_UNKNOWN : rollback);
+        close_bracket(json, '}');
+    }
+    close_bracket(json, ']');
+}
+
+static void put_rollbacks(json_t *json, const summary_t *summary)
+{
+    static const char *const causes[CAUSE_COUNT] = {[CAUSE_NONE] = "unknown",
+                                                    [CAUSE_DEATH] = "death",
+                                                    [CAUSE_DIFFERENCE] = "difference",
+                                                    [CAUSE_UNLOGGED] = "unlogged"};
+    rollback_summary_t rollback;
+
+    open_bracket(json, "rollbacks", '[');
+    for (uint64_t number = 1; NULL != (rollback = summary_rollback(summary, number)).first;
+         number++) {
+        const failure_t *first = rollback.first;
+        open_bracket(json, NULL, '{');
+        put_count(json, "number", number);
+        put_measure(json, "time_us", first->time_us);
+        put_measure(json, "checkpoint", first->checkpoint);
+        put_text(json, "cause", causes[first->cause < CAUSE_COUNT ? first->cause : CAUSE_NONE]);
+        put_measure(json, "cause_rank", first->cause_rank);
+        put_measure(json, "lost_us", rollback.lost_us);
+        put_count(json, "events_repeated", rollback.events);
+        close_bracket(json, '}');
+    }
+    close_bracket(json, ']');
+}
+
+static void put_costs(json_t *json, const rank_summary_t *root)
+{
+    open_bracket(json, "checkpoints_in_memory", '[');
+    for (size_t i = 0; i < root->cost_count; i++) {
+        open_bracket(json, NULL, '{');
+        put_measure(json, "number", root->costs[i].checkpoint);
+        put_measure(json, "time_us", root->costs[i].time_us);
+        put_measure(json, "pause_us", root->costs[i].pause_us);
+        put_measure(json, "copy_us", root->costs[i].copy_us);
         close_bracket(json, '}');
     }
     close_bracket(json, ']');
@@ -204,6 +250,8 @@ void report_as_json(const summary_t *summary)
 
     open_bracket(&json, NULL, '{');
     put_job(&json, summary);
+    put_rollbacks(&json, summary);
+    put_costs(&json, &summary->ranks[0]);
     open_bracket(&json, "ranks", '[');
     for (int number = 0; number < summary->size; number++) {
         const rank_summary_t *rank = &summary->ranks[number];

@@ -134,30 +134,90 @@ static phrase_t phrase_duration(uint64_t microseconds)
                                   : phrase("%.2f s", (double) microseconds / 1e6);
 }
 
+#define FAILURE_ROW "%4s %10s %6s %10s %9s %9s %9s %10s %9s  %s\n"
+
+static void print_failure(const rank_summary_t *rank, int number, size_t index)
+{
+    const failure_t *failure = &rank->failures[index];
+    const uint64_t rollback = summary_rollback_after(rank, index);
+
+    printf(FAILURE_ROW, phrase("%d", number).text, phrase_duration(failure->time_us).text,
+           phrase_count(failure->signal).text, phrase_count(failure->event).text,
+           phrase_duration(failure->detect_us).text, phrase_duration(failure->restart_us).text,
+           phrase_duration(failure->recover_us).text, phrase_count(failure->events_replayed).text,
+           FAILURE_UNKNOWN == failure->bytes_resent ? "-"
+                                                    : phrase_bytes(failure->bytes_resent).text,
+           0 != rollback ? phrase("all, in rollback %" PRIu64, rollback).text
+           : FAILURE_UNKNOWN == failure->restart_us ? "-"
+                                                    : "this rank");
+}
+
 static void print_failures(const summary_t *summary)
 {
-#define FAILURE_ROW "%4s %10s %6s %10s %9s %9s %9s %10s %9s\n"
     bool has_heading = false;
 
     for (int number = 0; number < summary->size; number++) {
         const rank_summary_t *rank = &summary->ranks[number];
-        if (rank->failure_count > 0 && !has_heading) {
-            printf("\nFailures\n" FAILURE_ROW, "rank", "time", "signal", "event", "detect",
-                   "restart", "recover", "replayed", "resent");
-            has_heading = true;
-        }
         for (size_t i = 0; i < rank->failure_count; i++) {
-            const failure_t *failure = &rank->failures[i];
-            printf(FAILURE_ROW, phrase("%d", number).text, phrase_duration(failure->time_us).text,
-                   phrase_count(failure->signal).text, phrase_count(failure->event).text,
-                   phrase_duration(failure->detect_us).text,
-                   phrase_duration(failure->restart_us).text,
-                   phrase_duration(failure->recover_us).text,
-                   phrase_count(failure->events_replayed).text,
-                   FAILURE_UNKNOWN == failure->bytes_resent
-                       ? "-"
-                       : phrase_bytes(failure->bytes_resent).text);
+            if (0 == rank->failures[i].signal) {
+                continue;
+            }
+            if (!has_heading) {
+                printf("\nFailures\n" FAILURE_ROW, "rank", "time", "signal", "event", "detect",
+                       "restart", "recover", "replayed", "resent", "went back");
+                has_heading = true;
+            }
+            print_failure(rank, number, i);
         }
+    }
+}
+
+static void print_rollbacks(const summary_t *summary)
+{
+#define ROLLBACK_ROW "%6s %10s %10s %10s %10s  %s\n"
+    static const char *const causes[CAUSE_COUNT] = {[CAUSE_NONE] = "asked for it",
+                                                    [CAUSE_DEATH] = "died, under --rollback job",
+                                                    [CAUSE_DIFFERENCE] = "did not repeat itself",
+                                                    [CAUSE_UNLOGGED] =
+                                                        "had done something that its log lacks"};
+    rollback_summary_t rollback;
+
+    for (uint64_t number = 1; NULL != (rollback = summary_rollback(summary, number)).first;
+         number++) {
+        const failure_t *first = rollback.first;
+        if (1 == number) {
+            printf("\nRollbacks of all ranks\n" ROLLBACK_ROW, "number", "time", "checkpoint",
+                   "time lost", "repeated", "why");
+        }
+        printf(ROLLBACK_ROW, phrase_count(number).text, phrase_duration(first->time_us).text,
+               phrase_count(first->checkpoint).text, phrase_duration(rollback.lost_us).text,
+               phrase_count(rollback.events).text,
+               phrase("rank %s %s", phrase_count(first->cause_rank).text,
+                      causes[first->cause < CAUSE_COUNT ? first->cause : CAUSE_NONE])
+                   .text);
+    }
+}
+
+static void print_costs(const rank_summary_t *root)
+{
+#define COST_ROW "%6s %10s %9s %9s\n"
+    enum { MOST_ROWS = 20 };
+    const size_t first = root->cost_count > MOST_ROWS ? root->cost_count - MOST_ROWS : 0;
+    uint64_t pauses = 0;
+
+    if (0 == root->cost_count) {
+        return;
+    }
+    for (size_t i = 0; i < root->cost_count; i++) {
+        pauses += root->costs[i].pause_us;
+    }
+    printf("\nCheckpoints in memory: %zu, with pauses of %s in all%s\n" COST_ROW, root->cost_count,
+           phrase_duration(pauses).text, 0 == first ? "" : "; --json has the earlier ones",
+           "number", "time", "pause", "copying");
+    for (const checkpoint_cost_t *cost = root->costs + first; cost < root->costs + root->cost_count;
+         cost++) {
+        printf(COST_ROW, phrase_count(cost->checkpoint).text, phrase_duration(cost->time_us).text,
+               phrase_duration(cost->pause_us).text, phrase_duration(cost->copy_us).text);
     }
 }
 
@@ -207,6 +267,8 @@ void report_as_text(const summary_t *summary)
         print_heaviest_pairs(summary);
     }
     print_failures(summary);
+    print_rollbacks(summary);
+    print_costs(&summary->ranks[0]);
     print_checkpoints(summary);
     print_last_calls(summary);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "lib/base/sizes.h"
 #include "lib/log/arrays.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/ends.h"
@@ -229,6 +230,44 @@ static void summarize_failures(rank_summary_t *rank)
         log_refuse(&rank->error, LOG_DAMAGED, "cannot read %s: %s.", path, strerror(errno));
     }
     free(path);
+
+    path = log_path(place->directory, 0, LOG_NAME_COSTS);
+    if (0 == place->rank && !costs_read(place->directory, &rank->costs, &rank->cost_count) &&
+        LOG_OK == rank->error.status) {
+        log_refuse(&rank->error, LOG_DAMAGED, "cannot read %s: %s.", path, strerror(errno));
+    }
+    free(path);
+}
+
+rollback_summary_t summary_rollback(const summary_t *summary, uint64_t number)
+{
+    rollback_summary_t rollback = {0};
+
+    for (const rank_summary_t *rank = summary->ranks; rank < summary->ranks + summary->size;
+         rank++) {
+        for (size_t i = 0; i < rank->failure_count; i++) {
+            const failure_t *failure = &rank->failures[i];
+            if (number == failure->rollback) {
+                rollback.first = NULL == rollback.first ? failure : rollback.first;
+                rollback.lost_us = reprise_max(rollback.lost_us, failure->lost_us);
+                rollback.events += failure->events_replayed;
+            }
+        }
+    }
+    return rollback;
+}
+
+uint64_t summary_rollback_after(const rank_summary_t *rank, size_t failure)
+{
+    for (; failure < rank->failure_count; failure++) {
+        if (failure_is_rollback(&rank->failures[failure])) {
+            return rank->failures[failure].rollback;
+        }
+        if (FAILURE_UNKNOWN != rank->failures[failure].recover_us) {
+            break;
+        }
+    }
+    return 0;
 }
 
 static void summarize_rank(rank_summary_t *rank, traffic_row_t *row, size_t last_calls)
@@ -309,6 +348,7 @@ void summary_free(summary_t *summary)
         free(summary->ranks[rank].last_calls);
         free(summary->ranks[rank].checkpoints);
         free(summary->ranks[rank].failures);
+        free(summary->ranks[rank].costs);
     }
     free(summary->trace.ranks);
     free(summary->ranks);

@@ -39,9 +39,18 @@ typedef struct {
     size_t last_call_count;
     checkpoint_summary_t *checkpoints; /* the sound ones, newest first */
     size_t checkpoint_count;
-    failure_t *failures;
+    failure_t *failures; /* one for each worker that ended, also for a rollback of all ranks */
     size_t failure_count;
+    checkpoint_cost_t *costs; /* only rank 0 has these */
+    size_t cost_count;
 } rank_summary_t;
+
+/* A rollback of all ranks. */
+typedef struct {
+    const failure_t *first; /* a rank's record of it, or NULL if there was none with that number */
+    uint64_t lost_us;       /* the most on any rank */
+    uint64_t events;        /* that all ranks together had to do again */
+} rollback_summary_t;
 
 typedef struct {
     const char *directory;
@@ -54,5 +63,10 @@ typedef struct {
 /* Dies if no rank's log can be read. Lesser faults show in each rank's `error`. */
 summary_t summary_read(const char *directory, size_t last_calls);
 void summary_free(summary_t *summary);
+
+/* They are numbered from 1. */
+rollback_summary_t summary_rollback(const summary_t *summary, uint64_t number);
+/* The number of the rollback that one of the rank's failures led to, or 0. */
+uint64_t summary_rollback_after(const rank_summary_t *rank, size_t failure);
 
 bool summary_is_intact(const summary_t *summary);

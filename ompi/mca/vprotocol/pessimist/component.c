@@ -27,7 +27,9 @@ pessimist_t pessimist = {.observer = {.on_call = recovery_note_call,
                                       .on_system_call = recovery_note_system_call,
                                       .on_system_call_growth = recovery_system_calls_grew,
                                       .is_repeating = recovery_is_repeating,
-                                      .on_divergence = rollback_diverged}};
+                                      .want_checkpoint = recovery_want_checkpoint,
+                                      .may_roll_back = recovery_allows_rollback,
+                                      .on_divergence = recovery_diverged}};
 
 REPRISE_EXPORT extern mca_vprotocol_base_component_t mca_vprotocol_pessimist_component;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "lib/supervisor/process.h"
 #include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
@@ -20,6 +21,7 @@ static struct {
     event_t latest_call;
     uint64_t activity;
     unsigned misses;
+    uint64_t surplus_event, surplus_since; /* where and when polls began that the log lacks */
 
     _Atomic pthread_t thread; /* the one that is inside, under MPI_THREAD_MULTIPLE */
     int claims;
@@ -192,6 +194,13 @@ static void offer_safe_point(int depth)
     }
 }
 
+void call_log_offer_safe_point(void)
+{
+    claim_thread();
+    offer_safe_point(0);
+    release_thread();
+}
+
 int call_log_serve(void)
 {
     claim_thread();
@@ -214,15 +223,81 @@ const event_t *call_log_peek(void)
     return mode_is_replaying() ? &call_log.next : NULL;
 }
 
+static bool is_poll_outcome(const event_t *event)
+{
+    return event->kind >= EVENT_IPROBE && event->kind <= EVENT_TEST_SOME;
+}
+
+static bool is_outermost(void)
+{
+    return 0 == call_log.depth && 0 == call_log.holds;
+}
+
+static void note_call(void)
+{
+    if (is_outermost() && mode_policy()->is_recoverable) {
+        pessimist.observer.on_call();
+    }
+}
+
+static bool poll_is_next(void)
+{
+    return mode_is_replaying() && EVENT_POLL == call_log.next.kind;
+}
+
+/* A thread that polls until the others are done does so more or less often each time. A failed poll
+ * tells it nothing, so that is no difference. Those that it leaves out are passed here, and count
+ * as calls, while those that it adds fail and count for nothing. */
+static void skip_failed_polls(event_t call)
+{
+    while (poll_is_next() && is_outermost()) {
+        note_call();
+        call_log_advance();
+        call_log.depth++;
+        replay_due_steps();
+        call_log.depth--;
+        if (mode_is_replaying() && is_poll_outcome(&call_log.next)) {
+            call_log_diverged(call);
+        }
+        replay_due_steps();
+    }
+}
+
+static bool has_only_failed_polls(uint32_t count)
+{
+    event_reader_t *reader = reprise_must_have(malloc(sizeof *reader));
+    event_t event;
+
+    recording_open_events(reader, LOG_CALLS, call_log_events());
+    while (count > 0 && event_reader_next(reader, &event) && EVENT_POLL == event.kind) {
+        count--;
+    }
+    const bool has_failed =
+        0 == count && !(event_reader_next(reader, &event) && is_poll_outcome(&event));
+    event_reader_close(reader);
+    free(reader);
+    return has_failed;
+}
+
+void call_log_skip_polls(uint32_t count)
+{
+    if (poll_is_next() && is_outermost() && has_only_failed_polls(count)) {
+        for (; count > 0; count--) {
+            note_call();
+            call_log_advance();
+        }
+    }
+}
+
 /* Catches up with what comes before a call, and then checks or notes the call. */
 static bool pass(event_t call)
 {
-    const bool is_outermost = 0 == call_log.depth && 0 == call_log.holds;
-    if (is_outermost && mode_policy()->is_recoverable) {
-        pessimist.observer.on_call();
-    }
+    note_call();
     offer_safe_point(0);
     replay_due_steps();
+    if (EVENT_POLL != call.kind) {
+        skip_failed_polls(call);
+    }
     call_log.latest_call = call;
     if (!mode_is_replaying()) {
         call_log_note(call);
@@ -298,14 +373,35 @@ void call_log_await(ompi_request_t *request)
     }
 }
 
-static bool is_poll_outcome(const event_t *event)
+/* Starts a poll if the log has none here. A program that goes on with those waits for a success
+ * that it did not have before. */
+static bool enter_surplus_poll(void)
 {
-    return event->kind >= EVENT_IPROBE && event->kind <= EVENT_TEST_SOME;
+    const event_t poll = {.kind = EVENT_POLL};
+
+    claim_thread();
+    if (!is_outermost() || NULL == call_log_peek() || poll_is_next()) {
+        release_thread();
+        return false;
+    }
+    const uint64_t now = process_now();
+    const double patience = pessimist.parameters.patience;
+    if (0 == call_log.surplus_since || call_log.surplus_event != call_log_events()) {
+        call_log.surplus_event = call_log_events();
+        call_log.surplus_since = now;
+    } else if (patience > 0 && (double) (now - call_log.surplus_since) > patience * 1e6) {
+        call_log_diverged(poll);
+    }
+    call_log.latest_call = poll;
+    call_log.depth++;
+    slow_path_add(SLOW_NESTED);
+    return true;
 }
 
 const event_t *call_log_poll(bool *is_dictated)
 {
-    *is_dictated = call_log_enter((event_t){.kind = EVENT_POLL});
+    *is_dictated = (mode_is_replaying() && enter_surplus_poll()) ||
+                   call_log_enter((event_t){.kind = EVENT_POLL});
     if (!*is_dictated) {
         return NULL;
     }

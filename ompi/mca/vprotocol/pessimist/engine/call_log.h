@@ -54,6 +54,9 @@ void call_log_advance(void);
 /* Stops the job: `called` is not what the recording has next. */
 _Noreturn void call_log_diverged(event_t called);
 
+/* For progress that runs outside all logged calls, as while MPI_Comm_dup waits. */
+void call_log_offer_safe_point(void);
+
 /* One turn of a blocking wait, and a wait for a request without collecting it. */
 void call_log_wait_turn(void);
 void call_log_await(ompi_request_t *request);
@@ -61,6 +64,9 @@ void call_log_await(ompi_request_t *request);
 /* Starts a poll, which ends with call_log_leave. If its outcome was recorded, sets `is_dictated`
  * and returns that, still to be advanced past, or NULL for a miss. */
 const event_t *call_log_poll(bool *is_dictated);
+
+/* Moves past that many recorded events, but only if all of them are failed polls. */
+void call_log_skip_polls(uint32_t count);
 
 /* Replays from that place to the end of what the log holds now. */
 void call_log_seek(uint64_t events, uint64_t receives);

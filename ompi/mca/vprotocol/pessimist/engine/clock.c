@@ -108,6 +108,12 @@ static void report_difference(const char *what, const event_t *reading)
 /* Each reading belongs after a certain call, so one more or less does not shift the later ones. */
 static bool replay(event_t *reading)
 {
+    const int32_t ahead = (int32_t) ((uint32_t) readings.next.tag - (uint32_t) reading->tag);
+
+    if (ahead > 0 && readings.next.kind == reading->kind && readings.next.peer == reading->peer) {
+        call_log_skip_polls((uint32_t) ahead);
+        reading->tag = (int32_t) (uint32_t) call_log_events();
+    }
     if (!mode_is_replaying()) {
         /* Past the call log's end, the count includes events that the recording never had. */
         reading->tag = readings.next.tag;

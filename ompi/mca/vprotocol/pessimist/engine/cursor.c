@@ -76,6 +76,12 @@ void cursor_trim(void)
     }
 }
 
+void cursor_cut(void)
+{
+    for_each_stream(event_writer_cut);
+    sender_logs_cut();
+}
+
 void cursor_keep(const log_cursor_t *cursor)
 {
     call_log_writer.kept_from = cursor->calls;

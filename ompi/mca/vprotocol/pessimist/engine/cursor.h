@@ -34,5 +34,9 @@ void cursor_keep(const log_cursor_t *cursor);
 /* From now on the observer hears when the calls, the matches or the readings take more space. */
 void cursor_watch_growth(size_t largest_segment);
 
+/* In a process that a snapshot has forked: deletes all that was logged after that, except for the
+ * system calls. cursor_seek must follow. */
+void cursor_cut(void);
+
 /* Ends the open files of the determinants, so that another writer may append to those streams. */
 void cursor_finish_streams(void);

@@ -57,10 +57,12 @@ typedef struct {
     void (*on_log_growth)(int receiver);
     /* The calls, matches and readings have taken this many bytes since they were last trimmed. */
     void (*on_event_growth)(uint64_t size);
-    /* These three are lib/kernel's; kernel_host_t describes them. */
+    /* These five are lib/kernel's; kernel_host_t describes them. */
     void (*on_system_call)(uint64_t moment);
     void (*on_system_call_growth)(uint64_t size);
     bool (*is_repeating)(void);
+    void (*want_checkpoint)(void);
+    bool (*may_roll_back)(void);
     /* A restarted rank has not repeated itself. This does not return. */
     void (*on_divergence)(const char *reason);
 } engine_observer_t;

@@ -41,10 +41,10 @@ void mode_set_replaying(bool is_replaying)
     mode_trace("the phase is %s after event %" PRIu64, names[mode_state.phase], call_log_events());
 }
 
-void mode_note_restart(void)
+void mode_note_restart(bool is_alone)
 {
     REPRISE_ASSERT(mode_policy()->is_recoverable);
-    is_restarted = true;
+    is_restarted = is_alone;
     mode_trace("restarted from the snapshot after event %" PRIu64, call_log_events());
 }
 

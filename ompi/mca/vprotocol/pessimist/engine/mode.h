@@ -68,8 +68,9 @@ void mode_fix_policy(pessimist_mode_t mode, bool is_alone);
  * it runs out. */
 void mode_set_replaying(bool is_replaying);
 
-/* Notes that this process is a restarted rank, which the other ranks expect to repeat itself. */
-void mode_note_restart(void);
+/* Notes that this process is a restarted rank. If it restarts alone, the other ranks expect it to
+ * repeat itself, and only then does it count as restarted. */
+void mode_note_restart(bool is_alone);
 bool mode_is_restarted(void);
 
 /* Prints a line if vprotocol_base_verbose is at least 10. */

@@ -93,6 +93,21 @@ void sender_logs_seek(const uint64_t *numbers)
     }
 }
 
+void sender_logs_cut(void)
+{
+    recycler_clear(&recycler);
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        sender_log_t *log = sender_log_of(receiver);
+        /* It may have mapped a file that has lost its name, and that the cut would not reach. */
+        if (NULL != log->resender) {
+            message_reader_close(log->resender);
+            free(log->resender);
+            log->resender = NULL;
+        }
+        message_writer_cut(&log->writer);
+    }
+}
+
 uint64_t sender_log_count(int receiver)
 {
     return NULL == sender_logs[receiver] ? 0 : sender_logs[receiver]->writer.count;

@@ -50,6 +50,9 @@ __attribute__((always_inline)) static inline void sender_log_record(const transf
 void sender_logs_seek(const uint64_t *numbers);
 bool sender_logs_expect_duplicates(void);
 
+/* Deletes the messages that another process has logged since it forked this one. */
+void sender_logs_cut(void);
+
 /* The number of messages to `receiver` in the log, those of earlier incarnations included. */
 uint64_t sender_log_count(int receiver);
 

@@ -56,6 +56,8 @@ void system_calls_open(void)
         .on_failure = ending_fail,
         .is_repeating = pessimist.observer.is_repeating,
         .on_growth = pessimist.observer.on_system_call_growth,
+        .may_roll_back = is_recoverable && pessimist.observer.may_roll_back(),
+        .want_checkpoint = pessimist.observer.want_checkpoint,
         .may_inject_fault = pessimist.observer.on_system_call,
     });
 }

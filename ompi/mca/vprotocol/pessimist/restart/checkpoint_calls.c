@@ -7,6 +7,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
+#include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 
 typedef enum { SAVED, NOT_SAVED } save_outcome_t;
 
@@ -16,8 +17,10 @@ typedef struct {
 
 static struct {
     bool has_begun;
-    int number;   /* of the latest attempt */
-    int previous; /* the latest that is whole on all ranks */
+    int number;     /* of the latest attempt */
+    int previous;   /* the latest that is whole on all ranks */
+    int written;    /* the latest in which this rank has done its own part */
+    range_t pinned; /* these two as of the last snapshot */
     bool windows_are_paused;
 
     bool follows_tail;
@@ -164,6 +167,7 @@ static uint64_t do_own_part(const regions_t *regions, int number)
         /* The tail that a resume repeats may pass a checkpoint that did not become whole. */
         outcome = save(regions, number);
     }
+    checkpoints.written = number;
     call_log_release();
     return outcome;
 }
@@ -173,9 +177,32 @@ static void delete_before(int kept)
 {
     for (checkpoint_part_t part = CHECKPOINT_MEMORY; part <= CHECKPOINT_POSITION; part++) {
         for (int number = kept; 0 != (number = checkpoint_before(own_series(part), number));) {
-            if (number != start_point.origin) {
+            const bool is_pinned = (uint64_t) number >= checkpoints.pinned.lowest &&
+                                   (uint64_t) number <= checkpoints.pinned.highest;
+            if (number != start_point.origin && !is_pinned) {
                 checkpoint_delete(own_series(part), number);
             }
+        }
+    }
+}
+
+void checkpoints_note_snapshot(void)
+{
+    checkpoints.pinned = (range_t){checkpoints.previous, checkpoints.written};
+}
+
+/* A resume must not take some ranks' files from the old history and others from the new. No rank
+ * writes one before it has heard from all others, and they have done this by then. */
+void checkpoints_roll_back(void)
+{
+    const int kept[] = {
+        [CHECKPOINT_MEMORY] = checkpoints.written, [CHECKPOINT_POSITION] = checkpoints.previous};
+
+    for (checkpoint_part_t part = CHECKPOINT_MEMORY; part <= CHECKPOINT_POSITION; part++) {
+        for (int number = checkpoint_newest(own_series(part));
+             number > kept[part] && number > start_point.memory.number;
+             number = checkpoint_before(own_series(part), number)) {
+            checkpoint_delete(own_series(part), number);
         }
     }
 }

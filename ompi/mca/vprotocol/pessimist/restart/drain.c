@@ -34,11 +34,18 @@ static void answer(const drain_t *drain, int peer)
     worker_tell(&drain->rank->self, peer, CONTROL_TOTAL, rollback_sent_count(peer));
 }
 
-/* A total is the same in every incarnation of either rank, so no answer is ever out of date. */
+static bool is_connected(const drain_t *drain, int peer)
+{
+    return PEER_CONNECTED == drain->rank->handshake.peers[peer].step;
+}
+
+/* An answer that comes before the handshake is over may be from a history that has been undone. */
 void drain_receive(drain_t *drain, const control_message_t *message)
 {
     if (CONTROL_TOTAL == message->kind) {
-        drain->total = message->from == drain->asked ? message->value : drain->total;
+        if (message->from == drain->asked && is_connected(drain, message->from)) {
+            drain->total = message->value;
+        }
     } else if (drain->rank->finished) {
         answer(drain, message->from);
     } else {
@@ -49,15 +56,17 @@ void drain_receive(drain_t *drain, const control_message_t *message)
 static void await_all_from(drain_t *drain, int peer)
 {
     const protection_t *rank = drain->rank;
-    int64_t asked_incarnation = -1;
+    int64_t asked_generation = -1;
 
     drain->asked = peer;
     drain->total = peer == rank->self.rank ? rollback_sent_count(peer) : UNKNOWN;
     while (requests_have_freed_receives() && peers_messages_arrived(peer) < drain->total) {
-        /* A peer that restarts forgets the question. */
-        const uint32_t incarnation = rank->handshake.peers[peer].incarnation;
-        if (UNKNOWN == drain->total && incarnation != asked_incarnation) {
-            asked_incarnation = incarnation;
+        /* A restart of either rank may lose the question or its answer. */
+        const uint32_t generation =
+            rank->self.incarnation + rank->handshake.peers[peer].incarnation;
+        if (UNKNOWN == drain->total && generation != asked_generation &&
+            is_connected(drain, peer)) {
+            asked_generation = generation;
             worker_tell(&rank->self, peer, CONTROL_TOTAL_WANTED, 0);
         }
         reprise_wait_turn();

@@ -21,14 +21,14 @@ typedef struct {
 static void restart_counts(protection_t *rank)
 {
     rank->recovering = true;
+    rank->runs_freely = rank->page->must_cut_log;
     rank->restarted_at = rank->page->event;
     rank->page->calls = rank->calls;
 }
 
 static obstacle_t prepare_descriptors(protection_t *rank)
 {
-    (void) rank;
-    pessimist.kernel->prepare_snapshot(0);
+    pessimist.kernel->prepare_snapshot(rank->checkpoint);
     return OBSTACLE_NONE;
 }
 
@@ -40,9 +40,17 @@ static void resume_descriptors(protection_t *rank, bool committed)
 
 static void restart_descriptors(protection_t *rank)
 {
+    if (rank->runs_freely) {
+        const char *problem = pessimist.kernel->roll_back();
+        if (NULL != problem) {
+            reprise_fatal("cannot go back with the other ranks: %s. The job stops.", problem);
+        }
+        return;
+    }
     const char *unlogged = pessimist.kernel->restart();
-
-    (void) rank;
+    if (NULL != unlogged && recovery_may_roll_back(rank)) {
+        worker_demand_rollback(&rank->self, CAUSE_UNLOGGED, unlogged);
+    }
     if (NULL != unlogged) {
         reprise_fatal(
             "cannot recover, since the log lacks %s, which the program has used since its "
@@ -111,10 +119,24 @@ static void restart_runtime(protection_t *rank)
     host_resume(true);
 }
 
-static void restart_engine(protection_t *rank)
+static void resume_engine(protection_t *rank, bool committed)
 {
     (void) rank;
-    rollback_restart();
+    if (committed) {
+        checkpoints_note_snapshot();
+    }
+}
+
+static void restart_engine(protection_t *rank)
+{
+    checkpoints_note_snapshot();
+    if (rank->runs_freely) {
+        rollback_start_afresh();
+        /* Nothing of the new history has left this process, so a death until here loses none. */
+        rank->page->must_cut_log = false;
+    } else {
+        rollback_restart();
+    }
 }
 
 static void restart_handshake(protection_t *rank)
@@ -156,7 +178,7 @@ static const participant_t participants[] = {
     /* The PML must be cut off before the engine posts its receives again, and the engine must have
      * read the log before the handshake can say what is in it. */
     {"connections", .restart = peers_disconnect_all},
-    {"the engine", .restart = restart_engine},
+    {"the engine", .resume = resume_engine, .restart = restart_engine},
     {"the handshake", .restart = restart_handshake},
     /* They may make logged calls at once. */
     {"the program's threads", .restart = participants_revive_threads},

@@ -15,10 +15,13 @@ typedef struct {
     uint64_t calls;     /* The number of MPI calls that the program has entered. */
     uint64_t next_stop; /* The event from which safe points have more to do. */
     uint64_t next_fault;
-    uint64_t restarted_at; /* The event at which this incarnation began. */
-    bool busy;       /* It is handling control messages or a snapshot, which can reach progress. */
-    bool recovering; /* It is not yet as far as an earlier incarnation was. */
-    bool finished;   /* It is in MPI_Finalize, whose snapshot must be the last. */
+    uint64_t restarted_at;       /* The event at which this incarnation began. */
+    unsigned checkpoint;         /* That of the snapshot being taken, as kernel_t wants it. */
+    unsigned awaited_checkpoint; /* The latest that it has waited for. */
+    bool busy;        /* It is handling control messages or a snapshot, which can reach progress. */
+    bool recovering;  /* It is not yet as far as an earlier incarnation was. */
+    bool finished;    /* It is in MPI_Finalize. */
+    bool runs_freely; /* It began with a rollback of all ranks, and has nothing to repeat. */
 
     protected_rank_t self;
     handshake_t handshake;
@@ -35,9 +38,13 @@ typedef enum {
     SNAPSHOT_NOT_TAKEN, /* The one before still stands. */
 } snapshot_result_t;
 
-/* If one is `needed` and cannot be taken, the user is told why, once. `then_die` injects a fault
+/* Does this rank's part in that round of a checkpoint, and returns once the round has ended. If a
+ * snapshot is `needed` and cannot be taken, the user is told why, once. `then_die` injects a fault
  * halfway through. */
-snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die);
+snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed, bool then_die);
+
+/* Whether all ranks may roll back, should this one be unable to recover alone. */
+bool recovery_may_roll_back(const protection_t *rank);
 
 /* Readies every subsystem for a snapshot. If one cannot be, the others carry on as before. */
 obstacle_t participants_prepare(protection_t *rank);
@@ -67,6 +74,8 @@ void trim_note_growth(struct trim *trim, int peer);
 /* The stream of system calls now takes `size` bytes. Any thread may call this. */
 void trim_note_events(struct trim *trim, uint64_t size);
 void trim_note_system_calls(struct trim *trim, uint64_t size);
+/* Whether the log is about to pass the limit. */
+bool trim_is_urgent(const struct trim *trim);
 void trim_after_snapshot(struct trim *trim);
-/* Takes CONTROL_SNAPSHOT_WANTED and CONTROL_MAY_TRIM. */
+/* Takes CONTROL_MAY_TRIM. */
 void trim_receive(struct trim *trim, const control_message_t *message);

@@ -11,6 +11,7 @@
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 #include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
@@ -22,7 +23,9 @@ static protection_t rank;
 
 static void plan_next_stop(void)
 {
-    rank.next_stop = rank.recovering || rank.page->snapshot_wanted ? 0 : rank.next_fault;
+    const bool has_work =
+        rank.recovering || 0 != rank.page->wishes || page_wants_snapshot(rank.page);
+    rank.next_stop = has_work ? 0 : rank.next_fault;
 }
 
 static void plan_next_fault(void)
@@ -51,7 +54,7 @@ static int read_control_messages(void)
     rank.busy = true;
     rank.page->attention = false;
     for (; worker_receive(&rank.self, &message); count++) {
-        if (CONTROL_SNAPSHOT_WANTED == message.kind || CONTROL_MAY_TRIM == message.kind) {
+        if (CONTROL_MAY_TRIM == message.kind) {
             trim_receive(rank.trim, &message);
         } else if (CONTROL_TOTAL_WANTED == message.kind || CONTROL_TOTAL == message.kind) {
             drain_receive(rank.drain, &message);
@@ -64,6 +67,17 @@ static int read_control_messages(void)
     return count;
 }
 
+/* Some waits have no logged call under way, and so no safe point but this. */
+static int progress(void)
+{
+    const int count = read_control_messages();
+
+    if (0 == rank.next_stop && !rank.busy) {
+        call_log_offer_safe_point();
+    }
+    return count;
+}
+
 static void report_restart(void)
 {
     /* The last worker may have died between clearing the flag and reading its messages. */
@@ -72,13 +86,12 @@ static void report_restart(void)
     worker_tell(&rank.self, rank.self.rank, CONTROL_RUNNING, process_now());
 }
 
-static snapshot_result_t take_snapshot(bool needed)
+static snapshot_result_t take_snapshot(uint32_t round, bool needed)
 {
     const bool then_die = FAULT_IN_SNAPSHOT == rank.next_fault && rank.page->snapshots > 0;
 
     rank.busy = true;
-    rank.page->snapshot_wanted = false;
-    const snapshot_result_t result = snapshot_take(&rank, needed, then_die);
+    const snapshot_result_t result = snapshot_take(&rank, round, needed, then_die);
     if (SNAPSHOT_RESTARTED == result) {
         report_restart();
     }
@@ -98,19 +111,58 @@ static void catch_up(uint64_t event)
     worker_tell(&rank.self, rank.self.rank, CONTROL_CAUGHT_UP, event);
 }
 
+/* The last checkpoint needs nothing more from anyone, so with it the rank can be restarted even
+ * after the others have left. It trims nothing, which leaves a short run's log whole. */
+static void join_checkpoint(void)
+{
+    const uint32_t round = rank.page->snapshot_round;
+    const bool is_last = rank.page->is_last_round;
+
+    rank.checkpoint = is_last ? KERNEL_LAST_CHECKPOINT : rank.page->checkpoint + 1;
+    /* A rollback could not cut the log in the middle of the tail that a resumed job repeats. */
+    if (!is_last && rollback_is_replaying()) {
+        worker_decline(&rank.self, round);
+    } else if (SNAPSHOT_TAKEN == take_snapshot(round, !is_last) && !is_last) {
+        trim_after_snapshot(rank.trim);
+    }
+}
+
+/* A rank can fill its log faster than keepers answer, so it waits for the order. That may be held
+ * up by a rank that needs this one's messages, so it waits only briefly, and once. */
+static void request_checkpoint(wish_t wish)
+{
+    enum { LONGEST_WAIT_US = 250000, TURN_US = 100 };
+    const unsigned latest = rank.page->checkpoint;
+
+    worker_request_checkpoint(&rank.self, wish);
+    if (rank.recovering || rank.awaited_checkpoint > latest || !trim_is_urgent(rank.trim)) {
+        return;
+    }
+    rank.awaited_checkpoint = latest + 1;
+    const uint64_t deadline = process_now() + LONGEST_WAIT_US;
+    while (!page_wants_snapshot(rank.page) && process_now() < deadline) {
+        (void) read_control_messages();
+        (void) usleep(TURN_US);
+    }
+}
+
 static void attend(uint64_t event)
 {
-    if (rank.busy || rank.finished) {
+    if (rank.busy) {
         return;
     }
     (void) read_control_messages();
-    if (!rank.recovering && rank.page->snapshot_wanted && SNAPSHOT_TAKEN == take_snapshot(true)) {
-        trim_after_snapshot(rank.trim);
+    if (0 != rank.page->wishes) {
+        request_checkpoint(0 != (atomic_exchange(&rank.page->wishes, 0) & WISH_NOW) ? WISH_NOW
+                                                                                    : WISH_SOON);
+    }
+    if (!rank.recovering && page_wants_snapshot(rank.page)) {
+        join_checkpoint();
     }
     if (rank.recovering && !page_is_repeating(rank.page) && !rollback_is_replaying()) {
         catch_up(event);
     }
-    if (event >= rank.next_fault) {
+    if (event >= rank.next_fault && !rank.finished) {
         worker_die(&rank.self);
     }
     plan_next_stop();
@@ -160,6 +212,13 @@ void recovery_system_calls_grew(uint64_t size)
     }
 }
 
+void recovery_want_checkpoint(void)
+{
+    if (NULL != rank.page) {
+        page_want_checkpoint(rank.page, WISH_SOON);
+    }
+}
+
 bool recovery_is_repeating(void)
 {
     return NULL != rank.self.page && page_is_repeating(rank.self.page);
@@ -177,19 +236,45 @@ void recovery_note_system_call(uint64_t moment)
     }
 }
 
-/* A snapshot from here needs nothing more from anyone, so with it the rank can be restarted even
- * after the others have left. It trims nothing, which leaves a short run's log whole. */
-static void report_finished(uint64_t event)
+bool recovery_may_roll_back(const protection_t *protection)
 {
-    const snapshot_result_t result = take_snapshot(false);
+    return ROLLBACK_RANK != recovery_settings.rollback && !protection->self.page->released;
+}
 
+void recovery_diverged(const char *reason)
+{
+    if (recovery_may_roll_back(&rank) && !pessimist.parameters.strict) {
+        worker_demand_rollback(&rank.self, CAUSE_DIFFERENCE, reason);
+    }
+    reprise_fatal("%s\n"
+                  "This rank was restarted and did not repeat itself, but the other ranks have "
+                  "acted on what it did before. The job stops, since its result could be wrong. %s",
+                  reason,
+                  rank.self.page->released
+                      ? "They have left MPI_Finalize, so it is too late for all to go back."
+                      : "Without --strict and --rollback rank, all ranks would go back instead.");
+}
+
+/* Checkpoints go on meanwhile, so any turn of this wait may return in a new incarnation. */
+static void await_release(uint64_t event)
+{
+    for (int64_t reported = -1; !rank.page->released;) {
+        if (reported == rank.self.incarnation) {
+            reprise_wait_turn();
+            continue;
+        }
+        reported = rank.self.incarnation;
+        if (rank.recovering) {
+            catch_up(event);
+        }
+        if (FAULT_IN_FINALIZE == rank.next_fault) {
+            worker_die(&rank.self);
+        }
+        worker_tell(&rank.self, rank.self.rank, CONTROL_FINISHED, 0);
+    }
     if (rank.recovering) {
         catch_up(event);
     }
-    if (FAULT_IN_FINALIZE == rank.next_fault) {
-        worker_die(&rank.self);
-    }
-    worker_tell(&rank.self, rank.self.rank, CONTROL_FINISHED, SNAPSHOT_NOT_TAKEN != result);
 }
 
 static void die_at_exit(void)
@@ -209,11 +294,8 @@ void recovery_finish(uint64_t event)
     recovery_safe_point(event);
     rank.finished = true;
     drain_finish(rank.drain);
-    report_finished(event);
-    while (!page->released) {
-        reprise_wait_turn();
-    }
-    (void) opal_progress_unregister(read_control_messages);
+    await_release(event);
+    (void) opal_progress_unregister(progress);
     host_skip_fences();
     page->finalized = true;
     rank.page = NULL;
@@ -236,12 +318,15 @@ static void split_off_keeper(const char *directory, endpoint_t *endpoints)
         .process_name = OPAL_NAME_PRINT(OPAL_PROC_MY_NAME),
         .listener = rank.listener,
         .endpoints = endpoints,
-        .snapshot_seconds = recovery_settings.every,
+        .checkpoint_seconds = recovery_settings.every,
         .failure_seconds = recovery_settings.mtbf,
         .seed = recovery_settings.seed,
         .most_restarts = recovery_settings.max_restarts,
+        .always_rolls_back = ROLLBACK_JOB == recovery_settings.rollback,
+        .is_forced = pessimist.parameters.force,
         .drop_descriptors = pessimist.kernel->let_go,
         .note_orphan = pessimist.kernel->note_orphan,
+        .irreversible = pessimist.kernel->irreversible,
         .take_leave = host_take_leave,
     };
 
@@ -278,10 +363,10 @@ void recovery_start(const char *directory)
     peers_open(&rank);
     rank.trim = trim_open(&rank.self, recovery_settings.log_limit);
     rank.drain = drain_open(&rank);
-    (void) opal_progress_register(read_control_messages);
+    (void) opal_progress_register(progress);
     plan_next_fault();
 
-    const snapshot_result_t result = take_snapshot(true);
+    const snapshot_result_t result = take_snapshot(FIRST_ROUND, true);
     if (SNAPSHOT_NOT_TAKEN == result) {
         reprise_fatal("cannot take its first snapshot. Allow four processes for each rank.");
     }

@@ -34,6 +34,11 @@ void recovery_note_system_call(uint64_t moment);
 void recovery_events_grew(uint64_t size);
 void recovery_system_calls_grew(uint64_t size);
 bool recovery_is_repeating(void);
+void recovery_want_checkpoint(void);
+bool recovery_allows_rollback(void);
+
+/* Every divergence of a restarted rank ends here. `reason` is one or more whole sentences. */
+_Noreturn void recovery_diverged(const char *reason);
 
 /* Serves the log until every rank is here. Called at the start of MPI_Finalize, after the program's
  * last call, with the replay clock. It is a safe point. */

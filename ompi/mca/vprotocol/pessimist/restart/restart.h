@@ -1,8 +1,9 @@
 /* This directory takes a rank, or a whole job, back to an earlier state. There are two ways.
  *
- * Under `reprise protect`, each rank takes snapshots, which are dormant forks. When the rank dies,
- * a new incarnation starts from the latest one (recovery.h, snapshot.h), joins its peers again
- * (peers.h) and replays its log, while the other ranks go on.
+ * Under `reprise protect`, the ranks take snapshots together, which are dormant forks. When a rank
+ * dies, a new incarnation starts from its latest one (recovery.h), joins its peers again and
+ * replays its log, while the other ranks go on. If it does not repeat itself, they all start from
+ * theirs.
  *
  * A program can also write checkpoints to disk, through reprise.h (checkpoint.h). A later job
  * resumes from the newest one that is whole on all ranks, and a replay can start from any of them.
@@ -24,8 +25,16 @@ void rollback_abandon(void);
  * replays that stretch, and then goes back to recording by itself. */
 void rollback_restart(void);
 
-/* Every divergence of a restarted rank ends here. `reason` is one or more whole sentences. */
-_Noreturn void rollback_diverged(const char *reason);
+/* The same after all ranks have gone back. It deletes that stretch, and runs on freely. */
+void rollback_start_afresh(void);
+
+/* checkpoint_calls.c: the program's checkpoints on disk go back with the job. */
+
+/* A snapshot has been committed. The checkpoints that are whole now stay for as long as it does. */
+void checkpoints_note_snapshot(void);
+
+/* Deletes those that have been written since the snapshot. */
+void checkpoints_roll_back(void);
 
 /* resume.c: choosing the checkpoint that a run starts from. */
 

@@ -18,27 +18,29 @@ void rollback_abandon(void)
     clock_set_logged(false);
 }
 
-void rollback_restart(void)
+static void go_back(bool is_alone)
 {
     rollback_adopt();
     /* The dead incarnation may have noted its signal, which is not how the rank ends. */
     ending_note_running();
-    mode_note_restart();
+    mode_note_restart(is_alone);
 
     const log_cursor_t snapshot = cursor_tell();
     cursor_seek(&snapshot);
+}
+
+void rollback_restart(void)
+{
+    go_back(true);
     pessimist.kernel->repeat();
     requests_pin_posted();
 }
 
-void rollback_diverged(const char *reason)
+void rollback_start_afresh(void)
 {
-    reprise_fatal("%s\n"
-                  "This rank was restarted and did not repeat itself, but the other ranks have "
-                  "acted on what it did before. The job stops, since its result could be wrong. "
-                  "What a protected program does and sends must not depend on uninitialized "
-                  "bytes, or on the order in which its threads run.",
-                  reason);
+    cursor_cut();
+    checkpoints_roll_back();
+    go_back(false);
 }
 
 void rollback_prepare_fork(void)

@@ -2,11 +2,14 @@
 
 #include "ompi/mca/vprotocol/pessimist/restart/settings.h"
 
+#include <string.h>
+
 #include "opal/mca/base/mca_base_var.h"
 
 #include "lib/base/report.h"
 #include "lib/base/units.h"
 #include "lib/supervisor/faults.h"
+#include "lib/supervisor/supervisor.h"
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
 #define DEFAULT_LOG_LIMIT "1G"
@@ -14,7 +17,7 @@ enum { LEAST_LOG_LIMIT = 1 << 20 };
 
 /* Open MPI's own types know few of the spellings, and read a malformed time as 0 without a word. */
 static struct {
-    char *every, *log_limit, *mtbf;
+    char *every, *rollback, *log_limit, *mtbf;
 } texts;
 
 recovery_settings_t recovery_settings;
@@ -29,8 +32,12 @@ void recovery_register(const mca_base_component_t *component)
         void *storage;
     } parameters[] = {
         {"every",
-         "Time between the snapshots of a protected rank, such as 5m; 0 leaves them to log_limit",
+         "Time between a protected job's checkpoints, such as 5m; auto for as often as costs 1% of "
+         "the run; 0 leaves them to log_limit",
          MCA_BASE_VAR_TYPE_STRING, &texts.every},
+        {"rollback",
+         "Who goes back after a failure: rank, job, or auto for the rank if it repeats itself",
+         MCA_BASE_VAR_TYPE_STRING, &texts.rollback},
         {"log_limit", "Size of the messages that a protected rank aims to keep at most",
          MCA_BASE_VAR_TYPE_STRING, &texts.log_limit},
         {"max_restarts", "How often one rank may be restarted before the job ends",
@@ -49,7 +56,8 @@ void recovery_register(const mca_base_component_t *component)
          &settings->seed},
     };
 
-    texts.every = texts.mtbf = "0";
+    texts.every = texts.rollback = "auto";
+    texts.mtbf = "0";
     texts.log_limit = DEFAULT_LOG_LIMIT;
     *settings = (recovery_settings_t){.max_restarts = 100, .seed = 1};
     for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
@@ -80,14 +88,36 @@ static const char *text_or(const char *text, const char *otherwise)
     return NULL == text || '\0' == *text ? otherwise : text;
 }
 
+static rollback_policy_t parse_rollback(const char *text)
+{
+    static const char *const names[] = {
+        [ROLLBACK_AUTO] = "auto", [ROLLBACK_RANK] = "rank", [ROLLBACK_JOB] = "job"};
+
+    for (rollback_policy_t policy = ROLLBACK_AUTO; policy <= ROLLBACK_JOB; policy++) {
+        if (0 == strcmp(text, names[policy])) {
+            return policy;
+        }
+    }
+    reprise_fatal(REPRISE_UNITS_REFUSAL, "--rollback", "auto, rank or job", text);
+}
+
+bool recovery_allows_rollback(void)
+{
+    return ROLLBACK_RANK != parse_rollback(text_or(texts.rollback, "auto"));
+}
+
 void recovery_check_settings(int size)
 {
     recovery_settings_t *const settings = &recovery_settings;
-    const char *every = text_or(texts.every, "0");
+    const char *every = text_or(texts.every, "auto");
     const char *mtbf = text_or(texts.mtbf, "0");
     const char *limit = text_or(texts.log_limit, DEFAULT_LOG_LIMIT);
 
-    require_parsed("--every", every, reprise_parse_time(every, &settings->every));
+    settings->every = CHECKPOINTS_BY_COST;
+    if (0 != strcmp(every, "auto")) {
+        require_parsed("--every", every, reprise_parse_time(every, &settings->every));
+    }
+    settings->rollback = parse_rollback(text_or(texts.rollback, "auto"));
     require_parsed("--mtbf", mtbf, reprise_parse_time(mtbf, &settings->mtbf));
     require_parsed("--log-limit", limit, reprise_parse_size(limit, &settings->log_limit));
     if (settings->log_limit < LEAST_LOG_LIMIT) {

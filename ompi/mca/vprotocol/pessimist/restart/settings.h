@@ -5,8 +5,11 @@
 
 #include "ompi/mca/common/reprise/counter.h"
 
+typedef enum { ROLLBACK_AUTO, ROLLBACK_RANK, ROLLBACK_JOB } rollback_policy_t;
+
 typedef struct {
-    double every;
+    double every; /* as keeper_settings_t.checkpoint_seconds */
+    rollback_policy_t rollback;
     size_t log_limit;
     int max_restarts;
     char *kill_at;

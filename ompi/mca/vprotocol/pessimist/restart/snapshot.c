@@ -26,12 +26,12 @@ static void await_restart(const protected_rank_t *self)
 }
 
 /* The life of a snapshot. Returns in each worker that it forks. */
-static void lie_dormant(protected_rank_t *self)
+static void lie_dormant(protected_rank_t *self, uint32_t round)
 {
     process_title_t title;
 
     process_disguise("reprise-dormant", &title);
-    worker_tell(self, self->rank, CONTROL_SNAPSHOT_READY, getpid());
+    worker_offer_snapshot(self, round);
 
     process_side_t side = PROCESS_PARENT;
     while (PROCESS_PARENT == side) {
@@ -46,14 +46,14 @@ static void lie_dormant(protected_rank_t *self)
     process_unmask(&title);
 }
 
-/* The worker stands still until the keeper has committed the snapshot, so whichever of the two
- * snapshots a death leaves in force, the output agrees with it. */
-static snapshot_result_t fork_snapshot(protected_rank_t *self, bool then_die)
+/* The worker stands still until the round has ended. That keeps the ranks' snapshots consistent,
+ * and whichever of the two snapshots a death leaves in force, the output agrees with it. */
+static snapshot_result_t fork_snapshot(protected_rank_t *self, uint32_t round, bool then_die)
 {
     pessimist.kernel->share_on_fork(true);
     const process_side_t side = process_fork_for(self->keeper, &self->page->offered);
     if (PROCESS_CHILD == side) {
-        lie_dormant(self);
+        lie_dormant(self, round);
         return SNAPSHOT_RESTARTED;
     }
     pessimist.kernel->share_on_fork(false);
@@ -62,12 +62,13 @@ static snapshot_result_t fork_snapshot(protected_rank_t *self, bool then_die)
     }
     if (PROCESS_FAILED == side) {
         explain_once(self, OBSTACLE_FORK);
+        worker_decline(self, round);
         return SNAPSHOT_NOT_TAKEN;
     }
-    return worker_await_commit(self) ? SNAPSHOT_TAKEN : SNAPSHOT_NOT_TAKEN;
+    return worker_await_commit(self, round) ? SNAPSHOT_TAKEN : SNAPSHOT_NOT_TAKEN;
 }
 
-snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die)
+snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed, bool then_die)
 {
     snapshot_result_t result = SNAPSHOT_NOT_TAKEN;
     const int program_errno = errno;
@@ -76,14 +77,17 @@ snapshot_result_t snapshot_take(protection_t *rank, bool needed, bool then_die)
     rank->page->snapshot_begun_at = process_now();
     const obstacle_t obstacle = participants_prepare(rank);
     if (OBSTACLE_NONE == obstacle) {
-        result = fork_snapshot(&rank->self, then_die);
+        result = fork_snapshot(&rank->self, round, then_die);
         if (SNAPSHOT_RESTARTED == result) {
             participants_restart(rank);
         } else {
             participants_resume(rank, SNAPSHOT_TAKEN == result);
         }
-    } else if (needed) {
-        explain_once(&rank->self, obstacle);
+    } else {
+        if (needed) {
+            explain_once(&rank->self, obstacle);
+        }
+        worker_decline(&rank->self, round);
     }
     errno = program_errno;
     return result;

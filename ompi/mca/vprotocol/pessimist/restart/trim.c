@@ -11,8 +11,6 @@ typedef struct {
     uint64_t kept_bytes;
     uint64_t sent_at_snapshot;
     uint64_t held_by_peer; /* The peer's snapshot holds this many of ours. */
-    uint64_t held_by_us;   /* We last told it that ours holds this many of its own. */
-    bool awaits_answer;
 } ledger_t;
 
 typedef struct trim {
@@ -20,7 +18,7 @@ typedef struct trim {
     uint64_t limit;
     uint64_t kept_bytes;
     _Atomic uint64_t event_bytes, system_call_bytes;
-    uint64_t alarm; /* The size at which to ask for snapshots. */
+    uint64_t alarm; /* The size at which to ask for a checkpoint. */
     ledger_t ledgers[];
 } trim_t;
 
@@ -66,22 +64,15 @@ void trim_note_growth(trim_t *trim, int peer)
         return;
     }
     set_alarm(trim);
-    page_want_snapshot(trim->self->page);
-    for (int rank = 0; rank < trim->self->size; rank++) {
-        if (rank != trim->self->rank &&
-            rollback_sent_count(rank) > trim->ledgers[rank].held_by_peer) {
-            worker_tell(trim->self, rank, CONTROL_SNAPSHOT_WANTED, 0);
-        }
-    }
+    page_want_checkpoint(trim->self->page, WISH_NOW);
 }
 
-/* A snapshot of this rank alone frees all of its determinants. */
 static void check_determinants(trim_t *trim)
 {
     const uint64_t size = determinant_bytes(trim);
 
     if (size >= trim->limit / 8 && trim->kept_bytes + size >= trim->limit / 2) {
-        page_want_snapshot(trim->self->page);
+        page_want_checkpoint(trim->self->page, WISH_NOW);
     }
 }
 
@@ -97,6 +88,11 @@ void trim_note_system_calls(trim_t *trim, uint64_t size)
     check_determinants(trim);
 }
 
+bool trim_is_urgent(const trim_t *trim)
+{
+    return trim->kept_bytes + determinant_bytes(trim) >= trim->limit / 4 * 3;
+}
+
 void trim_after_snapshot(trim_t *trim)
 {
     trim->event_bytes = 0;
@@ -110,11 +106,10 @@ void trim_after_snapshot(trim_t *trim)
             ledger->held_by_peer = ledger->sent_at_snapshot;
         } else {
             const uint64_t held = peers_messages_held(rank);
-            if (held > ledger->held_by_us || ledger->awaits_answer) {
+            /* It is said even if it is not new, since a restart may have made the peer forget. */
+            if (held > 0) {
                 worker_tell(trim->self, rank, CONTROL_MAY_TRIM, held);
             }
-            ledger->held_by_us = held;
-            ledger->awaits_answer = false;
         }
         trim_log(trim, rank);
     }
@@ -122,15 +117,8 @@ void trim_after_snapshot(trim_t *trim)
 
 void trim_receive(trim_t *trim, const control_message_t *message)
 {
-    ledger_t *ledger = &trim->ledgers[message->from];
-
-    if (CONTROL_SNAPSHOT_WANTED == message->kind) {
-        ledger->awaits_answer = true;
-        page_want_snapshot(trim->self->page);
-    } else {
-        ledger->held_by_peer = message->value;
-        trim_log(trim, message->from);
-    }
+    trim->ledgers[message->from].held_by_peer = message->value;
+    trim_log(trim, message->from);
 }
 
 trim_t *trim_open(const protected_rank_t *self, uint64_t limit)

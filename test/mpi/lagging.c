@@ -1,0 +1,125 @@
+/* lagging SCENE: two ranks, of which one is slower than the other by an amount that varies.
+ *
+ *   dup       Rank 0 waits in MPI_Comm_dup, and rank 1 joins it once there have been checkpoints.
+ *   compute   Rank 0 polls and counts to 100, while rank 1 stays out of MPI until it has.
+ *   write     Rank 0 writes a file, and both poll until the file `stop` exists.
+ *   polls     Each polls until its second thread is done, for as long as an unlogged clock says. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/kernel/rewrite.h"
+#include "test/mpi/check.h"
+
+static void poll_once(void)
+{
+    int found = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    (void) usleep(1000);
+}
+
+static void await_checkpoints(unsigned count)
+{
+    const unsigned long long before = counter("vprotocol_pessimist_snapshots");
+
+    while (counter("vprotocol_pessimist_snapshots") < before + count) {
+        poll_once();
+    }
+}
+
+static void wait_in_dup(void)
+{
+    MPI_Comm copy = MPI_COMM_NULL;
+
+    if (1 == world_rank()) {
+        await_checkpoints(3);
+    }
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    MPI_Barrier(copy);
+    MPI_Comm_free(&copy);
+}
+
+static void compute(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (0 == world_rank()) {
+        for (int step = 0; step < 100; step++) {
+            poll_once();
+        }
+        FILE *file = fopen("counted", "w");
+        CHECK(NULL != file && 0 == fclose(file));
+    }
+    while (0 != access("counted", F_OK)) {
+        (void) usleep(10000);
+    }
+    await_checkpoints(1);
+}
+
+static void write_and_wait(void)
+{
+    if (0 == world_rank()) {
+        FILE *file = fopen("counted", "w");
+        CHECK(NULL != file && fputs("ours\n", file) >= 0 && 0 == fclose(file));
+    }
+    while (0 != access("stop", F_OK)) {
+        poll_once();
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void *work(void *is_done)
+{
+    struct timespec pause = {0};
+
+    (void) rewrite_syscall(SYS_clock_gettime, (long[6]){CLOCK_MONOTONIC, (long) &pause});
+    pause = (struct timespec){.tv_nsec = pause.tv_nsec % 1000 * 1000};
+    (void) rewrite_syscall(SYS_nanosleep, (long[6]){(long) &pause});
+    *(atomic_bool *) is_done = true;
+    return NULL;
+}
+
+static void poll_beside_thread(void)
+{
+    const int peer = 1 - world_rank();
+
+    for (int step = 0; step < 30; step++) {
+        atomic_bool is_done = false;
+        MPI_Request request = MPI_REQUEST_NULL;
+        pthread_t thread;
+        int got = -1;
+
+        MPI_Irecv(&got, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
+        CHECK(0 == pthread_create(&thread, NULL, work, &is_done));
+        for (int found = 0; !atomic_load(&is_done); CHECK(!found)) {
+            MPI_Iprobe(peer, 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        }
+        CHECK(0 == pthread_join(thread, NULL));
+        const double now = MPI_Wtime();
+        MPI_Send(&step, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(step == got);
+        if (0 == world_rank()) {
+            (void) printf("step %d at %.9f\n", step, now);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    int level = 0;
+
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &level);
+    CHECK(2 == argc && 2 == world_size());
+    if (0 == strcmp(argv[1], "dup")) {
+        wait_in_dup();
+    } else if (0 == strcmp(argv[1], "compute")) {
+        compute();
+    } else if (0 == strcmp(argv[1], "write")) {
+        write_and_wait();
+    } else {
+        poll_beside_thread();
+    }
+    CHECK(counter("vprotocol_pessimist_events") > 0);
+    return MPI_Finalize();
+}

@@ -1,0 +1,133 @@
+#!/usr/bin/env bash
+# The ranks take checkpoints together, and all go back to one when a rank cannot recover alone.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+# Ranks that poll get few turns beside other work.
+TIME_LIMIT=400
+
+test_case "random kills of a fickle program over shm" chaos_until shm fickle 2 20 1
+test_case "random kills of a fickle program over tcp" chaos_until tcp fickle 6 20 1
+test_case "random kills of a fickle program on two hosts" chaos_until hosts fickle 1 20 1
+
+one_difference() {
+    protect shm 3 --every 0 --kill-at 1:50 "$BIN/victim" "$1" 100 >out 2>err
+    expect_equal 1 "$(grep -c 'all ranks roll back' err)"
+    expect_match "reprise: .*all ranks roll back to checkpoint 0, because rank 1 did not repeat.*$2" err
+    expect_equal 1 "$(grep -c 'died of signal' err)"
+    expect_match 'rank 0: 1 restarts' out
+    expect_match 'rank 1: 2 restarts' out
+
+    reprise inspect log >report
+    expect_match '^ +1 .* 9 +50 .* all, in rollback 1$' report
+    expect_match '^ +1 .* 0 .* rank 1 did not repeat itself$' report
+    reprise inspect --json log | /usr/bin/python3 -c 'import json, sys
+job = json.load(sys.stdin)
+[rollback] = job["rollbacks"]
+assert (rollback["cause"], rollback["cause_rank"]) == ("difference", 1), rollback
+assert rollback["events_repeated"] > 100 and job["intact"], job
+assert [[f["rollback"] for f in rank["failures"]] for rank in job["ranks"]] == [[], [1], []]'
+}
+test_case "other data takes all ranks back" one_difference fickle 'content .* differs'
+test_case "another call takes all ranks back" one_difference wayward 'diverged .* called'
+
+awkward_moments() {
+    launch "$1" 4 "${APART[@]}" reprise protect -d log --rollback job --log-limit 1M \
+        --kill-at 0:0,0:300,0:200,1:300,2:300,3:snapshot,2:finalize,3:exit,1:exit \
+        "$BIN/chaos" fickle 5 12 2>err || fail "$(<err)"
+    expect_last_history 4 12
+    expect_match 'all ranks roll back to checkpoint [1-9].*--rollback is job' err
+    expect_equal '3 2 2 2' "$(failures_of 0) $(failures_of 1) $(failures_of 2) $(failures_of 3)"
+    no_process_is_left
+}
+on_both "rollbacks at the start, together, in a checkpoint and in MPI_Finalize" awkward_moments
+
+replay_after_rollback() {
+    protect shm 2 --every 0 --rollback job --kill-at 1:finalize "$BIN/lagging" polls >out 2>err
+    expect_match 'all ranks roll back' err
+    launch shm 2 reprise replay -d log --strict "$BIN/lagging" polls >replayed
+    expect_equal 30 "$(wc -l <replayed)"
+    # The first reading of MPI_Wtime is 0 in both histories.
+    diff <(tail -n 29 out) <(tail -n 29 replayed)
+}
+test_case "the log holds only the history that stands" replay_after_rollback
+
+saved_checkpoints() {
+    protect shm 3 --every 0 --rollback job --kill-at 1:finalize "$BIN/saver" >out 2>err
+    expect_match 'all ranks roll back to checkpoint 0' err
+    launch shm 3 reprise replay -d log --strict --checkpoint 4 "$BIN/saver" >replayed
+    expect_match '^restored 4' replayed
+    expect_equal "$(grep ^step out | tail -n 1)" "$(grep ^step replayed | tail -n 1)"
+}
+test_case "checkpoints on disk go back too" saved_checkpoints
+
+random_files() {
+    local run program=("$BIN/file_calls" "$2" 150 reversible)
+    mkdir clean killed
+    (cd clean && launch shm 3 reprise run "${program[@]}" >out)
+    (cd killed && protect shm 3 --rollback job --every "$1" --kill-at 0:40,1:150,2:100,0:200 \
+        "${program[@]}" >out 2>../err) || fail "$(<err)"
+    expect_match 'all ranks roll back' err
+    for run in clean killed; do
+        sort -o $run/unordered $run/unordered
+    done
+    diff -rq --no-dereference -x log clean killed
+}
+for ((seed = 1; seed <= ${SEEDS:-1}; seed++)); do
+    test_case "random file program $seed goes back to MPI_Init" random_files 0 "$seed"
+    test_case "random file program $seed goes back to a checkpoint" random_files 0.01 "$seed"
+done
+
+# Rank 1 is killed after rank 0 has written the file `counted`, which someone else then changes.
+meddle() {
+    protect_in_background shm 2 --every 0 --rollback job "$@" "$BIN/lagging" write 2>err
+    wait_until is_running 1
+    wait_until test -s counted
+    sleep 2.1
+    echo mine >>counted
+    kill_worker 1
+}
+
+foreign_change() {
+    meddle
+    wait $! && fail "the job went on"
+    expect_match "someone else has changed $PWD/counted" err
+    expect_no_match 'all ranks roll back' err
+    expect_equal $'ours\nmine' "$(<counted)"
+
+    rm -r counted log
+    meddle --force
+    wait_until grep -q 'all ranks roll back' err
+    grep -rqx mine log
+    touch stop
+    wait $!
+    expect_equal ours "$(<counted)"
+}
+test_case "someone else's change stops a rollback, unless it is forced" foreign_change
+
+repeated_crash() {
+    expect_failure 'signal 11 .* as it did before' protect shm 2 --rollback job "$BIN/victim" crash 50
+    expect_equal 2 "$(failures_of 1)"
+    wait_until no_process_is_left
+}
+test_case "a crash that repeats after a rollback ends the job" repeated_crash
+
+slow_rank() {
+    protect shm 2 --every 0.01 "$BIN/lagging" "$1"
+    reprise inspect log >report
+    expect_match '^Checkpoints in memory: [1-9]' report
+}
+test_case "a rank that waits in MPI_Comm_dup takes part in checkpoints" slow_rank dup
+test_case "a rank that computes does not hold the others up for good" slow_rank compute
+
+failed_polls() {
+    launch shm 2 reprise record -d recording "$BIN/lagging" polls >recorded
+    launch shm 2 reprise replay -d recording --strict "$BIN/lagging" polls >replayed
+    diff recorded replayed
+    protect shm 2 --strict --kill-at 0:finalize,1:finalize "$BIN/lagging" polls >out 2>err
+    expect_equal 2 "$(grep -c 'died of signal' err)"
+    expect_equal 30 "$(wc -l <out)"
+}
+test_case "another number of failed polls is no difference" failed_polls
