@@ -22,14 +22,14 @@ holds_when_logged() {
         alone 1 --strict "$BIN/logged" "${@:2}"
         rm -r log
     done
-    protect shm 2 --kill-at "$1" "$BIN/logged" "${@:2}" 2>err || fail "$(<err)"
+    protect shm 2 --strict --kill-at "$1" "$BIN/logged" "${@:2}" 2>err || fail "$(<err)"
     expect_match 'rank 1: died' err
 }
 
 several_failures() {
     launch shm 2 reprise record -d log "$BIN/p2p_failures"
     launch shm 2 reprise replay --strict -d log "$BIN/p2p_failures"
-    protect shm 2 --force --kill-at 1:40 "$BIN/p2p_failures"
+    protect shm 2 --force --strict --kill-at 1:40 "$BIN/p2p_failures"
     expect_equal 1 "$(failures_of 1)"
 }
 
@@ -38,7 +38,7 @@ a_freed_receive_keeps_its_data() {
     local twist kills
     for twist in matched unmatched; do
         for kills in 1:2 0:2 0:finalize,1:finalize 1:exit; do
-            protect "$1" 2 --force --kill-at "$kills" "$BIN/logged" freed-receive "$twist"
+            protect "$1" 2 --force --strict --kill-at "$kills" "$BIN/logged" freed-receive "$twist"
             expect_equal 1 "$(failures_of "${kills:0:1}")"
         done
     done
@@ -46,7 +46,8 @@ a_freed_receive_keeps_its_data() {
 
 # a_restart_must_repeat TWIST REGEX
 a_restart_must_repeat() {
-    expect_failure "rank 1: .*$2" protect shm 2 --kill-at 1:60 "$BIN/logged" exchange "$1"
+    expect_failure "rank 1: .*$2" \
+        protect shm 2 --rollback rank --kill-at 1:60 "$BIN/logged" exchange "$1"
     expect_match 'restarted and did not repeat itself' failure
     expect_equal 1 "$(failures_of 1)"
 }
