@@ -91,8 +91,16 @@ static void poll_beside_thread(void)
 
         MPI_Irecv(&got, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &request);
         CHECK(0 == pthread_create(&thread, NULL, work, &is_done));
-        for (int found = 0; !atomic_load(&is_done); CHECK(!found)) {
-            MPI_Iprobe(peer, 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+        while (!atomic_load(&is_done)) {
+            int found = 0;
+            int index = 0;
+            if (0 == step % 2) {
+                MPI_Iprobe(peer, 1, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+                CHECK(!found);
+            } else {
+                MPI_Testany(1, &request, &index, &found, MPI_STATUS_IGNORE);
+                CHECK(found || MPI_REQUEST_NULL != request);
+            }
         }
         CHECK(0 == pthread_join(thread, NULL));
         const double now = MPI_Wtime();

@@ -28,6 +28,17 @@ static bool any_is_pending(size_t count, ompi_request_t **requests)
     return false;
 }
 
+/* A poll of inactive requests always succeeds, even one more than the recording has. */
+static bool any_is_active(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (reprise_is_active(requests[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void follow_outcome(const event_t *recorded, event_t called)
 {
     if (!event_equals(recorded, &called)) {
@@ -48,7 +59,7 @@ static bool poll_all(event_t outcome, size_t count, ompi_request_t **requests)
         }
     }
     if (is_dictated) {
-        return NULL != recorded;
+        return NULL != recorded || !any_is_active(count, requests);
     }
 
     if (any_is_pending(count, requests)) {
@@ -110,8 +121,15 @@ static size_t poll_for_choice(choice_t *choice)
 {
     bool is_dictated = false;
     const event_t *recorded = call_log_poll(&is_dictated);
+    if (NULL != recorded) {
+        return choose_as_recorded(choice, recorded, choice->outcome);
+    }
     if (is_dictated) {
-        return NULL == recorded ? 0 : choose_as_recorded(choice, recorded, choice->outcome);
+        if (any_is_active(choice->count, choice->requests)) {
+            return 0;
+        }
+        choice->indices[0] = NONE_ACTIVE;
+        return 1;
     }
     const size_t chosen = choose_by_looking(choice);
     if (chosen > 0) {
@@ -209,7 +227,9 @@ static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
 {
     const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
     if (slow_path_is_needed()) {
-        call_log_enter(call);
+        if (!mode_is_replaying() || !call_log_make_up_for_test(call, *request)) {
+            call_log_enter(call);
+        }
         return leave_with(reprise_failure(request_collect(request, status), 1, request));
     }
     call_log_record(call);

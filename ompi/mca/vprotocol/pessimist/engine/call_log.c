@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "ompi/runtime/mpiruntime.h"
+
 #include "lib/supervisor/process.h"
 #include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/request.h"
@@ -21,6 +23,7 @@ static struct {
     event_t latest_call;
     uint64_t activity;
     unsigned misses;
+    uint64_t missed_completions;           /* by tests that the program has left out */
     uint64_t surplus_event, surplus_since; /* where and when polls began that the log lacks */
 
     _Atomic pthread_t thread; /* the one that is inside, under MPI_THREAD_MULTIPLE */
@@ -90,6 +93,7 @@ static void end_replay(void)
     require_sound(&call_log.reader.segments);
     event_reader_close(&call_log.reader);
     mode_set_replaying(false);
+    call_log.missed_completions = 0;
 
     if (PHASE_UNLOGGED == mode_phase() && !recording_is_complete()) {
         reprise_warn("the recording ends here, after event %" PRIu64 ". Running on freely.",
@@ -245,6 +249,30 @@ static bool poll_is_next(void)
     return mode_is_replaying() && EVENT_POLL == call_log.next.kind;
 }
 
+static bool may_be_left_out(const event_t *outcome)
+{
+    return MPI_THREAD_SINGLE != ompi_mpi_thread_provided && outcome->kind >= EVENT_TEST &&
+           outcome->kind <= EVENT_TEST_SOME;
+}
+
+/* The thread has stopped polling before a test that succeeded in the recording. The request is
+ * then still its own, and it will wait for that, which the recording did not have to. */
+static void skip_outcomes(event_t call)
+{
+    while (mode_is_replaying() && is_poll_outcome(&call_log.next)) {
+        const event_t *outcome = &call_log.next;
+        if (!may_be_left_out(outcome)) {
+            call_log_diverged(call);
+        }
+        if (EVENT_TEST_ALL == outcome->kind) {
+            call_log.missed_completions += outcome->value;
+        } else {
+            call_log.missed_completions += EVENT_GET_STATUS != outcome->kind && outcome->peer >= 0;
+        }
+        call_log_advance();
+    }
+}
+
 /* A thread that polls until the others are done does so more or less often each time. A failed poll
  * tells it nothing, so that is no difference. Those that it leaves out are passed here, and count
  * as calls, while those that it adds fail and count for nothing. */
@@ -255,36 +283,37 @@ static void skip_failed_polls(event_t call)
         call_log_advance();
         call_log.depth++;
         replay_due_steps();
+        skip_outcomes(call);
+        replay_due_steps();
         call_log.depth--;
-        if (mode_is_replaying() && is_poll_outcome(&call_log.next)) {
-            call_log_diverged(call);
-        }
         replay_due_steps();
     }
 }
 
-static bool has_only_failed_polls(uint32_t count)
+static bool has_only_polls(uint32_t count)
 {
     event_reader_t *reader = reprise_must_have(malloc(sizeof *reader));
     event_t event;
 
     recording_open_events(reader, LOG_CALLS, call_log_events());
-    while (count > 0 && event_reader_next(reader, &event) && EVENT_POLL == event.kind) {
+    while (count > 0 && event_reader_next(reader, &event) &&
+           (EVENT_POLL == event.kind || may_be_left_out(&event))) {
         count--;
     }
-    const bool has_failed =
+    const bool has_ended =
         0 == count && !(event_reader_next(reader, &event) && is_poll_outcome(&event));
     event_reader_close(reader);
     free(reader);
-    return has_failed;
+    return has_ended;
 }
 
 void call_log_skip_polls(uint32_t count)
 {
-    if (poll_is_next() && is_outermost() && has_only_failed_polls(count)) {
-        for (; count > 0; count--) {
+    if (poll_is_next() && is_outermost() && has_only_polls(count)) {
+        for (const uint64_t end = call_log_events() + count; call_log_events() < end;) {
             note_call();
             call_log_advance();
+            skip_outcomes(call_log.latest_call);
         }
     }
 }
@@ -373,8 +402,29 @@ void call_log_await(ompi_request_t *request)
     }
 }
 
-/* Starts a poll if the log has none here. A program that goes on with those waits for a success
- * that it did not have before. */
+/* A program that goes on and on with a call that the log lacks waits for something that it did not
+ * have before. */
+static void bear_with(event_t call)
+{
+    const uint64_t now = process_now();
+    const double patience = pessimist.parameters.patience;
+
+    if (0 == call_log.surplus_since || call_log.surplus_event != call_log_events()) {
+        call_log.surplus_event = call_log_events();
+        call_log.surplus_since = now;
+    } else if (patience > 0 && (double) (now - call_log.surplus_since) > patience * 1e6) {
+        call_log_diverged(call);
+    }
+}
+
+static void enter_unlogged(event_t call)
+{
+    call_log.latest_call = call;
+    call_log.depth++;
+    slow_path_add(SLOW_NESTED);
+}
+
+/* Starts a poll if the log has none here. */
 static bool enter_surplus_poll(void)
 {
     const event_t poll = {.kind = EVENT_POLL};
@@ -384,17 +434,30 @@ static bool enter_surplus_poll(void)
         release_thread();
         return false;
     }
-    const uint64_t now = process_now();
-    const double patience = pessimist.parameters.patience;
-    if (0 == call_log.surplus_since || call_log.surplus_event != call_log_events()) {
-        call_log.surplus_event = call_log_events();
-        call_log.surplus_since = now;
-    } else if (patience > 0 && (double) (now - call_log.surplus_since) > patience * 1e6) {
-        call_log_diverged(poll);
+    bear_with(poll);
+    enter_unlogged(poll);
+    return true;
+}
+
+bool call_log_make_up_for_test(event_t call, ompi_request_t *request)
+{
+    claim_thread();
+    replay_due_steps();
+    skip_failed_polls(call);
+    if (!is_outermost() || !mode_is_replaying() || 0 == call_log.missed_completions ||
+        event_equals(&call_log.next, &call)) {
+        release_thread();
+        return false;
     }
-    call_log.latest_call = poll;
-    call_log.depth++;
-    slow_path_add(SLOW_NESTED);
+    call_log.missed_completions--;
+    enter_unlogged(call);
+    while (reprise_is_pending(request)) {
+        /* A replay has its watchdog. */
+        if (mode_is_restarted()) {
+            bear_with(call);
+        }
+        call_log_wait_turn();
+    }
     return true;
 }
 

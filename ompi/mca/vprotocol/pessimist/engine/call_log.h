@@ -65,7 +65,11 @@ void call_log_await(ompi_request_t *request);
  * and returns that, still to be advanced past, or NULL for a miss. */
 const event_t *call_log_poll(bool *is_dictated);
 
-/* Moves past that many recorded events, but only if all of them are failed polls. */
+/* While replaying: if this wait stands in for a recorded test that the program has left out, enters
+ * it without an event, and returns true once the request is complete. */
+bool call_log_make_up_for_test(event_t call, ompi_request_t *request);
+
+/* Moves past that many recorded events, but only if all are polls that a program may leave out. */
 void call_log_skip_polls(uint32_t count);
 
 /* Replays from that place to the end of what the log holds now. */
