@@ -250,6 +250,61 @@ by_mca_alone() {
 }
 test_case "logging by --mca alone covers files too" by_mca_alone
 
+# pitfall SCENE [OPTION...]: it records and replays.
+pitfall() {
+    launch shm 1 reprise record -d log "$BIN/pitfalls" "$1"
+    unchanged replay 1 "${@:2}" "$BIN/pitfalls" "$1" late
+}
+test_case "threads that read in another order get their own files" pitfall order --strict
+test_case "two threads open a FIFO" pitfall fifo
+test_case "a handler does not run inside a flush" pitfall handler --strict
+
+links_and_copies() {
+    touch real
+    pitfall links --outputs ../outputs
+    expect_equal 'text text' "$(<../outputs/real) $(<../outputs/copy)"
+}
+test_case "--outputs follows no link to a real file, and gets copies whole" links_and_copies
+
+orphan() {
+    pitfall child
+    protect shm 1 --force --kill-at 0:20 "$BIN/pitfalls" child
+    expect_equal 1 "$(failures_of 0)"
+}
+test_case "SIGCHLD interrupts no later sleep, and comes after a kill" orphan
+
+changed_mapping() {
+    pitfall mapped
+    expect_match 'could not log the changes to a file while it was mapped' ../err
+}
+test_case "a mapped file keeps its bytes, and a change to it is reported" changed_mapping
+
+restart_file() {
+    echo old >restart
+    truncate -s 64M restart
+    pitfall restart --strict
+    expect_no_match . ../err
+}
+test_case "a large input that the program overwrites still replays" restart_file
+
+python_files() {
+    cat >app.py <<'END'
+import importlib, os, subprocess, sys
+from mpi4py import MPI
+for value in 1, 22:
+    with open("made.py", "w") as file:
+        file.write(f"value = {value}")
+    importlib.invalidate_caches()
+    print(importlib.reload(importlib.import_module("made")).value)
+subprocess.run([sys.executable, "-c", "import os; assert 768 > max(map(int, os.listdir('/proc/self/fd')))"], check=True)
+END
+    launch_counted shm 1 reprise record -d log /usr/bin/python3 app.py >../recorded
+    echo 'print("more")' >>app.py
+    unchanged replay 1 /usr/bin/python3 app.py
+    expect_equal '1 22 more' "$(xargs <../out)"
+}
+test_case "Python reads its script afresh, and a module that it wrote from the log" python_files
+
 damage() {
     record_results reprise record -d log
     (($(reprise inspect --json log | jq '.ranks[1].system_calls') > 100))

@@ -2,6 +2,7 @@
 #include "lib/kernel/syscalls.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,28 +22,34 @@ int call_find(const call_t *call, argument_kind_t kind)
     return -1;
 }
 
-const char *call_path(const call_t *call)
+bool call_follows_link(const call_t *call)
 {
-    for (int i = 0; i < 3; i++) {
-        if (argument_is_path(call->syscall->arguments[i])) {
-            return (const char *) call->arguments[i];
-        }
+    switch (call->number) {
+    case SYS_openat:
+        return 0 == (call->arguments[2] & (O_NOFOLLOW | O_EXCL));
+    case SYS_statx:
+        return 0 == (call->arguments[2] & AT_SYMLINK_NOFOLLOW);
+    case SYS_newfstatat:
+    case SYS_utimensat:
+    case NEW_faccessat2:
+    case NEW_fchmodat2:
+        return 0 == (call->arguments[3] & AT_SYMLINK_NOFOLLOW);
+    case SYS_fchownat:
+        return 0 == (call->arguments[4] & AT_SYMLINK_NOFOLLOW);
+    // clang-format off
+    case SYS_lstat: case SYS_readlink: case SYS_readlinkat: case SYS_lchown:
+    case SYS_mkdir: case SYS_mkdirat: case SYS_mknod: case SYS_mknodat: case SYS_rmdir:
+    case SYS_unlink: case SYS_unlinkat: case SYS_rename: case SYS_renameat: case SYS_renameat2:
+    case SYS_link: case SYS_linkat: case SYS_symlink: case SYS_symlinkat:
+    case SYS_lgetxattr: case SYS_llistxattr: case SYS_lsetxattr: case SYS_lremovexattr:
+        // clang-format on
+        return false;
+    default:
+        return true;
     }
-    return NULL;
 }
 
-int call_fd(const call_t *call)
-{
-    const argument_t first = call->syscall->arguments[0];
-    if (ARG_DIRECTORY == first.kind) {
-        /* This is how libc makes fstat. */
-        const char *path = call_path(call);
-        return NULL == path || '\0' == *path ? (int) call->arguments[0] : -1;
-    }
-    return argument_is_fd(first) ? (int) call->arguments[0] : -1;
-}
-
-uint32_t call_key(const call_t *call, int (*recorded)(int fd))
+uint32_t call_key(const call_t *call, uint32_t (*key_of)(const call_t *call, int fd))
 {
     uint64_t key = (uint64_t) call->number;
     for (int i = 0; i < 6; i++) {
@@ -51,7 +58,7 @@ uint32_t call_key(const call_t *call, int (*recorded)(int fd))
         case ARG_FD:
         case ARG_CHANGED_FD:
         case ARG_DIRECTORY:
-            argument = recorded((int) argument);
+            argument = key_of(call, (int) argument);
             __attribute__((fallthrough));
         case ARG_NUMBER:
         case ARG_PID:
@@ -150,6 +157,9 @@ size_t call_visit_outputs(const call_t *call, long result, call_visitor_t *visit
         return 0;
     }
     for (int i = 0; i < 6; i++) {
+        if (call->syscall->arguments[i].kind < ARG_BUFFER) {
+            continue;
+        }
         if (ARG_BUFFER_VECTOR == call->syscall->arguments[i].kind && result > 0) {
             total += visit_vector(call, i, result, visit, context);
             continue;

@@ -191,7 +191,7 @@ bool callers_include_program(const void *address, const void *stack)
     /* A signal handler may interrupt this. */
     const bool may_cache = thread.is_main && !callers.is_using_paths;
 
-    if (thread.is_runtime) {
+    if (thread.is_runtime || thread.is_starting_mpi) {
         return false;
     }
     if (may_cache && address == known->address && stack == known->stack && is_on_stack(known)) {
@@ -209,6 +209,42 @@ bool callers_include_program(const void *address, const void *stack)
     }
     thread.is_inside = was_inside;
     return walk.path.is_program;
+}
+
+typedef struct {
+    uintptr_t address;
+    int libc_frames;
+} depth_t;
+
+static _Unwind_Reason_Code count_frame(struct _Unwind_Context *frame, void *context)
+{
+    depth_t *depth = context;
+    const uintptr_t address = _Unwind_GetIP(frame);
+
+    if (0 == depth->libc_frames && address != depth->address) {
+        return _URC_NO_REASON;
+    }
+    depth->address = address;
+    depth->libc_frames++;
+    return CODE_LIBC == code_at(address - 1) ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+bool callers_call_directly(const void *address)
+{
+    /* A wrapper takes at most three frames of libc's, and a stream more. */
+    enum { MOST_FRAMES = 4 };
+    static const char *const stream_names[] = {"/libgfortran", "/libstdc++", "/libc++",
+                                               "/libifcore",   "/libflang",  NULL};
+    depth_t depth = {(uintptr_t) address, 0};
+    Dl_info caller = {0};
+
+    thread.is_inside = true;
+    (void) _Unwind_Backtrace(count_frame, &depth);
+    (void) dladdr((const void *) depth.address, &caller);
+    thread.is_inside = false;
+    const char *name = NULL == caller.dli_fname ? NULL : strrchr(caller.dli_fname, '/');
+    return depth.libc_frames <= MOST_FRAMES &&
+           (NULL == name || !reprise_starts_with_any(name, stream_names));
 }
 
 bool callers_allocate_for_program(const void *address, const void *stack)

@@ -17,7 +17,6 @@ static struct {
     undo_journal_t *shared, *own;
     unsigned interval; /* counts the journals, so that descriptors can remember their files */
     unsigned checkpoint;
-    bool has_locks;
 } changes;
 
 void changes_begin_interval(unsigned checkpoint)
@@ -68,7 +67,7 @@ static void keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
     if (!undo_lacks(file, offset, length)) {
         return;
     }
-    if (changes.has_locks) {
+    if (file_locks_are_used()) {
         (void) sigfillset(&all);
         (void) pthread_sigmask(SIG_SETMASK, &all, &mask);
         const pid_t helper =
@@ -106,11 +105,6 @@ static undo_file_t *file_of(int fd)
     return descriptor->undo;
 }
 
-static int64_t offset_of(int fd)
-{
-    return RAW(SYS_lseek, fd, 0, SEEK_CUR);
-}
-
 static void keep_written(const call_t *call, int index, undo_file_t *file)
 {
     const long *given = call->arguments;
@@ -123,17 +117,10 @@ static void keep_written(const call_t *call, int index, undo_file_t *file)
     case SYS_fallocate:
         keep_bytes(file, given[2], 0 == given[1] ? 0 : INT64_MAX);
         break;
-    case SYS_sendfile:
-        keep_bytes(file, offset_of(fd), given[3]);
-        break;
-    case SYS_copy_file_range:
-    case SYS_splice:
-        keep_bytes(file, 0 == given[3] ? offset_of(fd) : *(const off_t *) given[3], given[4]);
-        break;
     default:
         if (call_writes(call) && undo_lacks(file, 0, INT64_MAX)) {
             const bool is_placed = ARG_NUMBER == call->syscall->arguments[3].kind && given[3] >= 0;
-            keep_bytes(file, is_placed ? given[3] : offset_of(fd),
+            keep_bytes(file, is_placed ? given[3] : descriptors_offset(fd),
                        (int64_t) call_data_length(call));
         }
         break;
@@ -153,24 +140,6 @@ static undo_file_t *begin_on_descriptor(const call_t *call, int index)
         undo_begin_change(file, UNDO_REWRITES, 0);
     }
     return file;
-}
-
-static bool follows_last_link(const call_t *call)
-{
-    switch (call->number) {
-    case SYS_openat:
-        return 0 == (call->arguments[2] & (O_NOFOLLOW | O_EXCL));
-    case SYS_truncate:
-    case SYS_chmod:
-    case SYS_fchmodat:
-    case NEW_fchmodat2:
-    case SYS_utime:
-    case SYS_utimes:
-    case SYS_utimensat:
-        return true;
-    default:
-        return false;
-    }
 }
 
 /* Replaces a path by its canonical form, but for its last name. False if its directory is missing.
@@ -215,7 +184,7 @@ static bool resolve(const call_t *call, int index, char path[PATH_MAX])
     for (int links = 0; length < PATH_MAX && links < MOST_LINKS && resolve_directory(path);
          links++) {
         const ssize_t size =
-            follows_last_link(call) ? readlink(path, target, sizeof target - 1) : -1;
+            call_follows_link(call) ? readlink(path, target, sizeof target - 1) : -1;
         if (size < 0) {
             return holds_results(path);
         }
@@ -305,12 +274,6 @@ static void note_effect(const call_t *call)
     if (NULL != effect) {
         changes_note_irreversible(effect);
     }
-}
-
-void changes_note_lock(const call_t *call)
-{
-    changes.has_locks |= SYS_fcntl == call->number && (F_SETLK == (int) call->arguments[1] ||
-                                                       F_SETLKW == (int) call->arguments[1]);
 }
 
 change_t changes_begin(const call_t *call)

@@ -144,7 +144,7 @@ static void before_fork(void)
     forking.call = (call_t){.number = SYS_fork};
     syscall_normalize(&forking.call);
     kernel_lock();
-    inputs_share();
+    descriptors_share();
     mappings_note_fork();
     forking.is_answered = dispatch_answer(&forking.call, &forking.result);
     forking.is_under_way = forking.is_answered || !once_recall(&forking.call, &forking.result);
@@ -188,7 +188,7 @@ static long clone_for_program(call_t *call)
     call->make = start_child;
     kernel_lock();
     if (!forking.is_under_way) {
-        inputs_share();
+        descriptors_share();
         forking.result = dispatch_locked(call);
         note_started(forking.result);
         if (NULL != given && call->content >> PLACE_SHIFT > 0) {
@@ -280,6 +280,12 @@ void children_note_orphan(pid_t child, int status)
     kernel.shared->orphans[count % MOST_ORPHANS].pid = child;
     kernel.shared->orphans[count % MOST_ORPHANS].status = status;
     kernel.shared->orphan_count = count + 1;
+
+    siginfo_t information = {.si_signo = SIGCHLD,
+                             .si_code = WIFEXITED(status) ? CLD_EXITED : CLD_KILLED};
+    information.si_pid = child;
+    information.si_status = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
+    signals_pass_on(&information);
 }
 
 static bool find_status(pid_t child, int *status)

@@ -26,14 +26,9 @@ static struct {
     int next_inherited;
     uint64_t openings;
     int outputs[STANDARD_COUNT];
-    descriptor_t table[MOST_DESCRIPTORS];
 } descriptors;
 
-descriptor_t *descriptors_at(int fd)
-{
-    static descriptor_t none;
-    return (unsigned) fd < MOST_DESCRIPTORS ? &descriptors.table[fd] : &none;
-}
+descriptor_t descriptor_table[MOST_DESCRIPTORS + 1];
 
 int descriptors_limit(void)
 {
@@ -45,10 +40,23 @@ bool descriptors_is_high(int fd)
     return fd >= descriptors.first_high;
 }
 
-int descriptors_recorded(int fd)
+static int recorded_number(int fd)
 {
     const descriptor_t *descriptor = descriptors_at(fd);
     return FD_NONE == descriptor->kind ? fd : descriptor->recorded;
+}
+
+/* Threads that take turns get the same numbers, so a number alone does not tell their calls apart.
+ */
+uint32_t descriptors_key(const call_t *call, int fd)
+{
+    const descriptor_t *descriptor = descriptors_at(fd);
+    const bool is_read = SYSCALL_POSITIONAL == call->syscall->effect &&
+                         FD_FILE == descriptor->kind && !call_writes(call) &&
+                         SYS_lseek != call->number;
+
+    return (uint32_t) recorded_number(fd) + descriptor->opened_by +
+           (is_read ? (uint32_t) descriptor->offset * 0x9e3779b1U : 0);
 }
 
 long descriptors_copy_high(int fd, bool closes_on_exec)
@@ -122,7 +130,7 @@ static fd_kind_t output_named(const char *path)
 
     for (size_t i = 0; NULL != path && i < sizeof out / sizeof *out; i++) {
         if (0 == strcmp(path, out[i]) || 0 == strcmp(path, err[i])) {
-            return descriptors.table[0 == strcmp(path, out[i]) ? 1 : 2].kind;
+            return descriptor_table[0 == strcmp(path, out[i]) ? 1 : 2].kind;
         }
     }
     return FD_NONE;
@@ -158,7 +166,7 @@ static uint64_t classify(int fd, int flags)
     }
     fd_kind_t kind = 0 != (flags & O_APPEND) ? FD_APPEND : FD_FILE;
     if (0 == (flags & (O_ACCMODE | O_PATH | O_DIRECT)) &&
-        inputs_is_large(status.st_size, status.st_mtime)) {
+        inputs_is_large(status.st_size, kernel_nanoseconds(status.st_mtim))) {
         kind = FD_INPUT;
     }
     return kind | (uint64_t) status.st_size << CONTENT_KIND_BITS;
@@ -190,8 +198,8 @@ static void put(int fd, descriptor_t descriptor)
         mappings_note_lasting("more than 65536 open files");
         return;
     }
-    free(descriptors.table[fd].path);
-    descriptors.table[fd] = descriptor;
+    free(descriptor_table[fd].path);
+    descriptor_table[fd] = descriptor;
     descriptors.limit = fd < descriptors.limit ? descriptors.limit : fd + 1;
 }
 
@@ -202,6 +210,8 @@ static void apply_open(const call_t *call, int fd)
 
     put(fd, (descriptor_t){.kind = content_kind(call->content),
                            .recorded = fd,
+                           .knows_offset = FD_FILE == content_kind(call->content),
+                           .opened_by = call->key,
                            .opening = ++descriptors.openings,
                            .pipe_interval = FDS_PAIR == call->syscall->fds ? changes_interval() : 0,
                            .flags = flags_of(call),
@@ -211,10 +221,11 @@ static void apply_open(const call_t *call, int fd)
 
 static void apply_copy(const call_t *call, int fd)
 {
+    descriptors_at((int) call->arguments[0])->knows_offset = false;
     descriptor_t copy = *descriptors_at((int) call->arguments[0]);
 
     if (fd != (int) call->arguments[0]) {
-        copy.recorded = names_its_copy(call) ? descriptors_recorded(fd) : fd;
+        copy.recorded = names_its_copy(call) ? recorded_number(fd) : fd;
         copy.path = NULL == copy.path ? NULL : log_format("%s", copy.path);
         put(fd, copy);
     }
@@ -224,14 +235,18 @@ static void apply_other(const call_t *call, long result)
 {
     descriptor_t *descriptor = descriptors_at(call_fd(call));
 
-    changes_note_lock(call);
+    file_locks_note(call);
     if (SYS_fcntl == call->number && F_SETFL == (int) call->arguments[1] &&
         (FD_FILE == descriptor->kind || FD_APPEND == descriptor->kind)) {
         descriptor->kind = 0 != (call->arguments[2] & O_APPEND) ? FD_APPEND : FD_FILE;
+        descriptor->knows_offset = false;
     } else if (SYS_lseek == call->number) {
         descriptor->offset = result;
     } else if (SYSCALL_POSITIONAL == call->syscall->effect) {
         descriptor->offset += result;
+        descriptor->knows_offset &= SYS_read == call->number || SYS_write == call->number;
+    } else if (SYS_pwritev2 == call->number) {
+        descriptor->knows_offset = false;
     }
 }
 
@@ -252,6 +267,20 @@ void descriptors_apply(const call_t *call, long result)
     } else {
         apply_other(call, result);
     }
+}
+
+void descriptors_share(void)
+{
+    inputs_share();
+    for (int fd = 0; fd < descriptors.limit; fd++) {
+        descriptor_table[fd].knows_offset = false;
+    }
+}
+
+int64_t descriptors_offset(int fd)
+{
+    const descriptor_t *descriptor = descriptors_at(fd);
+    return descriptor->knows_offset ? descriptor->offset : RAW(SYS_lseek, fd, 0, SEEK_CUR);
 }
 
 static void claim(long fd)
@@ -339,10 +368,10 @@ static void adopt(int fd)
                                .opening = ++descriptors.openings};
     if (STDOUT_FILENO == fd || STDERR_FILENO == fd) {
         descriptor.kind = STDOUT_FILENO == fd ? FD_STDOUT : FD_STDERR;
-    } else if (fd >= STANDARD_COUNT && kernel_is_replay()) {
+    } else if (fd >= STANDARD_COUNT) {
         descriptor.path = log_format("%s", path);
         descriptor.offset = lseek(fd, 0, SEEK_CUR);
-        descriptor.is_stand_in = true;
+        descriptor.is_stand_in = kernel_is_replay();
     }
     put(fd, descriptor);
     claim(fd);

@@ -1,11 +1,10 @@
-/* The choke point. It decides whose a call is, and who deals with it. */
+/* The choke point. It decides who deals with each call. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -13,11 +12,11 @@
 #include "lib/kernel/state.h"
 #include "lib/process/waits.h"
 
-bool rewrite_ignored[REWRITE_SYSCALL_LIMIT];
+__attribute__((used)) bool rewrite_ignored[REWRITE_SYSCALL_LIMIT];
 
 bool dispatch_answer(call_t *call, long *result)
 {
-    call->key = call_key(call, descriptors_recorded);
+    call->key = call_key(call, descriptors_key);
     return kernel_is_replay() ? replay_call(call, result) : repeat_call(call, result);
 }
 
@@ -56,9 +55,9 @@ long dispatch(call_t *call)
 {
     long result = 0;
 
-    /* A signal that is held back now will interrupt a call that blocks, as the program expects. */
-    signals_deliver(KERNEL_BEFORE_CALL, !call->syscall->may_block);
+    signals_deliver_before(call);
     kernel_lock();
+    inputs_preserve(call);
     if (FD_INPUT != descriptors_at(call_fd(call))->kind || !inputs_call(call, &result)) {
         result = dispatch_locked(call);
     }
@@ -92,74 +91,13 @@ void rewrite_on_cycles(rewrite_cycles_t *cycles)
     dispatch_reading(SOURCE_CYCLES, cycles, sizeof *cycles);
 }
 
-static bool caller_is_program(const call_t *call)
-{
-    return callers_include_program(call->frame->resume, call->frame);
-}
-
-static bool ends_with(const char *text, const char *end)
-{
-    const size_t length = strlen(text);
-    return length >= strlen(end) && 0 == strcmp(text + length - strlen(end), end);
-}
-
-static bool is_bytecode(const char *path)
-{
-    return kernel.is_python && NULL != strstr(path, "__pycache__");
-}
-
-/* LLVM's OpenMP library looks for a second copy of itself in the process through a shared mapping
- * of this file. It copes with one that a dead incarnation has left. */
-static bool is_openmp_registration(const char *path)
-{
-    return NULL != strstr(path, "/__KMP_REGISTERED_LIB_");
-}
-
-/* Code is read afresh like the executable, so that a script can be given more printing. So are the
- * files that libc reads for itself at moments of its own choosing. */
-static bool is_part_of_program(const call_t *call, const char *path)
-{
-    static const char *const libc_files[] = {"/usr/lib/locale/", "/usr/share/locale/",
-                                             "/proc/sys/vm/overcommit_memory", NULL};
-    return is_bytecode(path) || is_openmp_registration(path) ||
-           (call_find(call, ARG_CHANGED_PATH) < 0 &&
-            (reprise_starts_with_any(path, libc_files) || NULL != strstr(path, "/gconv/") ||
-             (kernel.is_python && ends_with(path, ".py"))));
-}
-
-static bool is_claimed(const char *path)
-{
-    const char *name = kernel.claimed_name;
-    const char *slash = strrchr(path, '/');
-    return NULL != name && !thread.is_runtime &&
-           0 == strcmp(name, NULL == slash ? path : slash + 1);
-}
-
-static bool is_programs(const call_t *call)
-{
-    const int fd = call_fd(call);
-    const char *path = call_path(call);
-
-    if (fd >= 0) {
-        /* Open MPI prints to stderr, and copies the standard streams. */
-        const bool is_shared = fd <= STDERR_FILENO && (STDERR_FILENO == fd || !call_writes(call));
-        return !thread.is_runtime && FD_NONE != descriptors_at(fd)->kind &&
-               (!is_shared || caller_is_program(call));
-    }
-    if (NULL != path) {
-        return is_claimed(path) || (caller_is_program(call) && !is_part_of_program(call, path));
-    }
-    return caller_is_program(call);
-}
-
 static bool call_for_runtime(call_t *call, long *result)
 {
     const int fd = call_fd(call);
     const char *path = call_path(call);
 
-    if (kernel_is_replay() && NULL != path && is_bytecode(path) &&
-        call_find(call, ARG_CHANGED_PATH) >= 0) {
-        *result = -EROFS;
+    if (NULL != path && owners_withhold(call, path)) {
+        *result = -EACCES;
     } else if ((unsigned) fd < MOST_DESCRIPTORS && repeat_has_records() &&
                FD_NONE == descriptors_at(fd)->kind && kernel.shared->is_programs[fd]) {
         /* The program has yet to open it again. */
@@ -185,66 +123,12 @@ static bool call_on_output(call_t *call, fd_kind_t kind, long *result)
     return true;
 }
 
-/* A write may be cut short to spare the lock. The program sees the parts as one. */
-static long write_to_stream(const call_t *call)
-{
-    const bool is_vector = ARG_DATA_VECTOR == call->syscall->arguments[1].kind;
-    const struct iovec whole = {(void *) call->arguments[1], (size_t) call->arguments[2]};
-    const struct iovec *pieces = is_vector ? (const struct iovec *) call->arguments[1] : &whole;
-    long total = 0;
-
-    for (int i = 0; i < (is_vector ? (int) call->arguments[2] : 1); i++) {
-        for (size_t done = 0; done < pieces[i].iov_len;) {
-            call_t part = {SYS_write, .arguments = {call->arguments[0],
-                                                    (long) pieces[i].iov_base + (long) done,
-                                                    (long) (pieces[i].iov_len - done)}};
-            syscall_normalize(&part);
-            const long written = dispatch(&part);
-            if (written <= 0) {
-                return total > 0 ? total : written;
-            }
-            done += (size_t) written;
-            total += written;
-        }
-    }
-    return total;
-}
-
-static long close_each(const call_t *call)
-{
-    enum { ONLY_ON_EXEC = 4 };
-
-    for (unsigned fd = (unsigned) call->arguments[0];
-         fd <= (unsigned) call->arguments[1] && fd < (unsigned) descriptors_limit(); fd++) {
-        call_t one = {0 != (call->arguments[2] & ONLY_ON_EXEC) ? SYS_fcntl : SYS_close,
-                      .arguments = {fd, F_SETFD, FD_CLOEXEC}};
-        syscall_normalize(&one);
-        if (FD_NONE != descriptors_at((int) fd)->kind) {
-            (void) dispatch(&one);
-        }
-    }
-    return 0;
-}
-
-/* The kernel may always decline these, and callers then read and write. */
-static bool copies_unsuitably(const call_t *call)
-{
-    bool is_unsuitable = false;
-
-    for (int i = 0; i < 3; i++) {
-        is_unsuitable |= argument_is_fd(call->syscall->arguments[i]) &&
-                         FD_FILE != descriptors_at((int) call->arguments[i])->kind &&
-                         FD_OVERLAY != descriptors_at((int) call->arguments[i])->kind;
-    }
-    return is_unsuitable;
-}
-
 /* Without the cache daemon, libc looks a user's name up in files, which can be logged. */
 static bool asks_name_cache(const call_t *call)
 {
     const struct sockaddr_un *address = (const struct sockaddr_un *) call->arguments[1];
     return NULL != address && AF_UNIX == address->sun_family &&
-           ends_with(address->sun_path, "/nscd/socket");
+           reprise_ends_with(address->sun_path, "/nscd/socket");
 }
 
 static bool call_specially(call_t *call, long *result)
@@ -264,13 +148,13 @@ static bool call_specially(call_t *call, long *result)
         *result = signals_set_timer(call);
         return true;
     case NEW_close_range:
-        *result = close_each(call);
+        *result = parts_close(call);
         return true;
     case SYS_sendfile:
     case SYS_copy_file_range:
     case SYS_splice:
-        *result = -EINVAL;
-        return copies_unsuitably(call);
+        *result = parts_copy(call);
+        return true;
     case SYS_connect:
         *result = -ENOENT;
         return asks_name_cache(call);
@@ -313,7 +197,7 @@ static bool call_for_program(call_t *call, long *result)
         return false;
     }
     if (FD_STREAM == kind && (SYS_write == call->number || SYS_writev == call->number)) {
-        *result = write_to_stream(call);
+        *result = parts_write(call);
     } else {
         *result = NULL == call_path(call) ? dispatch(call) : dispatch_with_own_pid(call);
     }
@@ -333,7 +217,7 @@ static bool call_on_memory(call_t *call, long *result)
         *result = mappings_map_file(call);
         return true;
     }
-    if (!thread.claims_memory && !caller_is_program(call)) {
+    if (!thread.claims_memory && !owners_caller_is_program(call)) {
         return false;
     }
     *result = SYS_mmap == call->number ? mappings_map_anonymous(call) : mappings_remap(call);
@@ -352,6 +236,17 @@ static bool call_locally(call_t *call, long *result)
     return true;
 }
 
+long dispatch_part(long number, const long arguments[6])
+{
+    call_t part = {.number = number};
+    long result = 0;
+
+    memcpy(part.arguments, arguments, sizeof part.arguments);
+    syscall_normalize(&part);
+    const bool is_programs = FD_NONE != descriptors_at(call_fd(&part))->kind;
+    return is_programs && call_for_program(&part, &result) ? result : call_make(&part);
+}
+
 static bool call_in_rank(call_t *call, long *result)
 {
     switch (call->number) {
@@ -361,13 +256,14 @@ static bool call_in_rank(call_t *call, long *result)
         return call_on_memory(call, result);
     case SYS_clone:
     case NEW_clone3:
-        return children_clone(call, caller_is_program(call), result);
+        return children_clone(call, owners_caller_is_program(call), result);
     case SYS_rt_sigaction:
         *result = signals_set_action(call);
         return true;
     case SYS_exit_group:
         /* The lock stays taken, so that no other thread logs any more. */
         kernel_lock();
+        mappings_finish();
         record_finish();
         overlay_finish();
         return false;
@@ -381,7 +277,8 @@ static bool call_in_rank(call_t *call, long *result)
     if (fd_kind_is_output(kind) && call_writes(call)) {
         return call_on_output(call, kind, result);
     }
-    return is_programs(call) ? call_for_program(call, result) : call_for_runtime(call, result);
+    return owners_is_programs(call) ? call_for_program(call, result)
+                                    : call_for_runtime(call, result);
 }
 
 static bool call_confined(call_t *call, long *result)

@@ -47,6 +47,9 @@ __asm__(
     "    cmpb $0, (%rcx, %rax)\n"
     "    jne 2f\n"
     "1:  enter_frame\n"
+    /* vfork keeps its return address here. */
+    "    push %rdi\n"
+    "    .cfi_offset rdi, -160\n"
     "    and $-16, %rsp\n"
     "    sub $256, %rsp\n"
     "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
@@ -66,6 +69,7 @@ __asm__(
     "    movaps 16 * \\n(%rsp), %xmm\\n\n"
     "    .endr\n"
     "    leave_frame\n"
+    "    .cfi_restore rdi\n"
     "2:\n"
     ".endm\n"
 

@@ -2,10 +2,12 @@
  * size and time, and every so often has a hash of what has been read. A repeat reads it again.
  *
  * Its offset is kept here and not by the kernel, so that it goes back with a restart. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -27,7 +29,16 @@ typedef struct input {
     size_t undigested;
 } input_t;
 
+/* An input that a recording names, and has no copy of. */
+typedef struct named {
+    struct named *next;
+    dev_t device;
+    ino_t inode;
+    int number;
+} named_t;
+
 static uint64_t copied;
+static named_t *named;
 
 void inputs_note_copied(size_t size)
 {
@@ -40,11 +51,6 @@ bool inputs_is_large(int64_t size, int64_t modified)
     return size >= (copied < MOST_COPIED ? LARGE : LARGE_AFTER_THAT) && modified < kernel.started;
 }
 
-static int64_t modified_of(const struct stat *status)
-{
-    return status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec;
-}
-
 static long identify(call_t *call)
 {
     kernel_identity_t *identity = (kernel_identity_t *) call->arguments[1];
@@ -55,7 +61,7 @@ static long identify(call_t *call)
         return -ENOENT;
     }
     identity->size = status.st_size;
-    identity->modified = modified_of(&status);
+    identity->modified = kernel_nanoseconds(status.st_mtim);
     return (long) (offsetof(kernel_identity_t, path) + strlen(identity->path) + 1);
 }
 
@@ -75,20 +81,86 @@ static _Noreturn void stop_changed(const descriptor_t *descriptor, const char *h
              descriptor->path, how);
 }
 
+/* The number in the name of its copy. */
+static int number_of(const descriptor_t *descriptor)
+{
+    return (int) (XXH3_64bits_withSeed(descriptor->path, strlen(descriptor->path),
+                                       (uint64_t) descriptor->input->modified) %
+                  1000000000);
+}
+
+static void copy_into_log(int from, const struct stat *status, int number)
+{
+    const log_place_t *place = &kernel.host.place;
+    char *path = log_numbered_path(place->directory, place->rank, LOG_NAME_INPUT, number);
+    const int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    ssize_t part = 0;
+
+    while ((part = sendfile(to, from, NULL, INT_MAX)) > 0) {
+    }
+    if (part < 0 || 0 != futimens(to, (struct timespec[]){status->st_atim, status->st_mtim}) ||
+        0 != close(to)) {
+        log_write_failed(path, errno);
+    }
+    (void) close(from);
+    free(path);
+}
+
+/* A restart file is often read, and later written over. Under `protect`, a rollback puts it back.
+ */
+void inputs_preserve(const call_t *call)
+{
+    for (int i = 0; i < 4 && NULL != named && kernel.is_attached; i++) {
+        struct stat status;
+        const bool is_relative = i > 0 && ARG_DIRECTORY == call->syscall->arguments[i - 1].kind;
+        const int directory = is_relative ? (int) call->arguments[i - 1] : AT_FDCWD;
+        const char *path = (const char *) call->arguments[i];
+        if (ARG_CHANGED_PATH != call->syscall->arguments[i].kind ||
+            0 != fstatat(directory, path, &status, 0)) {
+            continue;
+        }
+        for (named_t *one = named; NULL != one; one = one->next) {
+            if (one->device == status.st_dev && one->inode == status.st_ino) {
+                copy_into_log(openat(directory, path, O_RDONLY | O_CLOEXEC), &status, one->number);
+                one->inode = 0;
+            }
+        }
+    }
+}
+
+/* Whichever rank wrote over the file has made the copy. */
+static int open_copy(const descriptor_t *descriptor)
+{
+    DIR *ranks = opendir(kernel.host.place.directory);
+    int fd = -1;
+
+    for (const struct dirent *entry; NULL != ranks && fd < 0 && NULL != (entry = readdir(ranks));) {
+        char *path = log_numbered_path(kernel.host.place.directory, log_rank_of(entry->d_name),
+                                       LOG_NAME_INPUT, number_of(descriptor));
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+        free(path);
+    }
+    if (NULL != ranks) {
+        (void) closedir(ranks);
+    }
+    return fd;
+}
+
 static void reopen(const descriptor_t *descriptor)
 {
     input_t *input = descriptor->input;
-    const int fd = open(descriptor->path, O_RDONLY | O_CLOEXEC);
+    const int copy = kernel_is_replay() ? open_copy(descriptor) : -1;
+    const int fd = copy >= 0 ? copy : open(descriptor->path, O_RDONLY | O_CLOEXEC);
     struct stat status;
 
     if (fd < 0 || 0 != fstat(fd, &status)) {
         stop_changed(descriptor, "has gone");
     }
     if (status.st_size != input->size ||
-        (modified_of(&status) != input->modified && !kernel_is_replay())) {
+        (kernel_nanoseconds(status.st_mtim) != input->modified && !kernel_is_replay())) {
         stop_changed(descriptor, "has changed");
     }
-    if (modified_of(&status) != input->modified) {
+    if (kernel_nanoseconds(status.st_mtim) != input->modified) {
         kernel_warn("%s has been written or copied since it was recorded. If it has changed, the "
                     "replay will stop.",
                     descriptor->path);
@@ -120,6 +192,13 @@ void inputs_open(int fd)
     descriptor->path = log_format("%s", identity.path);
     descriptor->input = log_must_have(malloc(sizeof *descriptor->input));
     *descriptor->input = (input_t){-1, identity.size, identity.modified, 0, 0};
+
+    struct stat status;
+    if (KERNEL_RECORD == kernel.host.mode && 0 == fstat(fd, &status)) {
+        named_t *one = log_must_have(malloc(sizeof *one));
+        *one = (named_t){named, status.st_dev, status.st_ino, number_of(descriptor)};
+        named = one;
+    }
 }
 
 static long keep_digest(call_t *call)

@@ -1,6 +1,6 @@
 /* The program's mappings. Those of its main thread go to a region of their own, one after another,
  * so their addresses do not depend on what the runtime has mapped. A mapped file is logged as its
- * bytes, and repeats as anonymous memory. */
+ * bytes, and repeats as a copy in memory. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +22,7 @@ enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
 typedef struct {
     int64_t offset;
     bool has_name;
+    int64_t modified; /* when it was logged, for one that is only read; or else 0 */
     char path[];
 } mapped_file_t;
 
@@ -76,6 +77,24 @@ static void add_region(uintptr_t start, uintptr_t end, const mapped_file_t *file
     mappings.highest = region->end > mappings.highest ? region->end : mappings.highest;
 }
 
+/* The log has a shared mapping only as it was at first. */
+static void check_unchanged(const mapped_file_t *file)
+{
+    struct stat status;
+
+    if (NULL != file && 0 != file->modified && 0 == stat(file->path, &status) &&
+        kernel_nanoseconds(status.st_mtim) != file->modified) {
+        record_unlogged("the changes to a file while it was mapped");
+    }
+}
+
+void mappings_finish(void)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        check_unchanged(region->file);
+    }
+}
+
 /* Returns whether any region lay there, and sets `file` for the last. */
 static bool remove_regions(uintptr_t start, uintptr_t end, const mapped_file_t **file)
 {
@@ -96,6 +115,7 @@ static bool remove_regions(uintptr_t start, uintptr_t end, const mapped_file_t *
             add_region(end, old.end, old.file);
         }
         has_found = true;
+        check_unchanged(old.file);
         *file = old.file;
     }
     return has_found;
@@ -193,7 +213,7 @@ static void keep_mapped(const mapped_file_t *file)
 void mappings_begin_interval(void)
 {
     for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->file) {
+        if (NULL != region->file && 0 == region->file->modified) {
             keep_mapped(region->file);
         }
     }
@@ -215,7 +235,7 @@ static long map_unlogged(call_t *call)
         char path[PATH_MAX];
         const bool has_name = descriptors_name((int) call->arguments[FD], path);
         mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(path) + 1));
-        *file = (mapped_file_t){call->arguments[OFFSET], has_name};
+        *file = (mapped_file_t){call->arguments[OFFSET], has_name, 0};
         memcpy(file->path, path, strlen(path) + 1);
         keep_mapped(file);
         add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), file);
@@ -224,9 +244,10 @@ static long map_unlogged(call_t *call)
     return address;
 }
 
-/* Its arguments are the descriptor, address, length, offset and flags. */
+/* Its arguments are the descriptor, address, length, offset and flags. It sets the sixth. */
 static long map_over(call_t *call)
 {
+    call->arguments[5] = true;
     const long *given = call->arguments;
     struct stat status = {0};
     long result = RAW(SYS_fstat, given[0], (long) &status);
@@ -254,6 +275,32 @@ static void share_again(call_t *mapped, const char *path, size_t length)
     (void) close(fd);
 }
 
+/* Anonymous pages would come back as zeros once the program has advised that it is done with them.
+ */
+static void back_by_file(long address, long length)
+{
+    const int fd = memfd_create("reprise-mapped", MFD_CLOEXEC);
+    long done = 0;
+
+    for (ssize_t part = 1; done < length && part > 0; done += part) {
+        part = write(fd, (const char *) address + done, (size_t) (length - done));
+    }
+    if (done != length ||
+        syscall_failed(RAW(SYS_mmap, address, length, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd))) {
+        (void) log_must_have(NULL);
+    }
+    (void) close(fd);
+}
+
+static void watch(long address, long length, const kernel_identity_t *identity)
+{
+    mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(identity->path) + 1));
+
+    *file = (mapped_file_t){0, true, identity->modified};
+    memcpy(file->path, identity->path, strlen(identity->path) + 1);
+    add_region((uintptr_t) address, (uintptr_t) (address + length), file);
+}
+
 static long map_logged(const call_t *call)
 {
     static const syscall_t row = {
@@ -277,6 +324,11 @@ static long map_logged(const call_t *call)
     long result = dispatch_locked(&mapped);
     if (result >= 0 && is_named && is_repeated) {
         share_again(&mapped, identity.path, (size_t) result);
+    }
+    if (result > 0 && !mapped.arguments[5]) {
+        back_by_file(address, result);
+    } else if (result >= 0 && is_named && !kernel_is_replay() && 0 != identity.modified) {
+        watch(address, given[LENGTH], &identity);
     }
     result = result < 0 ? result : RAW(SYS_mprotect, address, given[LENGTH], given[ACCESS]);
     if (result < 0) {
@@ -329,7 +381,7 @@ void mappings_note_fork(void)
 const char *mappings_unlogged(void)
 {
     for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->file) {
+        if (NULL != region->file && 0 == region->file->modified) {
             return shared_file;
         }
     }

@@ -1,5 +1,5 @@
-/* MPI's own readings. C programs call the MPI_ names and Fortran's bindings the PMPI_ names;
- * both lead here, and on to the library's PMPI_ function. */
+/* MPI's start, and its own readings. C programs call the MPI_ names and Fortran's bindings the
+ * PMPI_ names; both lead here, and on to the library's PMPI_ function. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 /* Another MPI would never load the component, and the program would run with no log. */
 __attribute__((constructor)) static void require_open_mpi(void)
 {
-    if (NULL != dlsym(RTLD_DEFAULT, "PMPI_Init") &&
+    if (NULL != dlsym(RTLD_DEFAULT, "PMPI_Finalize") &&
         NULL == dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world")) {
         (void) dprintf(STDERR_FILENO,
                        "reprise: %s was built with another MPI, so it cannot be logged. Build it "
@@ -25,6 +25,24 @@ __attribute__((constructor)) static void require_open_mpi(void)
     }
     (void) dlerror();
 }
+
+REPRISE_EXPORT int PMPI_Init(int *argc, char ***argv)
+{
+    thread.is_starting_mpi = true;
+    const int result = NEXT(PMPI_Init)(argc, argv);
+    thread.is_starting_mpi = false;
+    return result;
+}
+ALSO_WITHOUT_P(MPI_Init);
+
+REPRISE_EXPORT int PMPI_Init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    thread.is_starting_mpi = true;
+    const int result = NEXT(PMPI_Init_thread)(argc, argv, required, provided);
+    thread.is_starting_mpi = false;
+    return result;
+}
+ALSO_WITHOUT_P(MPI_Init_thread);
 
 REPRISE_EXPORT double PMPI_Wtime(void)
 {

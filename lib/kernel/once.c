@@ -187,7 +187,7 @@ long once_make(call_t *call)
         return make_by_helper(call);
     }
     if (SYSCALL_POSITIONAL == effect &&
-        (intent()->offset = RAW(SYS_lseek, call_fd(call), 0, SEEK_CUR)) >= 0) {
+        (intent()->offset = descriptors_offset(call_fd(call))) >= 0) {
         (void) announce(call, INTENT_SEEK_BACK);
     }
     return call_make(call);

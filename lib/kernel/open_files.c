@@ -17,7 +17,7 @@ typedef struct {
     uint64_t opening;
     int flags, closes_on_exec;
     int64_t offset;
-    char *path;
+    char *path, *locks;
     int spare; /* or -1 */
     bool is_reopened;
 } open_file_t;
@@ -64,6 +64,7 @@ static open_file_t describe(int fd)
                         .spare = -1};
 
     if (is_ordinary(descriptor->kind)) {
+        file.locks = file_locks_list(fd);
         file.offset = lseek(fd, 0, SEEK_CUR);
         if (descriptors_name(fd, path)) {
             file.path = log_format("%s", path);
@@ -97,6 +98,7 @@ void open_files_settle(bool is_committed)
     for (size_t i = 0; i < loser.count; i++) {
         (void) close(loser.items[i].spare);
         free(loser.items[i].path);
+        free(loser.items[i].locks);
     }
     free(loser.items);
     free(loser.directory);
@@ -171,7 +173,11 @@ const char *open_files_restore(void)
         if (is_ordinary(descriptors_at(file->fd)->kind)) {
             (void) fcntl(file->fd, F_SETFL, file->flags);
             (void) lseek(file->fd, file->offset, SEEK_SET);
+            file_locks_release(file->fd);
         }
+    }
+    for (const open_file_t *file = committed.items; file < end; file++) {
+        file_locks_take(file->fd, file->locks);
     }
     (void) umask(committed.mask);
     return NULL == committed.directory || 0 == chdir(committed.directory)

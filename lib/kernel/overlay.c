@@ -106,6 +106,7 @@ void overlay_start(const char *outputs)
     overlay.home = overlay.has_outputs ? log_format("%s", overlay.directory) : "";
     if (overlay.has_outputs) {
         claim_outputs();
+        overlay.upper = log_must_have(realpath(overlay.upper, NULL));
     }
 }
 
@@ -244,8 +245,11 @@ static void copy_up(const char *path, const char *upper, int64_t size)
     if (overlay.has_outputs || exists(real_parent)) {
         log_directory_create(parent);
     }
-    if (!exists(upper) && !is_whited_out(path) && 0 == stat(path, &status)) {
-        if (S_ISDIR(status.st_mode)) {
+    if (!exists(upper) && !is_whited_out(path) && 0 == lstat(path, &status)) {
+        char target[PATH_MAX] = "";
+        if (readlink(path, target, sizeof target - 1) > 0) {
+            (void) !symlink(target, upper);
+        } else if (S_ISDIR(status.st_mode)) {
             (void) mkdir(upper, status.st_mode | S_IRWXU);
         } else if (S_ISREG(status.st_mode)) {
             copy_file(path, upper, &status, size);
@@ -255,12 +259,50 @@ static void copy_up(const char *path, const char *upper, int64_t size)
     free(parent);
 }
 
+/* The target of the link that the replay sees there, or NULL. The caller frees it. */
+static char *read_link(const char *path)
+{
+    char *upper = upper_of(path);
+    char target[PATH_MAX] = "";
+
+    (void) !readlink(exists(upper) || is_whited_out(path) ? upper : path, target,
+                     sizeof target - 1);
+    free(upper);
+    return '\0' == *target ? NULL : log_format("%s", target);
+}
+
+/* We follow links ourselves, since one in the upper directory may lead back to a real file. This
+ * takes the path over, and the caller frees the result. */
+static char *follow_links(char *path, bool follows_last)
+{
+    enum { MOST_LINKS = 40 };
+    int links = 0;
+
+    for (char *end = path; '\0' != *end && links < MOST_LINKS;) {
+        char *start = end;
+        end = strchrnul(start + 1, '/');
+        char *prefix = log_format("%.*s", (int) (end - path), path);
+        const bool may_be_link = !is_special(prefix) && ('\0' != *end || follows_last);
+        char *target = may_be_link ? read_link(prefix) : NULL;
+        if (NULL != target) {
+            const int kept = '/' == *target ? 0 : (int) (start - path);
+            char *expanded = normalize(log_format("%.*s/%s%s", kept, path, target, end));
+            free(path);
+            end = path = expanded;
+            links++;
+        }
+        free(target);
+        free(prefix);
+    }
+    return path;
+}
+
 /* Where a call finds the file. The caller frees it. */
 static char *resolve(const char *path, bool is_changed, int64_t size)
 {
     char *upper = upper_of(path);
     struct stat status;
-    const bool is_real = 0 == stat(path, &status) && !is_whited_out(path);
+    const bool is_real = 0 == lstat(path, &status) && !is_whited_out(path);
 
     if (is_changed && !is_special(path)) {
         copy_up(path, upper, size);
@@ -278,6 +320,7 @@ void overlay_change_directory(const call_t *call)
 {
     char *directory = SYS_chdir == call->number ? overlay_absolute(AT_FDCWD, call_path(call))
                                                 : overlay_absolute((int) call->arguments[0], ".");
+    directory = follow_links(directory, true);
     char *real = resolve(directory, false, 0);
 
     (void) !chdir(real);
@@ -296,6 +339,7 @@ void overlay_materialize(int fd)
     }
     if (descriptor->is_stand_in) {
         const bool is_written = O_RDONLY != (descriptor->flags & O_ACCMODE);
+        descriptor->path = follow_links(descriptor->path, true);
         char *path = resolve(descriptor->path, is_written, INT64_MAX);
         const int flags = (descriptor->flags & ~(O_TRUNC | O_EXCL | O_CREAT)) | O_CLOEXEC;
         const int file = open(
@@ -353,8 +397,9 @@ static long make_redirected(call_t *call, int64_t size)
             overlay_materialize((int) call->arguments[i]);
         } else if (argument_is_path(argument) && count < 2 && NULL != path && '\0' != *path) {
             const bool is_relative = i > 0 && ARG_DIRECTORY == call->syscall->arguments[i - 1].kind;
-            paths[count] =
-                overlay_absolute(is_relative ? (int) call->arguments[i - 1] : AT_FDCWD, path);
+            paths[count] = follow_links(
+                overlay_absolute(is_relative ? (int) call->arguments[i - 1] : AT_FDCWD, path),
+                call_follows_link(call));
             resolved[count] = resolve(paths[count], ARG_CHANGED_PATH == argument.kind,
                                       needs_contents(call) ? size : 0);
             redirected.arguments[i] = (long) resolved[count++];

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "lib/base/sizes.h"
 #include "lib/kernel/state.h"
@@ -78,7 +79,9 @@ void record_outcome(call_t *call, long result)
     }
     inputs_note_copied(to.left);
     reserve(&to);
-    (void) call_visit_outputs(call, result, gather, &to);
+    if (to.left > 0) {
+        (void) call_visit_outputs(call, result, gather, &to);
+    }
     once_before_commit();
     commit(&to, (kernel_record_t){.number = (uint16_t) call->number,
                                   .key = call->key,
@@ -172,6 +175,18 @@ static long make_on_stream(call_t *call, int fd)
     return result;
 }
 
+/* That blocks until the other end is opened, perhaps by a thread or a handler that needs the lock.
+ */
+static bool opens_fifo(const call_t *call)
+{
+    struct stat status = {0};
+
+    return SYS_openat == call->number &&
+           (kernel.has_threads || 0 != kernel.shared->signals_caught) &&
+           0 == RAW(SYS_newfstatat, call->arguments[0], call->arguments[1], (long) &status) &&
+           S_ISFIFO(status.st_mode);
+}
+
 static long make(call_t *call, const descriptor_t *descriptor)
 {
     const bool is_on_stream = FD_STREAM == descriptor->kind &&
@@ -182,7 +197,7 @@ static long make(call_t *call, const descriptor_t *descriptor)
     if (once_recall(call, &result)) {
         return result;
     }
-    if (call->syscall->may_block || (is_on_stream && !kernel_is_protected())) {
+    if (call->syscall->may_block || opens_fifo(call) || (is_on_stream && !kernel_is_protected())) {
         return record_wait(call);
     }
     if (is_on_stream) {

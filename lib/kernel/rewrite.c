@@ -24,15 +24,15 @@ typedef struct {
     uint8_t size;
     uint8_t displacement_at; /* where it has an address relative to itself, or 0 */
     bool is_site;
-    bool is_movable; /* it can be made to do the same in a stub */
-    bool is_target;  /* control may come to it from elsewhere than the instruction before */
+    bool is_moved;
+    bool is_target; /* control may come to it from elsewhere than the instruction before */
     const uint8_t *jumps_to;
 } instruction_t;
 
 typedef struct {
     rewrite_kind_t kind;
     rewrite_outcome_t outcome;
-    csh decoder;
+    csh decoder, detailed_decoder;
     cs_insn *decoded;
 
     uint8_t *text;
@@ -69,35 +69,47 @@ static bool is_site(const rewriter_t *rewriter, unsigned id)
                                               : X86_INS_RDTSC == id || X86_INS_RDTSCP == id;
 }
 
-static instruction_t describe(const rewriter_t *rewriter)
+static instruction_t outline(const rewriter_t *rewriter)
 {
     const cs_insn *decoded = rewriter->decoded;
+    /* Only a direct jump or call has a bare number for its operand, apart from a push. */
+    const bool is_direct = '0' == decoded->op_str[0] && X86_INS_PUSH != decoded->id;
+
+    return (instruction_t){
+        .address = (uint8_t *) decoded->address,
+        .size = (uint8_t) decoded->size,
+        .is_site = is_site(rewriter, decoded->id),
+        .jumps_to = (const uint8_t *) (is_direct ? strtoul(decoded->op_str, NULL, 0) : 0)};
+}
+
+/* Operands take most of the decoder's time, so they are decoded only for a site's neighbours. */
+static bool is_movable(const rewriter_t *rewriter, instruction_t *instruction)
+{
+    cs_insn *decoded = NULL;
+
+    if (1 != cs_disasm(rewriter->detailed_decoder, original_of(rewriter, instruction->address),
+                       instruction->size, 0, 1, &decoded)) {
+        return false;
+    }
     const cs_x86 *x86 = &decoded->detail->x86;
-    instruction_t instruction = {.address = (uint8_t *) decoded->address,
-                                 .size = (uint8_t) decoded->size,
-                                 .is_site = is_site(rewriter, decoded->id),
-                                 .is_movable = true};
+    /* Padding and endbr64 come before places that are jumped to through a table. */
+    bool is_one =
+        !instruction->is_site && X86_INS_NOP != decoded->id && X86_INS_ENDBR64 != decoded->id;
 
     for (int i = 0; i < decoded->detail->groups_count; i++) {
         const int group = decoded->detail->groups[i];
-        instruction.is_movable &= CS_GRP_JUMP != group && CS_GRP_CALL != group &&
-                                  CS_GRP_RET != group && CS_GRP_INT != group &&
-                                  CS_GRP_BRANCH_RELATIVE != group;
-    }
-    if (!instruction.is_movable && 1 == x86->op_count && X86_OP_IMM == x86->operands[0].type) {
-        instruction.jumps_to = (const uint8_t *) x86->operands[0].imm;
+        is_one &= CS_GRP_JUMP != group && CS_GRP_CALL != group && CS_GRP_RET != group &&
+                  CS_GRP_INT != group && CS_GRP_BRANCH_RELATIVE != group;
     }
     for (int i = 0; i < x86->op_count; i++) {
         if (X86_OP_MEM == x86->operands[i].type && X86_REG_RIP == x86->operands[i].mem.base) {
-            instruction.displacement_at = x86->encoding.disp_offset;
-            instruction.is_movable &=
-                0 != instruction.displacement_at && labs(x86->operands[i].mem.disp) < INT32_MAX / 4;
+            instruction->displacement_at = x86->encoding.disp_offset;
+            is_one &= 0 != instruction->displacement_at &&
+                      labs(x86->operands[i].mem.disp) < INT32_MAX / 4;
         }
     }
-    /* Padding and endbr64 come before places that are jumped to through a table. */
-    instruction.is_movable &=
-        !instruction.is_site && X86_INS_NOP != decoded->id && X86_INS_ENDBR64 != decoded->id;
-    return instruction;
+    cs_free(decoded, 1);
+    return is_one;
 }
 
 static int compare_addresses(const void *address, const void *instruction)
@@ -123,7 +135,7 @@ static bool decode(rewriter_t *rewriter, const uint8_t *start, size_t size)
             rewriter->instructions = grown;
             rewriter->capacity = capacity;
         }
-        rewriter->instructions[rewriter->count++] = describe(rewriter);
+        rewriter->instructions[rewriter->count++] = outline(rewriter);
     }
     for (size_t i = 0; i < rewriter->count; i++) {
         instruction_t *target =
@@ -263,9 +275,9 @@ static void divert(rewriter_t *rewriter, const instruction_t *site, uint8_t *sta
     VALGRIND_DISCARD_TRANSLATIONS(start, end - start);
 }
 
-static bool can_move(const rewriter_t *rewriter, const instruction_t *instruction)
+static bool can_move(const rewriter_t *rewriter, instruction_t *instruction)
 {
-    return instruction->is_movable &&
+    return !instruction->is_moved && is_movable(rewriter, instruction) &&
            0 == memcmp(instruction->address, original_of(rewriter, instruction->address),
                        instruction->size);
 }
@@ -311,7 +323,7 @@ static void rewrite_site(rewriter_t *rewriter, instruction_t *site)
         while (end - first->address < JUMP_SIZE && next < limit && !next->is_target &&
                can_move(rewriter, next)) {
             end += next->size;
-            next++->is_movable = false;
+            next++->is_moved = true;
         }
     }
     if (end - first->address < JUMP_SIZE) {
@@ -472,7 +484,8 @@ rewrite_outcome_t rewrite_object(const struct dl_phdr_info *object, rewrite_kind
         return rewriter.outcome;
     }
     if (CS_ERR_OK != cs_open(CS_ARCH_X86, CS_MODE_64, &rewriter.decoder) ||
-        CS_ERR_OK != cs_option(rewriter.decoder, CS_OPT_DETAIL, CS_OPT_ON) ||
+        CS_ERR_OK != cs_open(CS_ARCH_X86, CS_MODE_64, &rewriter.detailed_decoder) ||
+        CS_ERR_OK != cs_option(rewriter.detailed_decoder, CS_OPT_DETAIL, CS_OPT_ON) ||
         NULL == (rewriter.decoded = cs_malloc(rewriter.decoder))) {
         return (rewrite_outcome_t){.failure = "start Capstone"};
     }
@@ -487,6 +500,7 @@ rewrite_outcome_t rewrite_object(const struct dl_phdr_info *object, rewrite_kind
     free(rewriter.instructions);
     cs_free(rewriter.decoded, 1);
     (void) cs_close(&rewriter.decoder);
+    (void) cs_close(&rewriter.detailed_decoder);
     errno = cause;
     return rewriter.outcome;
 }

@@ -5,12 +5,18 @@
  * Signals that the program sends itself, and those of faults and profilers, go straight through. */
 #include <string.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <ucontext.h>
 
 #include "lib/kernel/state.h"
 
-enum { NANOSECONDS = 1000000000, LONGEST_DELAY_NANOSECONDS = 100000000, FIRST_REALTIME = 34 };
+enum {
+    NANOSECONDS = 1000000000,
+    LONGEST_DELAY_NANOSECONDS = 100000000,
+    RETRY_NANOSECONDS = 1000000,
+    FIRST_REALTIME = 34
+};
 
 /* The kernel's struct sigaction. */
 typedef struct {
@@ -97,7 +103,10 @@ static void run_handler(int signal, siginfo_t *information, void *context)
     if (0 != (action.flags & SA_RESETHAND)) {
         (void) signals_set_action(&(call_t){.arguments = {signal, (long) &(action_t){0}}});
     }
+    const bool was_starting_mpi = thread.is_starting_mpi;
+    thread.is_starting_mpi = false;
     action.handler(signal, information, context);
+    thread.is_starting_mpi = was_starting_mpi;
     signals.interrupts_calls = 0 == (action.flags & SA_RESTART);
 }
 
@@ -221,6 +230,34 @@ void signals_deliver(kernel_delivery_t place, bool takes_new)
     }
 }
 
+/* A handler that prints must not run where a stream is half way through flushing its buffer. And a
+ * call that waits for a signal needs it to come during the wait, which the timer sees to. */
+void signals_deliver_before(const call_t *call)
+{
+    if (atomic_load_explicit(&signals.may_be_due, memory_order_relaxed) && thread.is_main) {
+        const bool awaits_signal = SYS_pause == call->number || SYS_rt_sigsuspend == call->number;
+        signals_deliver(KERNEL_BEFORE_CALL,
+                        !awaits_signal &&
+                            (call->syscall->may_block ||
+                             (NULL != call->frame && callers_call_directly(call->frame->resume))));
+    }
+}
+
+/* The signal that is sent only stands in for the timer. */
+void signals_pass_on(const siginfo_t *information)
+{
+    const int signal = information->si_signo;
+    siginfo_t ended = {0};
+
+    if (0 != (kernel.shared->signals_caught & bit_of(signal))) {
+        kernel.shared->signal_information[signal] = *information;
+        kernel.shared->signals_received[signal]++;
+        if (0 == waitid(P_PID, (id_t) kernel.shared->worker, &ended, WEXITED | WNOHANG | WNOWAIT)) {
+            (void) sigqueue(kernel.shared->worker, signal, (union sigval){.sival_ptr = &signals});
+        }
+    }
+}
+
 static void deliver_in_handler(int signal, ucontext_t *context)
 {
     uint64_t blocked = 0;
@@ -240,13 +277,14 @@ static void deliver_in_handler(int signal, ucontext_t *context)
 
 static void on_signal(int signal, siginfo_t *information, void *context)
 {
-    const bool is_timer =
-        SI_TIMER == information->si_code && &signals == information->si_value.sival_ptr;
+    const bool is_timer = (SI_TIMER == information->si_code || SI_QUEUE == information->si_code) &&
+                          &signals == information->si_value.sival_ptr;
     const bool is_own = information->si_code <= 0 && SI_TIMER != information->si_code &&
                         kernel_real_pid() == information->si_pid;
     const bool is_on_other_thread = !thread.is_main && !thread.is_runtime;
 
-    if (ROLE_RANK != kernel.role || (!thread.is_inside && (is_own || is_on_other_thread))) {
+    if (ROLE_RANK != kernel.role ||
+        (!thread.is_inside && !is_timer && (is_own || is_on_other_thread))) {
         /* The handler may never return to the call. */
         const bool was_waiting = thread.is_waiting;
         thread.is_waiting = false;
@@ -272,6 +310,9 @@ static void on_signal(int signal, siginfo_t *information, void *context)
     } else {
         want_delivery();
         start_timer(signal);
+        if (is_timer) {
+            set_timer(RETRY_NANOSECONDS);
+        }
     }
     errno = program_errno;
 }

@@ -207,6 +207,7 @@ static void close_if_stray(int fd)
 static void become_rank(void)
 {
     kernel.role = ROLE_RANK;
+    kernel.shared->worker = kernel_real_pid();
     kernel.main_thread = (pid_t) RAW(SYS_gettid, 0);
     thread.fork = KERNEL_FORK_COPIES;
 }

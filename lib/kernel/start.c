@@ -15,7 +15,13 @@
 #include "lib/log/info.h"
 #include "lib/log/program.h"
 
+/* Tells the commands that a rank starts that they are no rank. */
+#define ATTACHED_VARIABLE "REPRISE_ATTACHED"
+
 #define PARAMETER(name) getenv("OMPI_MCA_vprotocol_pessimist_" name)
+
+/* A file's time may lag the clock by this much. */
+enum { TICK_NANOSECONDS = 10000000 };
 
 kernel_state_t kernel = {.lock = PTHREAD_MUTEX_INITIALIZER};
 __thread thread_state_t thread;
@@ -118,7 +124,7 @@ static void open_stream(void)
 static void start_logging(void)
 {
     kernel.pid = kernel_real_pid();
-    kernel.started = loaded_at.tv_sec;
+    kernel.started = kernel_nanoseconds(loaded_at);
     kernel.is_python = NULL != dlsym(RTLD_DEFAULT, "Py_Initialize");
     map_shared_state();
     callers_start();
@@ -135,14 +141,14 @@ static void start_logging(void)
 /* An interpreter loads MPI later, if at all. */
 static bool may_use_mpi(void)
 {
-    static const char *const symbols[] = {"PMPI_Init", "Py_Initialize", "jl_init",
+    static const char *const symbols[] = {"PMPI_Finalize", "Py_Initialize", "jl_init",
                                           "Rf_initialize_R", "Perl_sys_init3"};
     bool is_found = false;
 
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
         is_found |= NULL != dlsym(RTLD_DEFAULT, symbols[i]);
     }
-    return is_found;
+    return is_found && NULL == getenv(ATTACHED_VARIABLE);
 }
 
 /* Whatever is wrong with the log, the logger reports it in MPI_Init. */
@@ -150,7 +156,7 @@ static bool find_recording(void)
 {
     const char *force = PARAMETER("force");
     const bool is_forced = NULL != force && NULL == strchr("0fFnNdD", *force) &&
-                           NULL != dlsym(RTLD_DEFAULT, "PMPI_Init");
+                           NULL != dlsym(RTLD_DEFAULT, "PMPI_Finalize");
     log_info_t info;
     log_error_t error;
 
@@ -195,7 +201,7 @@ static void start_as_asked(void)
 
 __attribute__((constructor)) static void load(void)
 {
-    (void) RAW(SYS_clock_gettime, CLOCK_REALTIME_COARSE, (long) &loaded_at);
+    (void) RAW(SYS_clock_gettime, CLOCK_REALTIME, (long) &loaded_at);
     become_main_thread();
     log_on_write_failure = print;
     thread.is_inside = true;
@@ -218,7 +224,8 @@ __attribute__((destructor)) static void notice_no_mpi(void)
     }
     thread.is_inside = true;
     char *info = log_info_path(kernel.host.place.directory, kernel.host.place.rank);
-    if (0 != stat(info, &status) || status.st_mtime < loaded_at.tv_sec) {
+    if (0 != stat(info, &status) ||
+        kernel_nanoseconds(status.st_mtim) < kernel_nanoseconds(loaded_at) - TICK_NANOSECONDS) {
         kernel_warn("%s has ended without calling MPI_Init, so nothing was logged or protected. "
                     "Put `reprise` before a program that uses Open MPI.",
                     program_path());
@@ -258,6 +265,7 @@ static void attach(const kernel_host_t *host)
         kernel_writer_place(&kernel.writer, &host->place);
     }
     kernel.is_attached = true;
+    (void) setenv(ATTACHED_VARIABLE, "1", true);
     if ('\0' != kernel.difference[0]) {
         host->on_difference(kernel.difference);
     }

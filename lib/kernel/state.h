@@ -45,6 +45,7 @@ typedef struct {
 typedef struct {
     atomic_uint signals_received[NSIG];
     siginfo_t signal_information[NSIG];
+    _Atomic pid_t worker;
     _Atomic uint64_t signals_caught; /* a bit for each that has had a handler */
 
     atomic_uint unlogged; /* counts the things that could not be logged */
@@ -74,7 +75,7 @@ typedef struct {
     bool is_python;
     atomic_bool has_threads; /* more than one of the program's */
     pid_t pid;               /* the one that the program sees, in every incarnation and replay */
-    time_t started;
+    int64_t started;         /* nanoseconds since 1970 */
     pid_t main_thread;
     char difference[1024];
     shared_t *shared;
@@ -97,7 +98,8 @@ typedef struct {
     bool is_inside;  /* this library is at work, so the calls are its own */
     bool is_waiting; /* it has let go of the lock for a call that blocks */
     bool is_main;
-    bool is_runtime; /* Open MPI or the logger started this thread */
+    bool is_runtime;      /* Open MPI or the logger started this thread */
+    bool is_starting_mpi; /* all that it does is for the runtime, which spares unwinding */
     bool claims_memory;
     bool is_spawning; /* a child of posix_spawn is running on this thread's memory */
     kernel_fork_t fork;
@@ -141,6 +143,11 @@ static inline int32_t kernel_age(const kernel_record_t *record)
     return (int32_t) (kernel_now() - record->event);
 }
 
+static inline int64_t kernel_nanoseconds(struct timespec time)
+{
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 static inline pid_t kernel_real_pid(void)
 {
     return (pid_t) RAW(SYS_getpid, 0);
@@ -161,6 +168,22 @@ bool dispatch_answer(call_t *call, long *result);
 /* Logs or replaces bytes that the main thread has come by without a system call. */
 void dispatch_reading(int source, void *bytes, size_t size);
 
+/* One of the simpler calls that stand for a call of the program's. */
+long dispatch_part(long number, const long arguments[6]);
+
+/* owners.c */
+
+bool owners_is_programs(const call_t *call);
+bool owners_caller_is_program(const call_t *call);
+/* Whether a call that is not logged must fail. */
+bool owners_withhold(const call_t *call, const char *path);
+
+/* parts.c */
+
+long parts_write(const call_t *call);
+long parts_close(const call_t *call);
+long parts_copy(const call_t *call);
+
 /* callers.c tells the program's code from the runtime: Open MPI, what it runs on, and Reprise. */
 
 void callers_start(void);
@@ -168,6 +191,8 @@ bool callers_is_program_code(const void *address);
 /* Looks up the stack past libc. `address` is a return address, and `stack` any place in its
  * callee's frame; together they key a cache. */
 bool callers_include_program(const void *address, const void *stack);
+/* Whether the program has asked for this very call, and not for formatted output or the like. */
+bool callers_call_directly(const void *address);
 bool callers_allocate_for_program(const void *address, const void *stack);
 /* Whether the object's readings of the cycle counter steer the program. */
 bool callers_object_reads_cycles(const struct dl_phdr_info *object);
@@ -191,11 +216,13 @@ typedef enum {
 
 typedef struct {
     fd_kind_t kind;
-    int recorded;     /* its number in the log */
-    int flags;        /* of the call that opened it */
-    bool is_stand_in; /* in a replay, the real descriptor only holds the number */
-    char *path;       /* absolute; known in a replay, and for FD_INPUT */
-    int64_t offset;   /* the same */
+    int recorded;       /* its number in the log */
+    int flags;          /* of the call that opened it */
+    uint32_t opened_by; /* that call's key */
+    bool is_stand_in;   /* in a replay, the real descriptor only holds the number */
+    char *path;         /* absolute; known in a replay, and for FD_INPUT */
+    int64_t offset;
+    bool knows_offset; /* it is the real one: only plain calls on this descriptor have moved that */
     struct input *input;
 
     uint64_t opening; /* copies have the same */
@@ -212,6 +239,14 @@ static inline fd_kind_t content_kind(uint64_t content)
     return (fd_kind_t) (content & ((1 << CONTENT_KIND_BITS) - 1));
 }
 
+extern descriptor_t descriptor_table[MOST_DESCRIPTORS + 1];
+
+/* Never NULL. The kind is FD_NONE for a number that is out of range. */
+static inline descriptor_t *descriptors_at(int fd)
+{
+    return &descriptor_table[(unsigned) fd < MOST_DESCRIPTORS ? fd : MOST_DESCRIPTORS];
+}
+
 static inline bool fd_kind_is_output(fd_kind_t kind)
 {
     return FD_STDOUT == kind || FD_STDERR == kind;
@@ -219,18 +254,20 @@ static inline bool fd_kind_is_output(fd_kind_t kind)
 
 /* Takes over what is open when logging starts. */
 void descriptors_start(void);
-/* Never NULL. The kind is FD_NONE for a number that is out of range. */
-descriptor_t *descriptors_at(int fd);
 /* No descriptor of the program's is as high. */
 int descriptors_limit(void);
 bool descriptors_is_high(int fd);
-int descriptors_recorded(int fd);
+uint32_t descriptors_key(const call_t *call, int fd);
 /* The path that the file has now. False if it has none. */
 bool descriptors_name(int fd, char path[PATH_MAX]);
 /* The `content` for a descriptor that `call` has just made. */
 uint64_t descriptors_classify(const call_t *call, int fd);
 /* Brings the table up to date with a call that has been made or answered. */
 void descriptors_apply(const call_t *call, long result);
+/* A child is about to share them. */
+void descriptors_share(void);
+/* The real offset, or an error. */
+int64_t descriptors_offset(int fd);
 /* Notes in shared memory whose the call's new descriptors are. */
 void descriptors_claim(const call_t *call, long result);
 /* A copy among the runtime's descriptors, out of the program's way; or an error. */
@@ -290,9 +327,18 @@ unsigned changes_interval(void);
 /* These two go round each new call. */
 change_t changes_begin(const call_t *call);
 void changes_end(const call_t *call, change_t change, long result);
-void changes_note_lock(const call_t *call);
 void changes_note_mapping(const char *path, int64_t offset, int64_t length);
 void changes_note_irreversible(const char *phrase);
+
+/* file_locks.c */
+
+void file_locks_note(const call_t *call);
+/* Whether the program has ever locked a file. */
+bool file_locks_are_used(void);
+/* The locks that the descriptor holds, as text that the caller frees; or NULL. */
+char *file_locks_list(int fd);
+void file_locks_release(int fd);
+void file_locks_take(int fd, const char *list);
 
 /* open_files.c */
 
@@ -368,6 +414,8 @@ void inputs_note_copied(size_t size);
 /* Logs which file the descriptor is, or answers that. */
 bool inputs_identify(int fd, kernel_identity_t *identity);
 void inputs_open(int fd);
+/* Copies an input into the log if the call may change it. */
+void inputs_preserve(const call_t *call);
 /* False for a call that is logged as usual. */
 bool inputs_call(call_t *call, long *result);
 /* A real descriptor for the file. */
@@ -383,6 +431,7 @@ long mappings_remap(call_t *call);
 void mappings_forget(uintptr_t start, size_t length);
 /* A phrase for a mapping that others may change, or NULL. */
 const char *mappings_unlogged(void);
+void mappings_finish(void);
 void mappings_note_fork(void);
 void mappings_note_lasting(const char *phrase);
 /* Keeps what the shared mappings of files cover. */
@@ -418,6 +467,9 @@ long signals_set_timer(call_t *call);
 /* Runs the handlers that the log has at such a place, and perhaps those of new signals. The lock
  * must not be held. */
 void signals_deliver(kernel_delivery_t place, bool takes_new);
+void signals_deliver_before(const call_t *call);
+/* For the keeper: the signal is the worker's, whichever incarnation takes it. */
+void signals_pass_on(const siginfo_t *information);
 /* Whether the handler that last interrupted this thread asks for calls to go on. */
 bool signals_restart_calls(void);
 void signals_look_ahead(void);

@@ -57,7 +57,8 @@ typedef enum {
     ARG_TEXT,
     ARG_DATA,        /* bytes to write; the next argument is their length */
     ARG_DATA_VECTOR, /* the same in pieces; the next argument is their count */
-    ARG_BUFFER,      /* gets as many bytes as the result says */
+    /* The rest are outputs. */
+    ARG_BUFFER, /* gets as many bytes as the result says */
     ARG_BUFFER_VECTOR,
     ARG_OUT,      /* gets a structure of a fixed size, unless it is NULL */
     ARG_POLL_FDS, /* the next argument is their count */
@@ -137,13 +138,38 @@ static inline bool call_writes(const call_t *call)
 
 /* The index of the first argument of that kind, or -1. */
 int call_find(const call_t *call, argument_kind_t kind);
-/* The descriptor that the call acts on, or -1. A call that takes a path acts on none. */
-int call_fd(const call_t *call);
+
 /* Its first path, or NULL. */
-const char *call_path(const call_t *call);
-/* A hash of the arguments that say what is asked, apart from the data to write. `recorded` gives
- * the number that a descriptor has in the log. */
-uint32_t call_key(const call_t *call, int (*recorded)(int fd));
+static inline const char *call_path(const call_t *call)
+{
+    const argument_t *kinds = call->syscall->arguments;
+
+    for (int i = 0; i < 3 && !argument_is_fd(kinds[0]); i++) {
+        if (argument_is_path(kinds[i])) {
+            return (const char *) call->arguments[i];
+        }
+    }
+    return NULL;
+}
+
+/* The descriptor that the call acts on, or -1. A call that takes a path acts on none. */
+static inline int call_fd(const call_t *call)
+{
+    const argument_t first = call->syscall->arguments[0];
+
+    if (ARG_DIRECTORY == first.kind) {
+        /* This is how libc makes fstat. */
+        const char *path = call_path(call);
+        return NULL == path || '\0' == *path ? (int) call->arguments[0] : -1;
+    }
+    return argument_is_fd(first) ? (int) call->arguments[0] : -1;
+}
+
+/* Whether a path whose last name is a symbolic link means the link's target. */
+bool call_follows_link(const call_t *call);
+/* A hash of the arguments that say what is asked, apart from the data to write. `key_of` gives what
+ * stands for a descriptor. */
+uint32_t call_key(const call_t *call, uint32_t (*key_of)(const call_t *call, int fd));
 /* How many bytes the call asks to write, and a hash of the first `length` of them. */
 size_t call_data_length(const call_t *call);
 uint64_t call_data_hash(const call_t *call, size_t length);

@@ -32,6 +32,7 @@ static const log_name_row_t rows[LOG_NAME_COUNT] = {
     [LOG_NAME_CHECKPOINT] = {"checkpoint-", .mark = LOG_MAGIC_TEXT, .is_numbered = true},
     [LOG_NAME_OLD_DRAFT] = {"draft", .mark = LOG_MAGIC_TEXT},
     [LOG_NAME_SPARE] = {"spare-", .form = LOG_FORM_SCRATCH, .is_numbered = true},
+    [LOG_NAME_INPUT] = {"input-", .form = LOG_FORM_SCRATCH, .is_numbered = true},
     [LOG_NAME_SENT] = {"to-", .form = LOG_FORM_STREAM, .content = LOG_SENT, .is_numbered = true},
 };
 

@@ -28,7 +28,7 @@ typedef struct {
 
 static bool is_reversible;
 static uint64_t digest;
-static int files[FILES];
+static int files[FILES], source;
 static char bytes[LONGEST];
 
 static long fold(long result)
@@ -80,8 +80,8 @@ static bool call_on_contents(int which, const draw_t *with)
     case 8: fold(syscall(SYS_pwritev, with->fd, with->halves, 2, from, 0L)); break;
     case 9: fold(syscall(SYS_pwritev2, with->fd, with->halves, 2, -1L, 0L, 0)); break;
     case 10: fold(syscall(SYS_lseek, with->fd, to, with->length % 3)); break;
-    case 11: fold(syscall(SYS_sendfile, files[0], files[1], &from, with->length)); break;
-    case 12: fold(syscall(SYS_copy_file_range, files[1], NULL, files[0], &to, with->length, 0)); break;
+    case 11: fold(syscall(SYS_sendfile, files[0], source, &from, with->length)); break;
+    case 12: fold(syscall(SYS_copy_file_range, source, NULL, files[0], &to, with->length, 0)); break;
     case 13: fold(syscall(SYS_ftruncate, with->fd, from)); break;
     case 14: fold(syscall(SYS_truncate, with->name, from)); break;
     case 15: fold(syscall(SYS_fallocate, with->fd, 0, from, 1L)); break;
@@ -113,7 +113,7 @@ static void pass_through_pipe(long number, const draw_t *with)
     FD_SET(ends[0], &readable);
     (void) fold(syscall(SYS_select, ends[0] + 1, &readable, NULL, NULL, NULL));
     (void) fold(syscall(SYS_pselect6, ends[0] + 1, &readable, NULL, NULL, NULL, NULL));
-    (void) fold(syscall(SYS_splice, ends[0], NULL, ends[0], NULL, 1L, 0) < 0);
+    (void) fold(syscall(SYS_splice, ends[0], NULL, files[0], NULL, 1L, 0));
     (void) fold(syscall(SYS_close_range, ends[1], ends[1], 0));
     while (fold(syscall(SYS_read, ends[0], bytes, LONGEST / 3)) > 0) {
         fold_bytes(LONGEST / 3);
@@ -340,6 +340,8 @@ int main(int argc, char **argv)
         (void) snprintf(name, sizeof name, "name-%d", i);
         files[i] = open(name, O_RDWR | O_CREAT, 0600);
     }
+    source = open("source", O_RDWR | O_CREAT, 0600);
+    CHECK(dprintf(source, "%*lx", LONGEST, state) > 0 && 0 == lseek(source, 0, SEEK_SET));
     for (int group = 0; group < GROUPS; group++) {
         for (int which = 0; step(&state, directory, group, which); which++) {
         }

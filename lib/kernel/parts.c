@@ -1,0 +1,90 @@
+/* Calls that are logged as several simpler ones. */
+#include <fcntl.h>
+#include <sys/uio.h>
+
+#include "lib/base/sizes.h"
+#include "lib/kernel/state.h"
+
+/* A write may be cut short to spare the lock. The program sees the parts as one. */
+long parts_write(const call_t *call)
+{
+    const bool is_vector = ARG_DATA_VECTOR == call->syscall->arguments[1].kind;
+    const struct iovec whole = {(void *) call->arguments[1], (size_t) call->arguments[2]};
+    const struct iovec *pieces = is_vector ? (const struct iovec *) call->arguments[1] : &whole;
+    long total = 0;
+
+    for (int i = 0; i < (is_vector ? (int) call->arguments[2] : 1); i++) {
+        for (size_t done = 0; done < pieces[i].iov_len;) {
+            call_t part = {SYS_write, .arguments = {call->arguments[0],
+                                                    (long) pieces[i].iov_base + (long) done,
+                                                    (long) (pieces[i].iov_len - done)}};
+            syscall_normalize(&part);
+            const long written = dispatch(&part);
+            if (written <= 0) {
+                return total > 0 ? total : written;
+            }
+            done += (size_t) written;
+            total += written;
+        }
+    }
+    return total;
+}
+
+long parts_close(const call_t *call)
+{
+    enum { ONLY_ON_EXEC = 4 };
+
+    for (unsigned fd = (unsigned) call->arguments[0];
+         fd <= (unsigned) call->arguments[1] && fd < (unsigned) descriptors_limit(); fd++) {
+        call_t one = {0 != (call->arguments[2] & ONLY_ON_EXEC) ? SYS_fcntl : SYS_close,
+                      .arguments = {fd, F_SETFD, FD_CLOEXEC}};
+        syscall_normalize(&one);
+        if (FD_NONE != descriptors_at((int) fd)->kind) {
+            (void) dispatch(&one);
+        }
+    }
+    return 0;
+}
+
+typedef struct {
+    long fd;
+    off_t *offset; /* NULL to use the file's own */
+} end_t;
+
+static long transfer(long number, long placed_number, end_t end, char *bytes, long length)
+{
+    const long result = dispatch_part(
+        NULL == end.offset ? number : placed_number,
+        (const long[6]){end.fd, (long) bytes, length, NULL == end.offset ? 0 : *end.offset});
+    if (NULL != end.offset && result > 0) {
+        *end.offset += result;
+    }
+    return result;
+}
+
+/* The kernel would copy bytes that neither the program nor the log sees. */
+long parts_copy(const call_t *call)
+{
+    enum { PIECE = 1 << 20, MOST = 0x7ffff000 };
+    const long *given = call->arguments;
+    const bool is_sendfile = SYS_sendfile == call->number;
+    const end_t from = {given[is_sendfile], (off_t *) given[1 + is_sendfile]};
+    const end_t to = {given[is_sendfile ? 0 : 2], is_sendfile ? NULL : (off_t *) given[3]};
+    const long wanted = (long) reprise_min((size_t) given[is_sendfile ? 3 : 4], MOST);
+    char *bytes = log_must_have(side_heap_allocate(PIECE, 1));
+    long total = 0;
+    long result = 1;
+
+    /* A pipe gives what it has, and must not be waited for again. */
+    while (result > 0 && total < wanted &&
+           (0 == total || FD_STREAM != descriptors_at((int) from.fd)->kind)) {
+        const long length = result = transfer(SYS_read, SYS_pread64, from, bytes,
+                                              (long) reprise_min((size_t) (wanted - total), PIECE));
+        for (long done = 0; result > 0 && done < length; done += result) {
+            result = transfer(SYS_write, SYS_pwrite64, to, bytes + done, length - done);
+            total += result > 0 ? result : 0;
+        }
+    }
+    side_heap_free(bytes);
+    return 0 == total && result < 0 ? result : total;
+}
