@@ -140,7 +140,7 @@ static bool call_on_descriptors(int which, const draw_t *with)
     case 7: fold(syscall(SYS_dup2, *plain, *last) == *last); break;
     case 8: fold(syscall(SYS_dup3, *plain, *last, O_CLOEXEC) == *last); break;
     case 9: fold(syscall(SYS_fcntl, with->fd, F_OFD_SETLK, &lock)); break;
-    case 10: fold(syscall(SYS_ioctl, with->fd, FIONREAD, &which) + which); break;
+    case 10: fold(syscall(SYS_ioctl, with->fd, FIONREAD, &which) ?: (long) (unsigned) which); break;
     case 11: pass_through_pipe(SYS_pipe, with); break;
     case 12: pass_through_pipe(SYS_pipe2, with); break;
     default: return false;
