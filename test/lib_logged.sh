@@ -7,8 +7,8 @@
 # replayed alone or killed, and when, follows from the case's name and $SEED. A job that is
 # refused with words that match $REFUSALS counts as skipped.
 #
-# UNREPEATABLE marks a program whose messages need not repeat. Its replay is not strict, and if
-# its recovery stops for that reason, the case counts as skipped.
+# UNREPEATABLE marks a program whose messages need not repeat. Its replay is not strict, and all
+# its ranks may roll back.
 
 # logged VERB TRANSPORT RANKS [OPTION...] PROGRAM...: the output goes to the files VERB.out and VERB.err.
 logged() {
@@ -16,10 +16,6 @@ logged() {
     launch "$2" "$3" reprise "$1" -d log "${@:4}" >"$1.out" 2>"$1.err" || status=$?
     if ((status != 0)) && [[ -v REFUSALS ]] && grep -Eq "reprise: .*($REFUSALS)" "$1.err"; then
         skip "refused: $(grep -Eo -m 1 "$REFUSALS" "$1.err" | sed -n 1p)"
-    fi
-    if ((status != 0)) && [[ -v UNREPEATABLE ]] && grep -q 'did not repeat itself' "$1.err" &&
-        grep -q 'the content of a send' "$1.err"; then
-        skip "a restarted rank sent other bytes, and the job said so"
     fi
     ((status == 0)) ||
         fail "$(tail -n 25 "$1.out" "$1.err")"$'\n'"status $status from: reprise $1 ${*:4}"
@@ -46,12 +42,13 @@ replays() {
 # One rank is killed somewhere in its run, and the next in MPI_Finalize, where it has the most to
 # repeat. A recording shows how long the run is. Every other case takes snapshots on the way.
 survives_kills() {
-    local victim=$((CASE_SEED % $2)) last=$(((CASE_SEED + 1) % $2)) event snapshots=()
+    local victim=$((CASE_SEED % $2)) last=$(((CASE_SEED + 1) % $2)) event options=(--strict)
+    [[ ! -v UNREPEATABLE ]] || options=()
     logged record "$1" "$2" --no-payloads "${@:3}"
     event=$((1 + CASE_SEED / 64 % $(events_of "$victim")))
-    ((CASE_SEED / 32 % 2 == 0)) || snapshots=(--every 0.02)
+    ((CASE_SEED / 32 % 2 == 0)) || options+=(--every 0.02)
     rm -r log
-    logged protect "$1" "$2" "${snapshots[@]}" --kill-at "$victim:$event,$last:finalize" "${@:3}"
+    logged protect "$1" "$2" "${options[@]}" --kill-at "$victim:$event,$last:finalize" "${@:3}"
     expect_match "rank $last: died of signal" protect.err
     # A program that polls or races can be shorter this time.
     (($(events_of "$victim") <= event)) || expect_match "rank $victim: died of signal" protect.err

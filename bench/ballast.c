@@ -1,0 +1,25 @@
+/* ballast MIB STEPS: each rank holds that much memory, and writes to all its pages in every step. */
+#include <mpi.h>
+#include <stdlib.h>
+
+enum { PAGE = 4096, PAGES_PER_BARRIER = 256 };
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    const size_t pages = 3 == argc ? (strtoul(argv[1], NULL, 10) << 20) / PAGE : 0;
+    volatile char *memory = 0 == pages ? NULL : malloc(pages * PAGE);
+    if (NULL == memory) {
+        return MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+    for (long step = strtol(argv[2], NULL, 10); step > 0; step--) {
+        for (size_t page = 0; page < pages; page++) {
+            memory[page * PAGE] = (char) step;
+            if (0 == page % PAGES_PER_BARRIER) {
+                MPI_Barrier(MPI_COMM_WORLD);
+            }
+        }
+    }
+    free((void *) memory);
+    return MPI_Finalize();
+}
