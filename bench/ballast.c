@@ -1,8 +1,8 @@
-/* ballast MIB STEPS: each rank holds that much memory, and writes to all its pages in every step. */
+/* ballast MIB STEPS: each rank holds that much memory, and writes to every page in each step. */
 #include <mpi.h>
 #include <stdlib.h>
 
-enum { PAGE = 4096, PAGES_PER_BARRIER = 256 };
+enum { PAGE = 4096, PAGES_PER_BARRIER = 16384 };
 
 int main(int argc, char **argv)
 {

@@ -107,8 +107,8 @@ typedef struct {
     int keeper_socket, worker_socket;
 } protected_rank_t;
 
-/* On this signal from the keeper, a snapshot forks a worker. */
-#define RESTART_SIGNAL SIGRTMAX
+/* On this signal from the keeper, a snapshot forks a worker. Valgrind reserves SIGRTMAX. */
+#define RESTART_SIGNAL (SIGRTMAX - 1)
 
 /* The least verbosity that shows the steps of a recovery, and that which shows control messages. */
 typedef enum { TRACE_STEPS = 10, TRACE_MESSAGES = 40 } trace_level_t;
