@@ -115,7 +115,7 @@ static long start_child(call_t *call)
     }
     uint64_t ticket = is_once ? once_announce(call) : 0;
     const long child =
-        0 != call->arguments[1] ? spawn(call, ticket) : rewrite_syscall(SYS_clone, call->arguments);
+        0 != call->arguments[1] ? spawn(call, ticket) : reprise_syscall(SYS_clone, call->arguments);
     if (0 == child) {
         take_ticket(&ticket);
         kernel.role = kernel_is_replay() ? ROLE_CONFINED : ROLE_NONE;
@@ -414,7 +414,7 @@ static long kill_own_child(call_t *call)
 {
     const child_t *child = 0 == call->arguments[0] ? NULL : find_child((pid_t) call->arguments[0]);
     const bool is_own = NULL != child && kernel_real_pid() == child->parent;
-    return is_own || 0 == call->arguments[1] ? rewrite_syscall(SYS_kill, call->arguments) : -ESRCH;
+    return is_own || 0 == call->arguments[1] ? reprise_syscall(SYS_kill, call->arguments) : -ESRCH;
 }
 
 long children_kill(call_t *call)

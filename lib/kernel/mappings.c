@@ -64,7 +64,7 @@ static long map(const long arguments[6])
         }
         (void) RAW(SYS_munmap, address, arguments[LENGTH]);
     }
-    return rewrite_syscall(SYS_mmap, arguments);
+    return reprise_syscall(SYS_mmap, arguments);
 }
 
 static void add_region(uintptr_t start, uintptr_t end, const mapped_file_t *file)
@@ -165,7 +165,7 @@ static long move(const long arguments[6])
     const uintptr_t old = (uintptr_t) arguments[0];
 
     if (!thread.is_main || !is_placed(old) || MREMAP_MAYMOVE != (int) arguments[3]) {
-        return rewrite_syscall(SYS_mremap, arguments);
+        return reprise_syscall(SYS_mremap, arguments);
     }
     long address = RAW(SYS_mremap, arguments[0], arguments[1], arguments[2], 0);
     if (!syscall_failed(address)) {

@@ -43,20 +43,6 @@ typedef struct {
 /* Rewrites every instruction of that kind in a loaded object. */
 rewrite_outcome_t rewrite_object(const struct dl_phdr_info *object, rewrite_kind_t kind);
 
-/* A system call that no handler sees. An error is returned as a negative number. */
-static inline long rewrite_syscall(long number, const long arguments[6])
-{
-    register long fourth __asm__("r10") = arguments[3];
-    register long fifth __asm__("r8") = arguments[4];
-    register long sixth __asm__("r9") = arguments[5];
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth),
-                       "r"(fifth), "r"(sixth)
-                     : "rcx", "r11", "cc", "memory");
-    return number;
-}
-
 /* Makes the `clone` call in `frame`, whose child has a stack of its own and so cannot return
  * through C. The child calls `in_child`, and then goes on where the program made the call. */
 long rewrite_clone(const rewrite_frame_t *frame, void (*in_child)(void *), void *argument);

@@ -379,7 +379,7 @@ static uint64_t now(void)
 
 static long set_alarm(call_t *call)
 {
-    const long result = rewrite_syscall(call->number, call->arguments);
+    const long result = reprise_syscall(call->number, call->arguments);
     struct itimerval left = {0};
 
     (void) RAW(SYS_getitimer, ITIMER_REAL, (long) &left);

@@ -7,6 +7,7 @@
 #include <stdint.h>
 #include <sys/syscall.h>
 
+#include "lib/base/syscall.h"
 #include "lib/kernel/rewrite.h"
 
 /* Calls that are newer than the headers of some systems. */
@@ -106,7 +107,7 @@ static inline bool syscall_failed(long result)
 
 static inline long call_make(call_t *call)
 {
-    return NULL != call->make ? call->make(call) : rewrite_syscall(call->number, call->arguments);
+    return NULL != call->make ? call->make(call) : reprise_syscall(call->number, call->arguments);
 }
 
 static inline bool argument_is_fd(argument_t argument)
@@ -132,9 +133,6 @@ static inline bool call_writes(const call_t *call)
     const int kind = call->syscall->arguments[1].kind;
     return ARG_DATA == kind || ARG_DATA_VECTOR == kind;
 }
-
-/* A call of our own, by number and arguments. It sets no errno, and comes to no handler. */
-#define RAW(number, ...) rewrite_syscall(number, (const long[6]){__VA_ARGS__})
 
 /* The index of the first argument of that kind, or -1. */
 int call_find(const call_t *call, argument_kind_t kind);

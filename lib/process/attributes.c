@@ -16,13 +16,13 @@ void attributes_save_own(attributes_t *attributes)
     size_t size = 0;
 
     *attributes = (attributes_t){
-        .tid = (pid_t) MACHINE_SYSCALL(SYS_gettid, 0),
+        .tid = (pid_t) RAW(SYS_gettid, 0),
         .tid_field = (pid_t *) (void *) (self + layout->tid_offset),
         .exit_word = (pid_t *) (void *) (self + layout->exit_word_offset),
         .thread_pointer = machine_thread_pointer(),
         .rseq = 0 != layout->rseq_size && (int32_t) rseq->cpu_id >= 0 ? rseq : NULL,
     };
-    (void) MACHINE_SYSCALL(SYS_get_robust_list, 0, (long) &attributes->robust_list, (long) &size);
+    (void) RAW(SYS_get_robust_list, 0, (long) &attributes->robust_list, (long) &size);
 }
 
 void attributes_save_shared(attributes_t *attributes)
@@ -31,28 +31,26 @@ void attributes_save_shared(attributes_t *attributes)
 
     task_name(tid, attributes->name);
     (void) task_pending_signals(tid, &attributes->pending_signals);
-    (void) MACHINE_SYSCALL(SYS_sched_getattr, tid, (long) attributes->scheduling,
-                           sizeof attributes->scheduling);
-    (void) MACHINE_SYSCALL(SYS_sched_getaffinity, tid, sizeof attributes->cpus,
-                           (long) attributes->cpus);
+    (void) RAW(SYS_sched_getattr, tid, (long) attributes->scheduling,
+               sizeof attributes->scheduling);
+    (void) RAW(SYS_sched_getaffinity, tid, sizeof attributes->cpus, (long) attributes->cpus);
 }
 
 void attributes_restore(const attributes_t *attributes)
 {
-    (void) MACHINE_SYSCALL(SYS_set_robust_list, (long) attributes->robust_list,
-                           sizeof *attributes->robust_list);
+    (void) RAW(SYS_set_robust_list, (long) attributes->robust_list,
+               sizeof *attributes->robust_list);
     if (NULL != attributes->rseq) {
-        (void) MACHINE_SYSCALL(SYS_rseq, (long) attributes->rseq, glibc_layout()->rseq_size, 0,
-                               machine_rseq_signature());
+        (void) RAW(SYS_rseq, (long) attributes->rseq, glibc_layout()->rseq_size, 0,
+                   machine_rseq_signature());
     }
-    (void) MACHINE_SYSCALL(SYS_prctl, PR_SET_NAME, (long) attributes->name);
-    (void) MACHINE_SYSCALL(SYS_sched_setattr, 0, (long) attributes->scheduling);
+    (void) RAW(SYS_prctl, PR_SET_NAME, (long) attributes->name);
+    (void) RAW(SYS_sched_setattr, 0, (long) attributes->scheduling);
     /* If none of those processors is ours any more, the thread keeps its creator's. */
-    (void) MACHINE_SYSCALL(SYS_sched_setaffinity, 0, sizeof attributes->cpus,
-                           (long) attributes->cpus);
+    (void) RAW(SYS_sched_setaffinity, 0, sizeof attributes->cpus, (long) attributes->cpus);
     for (int signal = 1; signal < NSIG; signal++) {
         if (0 != (attributes->pending_signals & task_signal_bit(signal))) {
-            (void) MACHINE_SYSCALL(SYS_tkill, MACHINE_SYSCALL(SYS_gettid, 0), signal);
+            (void) RAW(SYS_tkill, RAW(SYS_gettid, 0), signal);
         }
     }
 }

@@ -39,10 +39,8 @@ static pid_t fork_with(long flags, _Atomic pid_t *published)
     const long child =
         syscall(SYS_clone, flags | CLONE_CHILD_SETTID | SIGCHLD, 0L, published, self.tid_field, 0L);
     if (0 == child) {
-        const owner_t change = {
-            self.tid, (pid_t) MACHINE_SYSCALL(SYS_set_tid_address, (long) self.exit_word)};
-        (void) MACHINE_SYSCALL(SYS_set_robust_list, (long) self.robust_list,
-                               sizeof *self.robust_list);
+        const owner_t change = {self.tid, (pid_t) RAW(SYS_set_tid_address, (long) self.exit_word)};
+        (void) RAW(SYS_set_robust_list, (long) self.robust_list, sizeof *self.robust_list);
         owners_correct_robust(change, self.robust_list);
         keep_loader_locks(layout, change);
     }

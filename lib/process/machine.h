@@ -6,10 +6,7 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-/* A system call that does not go through libc, and so leaves errno alone and is never logged. An
- * error is returned as a negative number. */
-long machine_syscall(long number, const long arguments[6]);
-#define MACHINE_SYSCALL(number, ...) machine_syscall(number, (const long[6]){__VA_ARGS__})
+#include "lib/base/syscall.h"
 
 typedef void machine_handler_t(int signal, siginfo_t *information, void *context);
 

@@ -71,7 +71,7 @@ static void correct(const owners_t *owners, int *word)
     const owner_t *owner = 0 == tid ? NULL : find(owners, tid);
 
     /* The kernel may have given the former id to a new thread since. */
-    if (NULL != owner && 0 != MACHINE_SYSCALL(SYS_tgkill, MACHINE_SYSCALL(SYS_getpid, 0), tid, 0)) {
+    if (NULL != owner && 0 != RAW(SYS_tgkill, RAW(SYS_getpid, 0), tid, 0)) {
         replace(word, *owner);
     }
 }

@@ -41,12 +41,12 @@ static int start_all(threads_t *threads, owner_t *changes)
     uint64_t mask = 0;
     int error = 0;
 
-    (void) MACHINE_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (long) &all, (long) &mask, sizeof mask);
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &all, (long) &mask, sizeof mask);
     for (stopped_t *thread = threads->stopped; 0 == error && stopped_end(threads) != thread;
          thread = thread->next) {
         error = start(thread, changes++);
     }
-    (void) MACHINE_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (long) &mask, 0, sizeof mask);
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &mask, 0, sizeof mask);
     return error;
 }
 
@@ -57,7 +57,7 @@ int threads_revive(threads_t *threads)
     if (NULL == changes) {
         return ENOMEM;
     }
-    changes[0] = (owner_t){threads->caller.tid, (pid_t) MACHINE_SYSCALL(SYS_gettid, 0)};
+    changes[0] = (owner_t){threads->caller.tid, (pid_t) RAW(SYS_gettid, 0)};
     int error = start_all(threads, changes + 1);
     if (0 == error && !owners_rename(&threads->owners, changes, threads->count + 1)) {
         error = ENOMEM;

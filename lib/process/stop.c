@@ -39,7 +39,7 @@ static bool has_signal_to_handle(const ucontext_t *context)
     uint64_t pending = 0;
     uint64_t blocked = 0;
 
-    (void) MACHINE_SYSCALL(SYS_rt_sigpending, (long) &pending, sizeof pending);
+    (void) RAW(SYS_rt_sigpending, (long) &pending, sizeof pending);
     memcpy(&blocked, &context->uc_sigmask, sizeof blocked);
     pending &= ~blocked & ~task_signal_bit(STOP_SIGNAL);
     for (int signal = 1; 0 != pending && signal < NSIG; signal++) {
@@ -63,12 +63,12 @@ static void hide_interruption(const ucontext_t *context)
 /* The end of a main thread would leave most of /proc/self unreadable, so that one only sleeps. */
 static _Noreturn void end_quietly(void)
 {
-    const long tid = MACHINE_SYSCALL(SYS_gettid, 0);
+    const long tid = RAW(SYS_gettid, 0);
 
     /* The kernel would mark its robust mutexes as abandoned, also in memory that a copy shares. */
-    (void) MACHINE_SYSCALL(SYS_set_robust_list, 0, sizeof(struct robust_list_head));
+    (void) RAW(SYS_set_robust_list, 0, sizeof(struct robust_list_head));
     for (;;) {
-        (void) MACHINE_SYSCALL(tid == MACHINE_SYSCALL(SYS_getpid, 0) ? SYS_pause : SYS_exit, 0);
+        (void) RAW(tid == RAW(SYS_getpid, 0) ? SYS_pause : SYS_exit, 0);
     }
 }
 
@@ -144,7 +144,7 @@ __attribute__((no_sanitize_address)) static void stop_here(threads_t *threads, u
         is_stopped = join_list(threads, &self);
     }
     threads->answers++;
-    (void) MACHINE_SYSCALL(SYS_futex, (long) &threads->answers, FUTEX_WAKE_PRIVATE, 1);
+    (void) RAW(SYS_futex, (long) &threads->answers, FUTEX_WAKE_PRIVATE, 1);
     if (is_stopped) {
         stopped_wait(&self);
     } else {
@@ -178,7 +178,7 @@ static void install_handler(void)
 static int64_t now(void)
 {
     struct timespec time = {0};
-    (void) MACHINE_SYSCALL(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &time);
+    (void) RAW(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &time);
     return time.tv_sec * NANOSECONDS + time.tv_nsec;
 }
 
@@ -210,8 +210,8 @@ static void ask_to_stop(pid_t task, void *context)
     pass->running++;
     if (0 == (pending & task_signal_bit(STOP_SIGNAL))) {
         information.si_value.sival_ptr = pass->threads;
-        (void) MACHINE_SYSCALL(SYS_rt_tgsigqueueinfo, MACHINE_SYSCALL(SYS_getpid, 0), task,
-                               STOP_SIGNAL, (long) &information);
+        (void) RAW(SYS_rt_tgsigqueueinfo, RAW(SYS_getpid, 0), task, STOP_SIGNAL,
+                   (long) &information);
     }
 }
 
@@ -222,8 +222,8 @@ static void await_answers(threads_t *threads, unsigned count)
     unsigned answers = 0;
 
     while ((answers = threads->answers) < count &&
-           -ETIMEDOUT != MACHINE_SYSCALL(SYS_futex, (long) &threads->answers, FUTEX_WAIT_PRIVATE,
-                                         answers, (long) &timeout)) {
+           -ETIMEDOUT != RAW(SYS_futex, (long) &threads->answers, FUTEX_WAIT_PRIVATE, answers,
+                             (long) &timeout)) {
     }
 }
 
@@ -262,7 +262,7 @@ static bool make_pass(threads_t *threads)
     }
     threads->count = length_of_list(threads, threads->stopped);
     if (threads->count < length_of_list(threads, pass.stopped) + pass.running) {
-        (void) MACHINE_SYSCALL(SYS_nanosleep, (long) &(struct timespec){0, PASS_GAP_NANOSECONDS});
+        (void) RAW(SYS_nanosleep, (long) &(struct timespec){0, PASS_GAP_NANOSECONDS});
     }
     return is_done;
 }
@@ -308,13 +308,13 @@ static bool probe(threads_t *threads, int64_t nanoseconds)
     int timer = 0;
 
     event._sigev_un._tid = threads->caller.tid;
-    if (0 != MACHINE_SYSCALL(SYS_timer_create, CLOCK_MONOTONIC, (long) &event, (long) &timer)) {
+    if (0 != RAW(SYS_timer_create, CLOCK_MONOTONIC, (long) &event, (long) &timer)) {
         threads_resume(threads);
         return false;
     }
-    (void) MACHINE_SYSCALL(SYS_timer_settime, timer, 0, (long) &delay);
+    (void) RAW(SYS_timer_settime, timer, 0, (long) &delay);
     take_locks();
-    (void) MACHINE_SYSCALL(SYS_timer_delete, timer);
+    (void) RAW(SYS_timer_delete, timer);
     return NULL != threads->stopped;
 }
 

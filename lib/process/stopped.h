@@ -30,13 +30,13 @@ static inline stopped_t *stopped_end(threads_t *threads)
 static inline void stopped_set_state(stopped_t *thread, stopped_state_t state)
 {
     thread->state = state;
-    (void) MACHINE_SYSCALL(SYS_futex, (long) &thread->state, FUTEX_WAKE_PRIVATE, INT32_MAX);
+    (void) RAW(SYS_futex, (long) &thread->state, FUTEX_WAKE_PRIVATE, INT32_MAX);
 }
 
 static inline void stopped_await_change(stopped_t *thread, stopped_state_t state)
 {
     while (state == thread->state) {
-        (void) MACHINE_SYSCALL(SYS_futex, (long) &thread->state, FUTEX_WAIT_PRIVATE, state);
+        (void) RAW(SYS_futex, (long) &thread->state, FUTEX_WAIT_PRIVATE, state);
     }
 }
 

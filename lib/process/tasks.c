@@ -11,7 +11,7 @@
 
 static long open_for_reading(const char *path)
 {
-    return MACHINE_SYSCALL(SYS_openat, AT_FDCWD, (long) path, O_RDONLY | O_CLOEXEC);
+    return RAW(SYS_openat, AT_FDCWD, (long) path, O_RDONLY | O_CLOEXEC);
 }
 
 bool tasks_visit(void (*visit)(pid_t task, void *context), void *context)
@@ -20,7 +20,7 @@ bool tasks_visit(void (*visit)(pid_t task, void *context), void *context)
     const long fd = open_for_reading("/proc/self/task");
     long size = 0;
 
-    while ((size = MACHINE_SYSCALL(SYS_getdents64, fd, (long) entries, sizeof entries)) > 0) {
+    while ((size = RAW(SYS_getdents64, fd, (long) entries, sizeof entries)) > 0) {
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const void *) (entries + at);
             if ('.' != entry->d_name[0]) {
@@ -29,7 +29,7 @@ bool tasks_visit(void (*visit)(pid_t task, void *context), void *context)
             at += entry->d_reclen;
         }
     }
-    (void) MACHINE_SYSCALL(SYS_close, fd);
+    (void) RAW(SYS_close, fd);
     return 0 == size;
 }
 
@@ -40,8 +40,8 @@ static void read_file(pid_t task, const char *name, char *text, size_t size)
 
     (void) snprintf(path, sizeof path, "/proc/self/task/%d/%s", task, name);
     const long fd = open_for_reading(path);
-    const long length = MACHINE_SYSCALL(SYS_read, fd, (long) text, (long) size - 1);
-    (void) MACHINE_SYSCALL(SYS_close, fd);
+    const long length = RAW(SYS_read, fd, (long) text, (long) size - 1);
+    (void) RAW(SYS_close, fd);
     text[length > 0 ? length : 0] = '\0';
 }
 
@@ -55,7 +55,7 @@ bool task_pending_signals(pid_t task, uint64_t *pending)
     *pending = NULL == line ? 0 : strtoull(line + strlen("\nSigPnd:"), NULL, 16);
     /* A main thread that has called pthread_exit stays listed as a zombie. */
     return NULL == strstr(status, "\nState:\tZ") &&
-           0 == MACHINE_SYSCALL(SYS_tgkill, MACHINE_SYSCALL(SYS_getpid, 0), task, 0);
+           0 == RAW(SYS_tgkill, RAW(SYS_getpid, 0), task, 0);
 }
 
 void task_name(pid_t task, char name[TASK_NAME_SIZE])

@@ -88,7 +88,7 @@ static bool has_relative_timeout(const wait_t *wait, const long arguments[6])
 static int64_t now(clockid_t clock)
 {
     struct timespec time = {0};
-    (void) MACHINE_SYSCALL(SYS_clock_gettime, clock, (long) &time);
+    (void) RAW(SYS_clock_gettime, clock, (long) &time);
     return time.tv_sec * NANOSECONDS + time.tv_nsec;
 }
 
@@ -138,7 +138,7 @@ long waits_make(long number, const long arguments[6])
     memcpy(next, arguments, sizeof next);
     for (;;) {
         was_stopped = false;
-        const long result = machine_syscall(number, next);
+        const long result = reprise_syscall(number, next);
         if (-EINTR != result || !was_stopped) {
             return result;
         }

@@ -17,19 +17,6 @@ typedef struct {
     uint64_t mask;
 } action_t;
 
-long machine_syscall(long number, const long arguments[6])
-{
-    register long fourth __asm__("r10") = arguments[3];
-    register long fifth __asm__("r8") = arguments[4];
-    register long sixth __asm__("r9") = arguments[5];
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth),
-                       "r"(fifth), "r"(sixth)
-                     : "rcx", "r11", "cc", "memory");
-    return number;
-}
-
 /* Unwinders know a signal frame by these very bytes, provided that no function ends just before. */
 void machine_restorer(void) __attribute__((visibility("hidden")));
 __asm__(".text\n"
@@ -44,13 +31,13 @@ void machine_set_handler(int signal, machine_handler_t *handler)
 {
     const action_t action = {handler, SA_SIGINFO | SA_RESTART | HAS_RESTORER, machine_restorer,
                              UINT64_MAX};
-    (void) MACHINE_SYSCALL(SYS_rt_sigaction, signal, (long) &action, 0, sizeof action.mask);
+    (void) RAW(SYS_rt_sigaction, signal, (long) &action, 0, sizeof action.mask);
 }
 
 machine_handler_t *machine_handler(int signal)
 {
     action_t action = {0};
-    (void) MACHINE_SYSCALL(SYS_rt_sigaction, signal, 0, (long) &action, sizeof action.mask);
+    (void) RAW(SYS_rt_sigaction, signal, 0, (long) &action, sizeof action.mask);
     return action.handler;
 }
 

@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "lib/kernel/rewrite.h"
+#include "lib/base/syscall.h"
 #include "test/mpi/check.h"
 
 enum { MOST_RANKS = 16, MOST_WORDS = 48 * 1024, BURST = 6, MOST_INCOMING = BURST * MOST_RANKS };
@@ -325,7 +325,7 @@ static uint64_t *map_odometer(void)
 {
     FILE *file = tmpfile();
     CHECK(NULL != file && 0 == ftruncate(fileno(file), sizeof(uint64_t)));
-    const long count = rewrite_syscall(
+    const long count = reprise_syscall(
         SYS_mmap, (long[6]){0, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file)});
     CHECK(count > 0 && 0 == fclose(file));
     return (uint64_t *) count;

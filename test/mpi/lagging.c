@@ -72,9 +72,9 @@ static void *work(void *is_done)
 {
     struct timespec pause = {0};
 
-    (void) rewrite_syscall(SYS_clock_gettime, (long[6]){CLOCK_MONOTONIC, (long) &pause});
+    (void) reprise_syscall(SYS_clock_gettime, (long[6]){CLOCK_MONOTONIC, (long) &pause});
     pause = (struct timespec){.tv_nsec = pause.tv_nsec % 1000 * 1000};
-    (void) rewrite_syscall(SYS_nanosleep, (long[6]){(long) &pause});
+    (void) reprise_syscall(SYS_nanosleep, (long[6]){(long) &pause});
     *(atomic_bool *) is_done = true;
     return NULL;
 }

@@ -410,9 +410,9 @@ static void *block_every_signal(void *unused)
 {
     const uint64_t all = UINT64_MAX;
 
-    CHECK(0 == MACHINE_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, (long) &all, 0, sizeof all));
+    CHECK(0 == RAW(SYS_rt_sigprocmask, SIG_BLOCK, (long) &all, 0, sizeof all));
     await_go();
-    CHECK(0 == MACHINE_SYSCALL(SYS_rt_sigprocmask, SIG_UNBLOCK, (long) &all, 0, sizeof all));
+    CHECK(0 == RAW(SYS_rt_sigprocmask, SIG_UNBLOCK, (long) &all, 0, sizeof all));
     return unused;
 }
 
