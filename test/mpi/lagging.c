@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "lib/kernel/rewrite.h"
+#include "lib/base/syscall.h"
 #include "test/mpi/check.h"
 
 static void poll_once(void)
