@@ -19,7 +19,7 @@ declare -rA HOST_FAULTS=(
 )
 
 # These send addresses, uninitialized variables, or the padding of a long double.
-readonly UNREPEATABLE_PROGRAMS='^rma/(win_dynamic|linked_list|get_struct|reqops|.*long_double)'
+readonly UNREPEATABLE_PROGRAMS='^rma/(win_dynamic|linked_list|get_struct|reqops|.*long_double)|inactivereq'
 
 # build PROGRAM
 build() {

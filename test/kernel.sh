@@ -5,6 +5,8 @@
 # shellcheck source=test/lib_recovery.sh
 . "$SOURCE/test/lib_recovery.sh"
 
+# A rollback of all ranks would hide a recovery that has gone wrong.
+export OMPI_MCA_vprotocol_pessimist_rollback=rank
 readonly EVERY_CALL=(--kill-syscalls 1 --max-restarts 1000000)
 
 # state [DIRECTORY]: all that a run leaves, apart from the log and the times.
@@ -131,6 +133,7 @@ once() {
 }
 test_case "commands and children run once" once commands "${EVERY_CALL[@]}" --every 0.05
 test_case "signals and timers come once" once signals "${EVERY_CALL[@]}"
+test_case "and once after a rollback" once signals --rollback job --kill-at 0:30,0:90
 test_case "threads' file calls take effect once" once threads --kill-syscalls 37
 
 events_wait() {

@@ -260,7 +260,7 @@ escapes_are_refused() {
 }
 
 another_mpi_is_refused() {
-    echo 'int PMPI_Init(void) { return 0; } int main(void) { return PMPI_Init(); }' >other.c
+    echo 'int PMPI_Finalize(void) { return 0; } int main(void) { return PMPI_Finalize(); }' >other.c
     cc -rdynamic -o other other.c
     expect_failure 'other was built with another MPI' reprise record ./other
 }

@@ -31,6 +31,7 @@ REPRISE_EXPORT int PMPI_Init(int *argc, char ***argv)
     thread.is_starting_mpi = true;
     const int result = NEXT(PMPI_Init)(argc, argv);
     thread.is_starting_mpi = false;
+    kernel_clear_stack();
     return result;
 }
 ALSO_WITHOUT_P(MPI_Init);
@@ -40,6 +41,7 @@ REPRISE_EXPORT int PMPI_Init_thread(int *argc, char ***argv, int required, int *
     thread.is_starting_mpi = true;
     const int result = NEXT(PMPI_Init_thread)(argc, argv, required, provided);
     thread.is_starting_mpi = false;
+    kernel_clear_stack();
     return result;
 }
 ALSO_WITHOUT_P(MPI_Init_thread);

@@ -370,6 +370,18 @@ void signals_restart(void)
     }
 }
 
+/* A signal from outside must be handled again. Those that the undone history brought about must
+ * not. */
+void signals_roll_back(void)
+{
+    static const int own[] = {SIGALRM, SIGCHLD, SIGPIPE};
+
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
+        kernel.shared->signals_received[own[i]] = signals.delivered[own[i]];
+    }
+    signals_catch_up();
+}
+
 static uint64_t now(void)
 {
     struct timespec time = {0};

@@ -249,7 +249,7 @@ const char *snapshots_roll_back(void)
             ? open_files_restore()
             : error.text;
     begin_interval();
-    signals_catch_up();
+    signals_roll_back();
     kernel_unlock();
     return RUNNING_ON_VALGRIND ? "it runs under valgrind" : problem;
 }

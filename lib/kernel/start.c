@@ -56,6 +56,12 @@ void kernel_differ(const char *format, ...)
     }
 }
 
+__attribute__((noinline)) void kernel_clear_stack(void)
+{
+    char stack[64 << 10];
+    explicit_bzero(stack, sizeof stack);
+}
+
 static int rewrite(struct dl_phdr_info *object, size_t size, void *role)
 {
     static const char *const libc_names[] = {"/libc.", "/libc-", "/libpthread", "/librt", NULL};
@@ -179,7 +185,7 @@ static bool is_preloaded(void)
     return NULL != dlsym(dlopen(NULL, RTLD_LAZY), "reprise_kernel");
 }
 
-static void start_as_asked(void)
+__attribute__((noinline)) static void start_as_asked(void)
 {
     const char *mode = PARAMETER("mode");
     const char *directory = PARAMETER("dir");
@@ -210,6 +216,7 @@ __attribute__((constructor)) static void load(void)
     }
     (void) dlerror();
     thread.is_inside = false;
+    kernel_clear_stack();
 }
 
 /* A script may have run the program as its child, so it is the log that tells. */

@@ -155,6 +155,9 @@ static inline pid_t kernel_real_pid(void)
 
 /* start.c */
 
+/* Some programs send variables that they never set. Starting leaves other bytes on the stack in
+ * each kind of run, so this clears them. */
+void kernel_clear_stack(void);
 void kernel_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void kernel_differ(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
@@ -474,6 +477,7 @@ void signals_pass_on(const siginfo_t *information);
 bool signals_restart_calls(void);
 void signals_look_ahead(void);
 void signals_restart(void);
+void signals_roll_back(void);
 void signals_catch_up(void);
 
 /* seeds.c */
