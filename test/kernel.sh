@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # The program's system calls: a recovery does each once, and a replay touches no file.
+# Each libc is rewritten differently, so no case is left out.
+export SHARE=1
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=test/lib_recovery.sh

@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
 # What Open MPI 5.0 adds: parts of MPI 4, ULFM and accelerators.
+# These run only on Open MPI 5, so no case is left out.
+export SHARE=1
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
