@@ -117,6 +117,7 @@ static void hold(reprise_list_t *list, arrival_t arrival)
     reprise_list_append(list, &held->link);
 }
 
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot see that unlinking an item changes the list
 static void drop(reprise_list_t *link)
 {
     reprise_list_remove(link);
@@ -190,6 +191,7 @@ static void collect(signals_t *signals)
         system_set_timer(signals->timer, BROADCAST_MICROSECONDS / 10e6);
     }
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
 
 static void on_activity(int fd, short what, void *argument)
 {
