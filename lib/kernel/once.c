@@ -3,6 +3,7 @@
  *
  *   - A call that moves a file's offset is made again, once the offset has been put back.
  *   - A short append has happened if the offset has moved.
+ *   - A `close` is completed by the next worker, before another thread can be given the number.
  *   - Any other call that must not be made twice is made by a helper. This is a process on the
  *     worker's memory, which outlives the worker and leaves the outcome in shared memory. */
 #include <sched.h>
@@ -17,6 +18,7 @@ typedef enum {
     INTENT_NONE,
     INTENT_SEEK_BACK,
     INTENT_APPEND,
+    INTENT_CLOSE,
     INTENT_ANNOUNCED,
     INTENT_TAKEN, /* the helper is making the call */
     INTENT_DONE,
@@ -176,6 +178,12 @@ long once_make(call_t *call)
     const fd_kind_t kind = descriptors_at(call_fd(call))->kind;
     const syscall_effect_t effect = call->syscall->effect;
 
+    if (FDS_CLOSES == call->syscall->fds) {
+        intent()->result = 0;
+        (void) announce(call, INTENT_CLOSE);
+        kernel.shared->is_programs[call_fd(call)] = false;
+        return call_make(call);
+    }
     /* Valgrind runs no helper, and a rank under it does not restart. */
     if (RUNNING_ON_VALGRIND || SYS_clone == call->number || FD_DEVICE == kind) {
         return call_make(call);
@@ -193,12 +201,18 @@ long once_make(call_t *call)
     return call_make(call);
 }
 
+bool once_awaits_other(const call_t *call)
+{
+    return is_inherited && SYSCALL_TIMING != call->syscall->effect &&
+           (call->number != intent()->number || call->key != intent()->key);
+}
+
 bool once_recall(call_t *call, long *result)
 {
     if (!is_inherited || SYSCALL_TIMING == call->syscall->effect) {
         return false;
     }
-    if (call->number != intent()->number || call->key != intent()->key ||
+    if (once_awaits_other(call) ||
         (intent()->result > 0 && call_writes(call) &&
          ((size_t) intent()->result > call_data_length(call) ||
           intent()->content != call_data_hash(call, (size_t) intent()->result)))) {
@@ -264,6 +278,11 @@ void once_catch_up(void)
         intent()->logged_at = UINT64_MAX;
         if (INTENT_SEEK_BACK == stage()) {
             (void) RAW(SYS_lseek, intent()->fd, intent()->offset, SEEK_SET);
+        }
+        if (INTENT_CLOSE == stage()) {
+            kernel.shared->is_programs[intent()->fd] = false;
+            (void) RAW(SYS_close, intent()->fd);
+            set_stage(INTENT_DONE);
         }
         is_inherited = INTENT_DONE == stage() || (INTENT_APPEND == stage() && has_appended());
     }

@@ -203,11 +203,8 @@ static long make(call_t *call, const descriptor_t *descriptor)
     if (is_on_stream) {
         return make_on_stream(call, call_fd(call));
     }
-    if (FDS_CLOSES == call->syscall->fds) {
+    if (FDS_CLOSES == call->syscall->fds && !kernel_is_protected()) {
         kernel.shared->is_programs[call_fd(call)] = false;
-        /* A dead incarnation may have closed it just before it could log that. */
-        result = call_make(call);
-        return -EBADF == result ? 0 : result;
     }
     return kernel_is_protected() ? once_make(call) : call_make(call);
 }

@@ -146,7 +146,7 @@ bool repeat_call(call_t *call, long *result)
     uint64_t progress = 0;
     unsigned turns = 0;
 
-    while (repeat_is_under_way()) {
+    while (repeat_is_under_way() || once_awaits_other(call)) {
         logged_t *next = has_records ? records_peek(0) : NULL;
         if (NULL != next && records_matches(next, call) &&
             (!is_optional || kernel_age(next->record) >= 0)) {

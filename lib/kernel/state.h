@@ -306,6 +306,9 @@ uint64_t once_announce(const call_t *call);
 bool once_take(uint64_t ticket);
 void once_complete(const call_t *call, long result);
 void once_await_completion(pid_t child);
+/* Whether the dead incarnation made another call and did not log it, so that one must come first.
+ */
+bool once_awaits_other(const call_t *call);
 /* If the dead incarnation made this call and did not log it, gives its outcome. */
 bool once_recall(call_t *call, long *result);
 /* These two go round the commit of the call's record. */
