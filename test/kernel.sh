@@ -310,6 +310,12 @@ END
 }
 test_case "Python reads its script afresh, and a module that it wrote from the log" python_files
 
+few_descriptors() {
+    (ulimit -n 128 && protect tcp 3 --every 0.01 --kill-at 1:100 "$BIN/world" seeds >out)
+    expect_equal 1 "$(failures_of 1)"
+}
+test_case "a rank recovers under a low limit on open files" few_descriptors
+
 damage() {
     record_results reprise record -d log
     (($(reprise inspect --json log | jq '.ranks[1].system_calls') > 100))

@@ -62,7 +62,7 @@ uint32_t descriptors_key(const call_t *call, int fd)
 long descriptors_copy_high(int fd, bool closes_on_exec)
 {
     const int command = closes_on_exec ? F_DUPFD_CLOEXEC : F_DUPFD;
-    const long copy = RAW(SYS_fcntl, fd, command, descriptors.first_high);
+    long copy = RAW(SYS_fcntl, fd, command, descriptors.first_high);
     struct rlimit files;
 
     if (-EMFILE != copy || 0 != getrlimit(RLIMIT_NOFILE, &files)) {
@@ -70,7 +70,14 @@ long descriptors_copy_high(int fd, bool closes_on_exec)
     }
     files.rlim_cur = files.rlim_max;
     (void) setrlimit(RLIMIT_NOFILE, &files);
-    return RAW(SYS_fcntl, fd, command, descriptors.first_high);
+    /* Under a tight limit the range grows downwards, over numbers that the program has never had. */
+    for (int first = descriptors.first_high;; first--) {
+        copy = RAW(SYS_fcntl, fd, command, first);
+        if (-EMFILE != copy || first <= STANDARD_COUNT || 0 != kernel.shared->claims[first - 1]) {
+            descriptors.first_high = first;
+            return copy;
+        }
+    }
 }
 
 static long lift(int fd)
