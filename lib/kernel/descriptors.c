@@ -70,7 +70,7 @@ long descriptors_copy_high(int fd, bool closes_on_exec)
     }
     files.rlim_cur = files.rlim_max;
     (void) setrlimit(RLIMIT_NOFILE, &files);
-    /* Under a tight limit the range grows downwards, over numbers that the program has never had. */
+    /* Under a tight limit the range grows down, over numbers that the program has never had. */
     for (int first = descriptors.first_high;; first--) {
         copy = RAW(SYS_fcntl, fd, command, first);
         if (-EMFILE != copy || first <= STANDARD_COUNT || 0 != kernel.shared->claims[first - 1]) {
