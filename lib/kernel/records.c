@@ -95,6 +95,16 @@ uint64_t records_end(void)
     return records.reader.number;
 }
 
+void records_look_ahead(void)
+{
+    const logged_t *next = kernel_is_replay() ? records_peek(0) : NULL;
+
+    if (NULL != next && KERNEL_UNLOGGED == next->record->number && kernel.is_attached) {
+        kernel.host.want_attention();
+    }
+    signals_look_ahead();
+}
+
 bool records_matches(const logged_t *logged, const call_t *call)
 {
     return !logged->is_used && call->number == logged->record->number &&

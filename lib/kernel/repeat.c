@@ -28,7 +28,7 @@ void repeat_advance(void)
         once_catch_up();
         signals_catch_up();
     }
-    signals_look_ahead();
+    records_look_ahead();
 }
 
 void repeat_start(void)

@@ -193,7 +193,7 @@ bool replay_call(call_t *call, long *result)
     *result = records_answer(logged, call);
     seeds_note_cpu_time(call, *result, false);
     *result = follow(call, *result);
-    signals_look_ahead();
+    records_look_ahead();
     return true;
 }
 

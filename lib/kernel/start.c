@@ -288,13 +288,10 @@ static void attend(void)
     kernel_lock();
     if (kernel_is_replay()) {
         replay_drop_old(false);
-        if (NULL != records_peek(0)) {
-            kernel.host.want_attention();
-        }
     } else {
         repeat_attend();
     }
-    signals_look_ahead();
+    records_look_ahead();
     kernel_unlock();
 }
 
@@ -320,6 +317,7 @@ static void skip(void)
     kernel_lock();
     if (kernel_is_replay()) {
         replay_drop_old(true);
+        records_look_ahead();
     }
     kernel_unlock();
 }

@@ -372,6 +372,8 @@ logged_t *records_peek(size_t distance);
 void records_use(logged_t *logged);
 /* The length of the stream, once records_peek has come to its end. */
 uint64_t records_end(void);
+/* If the next record is one that no call will come for, asks for attention after each MPI call. */
+void records_look_ahead(void);
 bool records_matches(const logged_t *logged, const call_t *call);
 /* Gives the call its logged outputs and content, uses the record, and returns the result. */
 long records_answer(logged_t *logged, call_t *call);
