@@ -247,6 +247,36 @@ bool callers_call_directly(const void *address)
            (NULL == name || !reprise_starts_with_any(name, stream_names));
 }
 
+static _Unwind_Reason_Code pass_hook(struct _Unwind_Context *frame, void *context)
+{
+    walk_t *walk = context;
+    const uintptr_t address = _Unwind_GetIP(frame);
+    Dl_info object = {0};
+
+    walk->has_reached_caller |= address == (uintptr_t) walk->path.address;
+    const code_t code = walk->has_reached_caller && 0 != address ? code_at(address - 1) : CODE_OURS;
+    walk->path.is_program = CODE_PROGRAM == code;
+    if (CODE_RUNTIME != code) {
+        return CODE_PROGRAM == code ? _URC_END_OF_STACK : _URC_NO_REASON;
+    }
+    const bool is_hook = 0 != dladdr((const void *) address, &object) &&
+                         (NULL != strstr(object.dli_fname, "/libopen-pal") ||
+                          NULL != strstr(object.dli_fname, "/libucm"));
+    return is_hook ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+bool callers_map_through_hook(const void *address)
+{
+    walk_t walk = {.path.address = address};
+
+    if (!thread.is_runtime && !thread.is_starting_mpi) {
+        thread.is_inside = true;
+        (void) _Unwind_Backtrace(pass_hook, &walk);
+        thread.is_inside = false;
+    }
+    return walk.path.is_program;
+}
+
 bool callers_allocate_for_program(const void *address, const void *stack)
 {
     code_t code = code_at((uintptr_t) address);

@@ -409,6 +409,20 @@ long children_wait(call_t *call)
     return result;
 }
 
+bool children_wait_plainly(const call_t *call, long *result)
+{
+    call_t plain = {SYS_wait4, .arguments = {(pid_t) call->arguments[1]}};
+
+    if (P_PID != (int) call->arguments[0] || 0 != call->arguments[2] ||
+        WEXITED != (int) call->arguments[3]) {
+        return false;
+    }
+    syscall_normalize(&plain);
+    const long child = children_wait(&plain);
+    *result = child < 0 ? child : 0;
+    return true;
+}
+
 /* In a replay, a process id from the log may be a stranger's by now. */
 static long kill_own_child(call_t *call)
 {

@@ -140,6 +140,8 @@ static bool call_specially(call_t *call, long *result)
     case SYS_wait4:
         *result = children_wait(call);
         return true;
+    case SYS_waitid:
+        return children_wait_plainly(call, result);
     case SYS_kill:
         *result = children_kill(call);
         return true;
@@ -206,6 +208,13 @@ static bool call_for_program(call_t *call, long *result)
 
 static bool call_on_memory(call_t *call, long *result)
 {
+    enum { DROPPABLE = 0x08 };
+
+    /* Denied this, libc gets its random numbers by system calls. */
+    if (SYS_mmap == call->number && DROPPABLE == (call->arguments[3] & MAP_TYPE)) {
+        *result = -EINVAL;
+        return true;
+    }
     if (SYS_munmap == call->number) {
         mappings_forget((uintptr_t) call->arguments[0], (size_t) call->arguments[1]);
         return false;
@@ -217,7 +226,8 @@ static bool call_on_memory(call_t *call, long *result)
         *result = mappings_map_file(call);
         return true;
     }
-    if (!thread.claims_memory && !owners_caller_is_program(call)) {
+    if (!thread.claims_memory && !owners_caller_is_program(call) &&
+        !callers_map_through_hook(call->frame->resume)) {
         return false;
     }
     *result = SYS_mmap == call->number ? mappings_map_anonymous(call) : mappings_remap(call);

@@ -15,7 +15,7 @@
 static const uintptr_t START = 0x300000000000;
 static const uintptr_t END = 0x400000000000;
 
-enum { HUGE_PAGE = 2 << 20, MOST_TRIES = 1 << 16, DROPPABLE = 0x08 };
+enum { HUGE_PAGE = 2 << 20, MOST_TRIES = 1 << 16 };
 enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
 
 /* The parts of one mapping share this, so it is never freed. */
@@ -143,10 +143,6 @@ static bool is_shared(const call_t *call)
 
 long mappings_map_anonymous(call_t *call)
 {
-    /* Denied this, libc gets its random numbers by system calls. */
-    if (DROPPABLE == (call->arguments[FLAGS] & MAP_TYPE)) {
-        return -EINVAL;
-    }
     const long address = map(call->arguments);
     if (!syscall_failed(address) && is_shared(call)) {
         kernel_lock();

@@ -93,6 +93,36 @@ REPRISE_EXPORT int timespec_get(struct timespec *time, int base)
     return result;
 }
 
+/* A newer libc serves these from the vDSO. An older one does not declare them. */
+// NOLINTBEGIN(readability-redundant-declaration)
+REPRISE_EXPORT uint32_t arc4random(void);
+REPRISE_EXPORT void arc4random_buf(void *bytes, size_t size);
+REPRISE_EXPORT uint32_t arc4random_uniform(uint32_t limit);
+// NOLINTEND(readability-redundant-declaration)
+
+uint32_t arc4random(void)
+{
+    return draw_word();
+}
+
+void arc4random_buf(void *bytes, size_t size)
+{
+    draw(bytes, size);
+}
+
+uint32_t arc4random_uniform(uint32_t limit)
+{
+    uint32_t word = 0;
+
+    if (limit < 2) {
+        return 0;
+    }
+    /* The lowest words would make some results likelier than others. */
+    while ((word = draw_word()) < -limit % limit) {
+    }
+    return word % limit;
+}
+
 /* std::random_device::_M_getval, which uses the processor's rdrand. */
 REPRISE_EXPORT unsigned
 random_device_value(void *device) __asm__("_ZNSt13random_device9_M_getvalEv");

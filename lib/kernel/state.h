@@ -196,6 +196,8 @@ bool callers_is_program_code(const void *address);
 bool callers_include_program(const void *address, const void *stack);
 /* Whether the program has asked for this very call, and not for formatted output or the like. */
 bool callers_call_directly(const void *address);
+/* Whether the program's call has come through one of the runtime's hooks on mmap. */
+bool callers_map_through_hook(const void *address);
 bool callers_allocate_for_program(const void *address, const void *stack);
 /* Whether the object's readings of the cycle counter steer the program. */
 bool callers_object_reads_cycles(const struct dl_phdr_info *object);
@@ -463,6 +465,8 @@ void side_heap_start(void);
 bool children_clone(call_t *call, bool is_programs, long *result);
 void children_start(void);
 long children_wait(call_t *call);
+/* False unless the `waitid` only reaps one child, as posix_spawn's does. */
+bool children_wait_plainly(const call_t *call, long *result);
 long children_kill(call_t *call);
 /* A call from a child of posix_spawn. */
 long children_call_in_spawn(call_t *call);

@@ -308,8 +308,11 @@ static void share(int round)
     uint64_t value = 0;
 
     const int lines = open("../unordered", O_WRONLY | O_CREAT | O_APPEND, 0600);
-    CHECK(dprintf(lines, "round %d, rank %d, %*lx\n", round, rank, 20 + round % 4 * 1000, digest) >
-          0);
+    /* One write, so that lines do not mix. */
+    char line[4096];
+    const int length = snprintf(line, sizeof line, "round %d, rank %d, %*lx\n", round, rank,
+                                20 + round % 4 * 1000, digest);
+    CHECK(length == write(lines, line, (size_t) length));
     CHECK(0 == close(lines));
     for (int turn = 0; turn < world_size(); turn++) {
         if (turn == rank) {
