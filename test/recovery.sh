@@ -197,6 +197,7 @@ test_case "exit ends the job" exit_status exit 9
 test_case "the status after MPI_Finalize is passed on" exit_status status 5
 
 repeated_crash() {
+    [[ ! -v SANITIZED ]] || skip "AddressSanitizer turns the crash into an abort"
     expect_failure 'signal 11 .* as it did before' protect shm 2 "$BIN/victim" crash 50
     expect_equal 2 "$(failures_of 1)"
     local command
