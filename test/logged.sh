@@ -27,6 +27,15 @@ cases 2 p2p_layouts "$SEED"
 cases 2 p2p_failures
 cases 2 p2p_denied process_vm_readv 1
 OMPI_MCA_pml_custom_unexpected_limit=3m cases 3 p2p_pressure
+
+# A recovery whose time grows with the square of the pending messages would run out of time here.
+many_pending() {
+    logged protect shm 3 --strict --kill-at 0:135001,1:100000 "$BIN/p2p_pressure" synchronous
+    expect_match 'rank 0: died of signal' protect.err
+    expect_match 'rank 1: died of signal' protect.err
+}
+SHARE=1 test_case "both ends of 135,000 pending messages are killed" many_pending
+
 # These make dynamic windows, and so send addresses.
 UNREPEATABLE=1 cases 4 rma_model "$SEED" 20
 UNREPEATABLE=1 cases 1 rma_model "$SEED" 20

@@ -1,4 +1,5 @@
-/* A sender that runs far ahead of its receiver. Run with a small pml_custom_unexpected_limit. */
+/* A sender that runs far ahead of its receiver. Run with a small pml_custom_unexpected_limit.
+ * With the argument `synchronous`, it only leaves very many synchronous sends pending. */
 #include <sys/resource.h>
 
 #include "test/mpi/p2p.h"
@@ -65,7 +66,7 @@ static void receive_bunch(int first, int *numbers, MPI_Request *requests)
 
 /* More sends than 17 bits can number are all pending, most of them out of credit, and the receiver
  * wants the last one first. */
-static void order_holds_without_credit(void)
+static void order_holds_without_credit(__typeof__(MPI_Isend) *start)
 {
     enum { MESSAGES = 135000, LONGEST = 30000 };
     static int numbers[MESSAGES + LONGEST];
@@ -76,7 +77,7 @@ static void order_holds_without_credit(void)
             numbers[i] = i;
         }
         for (int i = 0; i < MESSAGES; i++) {
-            MPI_Isend(&numbers[i], length_of(i), MPI_INT, 1, i % 7, MPI_COMM_WORLD, &requests[i]);
+            start(&numbers[i], length_of(i), MPI_INT, 1, i % 7, MPI_COMM_WORLD, &requests[i]);
         }
         MPI_Send(NULL, 0, MPI_INT, 1, 7, MPI_COMM_WORLD);
         MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
@@ -107,9 +108,13 @@ int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     CHECK(3 == world_size());
-    a_flood_is_held_back();
-    MPI_Barrier(MPI_COMM_WORLD);
-    order_holds_without_credit();
+    if (argc > 1) {
+        order_holds_without_credit(MPI_Issend);
+    } else {
+        a_flood_is_held_back();
+        MPI_Barrier(MPI_COMM_WORLD);
+        order_holds_without_credit(MPI_Isend);
+    }
     credit_comes_back();
     return finalize_having_used_our_pml();
 }

@@ -127,6 +127,9 @@ static void receive_batch(custom_peer_t *peer, const custom_packet_t *packet, co
 
 static void leave_unfinished(custom_message_t *message)
 {
+    if (OPAL_UNLIKELY(message->peer->next_resent == &message->link)) {
+        message->peer->next_resent = message->link.next;
+    }
     reprise_list_remove(&message->link);
     reprise_list_init(&message->link);
 }
@@ -256,16 +259,19 @@ static void match_or_keep(custom_message_t *message, const custom_envelope_t *en
     add_unexpected(context, message, envelope->source, envelope->tag);
 }
 
+/* They come in the order of `unfinished`. A message that was abandoned meanwhile has left it. */
 static void receive_resent_rts(custom_peer_t *peer, const custom_rts_t *rts)
 {
-    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
-        custom_message_t *message = REPRISE_CONTAINER_OF(link, custom_message_t, link);
-        if (message->rts.number == rts->number) {
-            message->rts = *rts;
-            if (NULL != message->request) {
-                acknowledge_match(message);
-            }
-            return;
+    if (peer->next_resent == &peer->unfinished) {
+        return;
+    }
+    custom_message_t *message = REPRISE_CONTAINER_OF(peer->next_resent, custom_message_t, link);
+    REPRISE_ASSERT(message->rts.number >= rts->number);
+    if (message->rts.number == rts->number) {
+        peer->next_resent = message->link.next;
+        message->rts = *rts;
+        if (NULL != message->request) {
+            acknowledge_match(message);
         }
     }
 }

@@ -99,7 +99,7 @@ static bool write_packet(custom_peer_t *peer, const custom_packet_t *packet, con
 static inline void finish(custom_request_t *request)
 {
     reprise_list_remove(&request->link);
-    if (OPAL_UNLIKELY(!reprise_list_is_empty(&request->send.peer->proxies))) {
+    if (OPAL_UNLIKELY(NULL != request->send.peer->owed)) {
         custom_recovery_note_sent(request);
     }
     custom_request_finish(request);

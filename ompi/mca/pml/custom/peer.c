@@ -5,6 +5,7 @@
 #include "lib/base/report.h"
 #include "ompi/mca/pml/custom/btl.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/pml_custom.h"
 
 enum { EXPECTED_PEERS = 64 };
 
@@ -33,6 +34,7 @@ void custom_peers_finalize(void)
         custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
         custom_shm_unmap(peer);
         custom_btl_forget(peer);
+        custom_recovery_forget(peer);
         OBJ_RELEASE(peer->proc);
         free(peer);
     }
@@ -81,6 +83,7 @@ custom_peer_t *custom_peer_of(ompi_proc_t *proc)
     for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
         reprise_list_init(lists[i]);
     }
+    peer->next_resent = &peer->unfinished;
     peer->credit = custom_full_credit();
     peer->proc = proc;
     OBJ_RETAIN(proc);

@@ -6,6 +6,7 @@
 #include "ompi/proc/proc.h"
 
 #include "ompi/mca/pml/custom/core/adaptive_copy.h"
+#include "ompi/mca/pml/custom/core/index.h"
 
 typedef enum {
     CUSTOM_ROUTE_NONE, /* nothing has been sent yet */
@@ -66,7 +67,9 @@ typedef struct custom_peer {
      */
     uint32_t generation;
     uint64_t resend_next, resend_end;
-    reprise_list_t proxies; /* requests that complete with a resent message */
+    reprise_list_t proxies;      /* requests that complete with a resent message */
+    custom_index_t *owed;        /* resends under way and proxies, by number; NULL if none */
+    reprise_list_t *next_resent; /* the place in `unfinished` whose RTS the peer resends next */
 
     ompi_proc_t *proc;
     reprise_list_t all;

@@ -77,8 +77,10 @@ ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_commu
 
 /* Puts the next message to resend at the head of the backlog, unless an earlier one is there. */
 void custom_recovery_refill(custom_peer_t *peer);
-/* Completes the proxies of a send that has finished. */
+/* Completes the proxy of a send that has finished. */
 void custom_recovery_note_sent(const custom_request_t *sent);
+/* Frees the peer's `owed`. */
+void custom_recovery_forget(custom_peer_t *peer);
 
 /* bml.c starts Open MPI's BTLs, through the BML, and tells them about processes. */
 

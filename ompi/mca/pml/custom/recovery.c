@@ -9,6 +9,50 @@
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
 
+/* A message that the peer is owed, while it is being resent or a proxy waits for it. A recovery can
+ * owe millions, so they are found by hashing. */
+typedef struct {
+    custom_index_entry_t entry;
+    custom_request_t *proxy;
+} owed_t;
+
+static owed_t *find_owed(const custom_peer_t *peer, uint64_t number)
+{
+    return NULL == peer->owed ? NULL : (owed_t *) custom_index_first(peer->owed, number);
+}
+
+static owed_t *owe(custom_peer_t *peer, uint64_t number)
+{
+    owed_t *owed = find_owed(peer, number);
+    if (NULL != owed) {
+        return owed;
+    }
+    if (NULL == peer->owed) {
+        peer->owed = reprise_must_have(malloc(sizeof *peer->owed));
+        custom_index_init(peer->owed);
+    }
+    owed = reprise_must_have(malloc(sizeof *owed));
+    *owed = (owed_t){.entry.key = number};
+    custom_index_append(peer->owed, &owed->entry);
+    return owed;
+}
+
+static void free_owed(custom_index_entry_t *entry, void *argument)
+{
+    (void) argument;
+    free(entry);
+}
+
+void custom_recovery_forget(custom_peer_t *peer)
+{
+    if (NULL != peer->owed) {
+        custom_index_visit(peer->owed, free_owed, NULL);
+        custom_index_destroy(peer->owed);
+        free(peer->owed);
+        peer->owed = NULL;
+    }
+}
+
 void custom_redirect(ompi_request_t *handle, int source)
 {
     custom_request_t *request = (custom_request_t *) handle;
@@ -55,6 +99,8 @@ void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
 
     custom_drop_replies(peer);
     set_sends_aside(peer);
+    custom_recovery_forget(peer);
+    peer->next_resent = peer->unfinished.next;
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
         custom_message_cut_off(REPRISE_CONTAINER_OF(link, custom_message_t, link));
     }
@@ -104,6 +150,7 @@ static custom_request_t *new_resend(custom_peer_t *peer, uint64_t number)
     request->send.number = number;
     request->send.rts_sent = false;
     request->stage = CUSTOM_ABANDONED;
+    (void) owe(peer, number);
     return request;
 }
 
@@ -115,35 +162,42 @@ void custom_recovery_refill(custom_peer_t *peer)
     }
 }
 
-static bool holds_number(reprise_list_t *sends, uint64_t number)
+static void finish_proxy(custom_request_t *proxy)
 {
-    REPRISE_LIST_FOREACH (link, sends) {
-        if (custom_request_at(link)->send.number == number) {
-            return true;
-        }
+    reprise_list_remove(&proxy->link);
+    custom_request_finish(proxy);
+}
+
+/* Ties a proxy to its message, or completes it if the connected peer is not owed that. */
+static void settle_proxy(custom_peer_t *peer, custom_request_t *proxy)
+{
+    const uint64_t number = proxy->send.number;
+
+    if ((number >= peer->resend_next && number < peer->resend_end) ||
+        NULL != find_owed(peer, number)) {
+        owed_t *owed = owe(peer, number);
+        REPRISE_ASSERT(NULL == owed->proxy);
+        owed->proxy = proxy;
+    } else {
+        finish_proxy(proxy);
     }
-    return false;
-}
-
-static bool is_still_owed(custom_peer_t *peer, uint64_t number)
-{
-    return peer->disconnected || (number >= peer->resend_next && number < peer->resend_end) ||
-           holds_number(&peer->backlog, number) || holds_number(&peer->waiting, number) ||
-           holds_number(&peer->streams, number) || holds_number(&peer->in_flight, number);
-}
-
-static void finish_proxy(reprise_list_t *link)
-{
-    reprise_list_remove(link);
-    custom_request_finish(custom_request_at(link));
 }
 
 void custom_recovery_note_sent(const custom_request_t *sent)
 {
-    REPRISE_LIST_FOREACH (link, &sent->send.peer->proxies) {
-        if (custom_request_at(link)->send.number == sent->send.number) {
-            finish_proxy(link);
-        }
+    custom_peer_t *peer = sent->send.peer;
+    owed_t *owed = find_owed(peer, sent->send.number);
+
+    if (NULL == owed) {
+        return;
+    }
+    if (NULL != owed->proxy) {
+        finish_proxy(owed->proxy);
+    }
+    custom_index_remove(peer->owed, &owed->entry);
+    free(owed);
+    if (0 == peer->owed->keys) {
+        custom_recovery_forget(peer);
     }
 }
 
@@ -174,9 +228,7 @@ void custom_reconnect(ompi_proc_t *proc, uint32_t generation, const reprise_rece
         reprise_list_append(&peer->backlog, &request->link);
     }
     REPRISE_LIST_FOREACH (link, &peer->proxies) {
-        if (!is_still_owed(peer, custom_request_at(link)->send.number)) {
-            finish_proxy(link);
-        }
+        settle_proxy(peer, custom_request_at(link));
     }
 
     custom_recv_ring_resume(peer);
@@ -194,10 +246,9 @@ ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_commu
     custom_send_prepare(request, peer, custom_envelope(comm, 0), true);
     request->send.number = number;
     custom_request_activate(request);
-    if (is_still_owed(peer, number)) {
-        reprise_list_append(&peer->proxies, &request->link);
-    } else {
-        custom_request_finish(request);
+    reprise_list_append(&peer->proxies, &request->link);
+    if (!peer->disconnected) {
+        settle_proxy(peer, request);
     }
     custom_unlock();
     return &request->super;

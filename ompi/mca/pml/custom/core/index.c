@@ -49,13 +49,16 @@ void custom_index_visit(const custom_index_t *index,
                         void (*visit)(custom_index_entry_t *entry, void *argument), void *argument)
 {
     for (size_t i = 0; i < bucket_count(index->shift); i++) {
-        for (custom_index_entry_t *first = index->buckets[i]; NULL != first;
-             first = first->next_key) {
-            custom_index_entry_t *entry = first;
-            do {
+        custom_index_entry_t *next_key = NULL;
+        for (custom_index_entry_t *first = index->buckets[i]; NULL != first; first = next_key) {
+            custom_index_entry_t *next = first;
+            next_key = first->next_key;
+            for (bool is_last = false; !is_last;) {
+                custom_index_entry_t *entry = next;
+                next = custom_index_after(entry);
+                is_last = next == first;
                 visit(entry, argument);
-                entry = custom_index_after(entry);
-            } while (entry != first);
+            }
         }
     }
 }

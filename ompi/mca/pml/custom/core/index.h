@@ -92,6 +92,7 @@ static inline void custom_index_remove(custom_index_t *index, custom_index_entry
     reprise_list_remove(&entry->same_key);
 }
 
-/* Visits every entry, in no particular order. The visitor must not change the index. */
+/* Visits every entry, in no particular order. The visitor must not change the index, but may free
+ * the entries of one that is about to be destroyed. */
 void custom_index_visit(const custom_index_t *index,
                         void (*visit)(custom_index_entry_t *entry, void *argument), void *argument);

@@ -80,21 +80,29 @@ custom_posted_t *custom_match_earliest(const custom_matcher_t *matcher, int sour
     return earliest;
 }
 
+static custom_posted_t *before(const custom_posted_t *receive)
+{
+    return REPRISE_CONTAINER_OF(receive->entry.same_key.prev, custom_posted_t, entry.same_key);
+}
+
 void custom_match_narrow(custom_matcher_t *matcher, custom_posted_t *receive, int source, int tag)
 {
     custom_match_unpost(matcher, receive);
     receive->entry.key = custom_match_prepare(matcher, source, tag);
 
-    custom_posted_t *other = custom_match_first(matcher, receive->entry.key);
     custom_index_append(&matcher->posted, &receive->entry);
 
-    /* Those that were posted later move behind it again. */
-    while (NULL != other && other != receive) {
-        custom_posted_t *next = (custom_posted_t *) custom_index_after(&other->entry);
-        if (other->posting_number > receive->posting_number) {
-            custom_match_unpost(matcher, other);
-            custom_index_append(&matcher->posted, &other->entry);
-        }
-        other = next;
+    /* Those that were posted later move behind it again. Receives are narrowed in the order of
+     * their posting, so the search starts from the end. */
+    const custom_posted_t *first = custom_match_first(matcher, receive->entry.key);
+    custom_posted_t *later = receive;
+    while (later != first && before(later)->posting_number > receive->posting_number) {
+        later = before(later);
+    }
+    while (later != receive) {
+        custom_posted_t *next = (custom_posted_t *) custom_index_after(&later->entry);
+        custom_match_unpost(matcher, later);
+        custom_index_append(&matcher->posted, &later->entry);
+        later = next;
     }
 }
