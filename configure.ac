@@ -24,6 +24,7 @@ REPRISE_FIND_OPEN_MPI
 REPRISE_REQUIRE_LIBRARY([PMIX], [pmix], [PMIx], [libpmix-dev])
 REPRISE_REQUIRE_LIBRARY([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
 REPRISE_REQUIRE_LIBRARY([XXHASH], [libxxhash], [xxHash], [libxxhash-dev])
+REPRISE_REQUIRE_LIBRARY([LZ4], [liblz4], [LZ4], [liblz4-dev])
 REPRISE_REQUIRE_LIBRARY([LIBEVENT], [libevent_core], [libevent], [libevent-dev])
 REPRISE_REQUIRE_LIBRARY([CAPSTONE], [capstone], [Capstone], [libcapstone-dev])
 AC_CHECK_HEADER([valgrind/valgrind.h], [], [REPRISE_MISSING([Valgrind's header], [valgrind])])

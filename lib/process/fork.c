@@ -24,6 +24,17 @@ static void keep_loader_locks(const glibc_layout_t *layout, owner_t change)
     }
 }
 
+void process_take_over(const attributes_t *former)
+{
+    const owner_t change = {former->tid,
+                            (pid_t) RAW(SYS_set_tid_address, (long) former->exit_word)};
+
+    *former->tid_field = change.current;
+    (void) RAW(SYS_set_robust_list, (long) former->robust_list, sizeof *former->robust_list);
+    owners_correct_robust(change, former->robust_list);
+    keep_loader_locks(glibc_layout(), change);
+}
+
 /* libc's _Fork is newer than some that we support, and empties the robust list. The call still goes
  * through libc, so that whoever intercepts it there can add flags. */
 static pid_t fork_with(long flags, _Atomic pid_t *published)
@@ -39,10 +50,7 @@ static pid_t fork_with(long flags, _Atomic pid_t *published)
     const long child =
         syscall(SYS_clone, flags | CLONE_CHILD_SETTID | SIGCHLD, 0L, published, self.tid_field, 0L);
     if (0 == child) {
-        const owner_t change = {self.tid, (pid_t) RAW(SYS_set_tid_address, (long) self.exit_word)};
-        (void) RAW(SYS_set_robust_list, (long) self.robust_list, sizeof *self.robust_list);
-        owners_correct_robust(change, self.robust_list);
-        keep_loader_locks(layout, change);
+        process_take_over(&self);
     }
     return (pid_t) child;
 }
