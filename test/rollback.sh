@@ -44,6 +44,71 @@ awkward_moments() {
 }
 on_both "rollbacks at the start, together, in a checkpoint and in MPI_Finalize" awkward_moments
 
+# Starts test/mpi/in_flight.c. Its only checkpoints are those that take_checkpoint asks for.
+post_every_kind() {
+    launch_in_background "$1" 2 --mca pml_custom_unexpected_limit 262144 "${APART[@]}" \
+        reprise protect -d log --every 0 "${@:2}" "$BIN/in_flight" 2>err
+    JOB=$!
+    wait_until both_say posted
+}
+
+both_say() {
+    grep -qsx "$1" out-0 && grep -qsx "$1" out-1
+}
+
+# take_checkpoint NUMBER: a keeper that loses its snapshot asks for one.
+take_checkpoint() {
+    kill -9 "$(pgrep -x -P "$(ps -o ppid= -p "$(<log/rank-0/pid)" | xargs)" reprise-dormant)"
+    wait_until grep -qs "^$1"$'\t' log/rank-0/costs
+    wait_until has_no_payloads
+}
+
+has_no_payloads() {
+    [[ -z $(find log -path '*/to-*' -type f -size +1) ]]
+}
+
+# fail_rank RANK: kills it, and waits until it has recovered.
+fail_rank() {
+    local count=$(($(failures_of "$1") + 1))
+    kill_worker "$1"
+    wait_until has_recovered "$1" "$count"
+}
+
+no_log_is_needed() {
+    post_every_kind "$1" --rollback job
+    cp -r log earlier
+    take_checkpoint 1
+    touch go
+    wait_until both_say received
+
+    # Rank 0's streams vanish, and rank 1 gets those of rank 0's past.
+    rm -r log/rank-?/{calls,kernel}/*
+    rm -rf log/rank-?/{to-*,matches,clock}
+    cp -r earlier/rank-0/{calls,kernel} log/rank-1
+    fail_rank 1
+    touch stop
+    wait "$JOB" || fail "$(<err)"
+    expect_match 'all ranks roll back to checkpoint 1' err
+    reprise inspect log >report
+}
+on_both "a checkpoint with every kind of send pending needs no log" no_log_is_needed
+
+pending_sends_are_carried() {
+    post_every_kind "$1" --strict --rollback rank
+    fail_rank 1
+    take_checkpoint 1
+    fail_rank 0
+    take_checkpoint 2
+    touch go
+    wait_until both_say received
+    fail_rank 1
+    fail_rank 0
+    touch stop
+    wait "$JOB" || fail "$(<err)"
+    expect_equal $'0\n2' "$(failure_column 1 checkpoint)"
+}
+on_both "a rank alone gets the messages that were pending at its checkpoint" pending_sends_are_carried
+
 replay_after_rollback() {
     protect shm 2 --every 0 --rollback job --kill-at 1:finalize "$BIN/lagging" polls >out 2>err
     expect_match 'all ranks roll back' err

@@ -63,10 +63,14 @@ void message_writer_move(message_writer_t *writer, uint64_t count)
     writer->count = count;
 }
 
-void message_writer_cut(message_writer_t *writer)
+void message_writer_drop_all(message_writer_t *writer)
 {
-    segment_writer_cut(&writer->segments, writer->count, 0);
     message_writer_move(writer, writer->count);
+    segment_writer_cut(&writer->segments, 0, 0);
+    writer->segments.finished_size = 0;
+    if (writer->count > 0) {
+        segment_writer_mark(&writer->segments, writer->count);
+    }
 }
 
 static size_t next_data_offset(const message_writer_t *writer)

@@ -67,8 +67,9 @@ void message_writer_finish(message_writer_t *writer);
 /* Goes on from message `count`, leaving the files as another process left them. */
 void message_writer_move(message_writer_t *writer, uint64_t count);
 
-/* As segment_writer_cut. */
-void message_writer_cut(message_writer_t *writer);
+/* Deletes all files of the stream, whoever wrote them, and touches no mapping. An empty segment is
+ * left to show a reader where the stream has got to. */
+void message_writer_drop_all(message_writer_t *writer);
 
 /* The disk space that the stream takes. Measure it anew when others have changed its files. */
 uint64_t message_writer_size(const message_writer_t *writer);

@@ -1,7 +1,8 @@
-/* A checkpoint is one snapshot of each rank, taken by a two-phase commit. Each worker forks its
- * snapshot at a safe point, and stands still until the root has decided. So no snapshot holds a
- * message, or has seen a write to a file, that comes after its sender's snapshot. A message that
- * was in flight is in its sender's log, and the handshake sends it again.
+/* A checkpoint is one snapshot of each rank, taken by a two-phase commit. Each worker stands still
+ * from a safe point until the root has decided. So no snapshot holds a message, or has seen a write
+ * to a file, that comes after its sender's snapshot. No worker forks until all have drained their
+ * connections, so each earlier message is in the snapshot of its receiver or of its sender, and a
+ * checkpoint needs nothing from any log.
  *
  * A keeper that has reported a snapshot cannot know which checkpoint stands until the next order.
  * It keeps both snapshots until then, and puts off the restart of a worker that dies meanwhile. Any
@@ -77,30 +78,54 @@ static void release(protocol_t *protocol)
     }
 }
 
-static void order_snapshot(protocol_t *protocol)
+static void call_worker(protocol_t *protocol)
 {
     shared_page_t *page = protocol->self->page;
-    const bool is_last = STEP_LAST_SNAPSHOT == round_step(protocol);
 
-    if (WORKER_RUNNING != protocol->worker || (is_last && !protocol->barrier.finished)) {
-        checkpoint_veto(protocol, protocol->round.order.round, OUTCOME_DISTURBED);
-        return;
-    }
-    page->is_last_round = is_last;
+    protocol->standing_since = 0;
+    page->is_last_round = STEP_LAST_SNAPSHOT == round_step(protocol);
     page->snapshot_round = (uint32_t) protocol->round.order.round;
     page->attention = true;
+}
+
+static bool can_take_part(const protocol_t *protocol)
+{
+    if (WORKER_RUNNING != protocol->worker) {
+        return false;
+    }
+    /* A peer that had the order sooner may have drained its messages into the dead worker. */
+    if (STEP_DRAIN == round_step(protocol)) {
+        return !protocol->has_died_since_muster;
+    }
+    return STEP_SNAPSHOT == round_step(protocol) || protocol->barrier.finished;
+}
+
+static void take_part(protocol_t *protocol)
+{
+    shared_page_t *page = protocol->self->page;
+
+    if (!can_take_part(protocol)) {
+        checkpoint_veto(protocol, protocol->round.order.round, OUTCOME_DISTURBED);
+    } else if (STEP_SNAPSHOT == round_step(protocol)) {
+        REPRISE_ASSERT(page_wants_snapshot(page));
+        page->drained_round = page->snapshot_round;
+        protocol->ops->wake_worker(protocol->context);
+    } else {
+        call_worker(protocol);
+    }
 }
 
 void checkpoint_obey(protocol_t *protocol, step_t previous)
 {
     if (STEP_MUSTER == round_step(protocol)) {
+        protocol->has_died_since_muster = false;
         if (WORKER_RUNNING == protocol->worker) {
             round_do_own_part(protocol);
         }
         return;
     }
     if (round_takes_snapshots(protocol)) {
-        order_snapshot(protocol);
+        take_part(protocol);
         return;
     }
     if (STEP_ABORT == round_step(protocol)) {
@@ -129,6 +154,8 @@ static void decide(protocol_t *protocol, outcome_t outcome)
 void checkpoint_conclude(protocol_t *protocol)
 {
     if (STEP_MUSTER == round_step(protocol)) {
+        round_begin(protocol, STEP_DRAIN);
+    } else if (STEP_DRAIN == round_step(protocol)) {
         round_begin(protocol, STEP_SNAPSHOT);
     } else {
         decide(protocol, OUTCOME_COMMITTED);
@@ -155,6 +182,21 @@ static bool is_awaited(const protocol_t *protocol, uint64_t round)
     return round == page->snapshot_round && page_wants_snapshot(page) && !protocol->round.is_done;
 }
 
+void checkpoint_note_standing(protocol_t *protocol, uint64_t round)
+{
+    if (is_awaited(protocol, round)) {
+        protocol->standing_since = protocol->ops->now(protocol->context);
+        protocol->ops->wait_for_others(protocol->context, protocol->round.order.patience_us);
+    }
+}
+
+void checkpoint_note_drained(protocol_t *protocol, uint64_t round)
+{
+    if (is_awaited(protocol, round)) {
+        round_do_own_part(protocol);
+    }
+}
+
 void checkpoint_consider(protocol_t *protocol, const control_message_t *message)
 {
     const shared_page_t *page = protocol->self->page;
@@ -172,14 +214,11 @@ void checkpoint_consider(protocol_t *protocol, const control_message_t *message)
         return;
     }
     protocol->candidate = (snapshot_t){snapshot, page->event};
-    if (0 == round->first_stop || page->snapshot_begun_at < round->first_stop) {
-        round->first_stop = page->snapshot_begun_at;
+    if (0 == round->first_stop || protocol->standing_since < round->first_stop) {
+        round->first_stop = protocol->standing_since;
     }
     round->most_copy_us =
         reprise_max(round->most_copy_us, protocol->ops->estimate_copy(protocol->context, snapshot));
-    if (STEP_SNAPSHOT == round_step(protocol)) {
-        protocol->ops->wait_for_others(protocol->context, round->order.patience_us);
-    }
     round_do_own_part(protocol);
 }
 
@@ -198,7 +237,7 @@ void checkpoint_note_declined(protocol_t *protocol, uint64_t round)
 
 void protocol_lose_patience(protocol_t *protocol)
 {
-    if (STEP_SNAPSHOT == round_step(protocol) && protocol->round.is_done) {
+    if (STEP_DRAIN == round_step(protocol) && 0 != protocol->standing_since) {
         checkpoint_veto(protocol, protocol->round.order.round, OUTCOME_LATE);
     }
 }

@@ -19,11 +19,12 @@ typedef enum {
     CONTROL_DISCONNECTED,  /* The sender has stopped all traffic with the receiver. */
     CONTROL_UNFINISHED,    /* `numbers` is part of the receive state that follows. */
     CONTROL_RECEIVE_STATE, /* `value` messages have arrived, those in `numbers` only in part. */
-    CONTROL_MAY_TRIM,      /* The sender's snapshot holds the first `value` messages. */
     CONTROL_TOTAL_WANTED,  /* The sender asks for the next, once the receiver has finished. */
     CONTROL_TOTAL,         /* The sender has finished, after `value` messages to the receiver. */
 
     /* These go to a keeper from its own rank. */
+    CONTROL_STANDING,       /* The worker stands at a safe point for the round `value`. */
+    CONTROL_DRAINED,        /* All that it has sent has arrived, in that round. */
     CONTROL_SNAPSHOT_READY, /* The snapshot `value` has been forked in the round `numbers[0]`. */
     CONTROL_DECLINED,       /* The worker has no snapshot for the round `value`. */
     CONTROL_RUNNING,        /* The worker has been running since the time `value`. */
@@ -76,7 +77,7 @@ static inline void control_put_details(control_message_t *message, const void *d
 
 static inline bool control_is_for_keeper(const control_message_t *message)
 {
-    return message->kind >= CONTROL_SNAPSHOT_READY;
+    return message->kind >= CONTROL_STANDING;
 }
 
 const char *control_kind_name(control_kind_t kind);

@@ -37,6 +37,12 @@ void protocol_receive(protocol_t *protocol, const control_message_t *message)
     case CONTROL_CAUGHT_UP:
         note_worker(protocol, WORKER_RUNNING);
         break;
+    case CONTROL_STANDING:
+        checkpoint_note_standing(protocol, message->value);
+        break;
+    case CONTROL_DRAINED:
+        checkpoint_note_drained(protocol, message->value);
+        break;
     case CONTROL_SNAPSHOT_READY:
         checkpoint_consider(protocol, message);
         break;
@@ -177,6 +183,7 @@ void protocol_worker_died(protocol_t *protocol, int signal, bool was_injected)
     }
     note_cause(protocol, signal);
     protocol->worker = WORKER_DEAD;
+    protocol->has_died_since_muster |= protocol->round.is_done;
     page->worker = 0;
     page->most_calls = page->calls > page->most_calls ? page->calls : page->most_calls;
     barrier_set_finished(protocol, false);

@@ -35,8 +35,9 @@ typedef enum {
     STEP_ABORT,
 
     STEP_MUSTER,        /* Report once the worker is neither dead nor recovering. */
-    STEP_SNAPSHOT,      /* Report once it has forked a snapshot, and stands still. */
-    STEP_LAST_SNAPSHOT, /* The same in MPI_Finalize. Its commit releases the ranks. */
+    STEP_DRAIN,         /* Report once it stands still, and all that it has sent has arrived. */
+    STEP_SNAPSHOT,      /* Report once it has forked a snapshot. */
+    STEP_LAST_SNAPSHOT, /* The same in MPI_Finalize, undrained. Its commit releases the ranks. */
 
     STEP_STOP,    /* Report once the worker is dead. */
     STEP_CHECK,   /* Report if this rank can go back, or else end the job. */
@@ -45,7 +46,7 @@ typedef enum {
 
 typedef struct {
     uint64_t round;
-    uint64_t patience_us; /* How long a worker stands still for the others, in STEP_SNAPSHOT. */
+    uint64_t patience_us; /* How long a worker stands still for the others, in STEP_DRAIN. */
     step_t step;
     cause_t cause; /* Of a rollback. */
 } order_t;
@@ -146,6 +147,9 @@ typedef struct {
     barrier_t barrier;
     worker_state_t worker;
 
+    bool has_died_since_muster;
+    uint64_t standing_since; /* When the worker stopped for this checkpoint, or 0. */
+
     snapshot_t snapshot;    /* Of the checkpoint that the shared page names. */
     snapshot_t candidate;   /* It waits for the commit. */
     bool snapshot_is_final; /* It was taken in MPI_Finalize, so it needs no peer. */
@@ -199,9 +203,10 @@ static inline bool round_is_open(const protocol_t *protocol)
     return round_step(protocol) >= STEP_MUSTER;
 }
 
+/* Whether workers stand still for a checkpoint that has yet to be decided. */
 static inline bool round_takes_snapshots(const protocol_t *protocol)
 {
-    return STEP_SNAPSHOT == round_step(protocol) || STEP_LAST_SNAPSHOT == round_step(protocol);
+    return round_step(protocol) >= STEP_DRAIN && round_step(protocol) <= STEP_LAST_SNAPSHOT;
 }
 
 static inline bool round_rolls_back(const protocol_t *protocol)
@@ -224,6 +229,8 @@ cost_t round_cost(const protocol_t *protocol);
 void checkpoint_obey(protocol_t *protocol, step_t previous);
 void checkpoint_conclude(protocol_t *protocol);
 void checkpoint_request(protocol_t *protocol, uint64_t after, wish_t wish);
+void checkpoint_note_standing(protocol_t *protocol, uint64_t round);
+void checkpoint_note_drained(protocol_t *protocol, uint64_t round);
 void checkpoint_consider(protocol_t *protocol, const control_message_t *message);
 void checkpoint_note_declined(protocol_t *protocol, uint64_t round);
 void checkpoint_veto(protocol_t *protocol, uint64_t round, outcome_t outcome);

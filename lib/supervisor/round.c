@@ -31,7 +31,7 @@ static void obey(protocol_t *protocol, const order_t *order)
         [STEP_ABORT] = "abort",       [STEP_MUSTER] = "muster",
         [STEP_SNAPSHOT] = "snapshot", [STEP_LAST_SNAPSHOT] = "last snapshot",
         [STEP_STOP] = "stop",         [STEP_CHECK] = "check",
-        [STEP_RESTORE] = "restore"};
+        [STEP_RESTORE] = "restore",   [STEP_DRAIN] = "drain"};
     const protected_rank_t *self = protocol->self;
     const step_t previous = round_step(protocol);
 

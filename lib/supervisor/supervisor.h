@@ -55,9 +55,10 @@ typedef struct {
     atomic_uint checkpoint;   /* The number of the latest. */
     atomic_uint rollbacks;    /* Of all ranks. */
     atomic_bool must_cut_log; /* They have rolled back. The worker clears this once it has. */
-    /* The latest round that has asked for a snapshot, that has ended, and that has ended in a
-     * commit. The second is a futex. */
-    _Atomic uint32_t snapshot_round, decided_round, committed_round;
+    /* A worker knows an attempt at a checkpoint by the round that calls it to a safe point. These
+     * are the latest that has done so, in which all ranks have drained, that has ended, and that
+     * has ended in a commit. The third is a futex. */
+    _Atomic uint32_t snapshot_round, drained_round, decided_round, committed_round;
     atomic_bool is_last_round;
     _Atomic uint64_t most_calls; /* The highest value of `calls` at which a worker has died. */
 
@@ -69,7 +70,6 @@ typedef struct {
     _Atomic uint64_t event; /* The replay clock at the latest safe point. */
     _Atomic uint64_t calls; /* The number of MPI calls that the program has entered. */
     _Atomic uint64_t events_replayed;
-    _Atomic uint64_t snapshot_begun_at;
     _Atomic uint64_t killed_at;         /* When a fault was injected into this worker, or 0. */
     _Atomic uint64_t faults_passed;     /* See faults.h. */
     _Atomic uint64_t last_fatal_moment; /* The latest in a system call that had a fault. */
@@ -89,6 +89,12 @@ static inline void page_want_checkpoint(shared_page_t *page, wish_t wish)
 static inline bool page_wants_snapshot(const shared_page_t *page)
 {
     return page->snapshot_round > page->decided_round;
+}
+
+/* Whether the worker must go on draining, before it may take its snapshot for that round. */
+static inline bool page_is_draining(const shared_page_t *page, uint32_t round)
+{
+    return page->drained_round < round && page->decided_round < round;
 }
 
 /* Whether a dead incarnation has been where the program is now, and went on to a later call. */
@@ -163,6 +169,9 @@ void worker_request_checkpoint(const protected_rank_t *self, wish_t wish);
 
 /* Tells the keeper that this process is the snapshot for that round. */
 void worker_offer_snapshot(const protected_rank_t *self, uint32_t round);
+
+/* Sleeps for that long, or until the keeper has news of the round. */
+void worker_nap(const protected_rank_t *self, uint32_t round, long microseconds);
 
 /* Stands still until the round has ended, and returns whether that committed the snapshot. */
 bool worker_await_commit(const protected_rank_t *self, uint32_t round);

@@ -54,30 +54,35 @@ void worker_offer_snapshot(const protected_rank_t *self, uint32_t round)
     worker_send(self, &message);
 }
 
-/* Returns true once the round has ended, or else false after a short wait. */
-static bool has_ended(shared_page_t *page, uint32_t round)
+void worker_nap(const protected_rank_t *self, uint32_t round, long microseconds)
 {
-    const struct timespec patience = {.tv_nsec = 20000000};
-    const uint32_t decided = page->decided_round;
+    const struct timespec patience = {.tv_nsec = 1000 * microseconds};
+    const uint32_t decided = self->page->decided_round;
 
     if (decided < round) {
-        (void) syscall(SYS_futex, &page->decided_round, FUTEX_WAIT, decided, &patience);
+        (void) syscall(SYS_futex, &self->page->decided_round, FUTEX_WAIT, decided, &patience);
     }
-    return page->decided_round >= round;
+}
+
+/* Returns true once the round has ended, or else false after a short wait. */
+static bool has_ended(const protected_rank_t *self, uint32_t round)
+{
+    worker_nap(self, round, 20000);
+    return self->page->decided_round >= round;
 }
 
 void worker_decline(const protected_rank_t *self, uint32_t round)
 {
     if (FIRST_ROUND != round) {
         worker_tell(self, self->rank, CONTROL_DECLINED, round);
-        while (!has_ended(self->page, round)) {
+        while (!has_ended(self, round)) {
         }
     }
 }
 
 bool worker_await_commit(const protected_rank_t *self, uint32_t round)
 {
-    while (!has_ended(self->page, round)) {
+    while (!has_ended(self, round)) {
         /* The keeper does not know of a snapshot that has died before it could speak. */
         if (0 != kill(self->page->offered, 0)) {
             worker_decline(self, round);

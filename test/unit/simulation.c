@@ -370,7 +370,7 @@ static void start_worker(sim_rank_t *rank)
         return;
     }
     rank->is_alive = true;
-    rank->is_standing = false;
+    rank->is_draining = rank->is_standing = false;
     rank->page.worker = 1;
     rank->self.incarnation = rank->page.incarnation;
     read_all_later(rank);
@@ -481,19 +481,46 @@ static event_t offer_snapshot(sim_rank_t *rank)
                      .generation = rank->round, .value = ++rank->offered};
 }
 
+static void take_snapshot(sim_rank_t *rank)
+{
+    rank->is_standing = true;
+    if (rank->sim->worker->fork(rank)) {
+        schedule(offer_snapshot(rank), NULL);
+    } else {
+        sim_tell(rank, rank->self.rank, CONTROL_DECLINED, rank->round);
+    }
+}
+
+static void go_on_draining(sim_rank_t *rank)
+{
+    if (!page_is_draining(&rank->page, rank->round)) {
+        rank->is_draining = false;
+        if (rank->page.decided_round < rank->round) {
+            take_snapshot(rank);
+        }
+    } else if (rank->sim->worker->drain(rank) && !rank->has_drained) {
+        rank->has_drained = true;
+        sim_tell(rank, rank->self.rank, CONTROL_DRAINED, rank->round);
+    }
+}
+
 bool sim_safe_point(sim_rank_t *rank)
 {
-    if (!rank->is_standing && page_wants_snapshot(&rank->page)) {
-        rank->is_standing = true;
+    if (rank->is_draining) {
+        go_on_draining(rank);
+    }
+    if (!rank->is_draining && !rank->is_standing && page_wants_snapshot(&rank->page)) {
         rank->round = rank->page.snapshot_round;
-        rank->page.snapshot_begun_at = rank->sim->now;
-        if (rank->sim->worker->fork(rank)) {
-            schedule(offer_snapshot(rank), NULL);
+        if (rank->page.is_last_round) {
+            take_snapshot(rank);
         } else {
-            sim_tell(rank, rank->self.rank, CONTROL_DECLINED, rank->round);
+            rank->is_draining = true;
+            rank->has_drained = false;
+            sim_tell(rank, rank->self.rank, CONTROL_STANDING, rank->round);
+            go_on_draining(rank);
         }
     }
-    return rank->is_standing;
+    return rank->is_draining || rank->is_standing;
 }
 
 void sim_kill(sim_rank_t *rank)

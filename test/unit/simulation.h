@@ -23,6 +23,7 @@ typedef struct {
     const char *gave_up;    /* The reason that its keeper gave, or NULL. */
     struct sim_link *links; /* The connections that its keeper opens, one for each rank. */
     struct sim_event *unread, *last_unread; /* The messages that wait for a worker. */
+    bool is_draining, has_drained;          /* The worker is at a safe point for `round`. */
     bool is_standing;                       /* The worker waits for the end of `round`. */
     uint32_t round;
     pid_t offered, committed; /* Its snapshots are numbered from 1. */
@@ -40,8 +41,10 @@ typedef struct {
     /* The worker reads a message. It may be NULL if none is sent. */
     void (*receive)(sim_rank_t *rank, const control_message_t *message);
 
-    /* The rest is only for a test with checkpoints. The worker forks a snapshot, unless this
-     * returns false; that becomes the one to restart from; and the worker has something to do. */
+    /* The rest is only for a test with checkpoints. The worker takes a turn at draining, and says
+     * whether it has drained; it forks a snapshot, unless this returns false; that becomes the one
+     * to restart from; and the worker has something to do. */
+    bool (*drain)(sim_rank_t *rank);
     bool (*fork)(sim_rank_t *rank);
     sim_action_t *commit;
     sim_action_t *attend;

@@ -5,7 +5,7 @@
  * The program passes values round a ring, and writes each to a file. Every value depends on all
  * that its sender has received, and for a fickle rank on chance too. So a job that mixed two
  * histories would end with a rank whose messages, or whose file, are not those that it remembers.
- */
+ * Each checkpoint empties the logs, so one that left a message in flight would lose it. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -28,7 +28,9 @@ enum { STEPS = 24, DISCONNECTED = -1 };
 typedef struct {
     handshake_t handshake;
     int64_t inward, outward; /* The generations of its two connections. */
-    int sent, received;
+    int sent, arrived, received;
+    int settled; /* The number that it had sent at the last checkpoint. */
+    uint64_t inbox[STEPS];
     uint64_t state, sent_sum, received_sum;
 } memory_t;
 
@@ -39,7 +41,7 @@ typedef struct {
 
     /* These outlive a worker. */
     uint64_t log[STEPS], file[STEPS];
-    int logged, written;
+    int trimmed, logged, written;
 } worker_t;
 
 typedef struct {
@@ -75,10 +77,12 @@ static void set_generation(sim_rank_t *rank, int peer, int64_t generation)
 
     if (peer == neighbour(rank, -1)->self.rank) {
         memory->inward = generation;
+        sim_worker_later(neighbour(rank, -1), SIM_STEP, attend);
         sim_worker_later(rank, SIM_STEP, attend);
     }
     if (peer == neighbour(rank, 1)->self.rank) {
         memory->outward = generation;
+        sim_worker_later(rank, SIM_STEP, attend);
         sim_worker_later(neighbour(rank, 1), SIM_STEP, attend);
     }
 }
@@ -101,7 +105,7 @@ static void accept_pending(void *rank)
 static receive_state_t receive_state(void *rank, int peer)
 {
     const bool is_sender = peer == neighbour(rank, -1)->self.rank;
-    return (receive_state_t){.arrived = is_sender ? worker_of(rank)->live.received : 0};
+    return (receive_state_t){.arrived = is_sender ? worker_of(rank)->live.arrived : 0};
 }
 
 static uint64_t reconnect(void *rank, int peer, uint32_t generation, const receive_state_t *theirs)
@@ -150,18 +154,46 @@ static void send_value(sim_rank_t *rank)
     memory->sent_sum += value;
 }
 
-static bool receive_value(sim_rank_t *rank)
+static bool is_connected(const sim_rank_t *sender)
 {
-    const worker_t *sender = worker_of(neighbour(rank, -1));
+    const int64_t generation = worker_of(sender)->live.outward;
+    return DISCONNECTED != generation && generation == worker_of(neighbour(sender, 1))->live.inward;
+}
+
+static void take_arrivals(sim_rank_t *rank)
+{
+    sim_rank_t *sender = neighbour(rank, -1);
+    const worker_t *other = worker_of(sender);
     memory_t *memory = &worker_of(rank)->live;
 
-    if (DISCONNECTED == memory->inward || memory->inward != sender->live.outward ||
-        memory->received >= sender->logged) {
+    for (; is_connected(sender) && memory->arrived < other->logged; memory->arrived++) {
+        assert_true(memory->arrived >= other->trimmed);
+        memory->inbox[memory->arrived] = other->log[memory->arrived];
+        sim_worker_later(sender, SIM_STEP, attend);
+    }
+}
+
+static bool receive_value(sim_rank_t *rank)
+{
+    memory_t *memory = &worker_of(rank)->live;
+
+    take_arrivals(rank);
+    if (memory->received == memory->arrived) {
         return false;
     }
-    memory->received_sum += sender->log[memory->received];
-    memory->state += sender->log[memory->received++];
+    memory->received_sum += memory->inbox[memory->received];
+    memory->state += memory->inbox[memory->received++];
     return true;
+}
+
+/* The answer to a flush may be that of a worker which has died since. */
+static bool drain(sim_rank_t *rank)
+{
+    const memory_t *memory = &worker_of(rank)->live;
+
+    take_arrivals(rank);
+    return memory->sent == memory->settled ||
+           (is_connected(rank) && memory->sent == worker_of(neighbour(rank, 1))->live.arrived);
 }
 
 static void stop_computing(sim_rank_t *rank)
@@ -175,7 +207,7 @@ static void rejoin(sim_rank_t *rank)
     worker_t *worker = worker_of(rank);
 
     if (rank->page.must_cut_log) {
-        worker->logged = worker->live.sent;
+        worker->trimmed = worker->logged = worker->live.sent;
         rank->page.must_cut_log = false;
     }
     if (!rank->page.released) {
@@ -263,6 +295,7 @@ static void commit(sim_rank_t *rank)
     const sim_rank_t *sender = neighbour(rank, -1);
 
     copy_memory(&worker->snapshot, &worker->offered);
+    worker->trimmed = worker->live.settled = worker->snapshot.settled = worker->snapshot.sent;
     assert_true(!rank->page.released || STEPS == worker->snapshot.received);
     if (!rank->page.released) {
         /* The sender's keeper may have had the commit already, and may not. */
@@ -270,7 +303,7 @@ static void commit(sim_rank_t *rank)
         const memory_t *theirs =
             sender->page.checkpoint == rank->page.checkpoint ? &other->snapshot : &other->offered;
         assert_in_range(sender->page.checkpoint, rank->page.checkpoint - 1, rank->page.checkpoint);
-        assert_true(worker->snapshot.received <= theirs->sent);
+        assert_int_equal(theirs->sent, worker->snapshot.arrived);
     }
 }
 
@@ -329,7 +362,7 @@ static void plan_mishaps(sim_t *sim, const job_t *job)
 
 static void run(job_t job, totals_t *totals)
 {
-    static const sim_worker_t behaviour = {restart, receive, fork_snapshot,
+    static const sim_worker_t behaviour = {restart, receive, drain,        fork_snapshot,
                                            commit,  attend,  restore_files};
     sim_t *sim = sim_open(job.size, job.seed, &behaviour);
     worker_t *workers = reprise_must_have(calloc(job.size, sizeof *workers));

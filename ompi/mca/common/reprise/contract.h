@@ -142,14 +142,32 @@ typedef struct {
     void (*receive_state)(struct ompi_proc_t *peer, reprise_receive_state_t *state);
     /* Resumes traffic, once both sides have disconnected and then exchanged their receive states.
      * Both pass the same `generation`, higher than any before. Whatever `theirs` lacks of the
-     * `logged` messages is sent again, and the next new message is number `logged`. */
-    void (*reconnect)(struct ompi_proc_t *peer, uint32_t generation,
-                      const reprise_receive_state_t *theirs, uint64_t logged);
+     * `logged` messages is sent again, and the next new message is number `logged`. Returns the
+     * length of the unfinished ones together. */
+    uint64_t (*reconnect)(struct ompi_proc_t *peer, uint32_t generation,
+                          const reprise_receive_state_t *theirs, uint64_t logged);
     /* A request that completes when message `number` to `peer`, which an earlier incarnation sent,
      * needs nothing more from this process: for a synchronous send, when it is matched. */
     struct ompi_request_t *(*await_sent)(struct ompi_proc_t *peer, uint64_t number,
                                          struct ompi_communicator_t *comm);
 } reprise_pml_recovery_t;
+
+/* Emptying the connections for a checkpoint. The caller sends nothing from its first `flush` until
+ * `end`, and only those peers cost anything that it has sent to since the last checkpoint. */
+typedef struct {
+    /* Moves packets, and returns how many. It runs no callback, so nothing is sent anew. */
+    int (*turn)(void);
+    /* Call this between turns until it returns true. Each message is then whole at its receiver or
+     * still a pending send, and stays so until `end`. */
+    bool (*flush)(void);
+    /* After that, this makes the pending resends independent of the sender log. */
+    void (*leave_log)(void);
+    /* The checkpoint stands. If the process `may_resend` what it holds, the messages of its pending
+     * sends are copied, and kept until the next. A process that the snapshot has forked calls this
+     * too, before it disconnects. */
+    void (*note_checkpoint)(bool may_resend);
+    void (*end)(void);
+} reprise_pml_drain_t;
 
 /* What pml/custom offers the other two. */
 typedef struct {
@@ -157,6 +175,7 @@ typedef struct {
     reprise_pml_am_t am;
     reprise_pml_replay_t replay;
     reprise_pml_recovery_t recovery;
+    reprise_pml_drain_t drain;
 } reprise_pml_t;
 
 /* Raise this whenever a table in this file changes its layout or its meaning. */

@@ -64,6 +64,11 @@ static const reprise_pml_t contract = {
                  .receive_state = custom_receive_state,
                  .reconnect = custom_reconnect,
                  .await_sent = custom_await_sent},
+    .drain = {.turn = custom_poll_quietly,
+              .flush = custom_drain,
+              .leave_log = custom_leave_log,
+              .note_checkpoint = custom_note_checkpoint,
+              .end = custom_end_drain},
 };
 
 static int component_register(void)

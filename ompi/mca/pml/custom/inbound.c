@@ -358,6 +358,12 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
     case CUSTOM_CREDIT:
         custom_on_credit(peer, packet);
         break;
+    case CUSTOM_FLUSH:
+        custom_reply(peer, CUSTOM_FLUSHED, packet->token, NULL, 0);
+        break;
+    case CUSTOM_FLUSHED:
+        peer->drain.answered = packet->token;
+        break;
     }
 }
 

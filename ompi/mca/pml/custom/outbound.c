@@ -332,7 +332,7 @@ static bool write_backlog(custom_peer_t *peer)
 
 static bool write_streams(custom_peer_t *peer)
 {
-    while (!reprise_list_is_empty(&peer->streams)) {
+    while (!reprise_list_is_empty(&peer->streams) && 0 == peer->drain.token) {
         custom_request_t *request = custom_request_at(peer->streams.next);
         if (!(NULL == request->send.put ? write_data(peer, request)
                                         : write_by_put(peer, request))) {

@@ -35,6 +35,7 @@ void custom_peers_finalize(void)
         custom_shm_unmap(peer);
         custom_btl_forget(peer);
         custom_recovery_forget(peer);
+        custom_drop_carried(peer);
         OBJ_RELEASE(peer->proc);
         free(peer);
     }

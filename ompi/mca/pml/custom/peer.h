@@ -32,6 +32,16 @@ typedef struct {
     reprise_list_t early; /* fragments that came before their turn, in order */
 } custom_btl_link_t;
 
+/* For checkpoints; see drain.c. */
+typedef struct {
+    uint64_t settled; /* `next_number` at the last checkpoint if no send was pending, or else 0 */
+    uint64_t token;   /* of the FLUSH that holds back the streams, or 0 */
+    uint64_t answered;
+    uint64_t flushed;               /* `next_number` at that FLUSH */
+    struct custom_carried *carried; /* in ascending order */
+    size_t carried_count, carried_capacity;
+} custom_drain_t;
+
 typedef struct custom_peer {
     /* A message shorter than this may go straight into the ring. 0 while anything is queued. */
     size_t shortcut_limit;
@@ -70,6 +80,7 @@ typedef struct custom_peer {
     reprise_list_t proxies;      /* requests that complete with a resent message */
     custom_index_t *owed;        /* resends under way and proxies, by number; NULL if none */
     reprise_list_t *next_resent; /* the place in `unfinished` whose RTS the peer resends next */
+    custom_drain_t drain;
 
     ompi_proc_t *proc;
     reprise_list_t all;

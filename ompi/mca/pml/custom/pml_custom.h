@@ -71,8 +71,8 @@ int custom_dump(ompi_communicator_t *comm, int verbose);
 void custom_redirect(ompi_request_t *handle, int source);
 void custom_disconnect(ompi_proc_t *proc, uint64_t logged);
 void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state);
-void custom_reconnect(ompi_proc_t *proc, uint32_t generation, const reprise_receive_state_t *theirs,
-                      uint64_t logged);
+uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
+                          const reprise_receive_state_t *theirs, uint64_t logged);
 ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_communicator_t *comm);
 
 /* Puts the next message to resend at the head of the backlog, unless an earlier one is there. */
@@ -81,6 +81,17 @@ void custom_recovery_refill(custom_peer_t *peer);
 void custom_recovery_note_sent(const custom_request_t *sent);
 /* Frees the peer's `owed`. */
 void custom_recovery_forget(custom_peer_t *peer);
+
+/* drain.c empties the connections for a checkpoint, by the rules of reprise_pml_drain_t. */
+
+bool custom_drain(void);
+void custom_leave_log(void);
+void custom_note_checkpoint(bool may_resend);
+void custom_end_drain(void);
+
+/* The copy of a message whose send was pending at the last checkpoint, or NULL. */
+const reprise_message_t *custom_find_carried(const custom_peer_t *peer, uint64_t number);
+void custom_drop_carried(custom_peer_t *peer);
 
 /* bml.c starts Open MPI's BTLs, through the BML, and tells them about processes. */
 

@@ -51,11 +51,8 @@ static inline unsigned patience(void)
     return opal_progress_yield_when_idle ? 0 : pace.patience;
 }
 
-static inline int poll_transports(int budget)
+__attribute__((always_inline)) static inline int move_packets(int budget)
 {
-    if (!custom_try_lock()) {
-        return 0;
-    }
     int events = custom_read_rings(budget);
     if (OPAL_UNLIKELY(0 == custom_heartbeat() % POLLS_PER_FALLBACK)) {
         custom_recv_rings_fallback_poll();
@@ -63,7 +60,23 @@ static inline int poll_transports(int budget)
     if (custom_btl_traffic.in_use) {
         events += custom_btl_poll();
     }
-    events += custom_progress_busy_peers();
+    return events + custom_progress_busy_peers();
+}
+
+int custom_poll_quietly(void)
+{
+    custom_lock();
+    const int events = move_packets(CUSTOM_READ_MANY);
+    custom_unlock();
+    return events;
+}
+
+static inline int poll_transports(int budget)
+{
+    if (!custom_try_lock()) {
+        return 0;
+    }
+    const int events = move_packets(budget);
     if (OPAL_UNLIKELY(NULL != custom.prefetching) &&
         !custom_adaptive_copy_prefetch(&custom.prefetching->shm.copier,
                                        &custom.prefetching->shm.writer)) {

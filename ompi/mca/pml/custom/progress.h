@@ -11,6 +11,8 @@ int custom_progress(void);
 void custom_wait_turn(void);
 /* The same, for a wait that expects many messages. */
 void custom_bulk_wait_turn(void);
+/* Moves packets, but runs no completion callback and serves nobody. Returns how many. */
+int custom_poll_quietly(void);
 /* Counts threads into and out of Open MPI's own waits, on whose behalf custom_progress rests. */
 void custom_note_stock_wait(int change);
 

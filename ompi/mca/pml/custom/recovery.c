@@ -1,7 +1,7 @@
-/* After a reconnect, every message that the peer lacks is read from the sender log and sent by a
- * request of our own. The program's pending sends are therefore not needed for their data. A
- * synchronous one becomes a proxy, which completes when the resent message does. Any other
- * completes at once. */
+/* After a reconnect, every message that the peer lacks is sent by a request of our own, from the
+ * sender log or from a copy that drain.c has carried. The program's pending sends are therefore not
+ * needed for their data. A synchronous one becomes a proxy, which completes when the resent message
+ * does. Any other completes at once. */
 #include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/btl.h"
@@ -96,6 +96,7 @@ void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
     peer->shortcut_limit = 0;
     peer->next_number = logged;
     peer->resend_next = peer->resend_end = 0;
+    peer->drain.token = 0;
 
     custom_drop_replies(peer);
     set_sends_aside(peer);
@@ -136,11 +137,16 @@ void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state)
 static custom_request_t *new_resend(custom_peer_t *peer, uint64_t number)
 {
     custom_request_t *request = custom_request_new(NULL, CUSTOM_FOR_SEND, false);
+    const reprise_message_t *carried = custom_find_carried(peer, number);
     reprise_message_t message;
 
-    custom_count_for_assertions(&custom.logger_calls, 1);
-    reprise_parts.logger->logged_message(peer->proc, number, &message);
-    custom_count_for_assertions(&custom.logger_calls, -1);
+    if (NULL != carried) {
+        message = *carried;
+    } else {
+        custom_count_for_assertions(&custom.logger_calls, 1);
+        reprise_parts.logger->logged_message(peer->proc, number, &message);
+        custom_count_for_assertions(&custom.logger_calls, -1);
+    }
     CUSTOM_TRACE(TRACE, "%s: resend message %" PRIu64 ", tag %d, %zu bytes",
                  custom_peer_label(peer), number, message.tag, message.length);
     request->buffer = (custom_buffer_t){.bytes = (char *) message.data, .length = message.length};
@@ -201,9 +207,11 @@ void custom_recovery_note_sent(const custom_request_t *sent)
     }
 }
 
-void custom_reconnect(ompi_proc_t *proc, uint32_t generation, const reprise_receive_state_t *theirs,
-                      uint64_t logged)
+uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
+                          const reprise_receive_state_t *theirs, uint64_t logged)
 {
+    uint64_t unfinished_bytes = 0;
+
     custom_lock();
     custom_peer_t *peer = custom_peer_of(proc);
     REPRISE_ASSERT(peer->disconnected && generation > peer->generation);
@@ -225,6 +233,7 @@ void custom_reconnect(ompi_proc_t *proc, uint32_t generation, const reprise_rece
         REPRISE_ASSERT(0 == i || theirs->unfinished[i - 1] < theirs->unfinished[i]);
         custom_request_t *request = new_resend(peer, theirs->unfinished[i]);
         request->send.flags |= CUSTOM_RESENT;
+        unfinished_bytes += request->buffer.length;
         reprise_list_append(&peer->backlog, &request->link);
     }
     REPRISE_LIST_FOREACH (link, &peer->proxies) {
@@ -235,6 +244,7 @@ void custom_reconnect(ompi_proc_t *proc, uint32_t generation, const reprise_rece
     custom_progress_sends(peer);
     custom_btl_catch_up(peer);
     custom_unlock();
+    return unfinished_bytes;
 }
 
 ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_communicator_t *comm)

@@ -29,6 +29,8 @@ typedef enum {
     CUSTOM_FIN,      /* token: the sender's */
     CUSTOM_PUT_DONE, /* token: the receiver's; payload: the first CUSTOM_PUT_HEAD bytes */
     CUSTOM_CREDIT,   /* token: the bytes returned */
+    CUSTOM_FLUSH,    /* token: any number, which the receiver sends back in a FLUSHED */
+    CUSTOM_FLUSHED,
 } custom_packet_kind_t;
 
 typedef struct {

@@ -74,6 +74,7 @@ void cursor_trim(void)
         for_each_stream(event_writer_drop_all);
         pessimist.kernel->trim();
     }
+    sender_logs_trim();
 }
 
 void cursor_cut(void)

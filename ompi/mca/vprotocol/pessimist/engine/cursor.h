@@ -27,7 +27,7 @@ void cursor_seek(const log_cursor_t *cursor);
 bool cursor_is_at_end(void);
 
 /* Deletes the determinants so far, except those after the cursor that was last given to
- * cursor_keep. Messages depend on their receivers' snapshots too, so see sender_log_trim. */
+ * cursor_keep, and all messages. */
 void cursor_trim(void);
 void cursor_keep(const log_cursor_t *cursor);
 
@@ -35,7 +35,8 @@ void cursor_keep(const log_cursor_t *cursor);
 void cursor_watch_growth(size_t largest_segment);
 
 /* In a process that a snapshot has forked: deletes all that was logged after that, except for the
- * system calls. cursor_seek must follow. */
+ * system calls, and all messages. The files may be missing or from another history, and nothing
+ * that is mapped is touched. cursor_seek must follow. */
 void cursor_cut(void);
 
 /* Ends the open files of the determinants, so that another writer may append to those streams. */

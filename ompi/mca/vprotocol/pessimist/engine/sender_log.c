@@ -93,18 +93,42 @@ void sender_logs_seek(const uint64_t *numbers)
     }
 }
 
-void sender_logs_cut(void)
+void sender_logs_close_files(void)
 {
-    recycler_clear(&recycler);
+    recycler_pause(&recycler);
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
         sender_log_t *log = sender_log_of(receiver);
-        /* It may have mapped a file that has lost its name, and that the cut would not reach. */
         if (NULL != log->resender) {
             message_reader_close(log->resender);
             free(log->resender);
             log->resender = NULL;
         }
-        message_writer_cut(&log->writer);
+        /* The files are about to be deleted, and are not worth a copy. */
+        log->writer.segments.recycler = NULL;
+        message_writer_finish(&log->writer);
+        log->writer.segments.recycler = &recycler;
+    }
+}
+
+void sender_logs_trim(void)
+{
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        sender_log_t *log = sender_log_of(receiver);
+        if (log->writer.count != log->trimmed_at) {
+            log->trimmed_at = log->writer.count;
+            message_writer_drop_all(&log->writer);
+        }
+    }
+}
+
+void sender_logs_cut(void)
+{
+    recycler_clear(&recycler);
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        sender_log_t *log = sender_log_of(receiver);
+        REPRISE_ASSERT(NULL == log->resender && NULL == log->duplicates);
+        log->trimmed_at = log->writer.count;
+        message_writer_drop_all(&log->writer);
     }
 }
 
@@ -116,19 +140,6 @@ uint64_t sender_log_count(int receiver)
 uint64_t sender_log_size(int receiver)
 {
     return NULL == sender_logs[receiver] ? 0 : message_writer_size(&sender_logs[receiver]->writer);
-}
-
-void sender_log_trim(int receiver, uint64_t below)
-{
-    sender_log_t *log = sender_logs[receiver];
-    REPRISE_ASSERT(below <= sender_log_count(receiver));
-    if (NULL != log) {
-        if (NULL != log->resender) {
-            segment_reader_release(&log->resender->segments, below);
-        }
-        segment_writer_drop(&log->writer.segments, below);
-        message_writer_measure(&log->writer);
-    }
 }
 
 void sender_logs_limit_segments(size_t bytes)

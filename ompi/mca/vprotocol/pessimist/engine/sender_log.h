@@ -8,6 +8,7 @@ typedef struct {
     message_writer_t writer;
     struct duplicates *duplicates; /* logged messages that a replay has yet to send again */
     message_reader_t *resender;    /* for sender_log_read_back */
+    uint64_t trimmed_at;           /* the count when all were last deleted */
     bool is_looked_up;             /* whether a replay has looked for duplicates */
 } sender_log_t;
 
@@ -50,7 +51,14 @@ __attribute__((always_inline)) static inline void sender_log_record(const transf
 void sender_logs_seek(const uint64_t *numbers);
 bool sender_logs_expect_duplicates(void);
 
-/* Deletes the messages that another process has logged since it forked this one. */
+/* Before a snapshot, which would keep deleted files from being freed. No resend may be using them.
+ */
+void sender_logs_close_files(void);
+
+/* After a checkpoint, which needs no message from before it: deletes them all. */
+void sender_logs_trim(void);
+
+/* The same in a process that a snapshot has forked, for whatever the files hold by now. */
 void sender_logs_cut(void);
 
 /* The number of messages to `receiver` in the log, those of earlier incarnations included. */
@@ -59,10 +67,7 @@ uint64_t sender_log_count(int receiver);
 /* The disk space that they take. */
 uint64_t sender_log_size(int receiver);
 
-/* Frees what it can of those that have lower numbers. May be repeated. */
-void sender_log_trim(int receiver, uint64_t below);
-
-/* Trimming frees whole files. This bounds their size, but for a single longer message. */
+/* Bounds the size of the files, but for a single longer message. */
 void sender_logs_limit_segments(size_t bytes);
 
 /* As reprise_logger_t.logged_message. */

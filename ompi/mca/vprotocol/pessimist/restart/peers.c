@@ -5,6 +5,7 @@
 
 #include "ompi/communicator/communicator.h"
 
+#include "lib/base/invariant.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
@@ -54,14 +55,11 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
     uint64_t bytes = 0;
 
     (void) self;
-    for (size_t i = 0; i < theirs->unfinished_count; i++) {
-        bytes += rollback_sent_length(peer, theirs->unfinished[i]);
-    }
     for (uint64_t number = theirs->arrived; number < logged; number++) {
         bytes += rollback_sent_length(peer, number);
     }
-    reprise_parts.pml->recovery.reconnect(process_of(peer), generation, &state, logged);
-    return bytes;
+    return bytes +
+           reprise_parts.pml->recovery.reconnect(process_of(peer), generation, &state, logged);
 }
 
 void peers_open(protection_t *rank)
@@ -73,19 +71,33 @@ void peers_open(protection_t *rank)
 
 void peers_disconnect_all(protection_t *rank)
 {
+    /* The last checkpoint is not drained, and nothing is resent after it. */
+    if (!rank->page->released) {
+        reprise_parts.pml->drain.note_checkpoint(true);
+    }
     /* This lets btl/tcp finish adopting connections that the snapshot caught halfway. A second
      * round could already deliver what peers have sent since, out of order. */
     host_turn_events();
     handshake_disconnect_all(&rank->handshake);
 }
 
-uint64_t peers_messages_held(int peer)
+int peers_read_messages(protection_t *rank)
 {
-    const receive_state_t state = receive_state(NULL, peer);
-    const uint64_t held = 0 == state.unfinished_count ? state.arrived : state.unfinished[0];
+    control_message_t message;
+    int count = 0;
 
-    free(state.unfinished);
-    return held;
+    REPRISE_ASSERT(rank->busy);
+    if (!atomic_exchange(&rank->page->attention, false)) {
+        return 0;
+    }
+    for (; worker_receive(&rank->self, &message); count++) {
+        if (CONTROL_TOTAL_WANTED == message.kind || CONTROL_TOTAL == message.kind) {
+            drain_receive(rank->drain, &message);
+        } else if (!rank->page->released) {
+            handshake_receive(&rank->handshake, &message);
+        }
+    }
+    return count;
 }
 
 uint64_t peers_messages_arrived(int peer)

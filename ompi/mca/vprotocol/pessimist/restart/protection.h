@@ -43,6 +43,11 @@ typedef enum {
  * halfway through. */
 snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed, bool then_die);
 
+/* These surround snapshot_take in all checkpoints but the first and the last, and nothing may be
+ * sent between them. The first returns false if the round has been aborted, and is then the end. */
+bool quiesce_begin(protection_t *rank, uint32_t round);
+void quiesce_end(protection_t *rank, snapshot_result_t result);
+
 /* Whether all ranks may roll back, should this one be unable to recover alone. */
 bool recovery_may_roll_back(const protection_t *rank);
 
@@ -57,9 +62,9 @@ void participants_revive_threads(protection_t *rank);
 void peers_open(protection_t *rank);
 /* A new incarnation calls this before anything else may use the PML. */
 void peers_disconnect_all(protection_t *rank);
-/* How many of the peer's first messages this process will never need again. */
-uint64_t peers_messages_held(int peer);
-/* How many of them have come far enough to be matched. */
+/* Handles the control messages that have come, and returns how many. The rank must be `busy`. */
+int peers_read_messages(protection_t *rank);
+/* How many of the peer's messages have come far enough to be matched. */
 uint64_t peers_messages_arrived(int peer);
 
 struct drain *drain_open(protection_t *rank);
@@ -76,6 +81,6 @@ void trim_note_events(struct trim *trim, uint64_t size);
 void trim_note_system_calls(struct trim *trim, uint64_t size);
 /* Whether the log is about to pass the limit. */
 bool trim_is_urgent(const struct trim *trim);
+/* Empties the log. A worker that has a log to replay calls only the second. */
 void trim_after_snapshot(struct trim *trim);
-/* Takes CONTROL_MAY_TRIM. */
-void trim_receive(struct trim *trim, const control_message_t *message);
+void trim_begin_interval(struct trim *trim);

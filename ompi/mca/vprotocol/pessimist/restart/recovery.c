@@ -45,23 +45,11 @@ static void update_counters(void)
 
 static int read_control_messages(void)
 {
-    control_message_t message;
-    int count = 0;
-
     if (!atomic_load_explicit(&rank.page->attention, memory_order_relaxed) || rank.busy) {
         return 0;
     }
     rank.busy = true;
-    rank.page->attention = false;
-    for (; worker_receive(&rank.self, &message); count++) {
-        if (CONTROL_MAY_TRIM == message.kind) {
-            trim_receive(rank.trim, &message);
-        } else if (CONTROL_TOTAL_WANTED == message.kind || CONTROL_TOTAL == message.kind) {
-            drain_receive(rank.drain, &message);
-        } else if (!rank.page->released) {
-            handshake_receive(&rank.handshake, &message);
-        }
-    }
+    const int count = peers_read_messages(&rank);
     rank.busy = false;
     plan_next_stop();
     return count;
@@ -119,11 +107,13 @@ static void join_checkpoint(void)
     const bool is_last = rank.page->is_last_round;
 
     rank.checkpoint = is_last ? KERNEL_LAST_CHECKPOINT : rank.page->checkpoint + 1;
-    /* A rollback could not cut the log in the middle of the tail that a resumed job repeats. */
-    if (!is_last && rollback_is_replaying()) {
+    if (is_last) {
+        (void) take_snapshot(round, false);
+    } else if (rollback_is_replaying()) {
+        /* A rollback could not cut the log in the middle of the tail that a resumed job repeats. */
         worker_decline(&rank.self, round);
-    } else if (SNAPSHOT_TAKEN == take_snapshot(round, !is_last) && !is_last) {
-        trim_after_snapshot(rank.trim);
+    } else if (quiesce_begin(&rank, round)) {
+        quiesce_end(&rank, take_snapshot(round, true));
     }
 }
 

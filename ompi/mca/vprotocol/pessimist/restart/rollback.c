@@ -68,12 +68,12 @@ uint64_t rollback_kept_bytes(int peer)
     return sender_log_size(peer);
 }
 
-void rollback_trim_sent(int peer, uint64_t below)
+void rollback_close_sent(void)
 {
-    sender_log_trim(peer, below);
+    sender_logs_close_files();
 }
 
-void rollback_trim_events(void)
+void rollback_trim(void)
 {
     cursor_trim();
 }

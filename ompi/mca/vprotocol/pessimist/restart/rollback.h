@@ -25,11 +25,11 @@ uint64_t rollback_sent_length(int peer, uint64_t number);
 /* The disk space that the log of messages to `peer` takes. */
 uint64_t rollback_kept_bytes(int peer);
 
-/* Frees what it can of the messages to `peer` that have lower numbers. May be repeated. */
-void rollback_trim_sent(int peer, uint64_t below);
+/* Lets go of the files of all those logs, which no resend may be using. */
+void rollback_close_sent(void);
 
-/* Deletes every determinant so far. */
-void rollback_trim_events(void);
+/* Deletes every determinant and message so far. */
+void rollback_trim(void);
 
-/* Trimming frees whole files. This bounds their size, but for a single longer message. */
+/* Bounds the size of the log's files, but for a single longer message. */
 void rollback_set_largest_segment(size_t bytes);

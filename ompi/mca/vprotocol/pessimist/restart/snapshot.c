@@ -74,7 +74,6 @@ snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed,
     const int program_errno = errno;
 
     REPRISE_ASSERT(rank->busy);
-    rank->page->snapshot_begun_at = process_now();
     const obstacle_t obstacle = participants_prepare(rank);
     if (OBSTACLE_NONE == obstacle) {
         result = fork_snapshot(&rank->self, round, then_die);
