@@ -7,6 +7,7 @@
  *
  *   save.c      Decides what becomes of each mapping, and finds the pages that have changed.
  *   pack.c      Writes those to a new file, compressed while the disk is the slower.
+ *   syncer.c    Keeps the disk busy meanwhile, and measures it.
  *   manifest.c  Lists the mappings, and where each page is, in this save's pack or an older one.
  *   check.c     Whether an image is whole, and can run on this host.
  *   restore.c   Builds the image's memory in a free range of addresses. Then a few instructions

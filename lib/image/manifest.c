@@ -167,22 +167,39 @@ static long write_parts(const image_manifest_t *manifest, int file, uint64_t *wr
     return result < 0 ? result : image_write(file, &checksum, sizeof checksum);
 }
 
-static bool write_draft(const image_manifest_t *manifest, const image_store_t *store,
-                        image_name_t draft, uint64_t *written)
+/* Like the new pack, the draft has a name that no other save has used. */
+static image_name_t draft_of(const image_manifest_t *manifest)
 {
-    int file = image_store_create(store, draft);
-    if (file < 0) {
-        return false;
-    }
-    const long result = write_parts(manifest, file, written);
-    if (result < 0) {
-        image_close(&file);
-        return image_cannot_write(store->error, store->path, draft.text, result);
-    }
-    return image_store_finish(store, draft, file);
+    return image_name(IMAGE_DRAFT_PREFIX, image_packs(manifest)[0].id);
 }
 
-static bool publish(const image_store_t *store, image_name_t draft, image_name_t name)
+int image_manifest_draft(image_manifest_t *manifest, const image_store_t *store, uint64_t *written)
+{
+    image_header_t *header = &manifest->header;
+    int file = image_store_create(store, draft_of(manifest));
+
+    memcpy(header->magic, IMAGE_MAGIC, sizeof header->magic);
+    header->version = IMAGE_VERSION;
+    header->machine = image_machine;
+    for (int i = 0; i < SECTION_COUNT; i++) {
+        header->sizes[i] = manifest->sections[i].size;
+    }
+    const long result = file < 0 ? 0 : write_parts(manifest, file, written);
+    if (result < 0) {
+        (void) image_cannot_write(store->error, store->path, draft_of(manifest).text, result);
+        image_manifest_discard(manifest, store, file);
+        return -1;
+    }
+    return file;
+}
+
+void image_manifest_discard(const image_manifest_t *manifest, const image_store_t *store, int draft)
+{
+    image_close(&draft);
+    image_store_remove(store, draft_of(manifest));
+}
+
+static bool rename_draft(const image_store_t *store, image_name_t draft, image_name_t name)
 {
     const long result =
         RAW(SYS_renameat, store->directory, (long) draft.text, store->directory, (long) name.text);
@@ -197,24 +214,16 @@ static bool publish(const image_store_t *store, image_name_t draft, image_name_t
     return true;
 }
 
-bool image_manifest_write(image_manifest_t *manifest, const image_store_t *store, uint64_t *written)
+/* The names of the directory and of the pack must be on disk before the manifest's is. */
+bool image_manifest_publish(const image_manifest_t *manifest, const image_store_t *store, int draft)
 {
-    image_header_t *header = &manifest->header;
-    /* Like the new pack, the draft has a name that no other save has used. */
-    const image_name_t draft = image_name(IMAGE_DRAFT_PREFIX, image_packs(manifest)[0].id);
-
-    memcpy(header->magic, IMAGE_MAGIC, sizeof header->magic);
-    header->version = IMAGE_VERSION;
-    header->machine = image_machine;
-    for (int i = 0; i < SECTION_COUNT; i++) {
-        header->sizes[i] = manifest->sections[i].size;
-    }
-    /* The pack's name must be on disk before the manifest's is. */
-    if (write_draft(manifest, store, draft, written) && image_store_sync(store) &&
-        publish(store, draft, image_name(IMAGE_MANIFEST_PREFIX, header->number))) {
+    if (image_store_finish(store, draft_of(manifest), draft) && image_store_sync_parent(store) &&
+        image_store_sync(store) &&
+        rename_draft(store, draft_of(manifest),
+                     image_name(IMAGE_MANIFEST_PREFIX, manifest->header.number))) {
         return true;
     }
-    image_store_remove(store, draft);
+    image_manifest_discard(manifest, store, -1);
     return false;
 }
 

@@ -14,10 +14,13 @@ typedef struct {
 /* All indices and offsets in one that has been read are in range, and its regions and pages ascend.
  * One that could not be read is empty. */
 bool image_manifest_read(image_manifest_t *manifest, const image_store_t *store, uint64_t number);
-/* The caller has set the header's number, entry, stack and processor. Adds its size to `written`.
- */
-bool image_manifest_write(image_manifest_t *manifest, const image_store_t *store,
-                          uint64_t *written);
+/* The caller has set the header's number, entry, stack and processor. Adds the size to `written`.
+ * Returns -1, or a descriptor for one of the next two, which close it. */
+int image_manifest_draft(image_manifest_t *manifest, const image_store_t *store, uint64_t *written);
+bool image_manifest_publish(const image_manifest_t *manifest, const image_store_t *store,
+                            int draft);
+void image_manifest_discard(const image_manifest_t *manifest, const image_store_t *store,
+                            int draft);
 void image_manifest_free(image_manifest_t *manifest);
 
 size_t image_count(const image_manifest_t *manifest, image_section_t section);

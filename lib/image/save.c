@@ -229,15 +229,36 @@ static bool save_copy(saver_t *saver, const image_region_t *region, uintptr_t ad
     return add(saver, SECTION_PAGES, &page, sizeof page);
 }
 
-/* A page beyond the end of its file would raise SIGBUS if it were read directly. */
+static const char *path_at(const image_maps_t *maps, uintptr_t address)
+{
+    const image_map_t *map = image_map_at(maps, 0);
+
+    while (map->region.end <= address) {
+        map++;
+    }
+    return map->mapping.path;
+}
+
+/* A page beyond the end of its file would raise SIGBUS if it were read directly. So would one of a
+ * file that another host has deleted, which is told apart by being code, or not being at the end.
+ */
 static bool save_all_pages(saver_t *saver, const image_region_t *region)
 {
+    bool has_ended = false;
+
     for (uintptr_t address = region->start; address < region->end; address += IMAGE_PAGE) {
         const long result = image_read_at(saver->memory, saver->page.bytes, IMAGE_PAGE, address);
         if (0 != result && -EIO != result) {
             return image_proc_failed(MEMORY, result, saver->store.error);
         }
-        if (0 == result && !save_copy(saver, region, address)) {
+        if (0 == result ? has_ended : 0 != (region->protection & PROT_EXEC)) {
+            return image_refuse(saver->store.error,
+                                "the program has mapped %s, which can no longer be read. Leave a "
+                                "job's program and libraries as they are while it runs.",
+                                path_at(&saver->maps, address));
+        }
+        has_ended = 0 != result;
+        if (!has_ended && !save_copy(saver, region, address)) {
             return false;
         }
     }
@@ -319,7 +340,7 @@ static bool save_pages(saver_t *saver)
         }
     }
     *(image_pack_t *) manifest->sections[SECTION_PACKS].bytes = saver->packer.pack;
-    return image_packer_finish(&saver->packer);
+    return image_packer_flush(&saver->packer);
 }
 
 static bool write_image(saver_t *saver)
@@ -345,7 +366,13 @@ static bool write_image(saver_t *saver)
     }
     result->held = IMAGE_PAGE * image_count(&saver->manifest, SECTION_PAGES);
     result->written = saver->packer.pack.size;
-    return image_manifest_write(&saver->manifest, &saver->store, &result->written);
+    /* The draft is written while the disk is still busy with the pack. */
+    const int draft = image_manifest_draft(&saver->manifest, &saver->store, &result->written);
+    if (draft >= 0 && !image_packer_finish(&saver->packer)) {
+        image_manifest_discard(&saver->manifest, &saver->store, draft);
+        return false;
+    }
+    return draft >= 0 && image_manifest_publish(&saver->manifest, &saver->store, draft);
 }
 
 static void save(void *argument, uintptr_t entry, uintptr_t stack)

@@ -73,10 +73,11 @@ bool image_store_make(image_store_t *store, const char *path, image_error_t *err
     if (result < 0 && -EEXIST != result) {
         return image_cannot_write(error, path, "", result);
     }
-    if (!image_store_open(store, path, error)) {
-        return false;
-    }
-    /* Also when the directory was there, as the save that made it may have been killed here. */
+    return image_store_open(store, path, error);
+}
+
+bool image_store_sync_parent(const image_store_t *store)
+{
     int parent = (int) RAW(SYS_openat, store->directory, (long) "..", AS_DIRECTORY);
     const bool is_synced = parent < 0 || sync_directory(store, parent);
     image_close(&parent);

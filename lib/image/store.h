@@ -24,6 +24,7 @@ bool image_store_open(image_store_t *store, const char *path, image_error_t *err
 /* The same, but makes the directory if it is missing. */
 bool image_store_make(image_store_t *store, const char *path, image_error_t *error);
 bool image_store_sync(const image_store_t *store);
+bool image_store_sync_parent(const image_store_t *store);
 
 /* These return a descriptor, or -1. */
 int image_store_read(const image_store_t *store, image_name_t name, uint64_t *size);

@@ -20,6 +20,7 @@
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,7 +30,7 @@
 #include "test/random.h"
 #include "test/unit/image_subject.h"
 
-enum { NOBODY = 65534, NOT_RESTORED = 44 };
+enum { NOBODY = 65534, NOT_RESTORED = 50 };
 
 static int subject;
 static char directory[] = "/tmp/reprise-image-XXXXXX";
@@ -470,6 +471,109 @@ static void a_failed_save_leaves_the_one_before(void **unused)
     expect_good(0);
 }
 
+static int run_with_fault(const char *scenario, int call)
+{
+    char number[16];
+
+    (void) snprintf(number, sizeof number, "%d", call);
+    return run("./subject", scenario, number);
+}
+
+static void late_errors_fail_the_save(void **unused)
+{
+    static const int calls[] = {SYS_fsync, SYS_close, SYS_renameat, SYS_fdatasync};
+
+    (void) unused;
+    save("plain");
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        assert_int_equal(
+            SUBJECT_COULD_NOT_SAVE,
+            run_with_fault(SYS_fdatasync == calls[i] ? "midway" : "failure", calls[i]));
+        expect_save_error("Disk quota exceeded. Delete some files");
+        assert_int_equal(2, list(STORE "/*").count);
+    }
+    restore(0);
+}
+
+static void a_save_does_without_a_thread(void **unused)
+{
+    (void) unused;
+    assert_int_equal(SUBJECT_IS_WELL, run_with_fault("midway", SYS_clone));
+    restore(1);
+}
+
+static void a_killed_save_leaves_no_image(void **unused)
+{
+    static const int calls[] = {SYS_write, SYS_fsync, SYS_renameat};
+    image_error_t error;
+
+    (void) unused;
+    save("plain");
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        assert_int_equal(SUBJECT_WAS_KILLED, run_with_fault("death", calls[i]));
+        expect_fault(1, IMAGE_DAMAGED, "image.1 is missing");
+    }
+    assert_int_equal(7, list(STORE "/*").count);
+    assert_true(image_prune(STORE, (uint64_t[]){0}, 1, &error));
+    assert_int_equal(2, list(STORE "/*").count);
+    restore(0);
+}
+
+static void code_that_is_lost_fails_the_save(void **unused)
+{
+    (void) unused;
+    assert_int_equal(SUBJECT_COULD_NOT_SAVE, run("./subject", "lost", NULL));
+    expect_save_error("library-own, which can no longer be read");
+    assert_int_equal(0, list(STORE "/*").count);
+}
+
+static void write_words(const char *path, const uint64_t *words, size_t count)
+{
+    const int file = creat(path, 0600);
+    assert_int_equal(count * sizeof *words, write(file, words, count * sizeof *words));
+    assert_int_equal(0, close(file));
+}
+
+/* Written from docs/image-format.md, with none of the library's types, and never to be changed. Its
+ * code exits with the size of the message plus the first byte of its stack. */
+static void format_1_is_read(void **unused)
+{
+    enum { CODE = 0x10000000, STACK = 0x10001000 };
+    /* mov 24(%rdi), %edi; add (%rsp), %dil; mov $231, %eax; syscall */
+    static const char code[] = "\x8b\x7f\x18\x40\x02\x3c\x24\xb8\xe7\x00\x00\x00\x0f\x05";
+    /* One literal, a match that repeats it 4,090 times, and five literals. */
+    static const char block[] = "\x1f\x07\x01\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+                                "\xff\xff\xff\xf6\x50\x07\x07\x07\x07\x07";
+    const image_processor_t here = image_processor();
+    uint64_t pack[512 + 4] = {0};
+    char stack[4096];
+
+    (void) unused;
+    memcpy(pack, code, sizeof code - 1);
+    memcpy(pack + 512, block, sizeof block - 1);
+    memset(stack, 7, sizeof stack);
+    /* clang-format off */
+    uint64_t manifest[] = {
+        0x47414d4953525052, 62UL << 32 | 1, 5, CODE, STACK,
+        0, 0, 0, 0, here.register_sets, here.register_layout,
+        3, 0, 0, 16, 80, 64,
+        0x636261,
+        12, sizeof pack,
+        CODE, CODE + 4096, 0, 0, PROT_READ | PROT_EXEC,
+        STACK, STACK + 4096, 0, 0, PROT_READ | PROT_WRITE,
+        CODE, XXH3_64bits(pack, 4096), 0, 4096UL << 32,
+        STACK, XXH3_64bits(stack, 4096), 4096, (sizeof block - 1) << 32,
+        0};
+    /* clang-format on */
+    const size_t count = sizeof manifest / sizeof *manifest;
+    manifest[count - 1] = XXH3_64bits(manifest, (count - 1) * sizeof *manifest);
+    assert_int_equal(0, mkdir(STORE, 0700));
+    write_words(STORE "/pages.12", pack, sizeof pack / sizeof *pack);
+    write_words(STORE "/image.5", manifest, count);
+    expect_good(5);
+    assert_int_equal(sizeof MESSAGE + 7, try_restore(5));
+}
+
 static void pruning_takes_only_what_is_ours_and_unneeded(void **unused)
 {
     image_error_t error;
@@ -555,6 +659,11 @@ int main(int count, char **arguments)
         CASE(nonsense_is_read_safely),
         CASE(images_are_private),
         CASE(a_failed_save_leaves_the_one_before),
+        CASE(late_errors_fail_the_save),
+        CASE(a_save_does_without_a_thread),
+        CASE(a_killed_save_leaves_no_image),
+        CASE(code_that_is_lost_fails_the_save),
+        CASE(format_1_is_read),
         CASE(pruning_takes_only_what_is_ours_and_unneeded),
     };
 

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fenv.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
@@ -32,6 +34,8 @@ enum { PAGE = 4096, WRITABLE = PROT_READ | PROT_WRITE };
 
 static image_result_t result;
 static const char *argument;
+/* What the writer's calls of one number lead to, unless the second is 0. */
+static unsigned faulty_call, fault;
 
 static void check(bool holds, const char *condition, int line)
 {
@@ -44,7 +48,8 @@ static void check(bool holds, const char *condition, int line)
 static void write_file(const char *path, const void *bytes, size_t size)
 {
     const int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    CHECK((ssize_t) size == write(file, bytes, size) && 0 == close(file));
+    CHECK((ssize_t) size == write(file, bytes, size));
+    (void) close(file);
 }
 
 static size_t read_file(const char *path, void *bytes, size_t size)
@@ -67,6 +72,19 @@ static image_treatment_t treat(const image_mapping_t *mapping, void *unused)
     return reprise_ends_with(mapping->path, "own") ? IMAGE_COPY : IMAGE_USUAL;
 }
 
+static void inject_fault(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, faulty_call, 0, 1), BPF_STMT(BPF_RET | BPF_K, fault),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
+
+    CHECK(0 == setrlimit(RLIMIT_CORE, &(struct rlimit){0}));
+    CHECK(0 == prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(0 == prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program));
+}
+
 /* Returns only in a restored process. */
 static void save(uint64_t number)
 {
@@ -86,8 +104,11 @@ static void save(uint64_t number)
     CHECK(0 == sigfillset(&all) && 0 == sigprocmask(SIG_SETMASK, &all, &former));
     const pid_t writer = process_fork();
     if (0 != writer) {
-        CHECK(writer == waitpid(writer, &status, 0) && WIFEXITED(status));
-        _exit(WEXITSTATUS(status));
+        CHECK(writer == waitpid(writer, &status, 0));
+        _exit(WIFEXITED(status) ? WEXITSTATUS(status) : SUBJECT_WAS_KILLED);
+    }
+    if (0 != fault) {
+        inject_fault();
     }
     switch (image_save(&request, &result)) {
     case IMAGE_FAILED:
@@ -312,6 +333,15 @@ static void keep_mappings(void)
     CHECK(1 == read_file("shared file", data, 1) && '1' == data[0]);
 }
 
+/* As if another host had replaced a library of our own build. */
+static void lose_code(void)
+{
+    CHECK(0 == mprotect(map_file("library-own", 'a', PROT_READ, MAP_PRIVATE), PAGE,
+                        PROT_READ | PROT_EXEC));
+    CHECK(0 == truncate("library-own", 0));
+    save(0);
+}
+
 /* ---- Threads ---- */
 
 enum { THREAD_COUNT = 4 };
@@ -427,6 +457,38 @@ static void outgrow_limit(void)
     save(1);
 }
 
+/* The call that the argument numbers fails, as on NFS when the quota is used up. */
+static void meet_failure(void)
+{
+    faulty_call = (unsigned) strtoul(argument, NULL, 10);
+    fault = SECCOMP_RET_ERRNO | EDQUOT;
+    save(1);
+}
+
+/* The same, with so much memory that the save must wait for a sync before it has written all. */
+static void meet_failure_midway(void)
+{
+    enum { WORDS = 9 << 20 };
+    uint64_t *words = (void *) map_memory(WORDS * sizeof *words, MAP_PRIVATE);
+    uint64_t seed = 1;
+
+    for (int i = 0; i < WORDS; i++) {
+        words[i] = random_next(&seed);
+    }
+    meet_failure();
+    seed = 1;
+    for (int i = 0; i < WORDS; i++) {
+        CHECK(random_next(&seed) == words[i]);
+    }
+}
+
+static void meet_death(void)
+{
+    faulty_call = (unsigned) strtoul(argument, NULL, 10);
+    fault = SECCOMP_RET_KILL_PROCESS;
+    save(1);
+}
+
 int main(int count, char **arguments)
 {
     static const struct {
@@ -435,7 +497,9 @@ int main(int count, char **arguments)
     } scenarios[] = {{"state", keep_state},       {"kernel", move_to_other_kernel},
                      {"mappings", keep_mappings}, {"threads", keep_threads},
                      {"chain", make_chain},       {"plain", save_plainly},
-                     {"limit", outgrow_limit}};
+                     {"limit", outgrow_limit},    {"lost", lose_code},
+                     {"failure", meet_failure},   {"midway", meet_failure_midway},
+                     {"death", meet_death}};
 
     argument = count > 2 ? arguments[2] : "0";
     for (size_t i = 0; count > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {
