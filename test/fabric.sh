@@ -19,10 +19,10 @@ over_ofi() {
     launch_counted hosts "$1" "${OFI[@]}" reprise run "$BIN/$2" "${@:3}"
 }
 
-is_not_protected() {
+protects_over_tcp() {
     prepare
-    expect_failure 'btl/ofi cannot reconnect' \
-        launch hosts 4 "${OFI[@]}" reprise protect -d log "$BIN/mixed_paths"
+    launch_counted hosts 4 "${OFI[@]}" reprise protect -d log "$BIN/mixed_paths"
+    expect_match 'shm_peers=1 pml_custom_btl_peers=0 pml_custom_tcp_peers=2' counters
 }
 
 puts_large_messages() {
@@ -32,4 +32,4 @@ puts_large_messages() {
 
 test_case "messages keep their order over btl/ofi" over_ofi 4 mixed_paths
 test_case "large messages go by btl/ofi's RDMA" puts_large_messages
-test_case "protect refuses btl/ofi, which cannot reconnect" is_not_protected
+test_case "protect takes TCP in place of btl/ofi" protects_over_tcp

@@ -33,7 +33,7 @@ test_case "osc_base_verbose traces epochs" traces_epochs
 traces_a_reconnect() {
     launch tcp 2 --mca pml_base_verbose 60 reprise protect -d log --kill-at 1:150 \
         "$BIN/victim" plain 200 2>trace
-    expect_match 'pml/custom: .*connected by btl/tcp' trace
+    expect_match 'pml/custom: .*connected by TCP' trace
     expect_match 'pml/custom: .*disconnect, with [0-9]+ messages' trace
     expect_match 'pml/custom: .*reconnect as generation [1-9]' trace
 }

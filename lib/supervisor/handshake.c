@@ -28,12 +28,6 @@ static control_message_t message_to(const handshake_t *handshake, int rank, cont
         .kind = kind, .to = rank, .to_incarnation = handshake->peers[rank].incarnation};
 }
 
-static void disconnect_thoroughly(handshake_t *handshake, int rank)
-{
-    handshake->ops->accept_pending(handshake->context);
-    handshake->ops->disconnect(handshake->context, rank);
-}
-
 static void announce_disconnected(handshake_t *handshake, int rank)
 {
     handshake_peer_t *peer = &handshake->peers[rank];
@@ -118,7 +112,7 @@ void handshake_receive(handshake_t *handshake, const control_message_t *message)
     if (CONTROL_DISCONNECTED == message->kind && message->from_incarnation > peer->incarnation) {
         peer->incarnation = message->from_incarnation;
         peer->restarted = true;
-        disconnect_thoroughly(handshake, rank);
+        handshake->ops->disconnect(handshake->context, rank);
         announce_disconnected(handshake, rank);
     }
     if (message->from_incarnation != peer->incarnation ||
@@ -130,7 +124,7 @@ void handshake_receive(handshake_t *handshake, const control_message_t *message)
     }
     if (CONTROL_DISCONNECTED == message->kind) {
         REPRISE_ASSERT(PEER_DISCONNECTED == peer->step);
-        disconnect_thoroughly(handshake, rank);
+        handshake->ops->disconnect(handshake->context, rank);
         send_receive_state(handshake, rank);
         return;
     }

@@ -1,8 +1,8 @@
 /* Joins a restarted worker to the others again. Each pair goes through these steps by itself:
  *
  *   1. The new incarnation disconnects, and says so. On hearing that, the other does the same.
- *   2. Once a side has heard this said of the present two incarnations, the other can open no more
- *      connections to it. It closes those that have come, and sends its receive state.
+ *   2. Once a side has heard this said of the present two incarnations, the other sends nothing
+ * more. It drops what has come meanwhile, and sends its receive state.
  *   3. On getting the other's receive state, it reconnects and resends what that lacks. The sum of
  *      the two incarnations names the new connection, so stragglers from an old one are known.
  *
@@ -23,8 +23,6 @@ typedef struct {
     void (*send)(void *context, control_message_t *message);
     /* Stops all traffic with the peer, and drops what is half transferred. May be repeated. */
     void (*disconnect)(void *context, int peer);
-    /* Takes in the connections that are still on their way, so that `disconnect` reaches them. */
-    void (*accept_pending)(void *context);
     /* The caller frees `unfinished`. */
     receive_state_t (*receive_state)(void *context, int peer);
     /* Resumes traffic, and returns the number of bytes that will be sent again. */

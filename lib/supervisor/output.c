@@ -19,7 +19,7 @@ enum { PIPE_SIZE = 64 * 1024, TAG_SIZE = 384 };
 
 /* A diagnostic is a line that Open MPI or Reprise wrote, and is known by the tag that it starts
  * with. A replay does not repeat those, so de-duplication must not count them. */
-typedef enum { TEXT_PROGRAM, TEXT_DIAGNOSTIC, TEXT_HIDDEN_DIAGNOSTIC } text_t;
+typedef enum { TEXT_PROGRAM, TEXT_DIAGNOSTIC } text_t;
 enum { TAG_OURS, TAG_OPAL, TAG_BACKTRACE, TAG_BTL, TAG_COUNT };
 
 typedef struct {
@@ -132,23 +132,11 @@ static size_t pass_diagnostic(stream_t *stream, const char *bytes, size_t length
     const char *newline = memchr(bytes, '\n', length);
     length = NULL == newline ? length : (size_t) (newline + 1 - bytes);
 
-    if (TEXT_DIAGNOSTIC == stream->text) {
-        show(stream, bytes, length);
-    }
+    show(stream, bytes, length);
     if (NULL != newline) {
         stream->text = TEXT_PROGRAM;
     }
     return length;
-}
-
-/* btl/tcp complains of every write to a peer that has died, which is no error here. */
-static bool tells_of_dead_peer(const char *diagnostic, size_t length)
-{
-    static const char source[] = "/btl_tcp";
-    const char *newline = memchr(diagnostic, '\n', length);
-    length = NULL == newline ? length : (size_t) (newline - diagnostic);
-    return NULL != memmem(diagnostic, length, source, strlen(source)) &&
-           NULL == memmem(diagnostic, length, "_connect]", strlen("_connect]"));
 }
 
 static size_t pass_program_text(stream_t *stream, const char *bytes, size_t length)
@@ -158,9 +146,7 @@ static size_t pass_program_text(stream_t *stream, const char *bytes, size_t leng
         const char *diagnostic = memmem(bytes, own, stream->tags[tag], strlen(stream->tags[tag]));
         if (NULL != diagnostic) {
             own = diagnostic - bytes;
-            stream->text = TAG_BTL == tag && tells_of_dead_peer(diagnostic, length - own)
-                               ? TEXT_HIDDEN_DIAGNOSTIC
-                               : TEXT_DIAGNOSTIC;
+            stream->text = TEXT_DIAGNOSTIC;
         }
     }
     dedup_write(&stream->dedup, bytes, own);

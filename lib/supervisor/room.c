@@ -35,11 +35,11 @@ static uint64_t size_of_worker(const room_t *room, int rank)
 
 static uint64_t size_of_neighbours(const room_t *room)
 {
+    const endpoint_t *endpoints = room->settings->endpoints;
     uint64_t size = 0;
 
     for (int rank = 0; rank < room->self->size; rank++) {
-        if (rank != room->self->rank &&
-            htonl(INADDR_LOOPBACK) == room->settings->endpoints[rank].addresses[0].s_addr) {
+        if (rank != room->self->rank && endpoints[rank].host == endpoints[room->self->rank].host) {
             size += size_of_worker(room, rank);
         }
     }

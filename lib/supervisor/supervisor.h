@@ -25,8 +25,8 @@
 #include <sys/types.h>
 
 #include "lib/log/failures.h"
+#include "lib/net/endpoint.h"
 #include "lib/supervisor/control.h"
-#include "lib/supervisor/endpoint.h"
 
 /* Why all ranks must roll back. */
 typedef struct {
@@ -147,10 +147,6 @@ typedef struct {
     /* It calls this last, if the worker got through MPI_Finalize. */
     void (*take_leave)(void);
 } keeper_settings_t;
-
-/* Makes a keeper's listening socket, on loopback alone unless the job `spans_hosts`, and fills in
- * the endpoint but for its addresses. */
-int keeper_listen(endpoint_t *endpoint, bool spans_hosts);
 
 /* Makes this process a keeper, and returns in its first worker. The caller gives the rank, size and
  * verbosity in `self`, and this fills in the rest. Other threads must be stopped. */

@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 
+#include "lib/net/listener.h"
 #include "lib/supervisor/keeper.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
@@ -47,34 +47,6 @@ struct transport {
     struct bufferevent *strangers[MOST_STRANGERS];
     int next_stranger;
 };
-
-static void set_option(int fd, int level, int option, int value)
-{
-    (void) setsockopt(fd, level, option, &value, sizeof value);
-}
-
-int keeper_listen(endpoint_t *endpoint, bool spans_hosts)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_addr = {htonl(spans_hosts ? INADDR_ANY : INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    const int listener = system_must(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                                     "make a socket");
-
-    /* A real caller then arrives with its secret, and is known before others can displace it. */
-    set_option(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
-    system_must(bind(listener, (struct sockaddr *) &address, size), "bind the control socket");
-    system_must(listen(listener, SOMAXCONN), "listen on the control socket");
-    system_must(getsockname(listener, (struct sockaddr *) &address, &size), "name a socket");
-
-    *endpoint = (endpoint_t){.port = address.sin_port};
-    /* This bypasses the C library, where a recorded run would log the secrets. */
-    system_must(syscall(SYS_getrandom, endpoint->caller_secret, ENDPOINT_SECRET_SIZE, 0),
-                "make a secret");
-    system_must(syscall(SYS_getrandom, endpoint->keeper_secret, ENDPOINT_SECRET_SIZE, 0),
-                "make a secret");
-    return listener;
-}
 
 /* Copies the first message, if it is all there. */
 static bool peek_message(struct evbuffer *buffer, control_message_t *message)
@@ -124,10 +96,10 @@ static struct bufferevent *await_secret(transport_t *transport, int fd,
     struct bufferevent *connection =
         reprise_must_have(bufferevent_socket_new(transport->base, fd, BEV_OPT_CLOSE_ON_FREE));
 
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     /* A firewall may forget an idle connection without telling either end. */
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, NETWORK_SECONDS * 1000);
+    socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    socket_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, NETWORK_SECONDS * 1000);
     bufferevent_setcb(connection, on_secret, NULL, on_event, argument);
     bufferevent_setwatermark(connection, EV_READ, ENDPOINT_SECRET_SIZE, 0);
     (void) bufferevent_enable(connection, EV_READ);
@@ -191,7 +163,7 @@ static void on_caller_secret(struct bufferevent *connection, void *argument)
         return;
     }
     forget_stranger(transport, connection);
-    (void) bufferevent_write(connection, own->keeper_secret, ENDPOINT_SECRET_SIZE);
+    (void) bufferevent_write(connection, own->listener_secret, ENDPOINT_SECRET_SIZE);
     bufferevent_setcb(connection, on_messages, NULL, hang_up, transport);
     on_messages(connection, transport);
 }
@@ -262,11 +234,11 @@ static void on_acknowledgements(struct bufferevent *connection, void *argument)
     }
 }
 
-static void on_keeper_secret(struct bufferevent *connection, void *argument)
+static void on_listener_secret(struct bufferevent *connection, void *argument)
 {
     route_t *route = argument;
 
-    if (!hears_secret(connection, route->transport->endpoints[route->peer].keeper_secret)) {
+    if (!hears_secret(connection, route->transport->endpoints[route->peer].listener_secret)) {
         on_route_event(connection, BEV_EVENT_ERROR, route);
         return;
     }
@@ -312,15 +284,16 @@ static void try_next_address(int unused, short what, void *argument)
         end_round(route);
         return;
     }
-    const struct sockaddr_in address = endpoint_address(endpoint, route->next_address++);
-    const int fd = system_must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "make a socket");
-    route->connection = await_secret(route->transport, fd, on_keeper_secret, on_route_event, route);
+    const endpoint_address_t address = endpoint_address(endpoint, route->next_address++);
+    const int fd =
+        system_must(socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0), "make a socket");
+    route->connection =
+        await_secret(route->transport, fd, on_listener_secret, on_route_event, route);
     /* Only connecting is timed: a keeper may be slow to answer because its rank starts late. */
     (void) bufferevent_set_timeouts(route->connection, NULL,
                                     &(struct timeval){.tv_sec = NETWORK_SECONDS});
     (void) bufferevent_write(route->connection, endpoint->caller_secret, ENDPOINT_SECRET_SIZE);
-    if (0 != bufferevent_socket_connect(route->connection, (const struct sockaddr *) &address,
-                                        sizeof address) &&
+    if (0 != bufferevent_socket_connect(route->connection, &address.any, sizeof address) &&
         NULL != route->connection) {
         on_route_event(route->connection, BEV_EVENT_ERROR, route);
     }

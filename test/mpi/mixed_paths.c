@@ -50,7 +50,7 @@ int main(int argc, char **argv)
     MPI_Waitall(MESSAGES * RANKS, sends, MPI_STATUSES_IGNORE);
 
     CHECK(1 == counter("pml_custom_shm_peers"));
-    CHECK(2 == counter("pml_custom_btl_peers"));
+    CHECK(2 == counter("pml_custom_btl_peers") + counter("pml_custom_tcp_peers"));
     MPI_Finalize();
     return 0;
 }

@@ -79,6 +79,6 @@ int main(int argc, char **argv)
         sends_leave(1, 30000, variant);
         acknowledgement_leaves(variant);
     }
-    CHECK(1 == counter("pml_custom_btl_peers"));
+    CHECK(1 == counter("pml_custom_btl_peers") + counter("pml_custom_tcp_peers"));
     return MPI_Finalize();
 }

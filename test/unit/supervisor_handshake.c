@@ -47,11 +47,6 @@ static void disconnect(void *rank, int peer)
     memory_of(rank)->is_connected[peer] = false;
 }
 
-static void accept_pending(void *rank)
-{
-    (void) rank;
-}
-
 /* A receive state that differs for each pair and generation, and may need several messages. */
 static receive_state_t state_of(int holder, int sender, uint32_t generation)
 {
@@ -101,8 +96,7 @@ static uint64_t reconnect(void *context, int peer, uint32_t generation,
 
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, disconnect, accept_pending, receive_state,
-                                        reconnect};
+    static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
 }
 

@@ -97,11 +97,6 @@ static void disconnect(void *rank, int peer)
     set_generation(rank, peer, DISCONNECTED);
 }
 
-static void accept_pending(void *rank)
-{
-    (void) rank;
-}
-
 static receive_state_t receive_state(void *rank, int peer)
 {
     const bool is_sender = peer == neighbour(rank, -1)->self.rank;
@@ -118,8 +113,7 @@ static uint64_t reconnect(void *rank, int peer, uint32_t generation, const recei
 
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, disconnect, accept_pending, receive_state,
-                                        reconnect};
+    static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
 }
 

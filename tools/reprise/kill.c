@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "lib/log/paths.h"
+#include "lib/net/endpoint.h"
 #include "lib/supervisor/control.h"
-#include "lib/supervisor/endpoint.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/verb.h"
 
@@ -45,17 +45,17 @@ static bool send_all(int fd, const void *bytes, size_t length)
 static bool tell_keeper(const endpoint_t *endpoint, int address_index,
                         const control_message_t *message)
 {
-    const struct sockaddr_in address = endpoint_address(endpoint, address_index);
+    const endpoint_address_t address = endpoint_address(endpoint, address_index);
     const struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
-    const int fd = socket(AF_INET, SOCK_STREAM, 0);
+    const int fd = socket(address.any.sa_family, SOCK_STREAM, 0);
     uint8_t answer[ENDPOINT_SECRET_SIZE];
 
     (void) setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     (void) setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    const bool told = 0 == connect(fd, (const struct sockaddr *) &address, sizeof address) &&
+    const bool told = 0 == connect(fd, &address.any, sizeof address) &&
                       send_all(fd, endpoint->caller_secret, ENDPOINT_SECRET_SIZE) &&
                       recv(fd, answer, sizeof answer, MSG_WAITALL) == sizeof answer &&
-                      endpoint_secrets_match(answer, endpoint->keeper_secret) &&
+                      endpoint_secrets_match(answer, endpoint->listener_secret) &&
                       send_all(fd, message, control_size(message));
     (void) close(fd);
     return told;

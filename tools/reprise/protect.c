@@ -6,21 +6,39 @@
 
 #include "lib/base/units.h"
 #include "lib/log/error.h"
+#include "lib/net/listener.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
 
 static const char *rollback = "auto";
 
-/* Only btl/tcp can reconnect, and the others start threads that a fork would lose. */
-static void exclude_other_btls(void)
+/* A protected job has a TCP link of its own, and some BTLs start threads that a fork would lose.
+ * All that counts of the user's list is whether it allows shared memory. */
+static void exclude_network_btls(void)
 {
-    static const char others[] = "ofi,openib,portals4,smcuda,uct,ugni,usnic";
+    static const char networks[] = "ofi,openib,portals4,smcuda,tcp,uct,ugni,usnic";
     const char *list = parameter_get("btl");
 
-    if (NULL == list || '\0' == *list) {
-        parameter_set("btl", log_format("^%s", others));
-    } else if ('^' == *list) {
-        parameter_set("btl", log_format("%s,%s", list, others));
+    if (NULL != list && '^' == *list) {
+        parameter_set("btl", log_format("%s,%s", list, networks));
+    } else if (NULL == list || list_has(list, "vader") || list_has(list, "sm")) {
+        parameter_set("btl", log_format("^%s", networks));
+    } else {
+        parameter_set("btl", "self");
+    }
+}
+
+/* Without btl/tcp nothing reads its parameters from Open MPI's files, and a rank that is resumed
+ * from disk reads none at all. */
+static void export_transport_parameters(void)
+{
+    static const char *const names[] = {LISTENER_PARAMETERS, "pml_custom_shared_memory",
+                                        "mpi_yield_when_idle"};
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (parameter_is_from_file(names[i])) {
+            parameter_set(names[i], parameter_get(names[i]));
+        }
     }
 }
 
@@ -31,7 +49,8 @@ void protect_prepare(void)
         usage_error(REPRISE_UNITS_REFUSAL, "--rollback", "auto, rank or job", rollback);
     }
     logging_prepare("protect");
-    exclude_other_btls();
+    exclude_network_btls();
+    export_transport_parameters();
 }
 
 static int protect(char **command)

@@ -12,9 +12,22 @@
 #include <stddef.h>
 
 #include "lib/base/export.h"
+#include "lib/net/endpoint.h"
+
+/* The next four read MCA parameters. `environment` is NULL for those of this launch. A process that
+ * was restored from disk has Open MPI's variables of an earlier launch, so it gives the new
+ * launch's environment instead. A bad value ends the job. */
+
+REPRISE_EXPORT int reprise_number_setting(char *const *environment, const char *name, int otherwise,
+                                          int most);
+REPRISE_EXPORT bool reprise_flag_setting(char *const *environment, const char *name,
+                                         bool otherwise);
 
 /* False if the user's `btl` list leaves out shared memory, which is how people ask for TCP only. */
-REPRISE_EXPORT bool reprise_shared_memory_allowed(void);
+REPRISE_EXPORT bool reprise_shared_memory_allowed(char *const *environment);
+
+/* Calls listener_open (lib/net/listener.h) with what btl/tcp's parameters say. */
+REPRISE_EXPORT int reprise_listen(endpoint_t *endpoint, char *const *environment, bool spans_hosts);
 
 /* This process's placement (lib/log/placement.h), which the caller frees. */
 REPRISE_EXPORT char *reprise_placement_describe(size_t *length);

@@ -58,10 +58,6 @@ typedef struct {
 
 /* What the logger, vprotocol/pessimist, offers the other two. */
 typedef struct {
-    /* Ranks may be killed and restarted, so the PML must use only transports that it can disconnect
-     * and reconnect. */
-    bool recoverable;
-
     /* The log format of the recording that this run writes, repeats or continues. One-sided
      * messages and steps are part of the format, so osc/pt2pt must act as that format's release
      * did. */
@@ -132,8 +128,19 @@ typedef struct {
     void (*redirect)(struct ompi_request_t *receive, int source);
 } reprise_pml_replay_t;
 
+/* How to reach one rank of a new launch. It has no pointers, and holds that rank's secrets. */
+typedef struct {
+    uint64_t words[40];
+} reprise_card_t;
+
+/* The PML's rings are the mappings whose path in /proc/self/maps begins with this. */
+#define REPRISE_RINGS_NAME "reprise-rings"
+#define REPRISE_RINGS_PATH "/memfd:" REPRISE_RINGS_NAME
+
 /* Disconnecting from a peer that has died, and reconnecting to its next incarnation. */
 typedef struct {
+    /* A new worker calls this before the others. It gives up the sockets of the dead one. */
+    void (*restart)(void);
     /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
      * Requests stay pending, and new sends queue up, numbered from `logged`. May be repeated. */
     void (*disconnect)(struct ompi_proc_t *peer, uint64_t logged);
@@ -150,6 +157,17 @@ typedef struct {
      * needs nothing more from this process: for a synchronous send, when it is matched. */
     struct ompi_request_t *(*await_sent)(struct ompi_proc_t *peer, uint64_t number,
                                          struct ompi_communicator_t *comm);
+
+    /* These two take a process that was restored from disk to a new launch, while no other thread
+     * runs. Its rings must be writable memory, and its old descriptors safe to close.
+     *
+     * The first forgets all routes, and makes a listening socket and rings as that launch's
+     * `environment` says. The launch has `node_ranks` ranks on this host. The calling process must
+     * live on with its descriptors, as peers open the rings through it. */
+    void (*leave)(char *const *environment, int node_ranks, reprise_card_t *own);
+    /* The second chooses routes from the cards of all ranks, in order. Every peer is then
+     * disconnected, at generation 0. */
+    void (*arrive)(const reprise_card_t *cards);
 } reprise_pml_recovery_t;
 
 /* Emptying the connections for a checkpoint. The caller sends nothing from its first `flush` until
@@ -179,7 +197,7 @@ typedef struct {
 } reprise_pml_t;
 
 /* Raise this whenever a table in this file changes its layout or its meaning. */
-enum { REPRISE_CONTRACT_VERSION = 2 };
+enum { REPRISE_CONTRACT_VERSION = 3 };
 
 typedef struct {
     /* It stays the first word, where the library of version 1 has a pointer. */
@@ -187,6 +205,9 @@ typedef struct {
     const reprise_pml_t *pml;
     const reprise_logger_t *logger;
     const reprise_rma_engine_t *rma_engine; /* set only while a window exists */
+    /* Ranks may be killed and restarted, so the PML must use only transports that it can disconnect
+     * and reconnect. The logger sets this before any PML starts. */
+    bool is_recoverable;
 } reprise_parts_t;
 
 REPRISE_EXPORT extern reprise_parts_t reprise_parts;

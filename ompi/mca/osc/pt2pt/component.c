@@ -85,7 +85,7 @@ static int bid(ompi_win_t *win, void **base, size_t size, int unit, ompi_communi
         return DECLINE;
     }
     const bool sm_may = MPI_WIN_FLAVOR_ALLOCATE == flavor && NULL == reprise_parts.logger &&
-                        reprise_shared_memory_allowed() &&
+                        reprise_shared_memory_allowed(NULL) &&
                         !ompi_group_have_remote_peers(win->w_group);
     return sm_may ? BELOW_SM : ABOVE_ALL;
 }

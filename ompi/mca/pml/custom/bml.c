@@ -9,7 +9,7 @@
 #include "opal/mca/btl/base/base.h"
 
 #include "lib/base/report.h"
-#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/shm.h"
 
 static bool has_added_procs, stock_stays;
@@ -64,6 +64,35 @@ static void retire_stock_shared_memory(ompi_proc_t **procs, size_t count, opal_b
     opal_bitmap_clear_all_bits(reachable);
     opal_list_remove_item(&mca_btl_base_modules_initialized, &stock->super);
     OBJ_RELEASE(stock);
+}
+
+/* `reprise protect` leaves btl/tcp out, but MCA parameters alone start it. Its listening socket
+ * would be shut for all of a rank's workers by the first to finalize, and any stranger could
+ * disturb it. */
+static void retire_stock_tcp(void)
+{
+    mca_base_framework_t *framework = &opal_btl_base_framework;
+    mca_btl_base_selected_module_t *module = NULL;
+    mca_btl_base_selected_module_t *next_module = NULL;
+    mca_base_component_list_item_t *item = NULL;
+
+    OPAL_LIST_FOREACH_SAFE(module, next_module, &mca_btl_base_modules_initialized,
+                           mca_btl_base_selected_module_t)
+    {
+        if (is_named(&module->btl_component->btl_version, "tcp")) {
+            (void) module->btl_module->btl_finalize(module->btl_module);
+            opal_list_remove_item(&mca_btl_base_modules_initialized, &module->super);
+            OBJ_RELEASE(module);
+        }
+    }
+    OPAL_LIST_FOREACH (item, &framework->framework_components, mca_base_component_list_item_t) {
+        if (is_named(item->cli_component, "tcp")) {
+            opal_list_remove_item(&framework->framework_components, &item->super);
+            mca_base_component_close(item->cli_component, framework->framework_output);
+            OBJ_RELEASE(item);
+            return;
+        }
+    }
 }
 
 int custom_bml_init(bool progress_threads, bool mpi_threads)
@@ -126,9 +155,13 @@ int custom_add_procs(ompi_proc_t **procs, size_t count)
             retire_stock_shared_memory(procs, count, &reachable);
             has_added_procs = true;
         }
-        status = add_to_bml(procs, count, &reachable);
+        status = custom_is_recoverable() ? OMPI_SUCCESS : add_to_bml(procs, count, &reachable);
     }
     OBJ_DESTRUCT(&reachable);
+    if (custom_is_recoverable()) {
+        retire_stock_tcp();
+        return status;
+    }
     return OMPI_SUCCESS == status ? custom_btl_listen() : status;
 }
 
@@ -139,9 +172,9 @@ static void drain(void)
     enum { QUIET_TURNS = 16, MOST_TURNS = 1000 };
 
     for (int turn = 0, quiet = 0; turn < MOST_TURNS && quiet < QUIET_TURNS; turn++) {
-        const uint64_t before = custom_btl_traffic.moved;
+        const uint64_t before = custom_traffic.moved;
         opal_progress();
-        quiet = before == custom_btl_traffic.moved ? quiet + 1 : 0;
+        quiet = before == custom_traffic.moved ? quiet + 1 : 0;
     }
 }
 
@@ -153,7 +186,11 @@ int custom_del_procs(ompi_proc_t **procs, size_t count)
 
     custom.comms_are_gone = true;
     custom_peers_silence();
-    if (!custom_btl_traffic.in_use) {
+    if (custom_is_recoverable()) {
+        custom_tcp_close();
+        return OMPI_SUCCESS;
+    }
+    if (!custom_traffic.in_use) {
         return mca_bml.bml_del_procs(count, procs);
     }
     /* On Open MPI 5, btl/tcp writes a farewell to each. */

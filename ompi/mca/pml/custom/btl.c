@@ -3,11 +3,11 @@
 #include <event2/event.h>
 
 #include "ompi/mca/bml/base/base.h"
-#include "opal/runtime/opal_progress_threads.h"
 
 #include "lib/base/report.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
 #include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/outbound.h"
 
 /* Beyond this, sends wait in the backlog, where they take no BTL memory and can be batched. */
@@ -17,8 +17,7 @@ enum { MOST_IN_FLIGHT = 8 };
 typedef struct {
     uint64_t sender;
     uint64_t number;
-    uint32_t generation;
-    uint32_t size; /* of the packets; some BTLs deliver all that was allocated */
+    uint64_t size; /* of the packets; some BTLs deliver all that was allocated */
 } fragment_header_t;
 
 typedef struct {
@@ -27,30 +26,15 @@ typedef struct {
     char packets[];
 } early_fragment_t;
 
-custom_btl_traffic_t custom_btl_traffic;
-
-/* Set while a BTL hands us a fragment, which btl/tcp does from inside the event loop. */
-static bool is_receiving;
+custom_traffic_t custom_traffic;
 
 static void begin_use(void)
 {
-    if (!custom_btl_traffic.in_use) {
-        custom_btl_traffic.in_use = true;
-        /* With EVLOOP_ONCE, a wait sees its message without a second poll of the sockets. A
-         * recoverable rank needs that poll, to write the replies that the message called for. */
-        opal_progress_set_event_flag(EVLOOP_NONBLOCK | (custom_is_recoverable() ? 0 : EVLOOP_ONCE));
+    if (!custom_traffic.in_use) {
+        custom_traffic.in_use = true;
+        /* With EVLOOP_ONCE, a wait sees its message without a second poll of the sockets. */
+        opal_progress_set_event_flag(EVLOOP_NONBLOCK | EVLOOP_ONCE);
     }
-}
-
-static size_t packet_size(size_t payload)
-{
-    return sizeof(custom_packet_t) + reprise_round_up(payload, sizeof(uint64_t));
-}
-
-static size_t payload_room(size_t space)
-{
-    const size_t aligned = space - space % sizeof(uint64_t);
-    return aligned < sizeof(custom_packet_t) ? 0 : aligned - sizeof(custom_packet_t);
 }
 
 static mca_bml_base_btl_t *best_btl(ompi_proc_t *proc)
@@ -67,45 +51,16 @@ bool custom_btl_connect(custom_peer_t *peer)
     }
     const mca_btl_base_module_t *btl = peer->btl.btl->btl;
     const char *name = btl->btl_component->btl_version.mca_component_name;
-    const size_t least = sizeof(fragment_header_t) + packet_size(CUSTOM_SMALLEST_PIECE);
-    if (custom_is_recoverable() && 0 != strcmp(name, "tcp")) {
-        reprise_fatal("btl/%s cannot reconnect to a restarted rank. Give --mca btl self,tcp.",
-                      name);
-    }
+    const size_t least = sizeof(fragment_header_t) + custom_packet_size(CUSTOM_SMALLEST_PIECE);
     if (btl->btl_eager_limit < least) {
         reprise_fatal("btl_%s_eager_limit is %zu. Raise it to at least %zu.", name,
                       btl->btl_eager_limit, least);
     }
-    peer->piece = payload_room(btl->btl_eager_limit - sizeof(fragment_header_t));
+    peer->piece = custom_payload_room(btl->btl_eager_limit - sizeof(fragment_header_t));
     begin_use();
     custom.counters.btl_peers++;
-    CUSTOM_TRACE(INFO, "%s: connected by btl/%s, in pieces of %zu bytes", custom_peer_label(peer),
-                 name, peer->piece);
+    CUSTOM_TRACE(INFO, "%s: is reached by btl/%s", custom_peer_label(peer), name);
     return true;
-}
-
-static void drop_open_fragment(custom_btl_link_t *link)
-{
-    if (NULL != link->open) {
-        mca_bml_base_free(link->btl, link->open);
-        link->open = NULL;
-    }
-}
-
-void custom_btl_reset(custom_peer_t *peer)
-{
-    custom_btl_link_t *link = &peer->btl;
-
-    drop_open_fragment(link);
-    if (CUSTOM_ROUTE_BTL == peer->route) {
-        /* The BML drops a reference here that bml_add_proc does not always take. */
-        OBJ_RETAIN(peer->proc);
-        custom_btl_traffic.inside_call = true;
-        mca_bml.bml_del_procs(1, &peer->proc);
-        custom_btl_traffic.inside_call = false;
-        link->btl = reprise_must_have(best_btl(peer->proc));
-    }
-    link->fragments_sent = link->fragments_gone = link->fragments_read = 0;
 }
 
 void custom_btl_forget(custom_peer_t *peer)
@@ -126,9 +81,9 @@ void custom_btl_report_loss(const opal_proc_t *proc, const char *detail)
 static void note_gone(custom_peer_t *peer, int status)
 {
     if (OMPI_SUCCESS == status) {
-        peer->btl.fragments_gone++;
-        custom_btl_traffic.moved++;
-    } else if (!custom_is_recoverable() && custom_has_pending_sends(peer)) {
+        peer->fragments_gone++;
+        custom_traffic.moved++;
+    } else if (custom_has_pending_sends(peer)) {
         custom_btl_report_loss(&peer->proc->super, opal_strerror(status));
     } else {
         CUSTOM_TRACE(INFO, "%s: a fragment was lost (%s)", custom_peer_label(peer),
@@ -150,20 +105,6 @@ static void on_fragment_gone(mca_btl_base_module_t *btl, struct mca_btl_base_end
     custom_unlock();
 }
 
-/* btl/tcp writes a fragment at once only if it has the priority flag. But when that write fails
- * because the peer has died, it leaves an event on the closed socket, and the event loop can spin
- * on it forever. So a recoverable rank leaves the flag out, and runs the event loop once instead,
- * which writes the fragment by the path that handles the failure. */
-static void write_queued_fragments(void)
-{
-    /* The loop is not reentrant. If it is running already, its next pass does the writing. */
-    if (!is_receiving && !reprise_has_threads()) {
-        custom_btl_traffic.inside_call = true;
-        (void) event_base_loop(opal_sync_event_base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
-        custom_btl_traffic.inside_call = false;
-    }
-}
-
 bool custom_btl_flush(custom_peer_t *peer)
 {
     custom_btl_link_t *link = &peer->btl;
@@ -171,22 +112,20 @@ bool custom_btl_flush(custom_peer_t *peer)
         return true;
     }
 
-    const fragment_header_t header = {custom_name_of(ompi_proc_local()), link->fragments_sent,
-                                      peer->generation, (uint32_t) (link->used - sizeof header)};
+    const fragment_header_t header = {custom_name_of(ompi_proc_local()), peer->fragments_sent,
+                                      link->used - sizeof header};
     memcpy(link->open->des_segments[0].seg_addr.pval, &header, sizeof header);
     link->open->des_segments[0].seg_len = link->used;
-    custom_btl_traffic.inside_call = true;
+    custom_traffic.inside_call = true;
     const int status = mca_bml_base_send(link->btl, link->open, MCA_BTL_TAG_PML);
-    custom_btl_traffic.inside_call = false;
+    custom_traffic.inside_call = false;
     if (OMPI_ERR_OUT_OF_RESOURCE == status || OMPI_ERR_TEMP_OUT_OF_RESOURCE == status) {
         return false;
     }
     link->open = NULL;
-    link->fragments_sent++;
+    peer->fragments_sent++;
     if (status < 0) {
         note_gone(peer, status);
-    } else if (custom_is_recoverable()) {
-        write_queued_fragments();
     }
     return true;
 }
@@ -198,17 +137,17 @@ static bool open_fragment(custom_peer_t *peer, size_t wanted)
     const size_t most = wanted > peer->piece && btl->btl_max_send_size > btl->btl_eager_limit
                             ? btl->btl_max_send_size
                             : btl->btl_eager_limit;
-    /* See write_queued_fragments. */
+    /* btl/tcp writes a fragment at once only if it has the priority flag. */
     const uint32_t flags = MCA_BTL_DES_FLAGS_BTL_OWNERSHIP | MCA_BTL_DES_SEND_ALWAYS_CALLBACK |
-                           (custom_is_recoverable() ? 0 : MCA_BTL_DES_FLAGS_PRIORITY);
+                           MCA_BTL_DES_FLAGS_PRIORITY;
 
-    if (link->fragments_sent - link->fragments_gone >= MOST_IN_FLIGHT) {
+    if (peer->fragments_sent - peer->fragments_gone >= MOST_IN_FLIGHT) {
         return false;
     }
-    link->capacity = reprise_min(most, sizeof(fragment_header_t) + packet_size(wanted));
-    custom_btl_traffic.inside_call = true;
+    link->capacity = reprise_min(most, sizeof(fragment_header_t) + custom_packet_size(wanted));
+    custom_traffic.inside_call = true;
     mca_bml_base_alloc(link->btl, &link->open, MCA_BTL_NO_ORDER, link->capacity, flags);
-    custom_btl_traffic.inside_call = false;
+    custom_traffic.inside_call = false;
     if (NULL == link->open) {
         return false;
     }
@@ -227,25 +166,20 @@ void *custom_btl_reserve(custom_peer_t *peer, size_t least, size_t *size, size_t
 {
     custom_btl_link_t *link = &peer->btl;
 
-    if (NULL != link->open && link->used + packet_size(least) > link->capacity &&
+    if (NULL != link->open && link->used + custom_packet_size(least) > link->capacity &&
         !custom_btl_flush(peer)) {
         return NULL;
     }
     if (NULL == link->open && !open_fragment(peer, reprise_min(*size, INT_MAX) + following)) {
         return NULL;
     }
-    *size = reprise_min(*size, payload_room(link->capacity - link->used));
+    *size = reprise_min(*size, custom_payload_room(link->capacity - link->used));
     return next_packet(link) + sizeof(custom_packet_t);
 }
 
 void custom_btl_commit(custom_peer_t *peer, const custom_packet_t *packet)
 {
-    char *start = next_packet(&peer->btl);
-    const size_t filled = sizeof *packet + packet->size;
-
-    memcpy(start, packet, sizeof *packet);
-    memset(start + filled, 0, packet_size(packet->size) - filled);
-    peer->btl.used += packet_size(packet->size);
+    peer->btl.used += custom_packet_enclose(next_packet(&peer->btl), packet);
 }
 
 static void read_fragment(custom_peer_t *peer, const char *packets, size_t size)
@@ -255,18 +189,13 @@ static void read_fragment(custom_peer_t *peer, const char *packets, size_t size)
         custom_packet_t packet;
         memcpy(&packet, packets + offset, sizeof packet);
         custom_receive_packet(peer, &packet, packets + offset + sizeof packet);
-        offset += packet_size(packet.size);
+        offset += custom_packet_size(packet.size);
     }
 }
 
 static early_fragment_t *early_at(reprise_list_t *link)
 {
     return REPRISE_CONTAINER_OF(link, early_fragment_t, link);
-}
-
-static bool comes_after(const fragment_header_t *a, const fragment_header_t *b)
-{
-    return a->generation != b->generation ? a->generation > b->generation : a->number > b->number;
 }
 
 static void keep_for_later(custom_peer_t *peer, const fragment_header_t *header,
@@ -284,7 +213,7 @@ static void keep_for_later(custom_peer_t *peer, const fragment_header_t *header,
 
     reprise_list_t *before = &peer->btl.early;
     while (before->prev != &peer->btl.early &&
-           comes_after(&early_at(before->prev)->header, header)) {
+           early_at(before->prev)->header.number > header->number) {
         before = before->prev;
     }
     reprise_list_append(before, &fragment->link);
@@ -292,22 +221,19 @@ static void keep_for_later(custom_peer_t *peer, const fragment_header_t *header,
 
 static bool is_due(const custom_peer_t *peer, const fragment_header_t *header)
 {
-    return !peer->disconnected && header->generation == peer->generation &&
-           header->number == peer->btl.fragments_read;
+    return !peer->disconnected && header->number == peer->btl.fragments_read;
 }
 
-void custom_btl_catch_up(custom_peer_t *peer)
+/* Delivers the fragments that came early and whose turn it is now. */
+static void catch_up(custom_peer_t *peer)
 {
     REPRISE_LIST_FOREACH (link, &peer->btl.early) {
         early_fragment_t *fragment = early_at(link);
-        const bool due = is_due(peer, &fragment->header);
-        if (!due && fragment->header.generation >= peer->generation) {
+        if (!is_due(peer, &fragment->header)) {
             return;
         }
         reprise_list_remove(&fragment->link);
-        if (due) {
-            read_fragment(peer, fragment->packets, fragment->header.size);
-        }
+        read_fragment(peer, fragment->packets, fragment->header.size);
         free(fragment);
     }
 }
@@ -321,20 +247,17 @@ static void receive_fragment(const mca_btl_base_segment_t *segments, size_t coun
     custom_lock();
     custom_peer_t *peer = custom_peer_named(header.sender);
     begin_use();
-    custom_btl_traffic.moved++;
-    const bool was_receiving = is_receiving;
-    is_receiving = true;
-    if (1 == count && !custom_btl_traffic.inside_call && is_due(peer, &header)) {
+    custom_traffic.moved++;
+    if (1 == count && !custom_traffic.inside_call && is_due(peer, &header)) {
         read_fragment(peer, bytes + sizeof header, header.size);
     } else {
         keep_for_later(peer, &header, segments, count);
     }
-    if (custom_btl_traffic.inside_call) {
-        custom_btl_traffic.left_undone = true;
+    if (custom_traffic.inside_call) {
+        custom_traffic.left_undone = true;
     } else {
-        custom_btl_catch_up(peer);
+        catch_up(peer);
     }
-    is_receiving = was_receiving;
     custom_unlock();
 }
 
@@ -343,7 +266,7 @@ REPRISE_BTL_CALLBACK(on_fragment, receive_fragment)
 static void on_error(mca_btl_base_module_t *btl, int32_t flags, opal_proc_t *proc, char *detail)
 {
     (void) btl;
-    if (0 != (flags & MCA_BTL_ERROR_FLAGS_FATAL) && !custom_is_recoverable()) {
+    if (0 != (flags & MCA_BTL_ERROR_FLAGS_FATAL)) {
         custom_btl_report_loss(proc, NULL == detail ? "the BTL gave no reason" : detail);
     }
 }
@@ -356,13 +279,13 @@ int custom_btl_listen(void)
 
 int custom_btl_poll(void)
 {
-    if (OPAL_UNLIKELY(custom_btl_traffic.left_undone)) {
-        custom_btl_traffic.left_undone = false;
+    if (OPAL_UNLIKELY(custom_traffic.left_undone)) {
+        custom_traffic.left_undone = false;
         REPRISE_LIST_FOREACH (link, custom_peers()) {
-            custom_btl_catch_up(REPRISE_CONTAINER_OF(link, custom_peer_t, all));
+            catch_up(REPRISE_CONTAINER_OF(link, custom_peer_t, all));
         }
     }
-    const int moved = (int) (custom_btl_traffic.moved - custom_btl_traffic.moved_at_poll);
-    custom_btl_traffic.moved_at_poll = custom_btl_traffic.moved;
+    const int moved = (int) (custom_traffic.moved - custom_traffic.moved_at_poll);
+    custom_traffic.moved_at_poll = custom_traffic.moved;
     return moved;
 }

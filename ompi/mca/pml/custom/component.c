@@ -11,6 +11,7 @@
 #include "ompi/mca/pml/custom/recv.h"
 #include "ompi/mca/pml/custom/shm.h"
 #include "ompi/mca/pml/custom/single_copy.h"
+#include "ompi/mca/pml/custom/tcp.h"
 
 custom_state_t custom = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
 
@@ -60,10 +61,13 @@ static const reprise_pml_t contract = {
     .replay = {.watch_next_receive = watch_next_receive,
                .inject = custom_inject,
                .redirect = custom_redirect},
-    .recovery = {.disconnect = custom_disconnect,
+    .recovery = {.restart = custom_tcp_restart,
+                 .disconnect = custom_disconnect,
                  .receive_state = custom_receive_state,
                  .reconnect = custom_reconnect,
-                 .await_sent = custom_await_sent},
+                 .await_sent = custom_await_sent,
+                 .leave = custom_leave,
+                 .arrive = custom_arrive},
     .drain = {.turn = custom_poll_quietly,
               .flush = custom_drain,
               .leave_log = custom_leave_log,
@@ -94,7 +98,7 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
     }
 
     custom_node_open();
-    custom_shm_init(custom.parameters.shared_memory && reprise_shared_memory_allowed());
+    custom_shm_init(custom.parameters.shared_memory && reprise_shared_memory_allowed(NULL));
     if (OMPI_SUCCESS != custom_bml_init(progress_threads, mpi_threads)) {
         custom_shm_finalize();
         custom_node_close();
@@ -117,6 +121,9 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
     custom_peers_init();
     custom_contexts_init();
     custom_progress_init();
+    if (custom_is_recoverable()) {
+        custom_tcp_init();
+    }
     custom_waits_install();
     reprise_pass_selection_to_spawned();
     reprise_parts.pml = &contract;
@@ -133,6 +140,9 @@ static int component_finalize(void)
     reprise_patches_undo();
     custom_waits_remove();
     custom_peers_silence();
+    if (custom_is_recoverable()) {
+        custom_tcp_close();
+    }
     custom_contexts_finalize();
 
     const int status = custom_bml_finalize();

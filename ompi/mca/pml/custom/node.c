@@ -12,6 +12,7 @@ enum { COMMON_CORE_CACHE = 512 << 10 };
 /* NULL if hwloc has failed. */
 static hwloc_topology_t node;
 static bool is_our_own;
+static size_t job_ranks;
 
 static bool launcher_shares_topology(void)
 {
@@ -22,16 +23,29 @@ static bool launcher_shares_topology(void)
 }
 
 /* Open MPI's own discovery takes in the PCI devices too, which takes several times as long. */
-void custom_node_open(void)
+static void discover(void)
 {
-    if (NULL != opal_hwloc_topology || launcher_shares_topology()) {
-        node = OPAL_SUCCESS == opal_hwloc_base_get_topology() ? opal_hwloc_topology : NULL;
-        return;
-    }
     is_our_own = 0 == hwloc_topology_init(&node);
     if (!is_our_own || 0 != hwloc_topology_load(node)) {
         custom_node_close();
     }
+}
+
+void custom_node_open(void)
+{
+    job_ranks = (size_t) opal_process_info.num_local_peers + 1;
+    if (NULL != opal_hwloc_topology || launcher_shares_topology()) {
+        node = OPAL_SUCCESS == opal_hwloc_base_get_topology() ? opal_hwloc_topology : NULL;
+    } else {
+        discover();
+    }
+}
+
+void custom_node_move(size_t ranks)
+{
+    job_ranks = ranks;
+    custom_node_close();
+    discover();
 }
 
 void custom_node_close(void)
@@ -45,7 +59,7 @@ void custom_node_close(void)
 
 size_t custom_node_ranks(void)
 {
-    return (size_t) opal_process_info.num_local_peers + 1;
+    return job_ranks;
 }
 
 bool custom_node_is_oversubscribed(void)

@@ -1,6 +1,6 @@
 #include "ompi/mca/pml/custom/outbound.h"
 
-#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/put.h"
 #include "ompi/mca/pml/custom/single_copy.h"
@@ -36,8 +36,8 @@ static inline room_t reserve(custom_peer_t *peer, size_t least, size_t most, siz
     } else {
         const bool several = peer->backlog.next != peer->backlog.prev;
         room.bytes =
-            custom_btl_reserve(peer, least, &room.size,
-                               several && most < peer->piece ? peer->piece - most : following);
+            custom_network_reserve(peer, least, &room.size,
+                                   several && most < peer->piece ? peer->piece - most : following);
     }
     return room;
 }
@@ -78,7 +78,7 @@ static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, ro
         }
         custom_shm_notify(&peer->shm);
     } else {
-        custom_btl_commit(peer, packet);
+        custom_network_commit(peer, packet);
     }
     packets_written++;
 }
@@ -105,7 +105,7 @@ static inline void finish(custom_request_t *request)
     custom_request_finish(request);
 }
 
-/* The transport has all of the send's data. A BTL may still hold it, and would keep holding it if
+/* The transport has all of the send's data. Its fragment may not have left yet, and would stay if
  * the program went on to compute, so the send lasts until it is gone. */
 static inline void all_written(custom_request_t *request)
 {
@@ -113,8 +113,8 @@ static inline void all_written(custom_request_t *request)
 
     if (request->send.unmatched) {
         custom_move_send(request, &peer->waiting);
-    } else if (CUSTOM_ROUTE_BTL == peer->route) {
-        request->send.last_fragment = peer->btl.fragments_sent;
+    } else if (CUSTOM_ROUTE_RING != peer->route) {
+        request->send.last_fragment = peer->fragments_sent;
         custom_move_send(request, &peer->in_flight);
     } else {
         finish(request);
@@ -124,7 +124,7 @@ static inline void all_written(custom_request_t *request)
 void custom_finish_in_flight(custom_peer_t *peer)
 {
     while (!reprise_list_is_empty(&peer->in_flight) &&
-           custom_request_at(peer->in_flight.next)->send.last_fragment < peer->btl.fragments_gone) {
+           custom_request_at(peer->in_flight.next)->send.last_fragment < peer->fragments_gone) {
         finish(custom_request_at(peer->in_flight.next));
     }
 }
@@ -347,7 +347,7 @@ int custom_progress_sends(custom_peer_t *peer)
     bool done = true;
 
     REPRISE_ASSERT(custom.lock_depth > 0);
-    REPRISE_ASSERT(!custom_btl_traffic.inside_call);
+    REPRISE_ASSERT(!custom_traffic.inside_call);
     packets_written = 0;
     if (OPAL_UNLIKELY(CUSTOM_ROUTE_NONE == peer->route) && !peer->disconnected) {
         custom_peer_connect(peer);
@@ -358,7 +358,7 @@ int custom_progress_sends(custom_peer_t *peer)
         if (CUSTOM_ROUTE_RING == peer->route) {
             peer->shortcut_limit = caught_up ? peer->eager_limit + 1 : 0;
         } else {
-            done = custom_btl_flush(peer) && done;
+            done = custom_network_flush(peer) && done;
         }
     }
     if (done) {

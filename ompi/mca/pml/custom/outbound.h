@@ -23,7 +23,7 @@ void custom_on_cts(const custom_packet_t *packet, const void *payload);
 void custom_on_fin(const custom_packet_t *packet);
 void custom_on_credit(custom_peer_t *peer, const custom_packet_t *packet);
 
-/* Finishes the sends whose fragments the BTL has let go of. */
+/* Finishes the sends whose fragments have left. */
 void custom_finish_in_flight(custom_peer_t *peer);
 bool custom_has_pending_sends(const custom_peer_t *peer);
 

@@ -46,6 +46,7 @@ static const reprise_counter_entry_t counters[] = {
     {"puts", &custom.counters.puts, "Messages written to the receive buffer by a BTL's put"},
     {"shm_peers", &custom.counters.shm_peers, "Processes sent to through shared memory"},
     {"btl_peers", &custom.counters.btl_peers, "Processes sent to through a BTL"},
+    {"tcp_peers", &custom.counters.tcp_peers, "Processes reached by a protected job's TCP link"},
     {"sleeps", &custom.counters.sleeps, "Times that a wait slept on an oversubscribed node"},
     {0},
 };

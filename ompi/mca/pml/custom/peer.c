@@ -3,7 +3,7 @@
 #include "opal/class/opal_hash_table.h"
 
 #include "lib/base/report.h"
-#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/pml_custom.h"
 
@@ -105,27 +105,38 @@ custom_peer_t *custom_peer_named(uint64_t name)
     return custom_peer_of(reprise_must_have(ompi_proc_for_name(parts)));
 }
 
+void custom_peer_take_route(custom_peer_t *peer, custom_route_t route)
+{
+    static const char *const names[] = {
+        [CUSTOM_ROUTE_RING] = "a ring", [CUSTOM_ROUTE_BTL] = "a BTL", [CUSTOM_ROUTE_TCP] = "TCP"};
+
+    peer->route = route;
+    peer->eager_limit = reprise_min(peer->piece, custom.parameters.eager_limit);
+    if (CUSTOM_ROUTE_RING == route) {
+        peer->eager_limit = reprise_min(peer->eager_limit, CUSTOM_RING_PIECE);
+    }
+    CUSTOM_TRACE(INFO, "%s: connected by %s, in pieces of %zu bytes", custom_peer_label(peer),
+                 names[route], peer->piece);
+}
+
 void custom_peer_connect(custom_peer_t *peer)
 {
     REPRISE_ASSERT(CUSTOM_ROUTE_NONE == peer->route);
     if (custom_shm_connect(peer)) {
-        peer->route = CUSTOM_ROUTE_RING;
-        CUSTOM_TRACE(INFO, "%s: connected by a ring, in pieces of %zu bytes",
-                     custom_peer_label(peer), peer->piece);
+        custom_peer_take_route(peer, CUSTOM_ROUTE_RING);
     } else if (custom_shm_has_left(peer)) {
         /* MPI_Session_finalize waits for nobody, not even for those who owe it credit. */
         peer->disconnected = true;
         CUSTOM_TRACE(INFO, "%s: has finalized, so nothing is sent to it", custom_peer_label(peer));
+    } else if (custom_is_recoverable()) {
+        custom_tcp_connect(peer);
+        custom_peer_take_route(peer, CUSTOM_ROUTE_TCP);
     } else if (custom_btl_connect(peer)) {
-        peer->route = CUSTOM_ROUTE_BTL;
+        custom_peer_take_route(peer, CUSTOM_ROUTE_BTL);
     } else {
         reprise_fatal("neither shared memory nor a BTL reaches process %s. Add one that does, as "
                       "with --mca btl self,tcp; within a node TCP may also need --mca "
                       "btl_tcp_if_include lo.",
                       custom_peer_label(peer));
-    }
-    peer->eager_limit = reprise_min(peer->piece, custom.parameters.eager_limit);
-    if (CUSTOM_ROUTE_RING == peer->route) {
-        peer->eager_limit = reprise_min(peer->eager_limit, CUSTOM_RING_PIECE);
     }
 }

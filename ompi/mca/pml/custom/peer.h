@@ -12,6 +12,7 @@ typedef enum {
     CUSTOM_ROUTE_NONE, /* nothing has been sent yet */
     CUSTOM_ROUTE_RING,
     CUSTOM_ROUTE_BTL,
+    CUSTOM_ROUTE_TCP, /* in place of a BTL, in a protected job */
 } custom_route_t;
 
 /* The ring that we write, in the peer's segment. */
@@ -28,7 +29,7 @@ typedef struct {
     struct mca_bml_base_btl_t *btl;
     struct mca_btl_base_descriptor_t *open; /* the fragment that is being filled */
     size_t used, capacity;
-    uint64_t fragments_sent, fragments_gone, fragments_read;
+    uint64_t fragments_read;
     reprise_list_t early; /* fragments that came before their turn, in order */
 } custom_btl_link_t;
 
@@ -66,14 +67,17 @@ typedef struct custom_peer {
     reprise_list_t busy;    /* in custom.busy_peers, or empty */
     /* Sends that wait for something else. */
     reprise_list_t waiting;   /* for the receiver, or for a put */
-    reprise_list_t in_flight; /* for the BTL to let go of their last fragment */
+    reprise_list_t in_flight; /* for the network to let go of their last fragment */
 
+    uint64_t fragments_sent, fragments_gone; /* over the network */
     custom_btl_link_t btl;
+    struct custom_tcp_link *tcp; /* NULL unless either side uses the TCP link */
 
     bool disconnected; /* nothing is sent to it */
 
-    /* Only recovery changes these. Each reconnect raises the generation, so that fragments of an
-     * earlier connection are recognized. Messages [resend_next, resend_end) are still to be resent.
+    /* Only recovery changes these. Each reconnect raises the generation, so that the calls of
+     * earlier incarnations are recognized. Messages [resend_next, resend_end) are still to be
+     * resent.
      */
     uint32_t generation;
     uint64_t resend_next, resend_end;
@@ -103,6 +107,8 @@ reprise_list_t *custom_peers(void);
 /* Chooses the route, or ends the job if there is none. A peer that has left is disconnected
  * instead. */
 void custom_peer_connect(custom_peer_t *peer);
+/* Its last step, once the route's link is set up. */
+void custom_peer_take_route(custom_peer_t *peer, custom_route_t route);
 
 /* The bytes of eager messages that one peer may send before any of them is received. */
 size_t custom_full_credit(void);

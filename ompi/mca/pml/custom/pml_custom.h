@@ -7,7 +7,8 @@
  * each packet to the matcher of its communicator (comm.c), and copies the data to the receive.
  *
  * Each peer has one route. On the same node it is a ring in shared memory, which shm.c writes and
- * recv_ring.c reads; elsewhere it is one of Open MPI's BTLs (btl.c). Long messages may go around
+ * recv_ring.c reads; elsewhere it is one of Open MPI's BTLs (btl.c), or in a protected job our own
+ * TCP link (tcp.h). Long messages may go around
  * the packets, by single_copy.c or put.c. Nothing moves unless some call polls, which progress.c
  * does for every wait.
  *
@@ -93,6 +94,11 @@ void custom_end_drain(void);
 const reprise_message_t *custom_find_carried(const custom_peer_t *peer, uint64_t number);
 void custom_drop_carried(custom_peer_t *peer);
 
+/* move.c takes a process that was restored from disk to a new launch, by the same contract. */
+
+void custom_leave(char *const *environment, int node_ranks, reprise_card_t *own);
+void custom_arrive(const reprise_card_t *cards);
+
 /* bml.c starts Open MPI's BTLs, through the BML, and tells them about processes. */
 
 int custom_bml_init(bool progress_threads, bool mpi_threads);
@@ -109,6 +115,8 @@ int custom_del_procs(ompi_proc_t **procs, size_t count);
 /* All other calls of node.c come between these two. */
 void custom_node_open(void);
 void custom_node_close(void);
+/* Forgets the node that Open MPI knows, for this one, on which the job has so many ranks. */
+void custom_node_move(size_t ranks);
 
 /* This job's ranks on the node. */
 size_t custom_node_ranks(void);

@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <time.h>
 
-#include "ompi/mca/pml/custom/btl.h"
 #include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
@@ -57,7 +57,7 @@ __attribute__((always_inline)) static inline int move_packets(int budget)
     if (OPAL_UNLIKELY(0 == custom_heartbeat() % POLLS_PER_FALLBACK)) {
         custom_recv_rings_fallback_poll();
     }
-    if (custom_btl_traffic.in_use) {
+    if (custom_traffic.in_use) {
         events += custom_btl_poll();
     }
     return events + custom_progress_busy_peers();
@@ -65,6 +65,8 @@ __attribute__((always_inline)) static inline int move_packets(int budget)
 
 int custom_poll_quietly(void)
 {
+    /* What this finds is counted below, as traffic that has moved. */
+    (void) custom_tcp_progress();
     custom_lock();
     const int events = move_packets(CUSTOM_READ_MANY);
     custom_unlock();
@@ -162,7 +164,7 @@ int custom_progress(void)
 
 static inline void turn(int budget)
 {
-    const unsigned period = !custom_btl_traffic.in_use   ? TURNS_PER_OPAL_TURN
+    const unsigned period = !custom_traffic.in_use       ? TURNS_PER_OPAL_TURN
                             : 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN
                                                          : 1;
     int events = poll_transports(budget);
@@ -209,7 +211,7 @@ void custom_poll_for_rma(void)
     if (custom.in_am_handler) {
         return;
     }
-    if (custom_btl_traffic.in_use && 0 == bump(&pace.calls) % CALLS_PER_BTL_TURN) {
+    if (custom_traffic.in_use && 0 == bump(&pace.calls) % CALLS_PER_BTL_TURN) {
         opal_progress();
     }
     if (custom_try_lock()) {

@@ -2,7 +2,7 @@
 
 #include "ompi/mca/bml/base/base.h"
 
-#include "ompi/mca/pml/custom/btl.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/outbound.h"
 
 /* btl/tcp counts a put's bytes in 32 bits. */
@@ -18,7 +18,7 @@ typedef struct custom_put {
  * key is good for one BTL module only, so with keys there must be no doubt which the peer uses. */
 static bool can_put(const custom_peer_t *peer)
 {
-    if (CUSTOM_ROUTE_BTL != peer->route || custom_is_recoverable()) {
+    if (CUSTOM_ROUTE_BTL != peer->route) {
         return false;
     }
     const mca_btl_base_module_t *btl = peer->btl.btl->btl;
@@ -105,12 +105,12 @@ bool custom_put_continue(custom_request_t *request)
     const size_t size = reprise_min(send->end - send->offset, limit);
 
     custom_move_send(request, &send->peer->waiting);
-    custom_btl_traffic.inside_call = true;
+    custom_traffic.inside_call = true;
     const int status = mca_bml_base_put(btl, request->buffer.bytes + send->offset,
                                         send->put->address + send->offset, send->put->registration,
                                         (custom_registration_t *) send->put->key, size, 0,
                                         MCA_BTL_NO_ORDER, on_part_done, request);
-    custom_btl_traffic.inside_call = false;
+    custom_traffic.inside_call = false;
 
     if (OMPI_ERR_OUT_OF_RESOURCE == status || OMPI_ERR_TEMP_OUT_OF_RESOURCE == status ||
         OMPI_ERR_RESOURCE_BUSY == status) {

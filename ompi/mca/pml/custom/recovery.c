@@ -4,10 +4,10 @@
  * does. Any other completes at once. */
 #include "ompi/mca/pml/custom/pml_custom.h"
 
-#include "ompi/mca/pml/custom/btl.h"
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
+#include "ompi/mca/pml/custom/tcp.h"
 
 /* A message that the peer is owed, while it is being resent or a proxy waits for it. A recovery can
  * owe millions, so they are found by hashing. */
@@ -110,7 +110,7 @@ void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
         custom_ring_reset_writer(&peer->shm.writer);
     }
     custom_recv_ring_reset(peer);
-    custom_btl_reset(peer);
+    custom_tcp_reset(peer);
     custom_unlock();
 }
 
@@ -241,8 +241,8 @@ uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
     }
 
     custom_recv_ring_resume(peer);
+    custom_tcp_resume(peer);
     custom_progress_sends(peer);
-    custom_btl_catch_up(peer);
     custom_unlock();
     return unfinished_bytes;
 }

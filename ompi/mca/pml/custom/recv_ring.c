@@ -15,28 +15,40 @@ static struct {
     size_t next_fallback, next_evicted;
 } recv_rings;
 
+static custom_recv_ring_t *self_recv_ring(void)
+{
+    return &recv_rings.all[recv_rings.fifo_count];
+}
+
 void custom_recv_rings_init(custom_control_block_t *control, char *fifos, size_t fifo_count,
                             size_t fifo_size, size_t payload_area_size)
 {
     static custom_control_block_t unused_control;
+    const custom_recv_ring_t self =
+        NULL == recv_rings.all ? (custom_recv_ring_t){0} : *self_recv_ring();
 
     custom_poll_set = (custom_poll_set_t){.control = NULL == control ? &unused_control : control};
     recv_rings.fifos = fifos;
     recv_rings.fifo_count = fifo_count;
     recv_rings.fifo_size = fifo_size;
     recv_rings.payload_area_size = payload_area_size;
+    free(recv_rings.all);
     recv_rings.all = reprise_must_have(calloc(fifo_count + 1, sizeof *recv_rings.all));
-}
 
-static custom_recv_ring_t *self_recv_ring(void)
-{
-    return &recv_rings.all[recv_rings.fifo_count];
+    *self_recv_ring() = self;
+    if (NULL != self.peer) {
+        self.peer->recv_ring = self_recv_ring();
+    }
+    if (self.polled) {
+        custom_poll_set.rings[custom_poll_set.count++] = self_recv_ring();
+    }
 }
 
 void custom_recv_rings_finalize(void)
 {
     free(self_recv_ring()->fifo);
     free(recv_rings.all);
+    recv_rings.all = NULL;
 }
 
 static void open_recv_ring(custom_recv_ring_t *recv_ring, custom_fifo_t *fifo, custom_peer_t *peer)

@@ -21,7 +21,8 @@ typedef struct {
 
 CUSTOM_HIDDEN extern custom_poll_set_t custom_poll_set;
 
-/* With no segment, `control` is NULL and there are no FIFOs. */
+/* With no segment, `control` is NULL and there are no FIFOs. A second call forgets every ring but
+ * the one to self. */
 void custom_recv_rings_init(custom_control_block_t *control, char *fifos, size_t fifo_count,
                             size_t fifo_size, size_t payload_area_size);
 void custom_recv_rings_finalize(void);

@@ -5,6 +5,7 @@
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/progress.h"
+#include "ompi/mca/pml/custom/tcp.h"
 
 /* The commonest send, in a form that lets the compiler save no registers. Returns the peer, if it
  * was sent. */
@@ -43,6 +44,9 @@ static void submit(custom_request_t *request)
     /* A rank that only sends would never see the credit that has come back. */
     if (request->send.peer->credit < CUSTOM_CREDIT_LUMP) {
         custom_read_rings(CUSTOM_READ_MANY);
+        if (CUSTOM_ROUTE_TCP == request->send.peer->route) {
+            (void) custom_tcp_progress();
+        }
     }
     custom_send_enqueue(request);
     custom_progress_sends(request->send.peer);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/report.h"
+#include "lib/base/syscall.h"
 #include "ompi/mca/common/reprise/modex.h"
 #include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
@@ -18,19 +19,7 @@
 /* With many ranks on a node, rings shrink so that one rank's payload areas take about this. */
 enum { PAYLOAD_AREA_BUDGET = 4 << 20 };
 
-/* What a peer needs to open a segment. */
-typedef struct {
-    uint64_t device, inode;
-    uint64_t fifos; /* 0 if it is not shared */
-    uint64_t payload_area_size;
-    int32_t pid, descriptor;
-    /* Processes that differ in these may be unable to open each other's files in /proc. */
-    struct {
-        uint64_t user, user_namespace, pid_namespace;
-    } realm;
-} address_t;
-
-static address_t own;
+static custom_shm_address_t own;
 static char *segment;
 static size_t segment_size;
 
@@ -64,7 +53,7 @@ static size_t choose_payload_area_size(void)
 }
 
 /* In another pid namespace the path may lead to some other file, which must not even be opened. */
-static int open_segment(const address_t *address)
+static int open_segment(const custom_shm_address_t *address)
 {
     char path[64];
     struct stat file;
@@ -100,7 +89,8 @@ static bool is_reachable_by_peers(int descriptor)
     }
     own.device = file.st_dev;
     own.inode = file.st_ino;
-    own.pid = getpid();
+    /* A protected rank's getpid stays the same in every process. */
+    own.pid = (pid_t) RAW(SYS_getpid, 0);
     own.descriptor = descriptor;
     own.realm.user = geteuid();
     own.realm.user_namespace = inode_of("/proc/self/ns/user");
@@ -116,7 +106,7 @@ static bool make_shared_segment(size_t fifos)
     if (!reprise_fits_file_limit(size)) {
         return false;
     }
-    const int descriptor = memfd_create("reprise", MFD_CLOEXEC);
+    const int descriptor = memfd_create(REPRISE_RINGS_NAME, MFD_CLOEXEC);
     if (descriptor < 0) {
         return false;
     }
@@ -136,9 +126,9 @@ static bool make_shared_segment(size_t fifos)
     return true;
 }
 
-void custom_shm_init(bool wanted)
+static void make_rings(bool wanted)
 {
-    own = (address_t){.payload_area_size = choose_payload_area_size()};
+    own = (custom_shm_address_t){.payload_area_size = choose_payload_area_size()};
     if (wanted && make_shared_segment(custom_node_ranks())) {
         custom_recv_rings_init((custom_control_block_t *) segment,
                                segment + control_block_size(own.fifos), own.fifos,
@@ -146,19 +136,36 @@ void custom_shm_init(bool wanted)
     } else {
         custom_recv_rings_init(NULL, NULL, 0, 0, own.payload_area_size);
     }
+}
+
+void custom_shm_init(bool wanted)
+{
+    make_rings(wanted);
     if (!reprise_modex_publish(ADDRESS_KEY, &own, sizeof own)) {
         reprise_fatal(
             "PMIx refused this rank's address. Check that the launcher matches Open MPI.");
     }
 }
 
-void custom_shm_finalize(void)
+static void drop_segment(void)
 {
-    custom_recv_rings_finalize();
     if (0 != own.fifos) {
         munmap(segment, segment_size);
         close(own.descriptor);
     }
+}
+
+void custom_shm_replace(bool wanted, custom_shm_address_t *address)
+{
+    drop_segment();
+    make_rings(wanted);
+    *address = own;
+}
+
+void custom_shm_finalize(void)
+{
+    custom_recv_rings_finalize();
+    drop_segment();
 }
 
 bool custom_shm_covers(const ompi_proc_t *proc)
@@ -171,7 +178,7 @@ bool custom_shm_covers(const ompi_proc_t *proc)
 bool custom_shm_covers_node(ompi_proc_t **procs, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        address_t address = own;
+        custom_shm_address_t address = own;
         if (procs[i] != ompi_proc_local() && custom_shm_covers(procs[i]) &&
             (!reprise_modex_fetch(procs[i], ADDRESS_KEY, &address, sizeof address) ||
              0 == address.fifos || 0 != memcmp(&address.realm, &own.realm, sizeof own.realm))) {
@@ -181,7 +188,7 @@ bool custom_shm_covers_node(ompi_proc_t **procs, size_t count)
     return 0 != own.fifos;
 }
 
-static bool map_fifo(custom_shm_link_t *link, const address_t *address)
+static bool map_fifo(custom_shm_link_t *link, const custom_shm_address_t *address)
 {
     const size_t size = fifo_size(address->payload_area_size);
     const int descriptor = open_segment(address);
@@ -196,29 +203,40 @@ static bool map_fifo(custom_shm_link_t *link, const address_t *address)
     return NULL != link->fifo && NULL != link->control;
 }
 
-bool custom_shm_connect(custom_peer_t *peer)
+static void start_writing(custom_peer_t *peer, size_t payload_area_size)
+{
+    peer->shm.writer = custom_ring_writer(custom_fifo_ring(peer->shm.fifo), payload_area_size);
+    peer->piece = payload_area_size / CUSTOM_RING_PARTS;
+}
+
+bool custom_shm_attach(custom_peer_t *peer, const custom_shm_address_t *address, size_t local_rank)
 {
     custom_shm_link_t *link = &peer->shm;
-    address_t address = own;
+
+    link->fifo_index = local_rank;
+    if (address->fifos != own.fifos || local_rank >= own.fifos || !map_fifo(link, address)) {
+        custom_shm_unmap(peer);
+        return false;
+    }
+    link->fifo->writer_name = custom_name_of(ompi_proc_local());
+    link->pid = CUSTOM_NEVER == custom.parameters.single_copy ? 0 : address->pid;
+    custom.counters.shm_peers++;
+    start_writing(peer, address->payload_area_size);
+    return true;
+}
+
+bool custom_shm_connect(custom_peer_t *peer)
+{
+    custom_shm_address_t address;
 
     if (peer->proc == ompi_proc_local()) {
-        link->fifo = custom_recv_ring_open_self(peer);
-    } else {
-        link->fifo_index = (size_t) opal_process_info.my_local_rank;
-        if (!custom_shm_covers(peer->proc) ||
-            !reprise_modex_fetch(peer->proc, ADDRESS_KEY, &address, sizeof address) ||
-            address.fifos != own.fifos || link->fifo_index >= own.fifos ||
-            !map_fifo(link, &address)) {
-            custom_shm_unmap(peer);
-            return false;
-        }
-        link->fifo->writer_name = custom_name_of(ompi_proc_local());
-        link->pid = CUSTOM_NEVER == custom.parameters.single_copy ? 0 : address.pid;
-        custom.counters.shm_peers++;
+        peer->shm.fifo = custom_recv_ring_open_self(peer);
+        start_writing(peer, own.payload_area_size);
+        return true;
     }
-    link->writer = custom_ring_writer(custom_fifo_ring(link->fifo), address.payload_area_size);
-    peer->piece = address.payload_area_size / CUSTOM_RING_PARTS;
-    return true;
+    return custom_shm_covers(peer->proc) &&
+           reprise_modex_fetch(peer->proc, ADDRESS_KEY, &address, sizeof address) &&
+           custom_shm_attach(peer, &address, (size_t) opal_process_info.my_local_rank);
 }
 
 void custom_shm_unmap(custom_peer_t *peer)

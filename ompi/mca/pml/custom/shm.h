@@ -41,8 +41,22 @@ static inline custom_ring_t *custom_fifo_ring(custom_fifo_t *fifo)
     return (custom_ring_t *) (fifo + 1);
 }
 
+/* What a peer needs to open a segment. */
+typedef struct {
+    uint64_t device, inode;
+    uint64_t fifos; /* 0 if it is not shared */
+    uint64_t payload_area_size;
+    int32_t pid, descriptor;
+    /* Processes that differ in these may be unable to open each other's files in /proc. */
+    struct {
+        uint64_t user, user_namespace, pid_namespace;
+    } realm;
+} custom_shm_address_t;
+
 /* Makes this process's segment, if it is `wanted` and to be had, and publishes its address. */
 void custom_shm_init(bool wanted);
+/* Makes another in its place, once every other process is unmapped. Messages to self stay. */
+void custom_shm_replace(bool wanted, custom_shm_address_t *address);
 void custom_shm_finalize(void);
 
 /* Whether rings can be expected to reach `proc`. */
@@ -52,6 +66,8 @@ bool custom_shm_covers(const ompi_proc_t *proc);
 bool custom_shm_covers_node(ompi_proc_t **procs, size_t count);
 /* False if the peer's segment cannot be used, whatever the reason. */
 bool custom_shm_connect(custom_peer_t *peer);
+/* The same for another process, given its address and our own place among the node's ranks. */
+bool custom_shm_attach(custom_peer_t *peer, const custom_shm_address_t *address, size_t local_rank);
 void custom_shm_unmap(custom_peer_t *peer);
 /* Whether the peer wrote to us through a ring, and has finalized since. */
 bool custom_shm_has_left(const custom_peer_t *peer);

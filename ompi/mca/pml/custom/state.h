@@ -48,6 +48,7 @@ typedef struct {
     reprise_counter_t puts;
     reprise_counter_t shm_peers;
     reprise_counter_t btl_peers;
+    reprise_counter_t tcp_peers;
     reprise_counter_t sleeps;
 } custom_counters_t;
 
@@ -118,5 +119,5 @@ static inline void custom_unlock(void)
 
 static inline bool custom_is_recoverable(void)
 {
-    return NULL != reprise_parts.logger && reprise_parts.logger->recoverable;
+    return reprise_parts.is_recoverable;
 }

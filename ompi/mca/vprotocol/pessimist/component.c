@@ -210,7 +210,6 @@ static int enable(bool is_enabled)
         open_log();
     }
     intercepts_install();
-    logger.recoverable = mode_policy()->is_recoverable;
     logger.claim_memory = pessimist.kernel->claim_memory;
     logger.format = pessimist.format;
     reprise_parts.logger = &logger;
@@ -288,6 +287,7 @@ static int component_open(void)
             prepare_before_modex();
         }
         if (mode_policy()->is_recoverable) {
+            reprise_parts.is_recoverable = true;
             recovery_publish();
         }
     }

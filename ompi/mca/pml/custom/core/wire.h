@@ -1,4 +1,4 @@
-/* The packets that two processes exchange, in order, over a ring or a BTL.
+/* The packets that two processes exchange, in order, over a ring or the network.
  *
  *   small message    EAGER, or one entry of a BATCH
  *   medium message   RTS, DATA...                        <- FIN, if synchronous

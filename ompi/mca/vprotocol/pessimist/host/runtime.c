@@ -3,15 +3,14 @@
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 
 #include <pmix.h>
-#include <signal.h>
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/runtime/params.h"
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/runtime/opal_progress_threads.h"
-#include "opal/util/show_help.h"
 
 #include "lib/supervisor/system.h"
+#include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/modex.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
@@ -36,7 +35,6 @@ static thread_t threads[THREAD_COUNT] = {
     [THREAD_OPAL] = {NULL, opal_progress_thread_pause, opal_progress_thread_resume},
 };
 static endpoint_t own_endpoint;
-static const protected_rank_t *protected_rank;
 
 int host_verbosity(void)
 {
@@ -44,20 +42,6 @@ int host_verbosity(void)
     const int index = mca_base_var_find(NULL, "vprotocol", "base", "verbose");
     (void) mca_base_var_get_value(index, &value, NULL, NULL);
     return NULL == value ? 0 : *value;
-}
-
-static const char *tcp_parameter(const char *name)
-{
-    const char **value = NULL;
-    const int index = mca_base_var_find(NULL, "btl", "tcp", name);
-    (void) mca_base_var_get_value(index, &value, NULL, NULL);
-    return NULL == value ? NULL : *value;
-}
-
-static void use_loopback(endpoint_t *endpoint)
-{
-    endpoint->addresses[0].s_addr = htonl(INADDR_LOOPBACK);
-    endpoint->address_count = 1;
 }
 
 int host_publish(void)
@@ -73,13 +57,7 @@ int host_publish(void)
     (void) PMIx_Init(&(pmix_proc_t){0}, NULL, 0);
     pessimist.kernel->spare_sockets();
 
-    const int listener = keeper_listen(&own_endpoint, spans_hosts);
-    if (spans_hosts) {
-        endpoint_add_host_addresses(&own_endpoint, tcp_parameter("if_include"),
-                                    tcp_parameter("if_exclude"));
-    } else {
-        use_loopback(&own_endpoint);
-    }
+    const int listener = reprise_listen(&own_endpoint, NULL, spans_hosts);
     (void) reprise_modex_publish(ENDPOINT_KEY, &own_endpoint, sizeof own_endpoint);
     return listener;
 }
@@ -94,9 +72,6 @@ static endpoint_t fetch_endpoint(int rank)
                       "of every rank.",
                       rank);
     }
-    if (OPAL_PROC_ON_LOCAL_NODE(process->super.proc_flags)) {
-        use_loopback(&endpoint);
-    }
     return endpoint;
 }
 
@@ -110,45 +85,6 @@ endpoint_t *host_gather_endpoints(void)
             ompi_comm_rank(MPI_COMM_WORLD) == rank ? own_endpoint : fetch_endpoint(rank);
     }
     return endpoints;
-}
-
-/* Leaves out btl/tcp's pages about a peer that has gone, which is no error here. */
-static int show_relevant_help(const char *file, const char *topic, int want_header, ...)
-{
-    static const char *const expected[] = {"peer hung up", "client handshake fail",
-                                           "server getpeername failed", "socket flag fail",
-                                           "did not receive full magic id string"};
-    va_list arguments;
-
-    /* A rank that restarts at its very end finds that the last one shut the listening socket. */
-    if (0 == strcmp(topic, "accept failed") && NULL != protected_rank->page &&
-        protected_rank->page->released) {
-        return OPAL_SUCCESS;
-    }
-    for (size_t i = 0; i < sizeof expected / sizeof *expected; i++) {
-        if (0 == strcmp(topic, expected[i])) {
-            return OPAL_SUCCESS;
-        }
-    }
-    va_start(arguments, want_header);
-    const int status = opal_show_vhelp(file, topic, want_header, arguments);
-    va_end(arguments);
-    return status;
-}
-
-static void do_nothing(int signal)
-{
-    (void) signal;
-}
-
-/* Unlike SIG_IGN, a handler is not passed on to programs that the rank runs. */
-static void survive_broken_connections(void)
-{
-    struct sigaction action;
-    if (0 == sigaction(SIGPIPE, NULL, &action) && SIG_DFL == action.sa_handler) {
-        action = (struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_RESTART};
-        (void) sigaction(SIGPIPE, &action, NULL);
-    }
 }
 
 static void find_threads(void)
@@ -168,12 +104,9 @@ void host_skip_fences(void)
     ompi_async_mpi_finalize = true;
 }
 
-void host_prepare(const protected_rank_t *self)
+void host_prepare(void)
 {
-    protected_rank = self;
     host_skip_fences();
-    opal_show_help = show_relevant_help;
-    survive_broken_connections();
     find_threads();
 }
 
@@ -212,11 +145,6 @@ void host_resume(bool forked)
             (void) thread->resume(NULL);
         }
     }
-}
-
-void host_turn_events(void)
-{
-    (void) event_base_loop(opal_sync_event_base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
 }
 
 void host_take_leave(void)

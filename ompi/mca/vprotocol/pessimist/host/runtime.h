@@ -14,8 +14,8 @@ int host_publish(void);
 /* The endpoints of all ranks. */
 endpoint_t *host_gather_endpoints(void);
 
-/* Readies Open MPI to be forked inside MPI_Init and to lose peers. */
-void host_prepare(const protected_rank_t *self);
+/* Readies Open MPI to be forked inside MPI_Init. */
+void host_prepare(void);
 
 /* Leaves PMIx's fences out of MPI_Init and MPI_Finalize, as a rank that repeated one would hang.
  * MPI_T_init_thread undoes this. */
@@ -25,9 +25,6 @@ void host_skip_fences(void);
  */
 void host_pause(void);
 void host_resume(bool forked);
-
-/* One round of the event loop that btl/tcp runs on. */
-void host_turn_events(void);
 
 /* Tells the launcher that the rank has finalized. A worker never does, since one that was killed
  * just afterwards could not be restarted; its keeper does, once the worker has exited. */

@@ -7,12 +7,8 @@
 
 #include "lib/base/invariant.h"
 #include "ompi/mca/common/reprise/contract.h"
-#include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
-
-/* btl/tcp takes a round each to accept a connection, hear who made it, adopt it and see its end. */
-enum { ACCEPTING_ROUNDS = 6 };
 
 static ompi_proc_t *process_of(int peer)
 {
@@ -28,14 +24,6 @@ static void disconnect(void *self, int peer)
 {
     (void) self;
     reprise_parts.pml->recovery.disconnect(process_of(peer), rollback_sent_count(peer));
-}
-
-static void accept_pending(void *self)
-{
-    (void) self;
-    for (int round = 0; round < ACCEPTING_ROUNDS; round++) {
-        host_turn_events();
-    }
 }
 
 static receive_state_t receive_state(void *self, int peer)
@@ -64,20 +52,17 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
 
 void peers_open(protection_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, disconnect, accept_pending, receive_state,
-                                        reconnect};
+    static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
     handshake_open(&rank->handshake, &rank->self, &ops, &rank->self);
 }
 
 void peers_disconnect_all(protection_t *rank)
 {
+    reprise_parts.pml->recovery.restart();
     /* The last checkpoint is not drained, and nothing is resent after it. */
     if (!rank->page->released) {
         reprise_parts.pml->drain.note_checkpoint(true);
     }
-    /* This lets btl/tcp finish adopting connections that the snapshot caught halfway. A second
-     * round could already deliver what peers have sent since, out of order. */
-    host_turn_events();
     handshake_disconnect_all(&rank->handshake);
 }
 

@@ -7,7 +7,6 @@
 #include <sched.h>
 
 #include "ompi/mca/common/reprise/contract.h"
-#include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 
@@ -23,7 +22,6 @@ static bool await_all_drained(protection_t *rank, uint32_t round)
     for (unsigned idle = 0; page_is_draining(rank->page, round);) {
         /* A handshake may be under way, with resends to follow. */
         int events = peers_read_messages(rank);
-        host_turn_events();
         events += pml->turn();
         if (!has_reported && pml->flush()) {
             has_reported = true;

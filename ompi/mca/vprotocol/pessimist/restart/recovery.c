@@ -342,7 +342,7 @@ void recovery_start(const char *directory)
     rank.self.rank = ompi_comm_rank(MPI_COMM_WORLD);
     rank.self.size = ompi_comm_size(MPI_COMM_WORLD);
     recovery_check_settings(rank.self.size);
-    host_prepare(&rank.self);
+    host_prepare();
 
     endpoint_t *endpoints = host_gather_endpoints();
     split_off_keeper(absolute, endpoints);
