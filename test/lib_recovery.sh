@@ -51,7 +51,7 @@ case_processes() {
 }
 
 no_process_is_left() {
-    [[ -z $(case_processes 'reprise-keeper|reprise-dormant|victim|chaos') ]]
+    [[ -z $(case_processes 'reprise-keeper|reprise-dormant|victim|chaos|entangled') ]]
 }
 
 # expect_one_history RANKS ROUNDS: after test/mpi/chaos.c, run APART with stderr in `err`. What
@@ -66,7 +66,8 @@ expect_one_history() {
     expect_equal '' "$(grep -E "${UNEXPECTED:-reprise: }" err | grep -Ev 'restarting from|plm:.*setpgid')"
 }
 
-# The same for the kind fickle. Its stdout has the lines of undone histories too, but none twice.
+# The same for the kind fickle, and for test/mpi/entangled.c. Their stdout has the lines of undone
+# histories too, but none twice.
 expect_last_history() {
     local rank
     for ((rank = 0; rank < $1; rank++)); do
@@ -97,14 +98,15 @@ ends_as_clean_run() {
     expect_match 'rank 1: died' err
 }
 
-# nap MILLISECONDS: for a random time below that.
+# nap MILLISECONDS: for a random time below that. Waiting on an empty pipe spares a process.
 nap() {
     local time
-    printf -v time '0.%06d' $(((RANDOM << 15 | RANDOM) % ($1 * 1000)))
-    sleep "$time"
+    printf -v time '0.%06d' $(((RANDOM << 15 | RANDOM) % ($1 * 1000) + 1))
+    [[ -v NAP_PIPE ]] || exec {NAP_PIPE}<> <(:)
+    read -r -t "$time" -u "$NAP_PIPE" || true
 }
 
-# kill_some RANKS SPARED: one, several or all of the others at once.
+# kill_some RANKS SPARED: one, several or all of the others at once. Adds their number to KILLS.
 kill_some() {
     local rank victims=$((1 << RANDOM % $1))
     case $((RANDOM % 8)) in
@@ -112,43 +114,51 @@ kill_some() {
     1 | 2) victims=$RANDOM ;;
     esac
     for ((rank = 0; rank < $1; rank++)); do
-        if ((victims >> rank & 1 && rank != $2)); then
-            kill_worker "$rank" || true
+        if ((victims >> rank & 1 && rank != $2)) && kill_worker "$rank"; then
+            KILLS=$((KILLS + 1))
         fi
     done
 }
 
-# chaos TRANSPORT KIND SEED ROUNDS: runs test/mpi/chaos.c and kills its ranks at random moments,
-# often again while they recover. Odd seeds spare a rank. Sets KILLS to the number that hit.
+# chaos TRANSPORT KIND SEED ROUNDS: runs test/mpi/chaos.c or entangled.c, and kills its ranks at
+# random moments, often again while they recover, up to about MOST_KILLS times. Odd seeds spare a
+# rank. Sets KILLS to the number that hit.
 chaos() {
     local transport=$1 kind=$2 seed=$3 rounds=$4 ranks=4 job rank lines due=1
     local pace=('--every=0.05' '--every=0.3' '--log-limit=4M' '--every=0.01')
-    local policy=--strict check=expect_one_history
+    local policy=--strict check=expect_one_history program=chaos options=()
 
-    if [[ $kind == fickle ]]; then
+    case $kind in
+    messages | collectives | windows | all) ;;
+    *)
         check=expect_last_history
         policy=--rollback=auto
         ((seed % 3 != 0)) || policy=--rollback=job
-    fi
+        [[ $kind == fickle ]] || program=entangled
+        [[ $kind != progress ]] || options=(--mca osc_pt2pt_progress_thread 1)
+        ;;
+    esac
     RANDOM=$seed
-    rm -f out-* shared
+    KILLS=0
+    rm -f out-* shared records booth-*
     : >out-0
     local spared=$((seed % 2 == 1 ? RANDOM % ranks : -1))
-    launch_in_background "$transport" "$ranks" "${APART[@]}" reprise protect -d log "$policy" \
-        "${pace[seed / 2 % 4]}" --max-restarts 100000 "$BIN/chaos" "$kind" "$seed" "$rounds" 2>err
+    launch_in_background "$transport" "$ranks" "${options[@]}" "${APART[@]}" \
+        reprise protect -d log "$policy" "${pace[seed / 2 % 4]}" --max-restarts 100000 \
+        "$BIN/$program" "$kind" "$seed" "$rounds" 2>err
     job=$!
     # Kills keep pace with the output, so a slow machine still gets through.
-    while kill -0 "$job" 2>/dev/null; do
+    while ((KILLS < ${MOST_KILLS:-40})) && kill -0 "$job" 2>/dev/null; do
         mapfile lines <out-0
         if ((${#lines[@]} >= due)); then
-            due=$((${#lines[@]} + 1 + RANDOM % 6))
+            due=$((${#lines[@]} + 1 + RANDOM % 3))
             kill_some "$ranks" "$spared"
             while ((RANDOM % 3 == 0)); do
                 nap 40
                 kill_some "$ranks" "$spared"
             done
         fi
-        nap 20
+        nap 8
     done
     wait "$job" || fail "$(grep -v 'restarting from' err)"$'\n'"seed $seed: the job failed"
 

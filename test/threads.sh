@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Snapshots hold the program's threads, and the kernel's OOM killer finds the right process.
+# Snapshots hold the program's threads and the memory that ranks share, wherever a rank is, and the
+# kernel's OOM killer finds the right process.
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=test/lib_recovery.sh
@@ -65,6 +66,85 @@ deaf_thread() {
     expect_equal 0 "$(failure_column 1 snapshot_event)"
 }
 test_case "a thread that does not stop is reported, and the job goes on" deaf_thread
+
+# rolls_back TRANSPORT KIND WHY: test/mpi/entangled.c, with kills after several checkpoints. All
+# ranks go back because of what WHY names, and never because of a difference.
+rolls_back() {
+    local options=()
+    [[ $2 != progress ]] || options=(--mca osc_pt2pt_progress_thread 1)
+    launch "$1" 3 "${options[@]}" "${APART[@]}" reprise protect -d log --strict --every 0.01 \
+        --kill-at 1:60,0:snapshot,2:250,1:400,0:finalize,2:exit "$BIN/entangled" "$2" 1 100 2>err ||
+        fail "$(<err)"
+    expect_last_history 3 100
+    expect_match "all ranks roll back to checkpoint [1-9].*$3" err
+}
+test_case "several threads inside MPI" rolls_back shm threads '(several threads)'
+test_case "the one-sided progress thread" rolls_back tcp progress '(progress thread|several threads)'
+test_case "windows, segments and files that ranks map" rolls_back shm memory '(shared|System V)'
+
+shared_pointer() {
+    local policy
+    for policy in --strict --rollback=job; do
+        rm -rf log shared records
+        launch shm 3 "${APART[@]}" reprise protect -d log "$policy" --every 0.02 --max-restarts 999 \
+            --kill-at 1:30,0:90,2:140 --kill-syscalls 53 "$BIN/entangled" pointer 1 20 2>err ||
+            fail "$(<err)"
+        expect_last_history 3 20
+        expect_equal $((3 * 20 * 8)) "$(stat -c %s records)"
+        expect_equal '' "$(find . -name '*pointer-*')"
+        [[ $policy != --strict ]] || expect_no_match 'all ranks roll back' err
+    done
+    expect_match 'all ranks roll back' err
+}
+test_case "a shared file pointer, with one rank going back and with all" shared_pointer
+
+has_checkpoints() {
+    [[ -e log/rank-0/costs ]] && (($(wc -l <log/rank-0/costs) > $1))
+}
+
+# start_absent TRANSPORT SCENE OPTION...: returns once rank 1 of test/mpi/absent.c has left MPI.
+start_absent() {
+    exec 3>lock
+    flock 3
+    : >out
+    protect_in_background "$1" 2 --strict "${@:3}" "$BIN/absent" "$2" >out 2>err 3>&-
+    wait_until grep -q 'rank 0 has' out
+    wait_until grep -q 'rank 1 has' out
+}
+
+finish_absent() {
+    touch go
+    flock -u 3
+    wait $! || fail "$(<err)"
+    expect_equal 4 "$(wc -l <out)"
+    expect_equal '' "$(grep 'reprise: ' err | grep -v 'restarting from')"
+}
+
+# The rank takes part in checkpoints, and restarts from one, with no MPI call in all that time.
+absent() {
+    start_absent shm "$1" --every 0.02
+    wait_until has_checkpoints 4
+    kill_worker 1
+    wait_until has_recovered 1 1
+    (($(failure_column 1 checkpoint) >= 4))
+    wait_until has_checkpoints $(($(failure_column 1 checkpoint) + 2))
+    finish_absent
+}
+test_case "a checkpoint of a rank that computes" absent compute
+test_case "a checkpoint of a rank that copies" absent copy
+test_case "a checkpoint of a rank that allocates" absent allocate
+test_case "a checkpoint of a rank that sleeps, and sees no EINTR" absent sleep
+test_case "a checkpoint of a rank that waits for a file's lock" absent lock
+test_case "a checkpoint of a rank that waits for a thread" absent join
+
+serves_while_absent() {
+    start_absent "$1" compute --every 0
+    kill_worker 0
+    wait_until has_recovered 0 1
+    (($(failure_column 0 bytes_resent) >= 8 << 20))
+    finish_absent
+}
+on_both "a rank that computes resends what a recovering peer needs" serves_while_absent
 
 has_scores() {
     local pid usual

@@ -50,6 +50,8 @@ typedef struct {
 
 static struct {
     size_t objects_at_start;
+    const void *own_allocator; /* the object with `malloc`, if that is the program's code */
+    uintptr_t lock_calls;      /* libc's pthread_mutex_lock */
     const char *stdio_allocator, *stdio_allocator_end;
     /* Each holds the number of a page, and then its code_t. */
     _Atomic uintptr_t pages[PAGE_SLOTS];
@@ -277,6 +279,80 @@ bool callers_map_through_hook(const void *address)
     return walk.path.is_program;
 }
 
+typedef struct {
+    uintptr_t address;
+    bool is_blocked;
+    int frames;      /* from the interrupted one on */
+    uintptr_t stack; /* that one's stack pointer */
+    bool is_free;
+} interruption_t;
+
+static bool is_in_object(uintptr_t address, const void *base)
+{
+    Dl_info object = {0};
+    return 0 != dladdr((const void *) address, &object) &&
+           (NULL == base || base == object.dli_fbase);
+}
+
+static bool is_programs(code_t code)
+{
+    return CODE_PROGRAM == code || CODE_LATE == code;
+}
+
+/* Code outside all objects may be a stub of rewrite.c, so it counts only once its caller is known.
+ * A function of libc's that has put nothing on the stack, such as memcpy, holds no lock. */
+static _Unwind_Reason_Code judge_frame(struct _Unwind_Context *frame, void *context)
+{
+    interruption_t *walk = context;
+    int is_interrupted = 0;
+    const uintptr_t address = _Unwind_GetIPInfo(frame, &is_interrupted);
+
+    if (0 == address || (0 == walk->frames && (!is_interrupted || address != walk->address))) {
+        return _URC_NO_REASON;
+    }
+    const code_t code = code_at(address - !is_interrupted);
+    if (CODE_RUNTIME == code || (walk->frames > 0 && is_interrupted)) {
+        walk->is_free = false;
+        return _URC_END_OF_STACK;
+    }
+    if (0 == walk->frames) {
+        walk->stack = _Unwind_GetCFA(frame);
+        walk->is_free = CODE_PROGRAM == code || (CODE_LATE == code && is_in_object(address, NULL));
+    } else if (walk->is_blocked) {
+        walk->is_free = true;
+    } else if (1 == walk->frames && !walk->is_free) {
+        const code_t first = code_at(walk->address);
+        const bool is_leaf = walk->stack + sizeof address == _Unwind_GetCFA(frame);
+        walk->is_free =
+            is_programs(code) && (is_programs(first) || (CODE_LIBC == first && is_leaf));
+    }
+    walk->frames++;
+    return _URC_NO_REASON;
+}
+
+/* libc's functions for a mutex lie together, and the inner ones have no names. */
+static bool is_in_lock_call(uintptr_t address)
+{
+    return address - (callers.lock_calls - PAGE) < 4 * PAGE;
+}
+
+bool callers_leave_runtime_free(const void *address, bool is_blocked)
+{
+    interruption_t walk = {.address = (uintptr_t) address, .is_blocked = is_blocked};
+
+    /* Unwinding takes one of the loader's locks, which the thread may be half way through taking.
+     */
+    if (!is_blocked && is_in_lock_call(walk.address)) {
+        return false;
+    }
+    thread.is_inside = true;
+    (void) _Unwind_Backtrace(judge_frame, &walk);
+    const bool is_allocating = walk.is_free && !is_blocked && NULL != callers.own_allocator &&
+                               is_in_object(walk.address, callers.own_allocator);
+    thread.is_inside = false;
+    return walk.is_free && !is_allocating;
+}
+
 bool callers_allocate_for_program(const void *address, const void *stack)
 {
     code_t code = code_at((uintptr_t) address);
@@ -333,5 +409,10 @@ void callers_start(void)
         callers.stdio_allocator_end = allocator + symbol->st_size;
     }
     (void) dl_iterate_phdr(count_object, NULL);
+    callers.lock_calls = (uintptr_t) dlsym(RTLD_NEXT, "pthread_mutex_lock");
+    const void *allocate = dlsym(RTLD_DEFAULT, "malloc");
+    if (CODE_PROGRAM == code_at((uintptr_t) allocate) && 0 != dladdr(allocate, &object)) {
+        callers.own_allocator = object.dli_fbase;
+    }
     forget();
 }

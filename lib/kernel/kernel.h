@@ -72,6 +72,10 @@ typedef struct {
     void (*want_checkpoint)(void);
     /* Called at each moment of each new call, with a number that a later moment exceeds. */
     void (*may_inject_fault)(uint64_t moment);
+    /* Called in a signal handler of the thread that started MPI, if a prompt has found that outside
+     * MPI and free to use libc. True if it returns in a new worker. */
+    bool (*on_prompt)(void);
+    void (*on_prompt_end)(void); /* called after each prompt, wherever it has found the thread */
 } kernel_host_t;
 
 typedef struct {
@@ -83,10 +87,19 @@ typedef struct {
     /* Called as an MPI call returns. It may run the program's signal handlers. */
     void (*attend)(void);
 
-    /* Until this is called with NULL, Open MPI's calls on that file count as the program's. */
-    void (*claim_file)(const char *path);
+    /* Until the next call, what the calling thread does with that file counts as the program's.
+     * Takes and returns NULL for none, and returns what was claimed before. */
+    const char *(*claim_file)(const char *path);
     /* The same for what the calling thread gets from mmap and posix_memalign. */
     void (*claim_memory)(bool is_claimed);
+    /* The rank does what the phrase names, so it cannot recover alone from its snapshot. */
+    void (*note_unlogged)(const char *phrase);
+
+    /* The mapping at that address is a window that other ranks share. */
+    void (*add_window)(void *address);
+    /* Whether the rank has had any such memory. It must then `freeze_threads` before any rank takes
+     * its snapshot, and after a rollback it must not run until all ranks have restarted. */
+    bool (*shares_memory)(void);
 
     /* Whether logged calls are left to repeat. */
     bool (*has_records)(void);
@@ -111,8 +124,12 @@ typedef struct {
     /* The program's threads, as in lib/process/threads.h; the runtime's must have ended. Those that
      * are revived also resume, and `let_go` ends those of the keeper. */
     bool (*stop_threads)(void);
+    /* This may come before `stop_threads`, while the runtime's threads run. */
+    bool (*freeze_threads)(void);
     void (*resume_threads)(void);
     int (*revive_threads)(void);
+    /* The id of the thread that takes the prompts of lib/process/prompt.h, or 0 if none can. */
+    pid_t (*prompted_thread)(void);
 
     void (*prepare_snapshot)(unsigned checkpoint);
     void (*resume)(bool is_committed);

@@ -25,6 +25,17 @@ void locks_on_revival(void)
     }
 }
 
+bool locks_set_aside_for(bool (*work)(void))
+{
+    const __typeof__(locking) interrupted = locking;
+
+    locking.is_under_way = false;
+    locking.awaited = NULL;
+    const bool result = work();
+    locking = interrupted;
+    return result;
+}
+
 static void begin(pthread_mutex_t *mutex, bool may_block)
 {
     locking.awaited = may_block ? mutex : NULL;

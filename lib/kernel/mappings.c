@@ -20,9 +20,8 @@ enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
 
 /* The parts of one mapping share this, so it is never freed. */
 typedef struct {
-    int64_t offset;
-    bool has_name;
-    int64_t modified; /* when it was logged, for one that is only read; or else 0 */
+    const char *phrase; /* why a rank that has it cannot recover alone, or NULL */
+    int64_t modified;   /* when it was logged, for one that is only read; or else 0 */
     char path[];
 } mapped_file_t;
 
@@ -200,21 +199,65 @@ long mappings_remap(call_t *call)
 
 static const char shared_file[] = "a shared mapping of a file that is open for writing";
 
-/* The mapping may be extended, so all that follows it is kept too. */
-static void keep_mapped(const mapped_file_t *file)
-{
-    changes_note_mapping(file->has_name ? file->path : NULL, file->offset, INT64_MAX);
-}
-
 void mappings_begin_interval(void)
 {
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->file && 0 == region->file->modified) {
-            keep_mapped(region->file);
-        }
-    }
     if (NULL != mappings.lasting) {
         changes_note_irreversible(mappings.lasting);
+    }
+}
+
+void mappings_add_segment(uintptr_t start, size_t length, const char *phrase)
+{
+    static const mapped_file_t unseen;
+    const mapped_file_t *file = &unseen;
+
+    if (NULL != phrase) {
+        mapped_file_t *seen = log_must_have(calloc(1, sizeof *seen + 1));
+        seen->phrase = phrase;
+        file = seen;
+        record_unlogged(phrase);
+    }
+    kernel.shared->shares_memory = true;
+    add_region(start, start + length, file);
+}
+
+static const region_t *find_region(uintptr_t address)
+{
+    const region_t *region = mappings.regions;
+
+    while (NULL != region && (address < region->start || address >= region->end)) {
+        region = region->next;
+    }
+    return region;
+}
+
+void mappings_remove_segment(uintptr_t start)
+{
+    const region_t *region = find_region(start);
+
+    if (NULL != region) {
+        (void) remove_regions(start, region->end, &(const mapped_file_t *){NULL});
+    }
+}
+
+bool mappings_is_writable_file(uintptr_t address)
+{
+    const region_t *region = find_region(address);
+    return NULL != region && NULL != region->file && 0 == region->file->modified;
+}
+
+/* A file that had no name at the checkpoint has nothing kept of its pages. Any other without one is
+ * new, or was kept as it lost its name. The mapping may be extended, so all after it is kept too.
+ */
+static void keep_mapped(int fd, int64_t offset)
+{
+    const descriptor_t *descriptor = descriptors_at(fd);
+    char path[PATH_MAX];
+
+    if (descriptors_name(fd, path)) {
+        changes_note_mapping(path, offset, INT64_MAX);
+    } else if (FD_FILE != descriptor->kind || open_files_spare_of(descriptor) >= 0) {
+        changes_note_mapping(NULL, offset, INT64_MAX);
     }
 }
 
@@ -228,14 +271,8 @@ static long map_unlogged(call_t *call)
     }
     const long address = map(call->arguments);
     if (!syscall_failed(address)) {
-        char path[PATH_MAX];
-        const bool has_name = descriptors_name((int) call->arguments[FD], path);
-        mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(path) + 1));
-        *file = (mapped_file_t){call->arguments[OFFSET], has_name, 0};
-        memcpy(file->path, path, strlen(path) + 1);
-        keep_mapped(file);
-        add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), file);
-        record_unlogged(shared_file);
+        keep_mapped((int) call->arguments[FD], call->arguments[OFFSET]);
+        mappings_add_segment((uintptr_t) address, (size_t) call->arguments[LENGTH], shared_file);
     }
     return address;
 }
@@ -292,7 +329,7 @@ static void watch(long address, long length, const kernel_identity_t *identity)
 {
     mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(identity->path) + 1));
 
-    *file = (mapped_file_t){0, true, identity->modified};
+    *file = (mapped_file_t){NULL, identity->modified};
     memcpy(file->path, identity->path, strlen(identity->path) + 1);
     add_region((uintptr_t) address, (uintptr_t) (address + length), file);
 }
@@ -377,8 +414,8 @@ void mappings_note_fork(void)
 const char *mappings_unlogged(void)
 {
     for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->file && 0 == region->file->modified) {
-            return shared_file;
+        if (NULL != region->file && NULL != region->file->phrase) {
+            return region->file->phrase;
         }
     }
     return mappings.lasting;

@@ -69,10 +69,9 @@ static bool is_part_of_program(const call_t *call, const char *path)
 
 static bool is_claimed(const char *path)
 {
-    const char *name = kernel.claimed_name;
+    const char *name = thread.claimed_name;
     const char *slash = strrchr(path, '/');
-    return NULL != name && !thread.is_runtime &&
-           0 == strcmp(name, NULL == slash ? path : slash + 1);
+    return NULL != name && 0 == strcmp(name, NULL == slash ? path : slash + 1);
 }
 
 bool owners_is_programs(const call_t *call)

@@ -132,6 +132,7 @@ static long make_unknown(call_t *call, descriptor_t *descriptor)
     }
     name_unlogged(phrase.text);
     kernel.shared->unlogged += !call->is_started_over;
+    const bool is_reversible = system_v_is_reversible(call);
     const long result = record_wait(call);
     if (syscall_failed(result) && -EINPROGRESS != result && -EINTR != result) {
         kernel.shared->unlogged--;
@@ -139,7 +140,9 @@ static long make_unknown(call_t *call, descriptor_t *descriptor)
         return result;
     }
     record_unlogged(phrase.text);
-    changes_note_irreversible(phrase.text);
+    if (!system_v_note(call, result) || !is_reversible) {
+        changes_note_irreversible(phrase.text);
+    }
     descriptors_claim(call, result);
     call->content = FD_UNLOGGED;
     if (is_on_socket) {

@@ -161,6 +161,7 @@ void snapshots_prepare(unsigned checkpoint)
     snapshots.next = (saved_set_t){0};
     descriptors_visit(save);
     mappings_save();
+    segments_save(checkpoint);
     snapshots.unlogged = kernel.shared->unlogged;
     kernel_unlock();
 }
@@ -169,6 +170,8 @@ static void begin_interval(void)
 {
     changes_begin_interval(snapshots.checkpoint);
     mappings_begin_interval();
+    segments_begin_interval(snapshots.checkpoint);
+    system_v_begin_interval(snapshots.checkpoint);
 }
 
 void snapshots_resume(bool is_committed)
@@ -182,6 +185,7 @@ void snapshots_resume(bool is_committed)
     }
     free(loser.items);
     mappings_discard();
+    segments_discard();
     open_files_settle(is_committed);
     if (is_committed) {
         begin_interval();
@@ -248,6 +252,7 @@ const char *snapshots_roll_back(void)
         undo_roll_back_own(place->directory, snapshots.checkpoint, place->rank, &error)
             ? open_files_restore()
             : error.text;
+    problem = NULL != problem ? problem : segments_roll_back(snapshots.checkpoint);
     begin_interval();
     signals_roll_back();
     kernel_unlock();
@@ -265,6 +270,7 @@ const char *snapshots_restart(void)
     become_rank();
     kernel_lock();
     restore_runtime();
+    segments_restart();
     begin_interval();
     kernel_unlock();
 

@@ -271,6 +271,7 @@ static void attach(const kernel_host_t *host)
         record_append((kernel_record_t){.number = KERNEL_MPI_INIT}, NULL, 0);
         kernel_writer_place(&kernel.writer, &host->place);
     }
+    program_threads_attach();
     kernel.is_attached = true;
     (void) setenv(ATTACHED_VARIABLE, "1", true);
     if ('\0' != kernel.difference[0]) {
@@ -295,8 +296,10 @@ static void attend(void)
     kernel_unlock();
 }
 
-static void claim_file(const char *path)
+static const char *claim_file(const char *path)
 {
+    const char *before = thread.claimed_name;
+
     /* MPI-IO takes a prefix that names the file system. */
     const char *name = path;
     for (const char *next = path; NULL != next && '\0' != *next; next++) {
@@ -304,12 +307,25 @@ static void claim_file(const char *path)
                    ? next + 1
                    : name;
     }
-    kernel.claimed_name = name;
+    thread.claimed_name = name;
+    return before;
 }
 
 static void claim_memory(bool is_claimed)
 {
     thread.claims_memory = is_claimed;
+}
+
+static void note_unlogged(const char *phrase)
+{
+    kernel_lock();
+    record_unlogged(phrase);
+    kernel_unlock();
+}
+
+static bool shares_memory(void)
+{
+    return kernel.shared->shares_memory;
 }
 
 static void skip(void)
@@ -348,6 +364,9 @@ const kernel_t reprise_kernel = {
     .attend = attend,
     .claim_file = claim_file,
     .claim_memory = claim_memory,
+    .note_unlogged = note_unlogged,
+    .add_window = segments_add_window,
+    .shares_memory = shares_memory,
     .has_records = repeat_has_records,
     .skip = skip,
     .keep = keep,
@@ -359,8 +378,10 @@ const kernel_t reprise_kernel = {
     .note_orphan = children_note_orphan,
     .spare_sockets = snapshots_spare_sockets,
     .stop_threads = program_threads_stop,
+    .freeze_threads = program_threads_freeze,
     .resume_threads = program_threads_resume,
     .revive_threads = program_threads_revive,
+    .prompted_thread = program_threads_prompted,
     .prepare_snapshot = snapshots_prepare,
     .resume = snapshots_resume,
     .restart = snapshots_restart,

@@ -25,7 +25,7 @@ typedef enum {
     ROLE_CONFINED, /* a command that a replay has started: it changes files only in the overlay */
 } role_t;
 
-enum { MOST_DESCRIPTORS = 1 << 16, MOST_ORPHANS = 256, PAGE = 4096 };
+enum { MOST_DESCRIPTORS = 1 << 16, MOST_ORPHANS = 256, MOST_NEW_SEGMENTS = 256, PAGE = 4096 };
 
 /* A call that may have had its effect without having been logged; see once.c. */
 typedef struct {
@@ -56,6 +56,14 @@ typedef struct {
     call_text_t irreversible_text;
     atomic_bool is_handed_over;
 
+    /* In some history the rank has had memory that other ranks may write. */
+    atomic_bool shares_memory;
+    /* System V's segments that it has made since a checkpoint; see system_v.c. */
+    struct {
+        atomic_uint checkpoint, count;
+        int ids[MOST_NEW_SEGMENTS];
+    } new_segments;
+
     /* The program's children that ended after the keeper had adopted them. */
     atomic_uint orphan_count;
     struct {
@@ -79,7 +87,6 @@ typedef struct {
     pid_t main_thread;
     char difference[1024];
     shared_t *shared;
-    const char *_Atomic claimed_name;
 
     /* The lock covers the stream, the table of descriptors and all that follows from them. */
     pthread_mutex_t lock;
@@ -101,6 +108,7 @@ typedef struct {
     bool is_runtime;      /* Open MPI or the logger started this thread */
     bool is_starting_mpi; /* all that it does is for the runtime, which spares unwinding */
     bool claims_memory;
+    const char *claimed_name;
     bool is_spawning; /* a child of posix_spawn is running on this thread's memory */
     kernel_fork_t fork;
     sigjmp_buf *start_of_call; /* where it goes back to if it is revived while waiting */
@@ -198,6 +206,9 @@ bool callers_include_program(const void *address, const void *stack);
 bool callers_call_directly(const void *address);
 /* Whether the program's call has come through one of the runtime's hooks on mmap. */
 bool callers_map_through_hook(const void *address);
+/* For a signal handler: whether it has interrupted the program, outside MPI, at a place where the
+ * runtime may use libc. A thread that `is_blocked` was asleep in a system call. */
+bool callers_leave_runtime_free(const void *address, bool is_blocked);
 bool callers_allocate_for_program(const void *address, const void *stack);
 /* Whether the object's readings of the cycle counter steer the program. */
 bool callers_object_reads_cycles(const struct dl_phdr_info *object);
@@ -444,7 +455,11 @@ const char *mappings_unlogged(void);
 void mappings_finish(void);
 void mappings_note_fork(void);
 void mappings_note_lasting(const char *phrase);
-/* Keeps what the shared mappings of files cover. */
+/* Memory that other ranks share, and the phrase for it; or NULL if the program does not see it. */
+void mappings_add_segment(uintptr_t start, size_t length, const char *phrase);
+void mappings_remove_segment(uintptr_t start);
+/* Whether the address is in one of those, or in a shared mapping of a file that may be written. */
+bool mappings_is_writable_file(uintptr_t address);
 void mappings_begin_interval(void);
 void mappings_save(void);
 void mappings_discard(void);
@@ -458,6 +473,28 @@ void *side_heap_allocate(size_t size, size_t alignment);
 size_t side_heap_size(const void *block);
 void side_heap_free(void *block);
 void side_heap_start(void);
+
+/* segments.c */
+
+void segments_add_window(void *address);
+/* Exactly one of the next three follows each `save`, in the same worker or in a new one. */
+void segments_save(unsigned checkpoint);
+void segments_discard(void);
+void segments_restart(void);
+/* Returns NULL, or a phrase that begins with "cannot". The files must have gone back. */
+const char *segments_roll_back(unsigned checkpoint);
+void segments_begin_interval(unsigned checkpoint);
+
+/* system_v.c */
+
+/* These two go round a call that cannot be logged. A rollback can take it back if both say so. */
+bool system_v_is_reversible(const call_t *call);
+bool system_v_note(const call_t *call, long result);
+/* These two go round a snapshot. */
+void system_v_hold(void);
+void system_v_let_go(void);
+void system_v_begin_interval(unsigned checkpoint);
+void system_v_roll_back(unsigned checkpoint);
 
 /* children.c */
 
@@ -511,15 +548,21 @@ const event_t *readings_attach(kernel_settle_t *settle, size_t *early_count);
 
 extern threads_t program_threads;
 bool program_threads_stop(void);
+bool program_threads_freeze(void);
 void program_threads_resume(void);
 int program_threads_revive(void);
-/* Whether the signal that stops threads could make the call fail with EINTR. */
+/* Called by the thread that starts MPI, which will take the prompts. */
+void program_threads_attach(void);
+pid_t program_threads_prompted(void);
+/* Whether the signal that stops threads could cut the call short. */
 bool program_threads_could_interrupt(const call_t *call);
 
 /* locks.c has its share of the hooks in threads_hooks_t. */
 
 bool locks_may_stop(bool is_in_call);
 void locks_on_revival(void);
+/* Calls `work` from a signal handler, as if the thread were in no lock call. */
+bool locks_set_aside_for(bool (*work)(void));
 
 /* snapshots.c has the functions of kernel_t from `before_split` on. */
 

@@ -1,15 +1,22 @@
 /* Joins lib/process, which stops and revives the program's threads, to the logging of their calls.
  */
 #include <semaphore.h>
-#include <sys/socket.h>
+#include <valgrind/valgrind.h>
 
 #include "lib/kernel/next.h"
 #include "lib/kernel/state.h"
+#include "lib/process/glibc.h"
 #include "lib/process/machine.h"
 #include "lib/process/waits.h"
 
 /* While this is set, no thread that gets our signal can be holding the lock. */
 static atomic_bool is_locked_for_stop;
+
+/* The thread that started MPI, which takes the prompts. */
+static struct {
+    const pid_t *tid;
+    uintptr_t lowest, highest; /* where its stack pointer leaves room for a snapshot */
+} prompted;
 
 static void lock_for_stop(void)
 {
@@ -49,8 +56,60 @@ static void on_revival(ucontext_t *context)
     }
 }
 
-threads_t program_threads = {.hooks = {lock_for_stop, unlock_after_stop, may_stop, on_revival},
-                             .patience_seconds = 5};
+static bool may_attend(const ucontext_t *context)
+{
+    const bool is_blocked = machine_call_was_blocked(context);
+    const uintptr_t stack = (uintptr_t) __builtin_frame_address(0);
+
+    return ROLE_RANK == kernel.role && thread.is_main && !thread.is_inside && !thread.is_spawning &&
+           may_stop(is_blocked) && stack >= prompted.lowest && stack < prompted.highest &&
+           callers_leave_runtime_free((const void *) machine_program_counter(context), is_blocked);
+}
+
+static bool on_prompt(ucontext_t *context)
+{
+    const bool was_waiting = thread.is_waiting;
+    bool is_restarted = false;
+
+    if (may_attend(context)) {
+        thread.is_waiting = false;
+        is_restarted = locks_set_aside_for(kernel.host.on_prompt);
+        thread.is_waiting = was_waiting;
+    }
+    if (ROLE_RANK == kernel.role) {
+        kernel.host.on_prompt_end();
+    }
+    return is_restarted;
+}
+
+threads_t program_threads = {
+    .hooks = {lock_for_stop, unlock_after_stop, may_stop, on_revival, on_prompt},
+    .patience_seconds = 5};
+
+void program_threads_attach(void)
+{
+    enum { ROOM = 256 << 10 };
+    pthread_attr_t attributes;
+    void *stack = NULL;
+    size_t size = 0;
+
+    /* Under valgrind no system call is intercepted, so the program would see EINTR. */
+    if (KERNEL_PROTECT == kernel.host.mode && !RUNNING_ON_VALGRIND && NULL != glibc_layout() &&
+        0 == pthread_getattr_np(pthread_self(), &attributes)) {
+        attributes_t own;
+        attributes_save_own(&own);
+        prompted.tid = own.tid_field;
+        (void) pthread_attr_getstack(&attributes, &stack, &size);
+        (void) pthread_attr_destroy(&attributes);
+        prompted.lowest = (uintptr_t) stack + ROOM;
+        prompted.highest = (uintptr_t) stack + size;
+    }
+}
+
+pid_t program_threads_prompted(void)
+{
+    return NULL == prompted.tid ? 0 : *prompted.tid;
+}
 
 bool program_threads_stop(void)
 {
@@ -63,6 +122,24 @@ bool program_threads_stop(void)
     return is_stopped;
 }
 
+static bool is_runtimes(uintptr_t thread_pointer)
+{
+    const uintptr_t offset = (uintptr_t) &thread - machine_thread_pointer();
+    return ((const thread_state_t *) (thread_pointer + offset))->is_runtime;
+}
+
+bool program_threads_freeze(void)
+{
+    if (!kernel.has_threads) {
+        return true;
+    }
+    if (!threads_stop(&program_threads)) {
+        return false;
+    }
+    threads_resume_some(&program_threads, is_runtimes);
+    return true;
+}
+
 void program_threads_resume(void)
 {
     threads_resume(&program_threads);
@@ -72,30 +149,22 @@ int program_threads_revive(void)
 {
     const int error = threads_revive(&program_threads);
 
+    if (thread.is_main) {
+        kernel.main_thread = (pid_t) RAW(SYS_gettid, 0);
+    }
     if (0 == error) {
         threads_resume(&program_threads);
     }
     return error;
 }
 
-static bool has_timeout(int socket, int option)
-{
-    struct timeval timeout = {0};
-
-    (void) RAW(SYS_getsockopt, socket, SOL_SOCKET, option, (long) &timeout,
-               (long) &(socklen_t){sizeof timeout});
-    return 0 != timeout.tv_sec || 0 != timeout.tv_usec;
-}
-
 bool program_threads_could_interrupt(const call_t *call)
 {
-    if (thread.is_runtime || (thread.is_main && !kernel.has_threads)) {
+    if (thread.is_runtime || (thread.is_main && !kernel.has_threads && !kernel_is_protected())) {
         return false;
     }
-    const int fd = call_fd(call);
-    return waits_include(call->frame->number) ||
-           (FD_UNLOGGED == descriptors_at(fd)->kind &&
-            (has_timeout(fd, SO_RCVTIMEO) || has_timeout(fd, SO_SNDTIMEO)));
+    const fd_kind_t kind = descriptors_at(call_fd(call))->kind;
+    return waits_include(call->frame->number) || FD_UNLOGGED == kind || fd_kind_is_output(kind);
 }
 
 /* No futex call comes to dispatch.c, and only these two functions pass its EINTR on. */

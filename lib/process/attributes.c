@@ -36,6 +36,14 @@ void attributes_save_shared(attributes_t *attributes)
     (void) RAW(SYS_sched_getaffinity, tid, sizeof attributes->cpus, (long) attributes->cpus);
 }
 
+void attributes_release(const attributes_t *attributes)
+{
+    if (NULL != attributes->rseq) {
+        (void) RAW(SYS_rseq, (long) attributes->rseq, glibc_layout()->rseq_size,
+                   RSEQ_FLAG_UNREGISTER, machine_rseq_signature());
+    }
+}
+
 void attributes_restore(const attributes_t *attributes)
 {
     (void) RAW(SYS_set_robust_list, (long) attributes->robust_list,

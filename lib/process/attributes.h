@@ -29,5 +29,7 @@ typedef struct {
 void attributes_save_own(attributes_t *attributes);
 /* Adds the second group. */
 void attributes_save_shared(attributes_t *attributes);
+/* Keeps the kernel from writing to the calling thread's variables, which another is to have. */
+void attributes_release(const attributes_t *attributes);
 /* Gives both to the calling thread, which has been started with that thread pointer. */
 void attributes_restore(const attributes_t *attributes);

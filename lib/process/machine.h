@@ -24,6 +24,10 @@ uintptr_t machine_program_counter(const ucontext_t *context);
 bool machine_call_was_interrupted(const ucontext_t *context);
 /* Whether the next instruction is a system call, as it is for one that will be restarted. */
 bool machine_call_is_next(const ucontext_t *context);
+/* Whether a system call has just returned, with any result. */
+bool machine_call_has_returned(const ucontext_t *context);
+/* Whether the signal has found the thread asleep in a system call. */
+bool machine_call_was_blocked(const ucontext_t *context);
 /* Makes the context go on in a function that never returns. */
 void machine_divert(ucontext_t *context, void (*function)(void));
 
@@ -31,5 +35,8 @@ void machine_divert(ucontext_t *context, void (*function)(void));
  * return. The kernel zeroes `exit_word` when the thread ends. Returns its id, or an error. */
 long machine_start_thread(void (*function)(void *), void *argument, uintptr_t thread_pointer,
                           pid_t *exit_word);
+/* Has the calling thread go on as one that machine_start_thread starts. */
+_Noreturn void machine_become_thread(void (*function)(void *), void *argument,
+                                     uintptr_t thread_pointer, pid_t *exit_word);
 /* Returns from the signal whose frame holds `context`, which another thread may have received. */
 _Noreturn void machine_return_from_signal(ucontext_t *context);

@@ -21,12 +21,13 @@ enum {
     /* Each attempt gets this much more than the one before. */
     CHOOSY_PASSES = 4,
     PROBE_NANOSECONDS = 2000000,
+    PATIENT_ATTEMPT = 100,
 };
 
-/* glibc sends its own signals with another code. */
-enum { CODE_STOP = SI_QUEUE, CODE_PROBE_IS_STUCK = SI_TIMER };
-
 static machine_handler_t *_Atomic libc_handler;
+static const threads_hooks_t *_Atomic prompt_hooks;
+/* The hook may unblock the signal, but a revival would not find the context that it interrupted. */
+static __thread volatile bool is_answering __attribute__((tls_model("initial-exec")));
 
 static bool is_function(machine_handler_t *handler)
 {
@@ -52,7 +53,7 @@ static bool has_signal_to_handle(const ucontext_t *context)
 
 static void hide_interruption(const ucontext_t *context)
 {
-    if (machine_call_was_interrupted(context)) {
+    if (machine_call_has_returned(context)) {
         (void) waits_take_stop();
         if (!has_signal_to_handle(context)) {
             waits_note_stop();
@@ -97,6 +98,23 @@ void threads_resume(threads_t *threads)
     release(threads, STOPPED_RESUMES);
 }
 
+void threads_resume_some(threads_t *threads, bool (*is_chosen)(uintptr_t thread_pointer))
+{
+    stopped_t *kept = stopped_end(threads);
+
+    for (stopped_t *thread = threads->stopped; stopped_end(threads) != thread;) {
+        stopped_t *next = thread->next;
+        if (is_chosen(thread->attributes.thread_pointer)) {
+            stopped_set_state(thread, STOPPED_RESUMES);
+        } else {
+            thread->next = kept;
+            kept = thread;
+        }
+        thread = next;
+    }
+    threads->stopped = kept;
+}
+
 void threads_dismiss(threads_t *threads)
 {
     release(threads, STOPPED_ENDS);
@@ -118,7 +136,7 @@ static bool is_good_moment(const threads_t *threads, const ucontext_t *context)
 {
     const bool is_in_call = machine_call_was_interrupted(context) || machine_call_is_next(context);
 
-    if (NULL != threads->hooks.may_stop && !threads->hooks.may_stop(is_in_call)) {
+    if (is_answering || (NULL != threads->hooks.may_stop && !threads->hooks.may_stop(is_in_call))) {
         return false;
     }
     return is_in_call || !is_in_avoided_code(threads, machine_program_counter(context));
@@ -153,12 +171,34 @@ __attribute__((no_sanitize_address)) static void stop_here(threads_t *threads, u
     errno = self.saved_errno;
 }
 
+static void answer_prompt(const threads_hooks_t *hooks, ucontext_t *context)
+{
+    const int saved_errno = errno;
+    const uint64_t stop = task_signal_bit(STOP_SIGNAL);
+    const bool was_answering = is_answering;
+
+    is_answering = true;
+    const bool is_copy = hooks->on_prompt(context);
+    (void) RAW(SYS_rt_sigprocmask, SIG_BLOCK, (long) &stop, 0, sizeof stop);
+    is_answering = was_answering;
+    hide_interruption(context);
+    if (is_copy && NULL != hooks->on_revival) {
+        hooks->on_revival(context);
+    }
+    errno = saved_errno;
+    if (is_copy) {
+        machine_return_from_signal(context);
+    }
+}
+
 static void on_signal(int signal, siginfo_t *information, void *context)
 {
     if (CODE_STOP == information->si_code) {
         stop_here(information->si_value.sival_ptr, context);
     } else if (CODE_PROBE_IS_STUCK == information->si_code) {
         threads_resume(information->si_value.sival_ptr);
+    } else if (CODE_PROMPT == information->si_code && NULL != prompt_hooks) {
+        answer_prompt(prompt_hooks, context);
     } else if (is_function(libc_handler)) {
         libc_handler(signal, information, context);
     }
@@ -347,7 +387,9 @@ static bool attempt(threads_t *threads, unsigned number, int64_t deadline)
 {
     bool is_done = false;
 
-    threads->stopped = stopped_end(threads);
+    if (NULL == threads->stopped) {
+        threads->stopped = stopped_end(threads);
+    }
     for (unsigned pass = 0; !is_done && (0 == pass || now() < deadline); pass++) {
         threads->avoids_libc = pass < number * CHOOSY_PASSES;
         is_done = make_pass(threads);
@@ -370,9 +412,16 @@ bool threads_stop(threads_t *threads)
         (void) dl_iterate_phdr(note_library, threads);
     }
     attributes_save_own(&threads->caller);
+    threads->leader = (pid_t) RAW(SYS_getpid, 0);
+    if (NULL != threads->hooks.on_prompt) {
+        prompt_hooks = &threads->hooks;
+    }
     install_handler();
-    for (unsigned number = 1; !attempt(threads, number, deadline); number++) {
-        if (now() >= deadline) {
+    /* Another attempt would let threads run that were to stay stopped, so the one is patient. */
+    const bool has_stopped = NULL != threads->stopped;
+    for (unsigned number = has_stopped ? PATIENT_ATTEMPT : 1; !attempt(threads, number, deadline);
+         number++) {
+        if (has_stopped || now() >= deadline) {
             return false;
         }
     }

@@ -4,10 +4,8 @@
 #include <sys/syscall.h>
 
 #include "lib/process/machine.h"
+#include "lib/process/prompt.h"
 #include "lib/process/threads.h"
-
-/* glibc uses this signal to change the ids of all threads, and so lets no program block it. */
-enum { STOP_SIGNAL = 33 };
 
 typedef enum { STOPPED_WAITS, STOPPED_IS_STARTING, STOPPED_RESUMES, STOPPED_ENDS } stopped_state_t;
 

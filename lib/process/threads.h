@@ -15,14 +15,15 @@
  *   attributes.h   What the kernel knows of a thread that is not in a signal frame.
  *   owners.h       A revived thread has a new id, so the locks that it holds name the wrong owner.
  *   waits.h        Keeps the signal from cutting a sleep or a poll short.
+ *   prompt.h       The same signal from another process, to have a thread run a hook.
  *   tasks.h        The list of threads, from /proc.
  *   glibc.h        Where the C library keeps a thread's id, which it does not publish.
  *   machine.h      All that depends on the processor.
  *   fork.h         A fork that runs no handlers of pthread_atfork.
  *   memory.h       Whether there is room for the copy, and whom the OOM killer takes if not.
  *
- * A signal handler takes no argument, so the action that ours has replaced is the process's state.
- * All other state is passed in. */
+ * A signal handler takes no argument, so the action that ours has replaced, and whose hook takes
+ * prompts, are the process's state. All other state is passed in. */
 #pragma once
 
 #include <stdatomic.h>
@@ -44,6 +45,9 @@ typedef struct {
     bool (*may_stop)(bool is_in_call);
     /* Called in a revived thread, just before it returns to `context`. */
     void (*on_revival)(ucontext_t *context);
+    /* Called in the handler for a prompt (prompt.h), with all signals blocked. It may unblock
+     * this one and call threads_stop, and says whether it returns in a copy of the process. */
+    bool (*on_prompt)(ucontext_t *context);
 } threads_hooks_t;
 
 enum { THREADS_MOST_LIBRARIES = 8 };
@@ -55,6 +59,7 @@ typedef struct {
 
     owners_t owners;
     size_t count;                    /* The number that threads_stop has stopped. */
+    pid_t leader;                    /* The process's first thread, whose id is the process's. */
     attributes_t caller;             /* The thread that called it. */
     struct stopped *_Atomic stopped; /* A list. No thread can join it while it is NULL. */
     atomic_uint answers;
@@ -69,11 +74,16 @@ typedef struct {
 bool threads_stop(threads_t *threads);
 
 /* Called in a copy of the process, by the copy of the thread that called threads_stop. Returns 0,
- * or the errno of a thread that could not be started; the copy is then of no use. */
+ * or the errno of a thread that could not be started; the copy is then of no use.
+ * The process's first thread is the same as in the original, so the caller may get another id. */
 int threads_revive(threads_t *threads);
 
 /* Lets the stopped or revived threads run. */
 void threads_resume(threads_t *threads);
+
+/* Lets only the chosen ones run. The others stay stopped through the next threads_stop, unless that
+ * fails. */
+void threads_resume_some(threads_t *threads, bool (*is_chosen)(uintptr_t thread_pointer));
 
 /* Ends the stopped threads, without running any of their code or releasing any of their locks. */
 void threads_dismiss(threads_t *threads);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -125,6 +126,21 @@ static long time_left(const wait_t *wait, const long arguments[6], int64_t elaps
     return (long) room;
 }
 
+/* A signal makes a blocked transfer return what it has moved so far. This steps past that, and is
+ * false if the call is of another kind or has moved all. */
+static bool skip_moved(long number, long arguments[6], long moved)
+{
+    const bool moves_all = SYS_write == number || SYS_sendto == number ||
+                           (SYS_recvfrom == number && MSG_WAITALL == (int) arguments[3]);
+
+    if (!moves_all || moved <= 0 || moved >= arguments[2]) {
+        return false;
+    }
+    arguments[1] += moved;
+    arguments[2] -= moved;
+    return true;
+}
+
 long waits_make(long number, const long arguments[6])
 {
     const wait_t *wait = find(number);
@@ -136,11 +152,13 @@ long waits_make(long number, const long arguments[6])
     long next[6];
 
     memcpy(next, arguments, sizeof next);
-    for (;;) {
+    for (long moved = 0;;) {
         was_stopped = false;
         const long result = reprise_syscall(number, next);
-        if (-EINTR != result || !was_stopped) {
-            return result;
+        if (was_stopped && skip_moved(number, next, result)) {
+            moved += result;
+        } else if (-EINTR != result || !was_stopped) {
+            return moved > 0 && result < 0 ? moved : moved + result;
         }
         if (is_timed) {
             /* A clock of processor time starts anew in a copy of the process. */

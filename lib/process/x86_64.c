@@ -1,3 +1,4 @@
+#include <asm/prctl.h>
 #include <errno.h>
 #include <sched.h>
 #include <string.h>
@@ -59,10 +60,14 @@ uintptr_t machine_program_counter(const ucontext_t *context)
 }
 
 /* The instruction leaves its return address in rcx. */
+bool machine_call_has_returned(const ucontext_t *context)
+{
+    return context->uc_mcontext.gregs[REG_RCX] == context->uc_mcontext.gregs[REG_RIP];
+}
+
 bool machine_call_was_interrupted(const ucontext_t *context)
 {
-    const greg_t *registers = context->uc_mcontext.gregs;
-    return -EINTR == registers[REG_RAX] && registers[REG_RCX] == registers[REG_RIP];
+    return -EINTR == context->uc_mcontext.gregs[REG_RAX] && machine_call_has_returned(context);
 }
 
 bool machine_call_is_next(const ucontext_t *context)
@@ -70,6 +75,18 @@ bool machine_call_is_next(const ucontext_t *context)
     /* The second byte is read only if it belongs to the same instruction, and so is mapped. */
     const uint8_t *next = (const uint8_t *) machine_program_counter(context);
     return syscall_instruction[0] == next[0] && syscall_instruction[1] == next[1];
+}
+
+/* A fork never sleeps, but starts over if a signal is pending. */
+bool machine_call_was_blocked(const ucontext_t *context)
+{
+    enum { CLONE3 = 435 };
+    const greg_t *registers = context->uc_mcontext.gregs;
+    const greg_t number = registers[REG_RAX];
+
+    return machine_call_was_interrupted(context) ||
+           (registers[REG_RCX] == registers[REG_RIP] + (greg_t) sizeof syscall_instruction &&
+            machine_call_is_next(context) && SYS_clone != number && CLONE3 != number);
 }
 
 void machine_divert(ucontext_t *context, void (*function)(void))
@@ -104,6 +121,20 @@ long machine_start_thread(void (*function)(void *), void *argument, uintptr_t th
                      : "D"(flags), "S"(stack), "d"(argument), "r"(fourth), "r"(fifth), "r"(entry)
                      : "rcx", "r11", "cc", "memory");
     return result;
+}
+
+void machine_become_thread(void (*function)(void *), void *argument, uintptr_t thread_pointer,
+                           pid_t *exit_word)
+{
+    (void) RAW(SYS_set_tid_address, (long) exit_word);
+    (void) RAW(SYS_arch_prctl, ARCH_SET_FS, (long) thread_pointer);
+    __asm__ volatile("mov %0, %%rsp\n"
+                     "xor %%ebp, %%ebp\n"
+                     "call *%1"
+                     :
+                     : "d"((uintptr_t) argument & -(uintptr_t) 16), "a"(function), "D"(argument)
+                     : "memory");
+    __builtin_unreachable();
 }
 
 /* The kernel makes room for a thread's AMX tiles when it first uses them. Until then it takes a

@@ -46,7 +46,7 @@ typedef enum {
 } control_kind_t;
 
 /* Why a rank takes no snapshots. */
-typedef enum { OBSTACLE_DEAF_THREAD, OBSTACLE_FORK, OBSTACLE_NONE } obstacle_t;
+typedef enum { OBSTACLE_DEAF_THREAD, OBSTACLE_FORK, OBSTACLE_PASSING, OBSTACLE_NONE } obstacle_t;
 
 enum { CONTROL_MOST_NUMBERS = 512 };
 

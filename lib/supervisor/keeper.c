@@ -361,6 +361,7 @@ static _Noreturn void keep(keeper_t *keeper)
     keeper->schedule = schedule_open(base, &keeper->protocol, settings, keeper->signals);
     output_relay(keeper->output, base, settings);
     keeper->transport = transport_open(base, self, settings, receive, keeper);
+    prompter_t *prompter = prompter_open(base, self->page);
     protocol_start(&keeper->protocol);
     replace_file(keeper->endpoint_path, &settings->endpoints[self->rank], sizeof(endpoint_t));
 
@@ -368,6 +369,7 @@ static _Noreturn void keep(keeper_t *keeper)
     while (!keeper->worker_has_exited ||
            (self->page->released && transport_is_sending(keeper->transport))) {
         (void) event_base_loop(base, EVLOOP_ONCE);
+        prompter_review(prompter);
         if (keeper->has_committed) {
             follow_up_commit(keeper);
         }

@@ -47,6 +47,13 @@ void schedule_wait_for_others(schedule_t *schedule, uint64_t patience_us);
 void schedule_plan_checkpoint(schedule_t *schedule);
 void schedule_note_outcome(schedule_t *schedule, outcome_t outcome, cost_t cost);
 
+/* The prompter signals a worker that has something to attend to, and makes no MPI call. */
+typedef struct prompter prompter_t;
+
+prompter_t *prompter_open(struct event_base *base, shared_page_t *page);
+/* Called after anything that may have given the worker something to do. */
+void prompter_review(prompter_t *prompter);
+
 /* The OOM killer must take a worker rather than its keeper or its snapshot, and the user should
  * hear of it beforehand. The caller sets the first two fields. */
 typedef struct {

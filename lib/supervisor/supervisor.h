@@ -69,6 +69,9 @@ typedef struct {
     _Atomic pid_t offered;  /* The latest snapshot that has been forked. */
     _Atomic uint64_t event; /* The replay clock at the latest safe point. */
     _Atomic uint64_t calls; /* The number of MPI calls that the program has entered. */
+    /* The thread that takes prompts, or 0. The keeper clears it as it sends one. */
+    _Atomic pid_t prompted_thread;
+    atomic_bool wants_prompts; /* Even with nothing to attend to: it or a peer is recovering. */
     _Atomic uint64_t events_replayed;
     _Atomic uint64_t killed_at;         /* When a fault was injected into this worker, or 0. */
     _Atomic uint64_t faults_passed;     /* See faults.h. */

@@ -1,6 +1,7 @@
 #include "tools/reprise/logging.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/personality.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@ void logging_prepare(const char *mode)
 {
     offer_components();
     select_pml();
-    select_components("osc", "pt2pt");
+    select_components("osc", 0 == strcmp(mode, "protect") ? "sm,pt2pt" : "pt2pt");
     parameter_set("vprotocol", "pessimist");
     parameter_set("vprotocol_pessimist_mode", mode);
     /* A wrapper script may change directory before the program starts. */

@@ -26,9 +26,16 @@ static inline void reprise_note_thread_level(void)
     reprise_threads_are_on |= ompi_mpi_thread_multiple;
 }
 
-/* For a progress thread, whatever level the program asked for. */
-static inline void reprise_allow_threads(void)
+/* Turns on our locks and Open MPI's, whatever level the program asked for. */
+static inline void reprise_use_locks(void)
 {
     opal_set_using_threads(true);
-    reprise_threads_are_on = ompi_mpi_thread_multiple = true;
+    reprise_threads_are_on = true;
+}
+
+/* For a progress thread. */
+static inline void reprise_allow_threads(void)
+{
+    reprise_use_locks();
+    ompi_mpi_thread_multiple = true;
 }

@@ -75,6 +75,8 @@ typedef struct {
     /* While this is set, what the thread allocates is the program's, and gets the same address in
      * each incarnation and replay. */
     void (*claim_memory)(bool is_claimed);
+    /* Only if `is_recoverable`: the rank does what the phrase names, which the log cannot hold. */
+    void (*note_unlogged)(const char *phrase);
 
     /* Reports the match of a receive that watch_next_receive gave this token. It is called before
      * the request completes and before the sender can learn of the match. It must not call the PML.

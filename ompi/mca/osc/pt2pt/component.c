@@ -39,7 +39,7 @@ static int register_component(void)
 {
     register_switch("progress_thread", &pt2pt_parameters.progress_thread,
                     "Serve one-sided operations from a thread while the program computes. It turns "
-                    "on Open MPI's locks, and cannot be used with logging");
+                    "on Open MPI's locks, and cannot be recorded");
     register_switch("blocking_get", &pt2pt_parameters.blocking_get,
                     "Have each get wait for its data, for programs that read the result before "
                     "they synchronize");

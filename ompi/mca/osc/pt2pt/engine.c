@@ -1,8 +1,10 @@
 #include "ompi/mca/osc/pt2pt/engine.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "lib/base/report.h"
+#include "ompi/mca/common/reprise/lock.h"
 #include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
 enum {
@@ -15,7 +17,8 @@ enum {
     STEPS_IN_A_ROW = 64,
 };
 
-pthread_mutex_t pt2pt_engine_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool has_loggers_lock; /* the mutex's owner took that first */
 bool pt2pt_engine_busy;
 size_t pt2pt_direct_puts;
 reprise_counter_t pt2pt_operations_at_poll;
@@ -111,11 +114,33 @@ static void note_recent(uint32_t step)
     }
 }
 
+/* A logger takes steps under its lock, and the engine calls it under the mutex. */
+void pt2pt_engine_lock_mutex(void)
+{
+    const bool is_logged = NULL != reprise_parts.logger;
+
+    if (is_logged) {
+        reprise_lock();
+    }
+    pthread_mutex_lock(&mutex);
+    has_loggers_lock = is_logged;
+}
+
+void pt2pt_engine_unlock_mutex(void)
+{
+    const bool is_logged = has_loggers_lock;
+
+    has_loggers_lock = false;
+    pthread_mutex_unlock(&mutex);
+    if (is_logged) {
+        reprise_unlock();
+    }
+}
+
 /* Fails while this thread or another is inside the engine. */
 static bool try_lock(void)
 {
-    return reprise_has_threads() ? 0 == pthread_mutex_trylock(&pt2pt_engine_mutex)
-                                 : !pt2pt_engine_busy;
+    return reprise_has_threads() ? 0 == pthread_mutex_trylock(&mutex) : !pt2pt_engine_busy;
 }
 
 static bool next_step(uint64_t *step)
@@ -195,7 +220,9 @@ void pt2pt_engine_release(void)
     if (0 == --windows) {
         pt2pt_thread_stop();
         opal_progress_unregister(reprise_rma_serve);
+        reprise_lock();
         reprise_parts.rma_engine = NULL;
+        reprise_unlock();
     }
     pthread_mutex_unlock(&windows_mutex);
 }

@@ -9,8 +9,6 @@
 
 #include "ompi_config.h"
 
-#include <pthread.h>
-
 #include "ompi/request/request.h"
 
 #include "lib/base/invariant.h"
@@ -43,13 +41,14 @@ void pt2pt_engine_start_afresh(void);
 void pt2pt_engine_retain(void);
 void pt2pt_engine_release(void);
 
-extern pthread_mutex_t pt2pt_engine_mutex;
+void pt2pt_engine_lock_mutex(void);
+void pt2pt_engine_unlock_mutex(void);
 extern bool pt2pt_engine_busy; /* stands in for the mutex when there are no threads */
 
 static inline void pt2pt_engine_lock(void)
 {
     if (reprise_has_threads()) {
-        pthread_mutex_lock(&pt2pt_engine_mutex);
+        pt2pt_engine_lock_mutex();
     }
     REPRISE_ASSERT(!pt2pt_engine_busy);
     pt2pt_engine_busy = true;
@@ -59,7 +58,7 @@ static inline void pt2pt_engine_unlock(void)
 {
     pt2pt_engine_busy = false;
     if (reprise_has_threads()) {
-        pthread_mutex_unlock(&pt2pt_engine_mutex);
+        pt2pt_engine_unlock_mutex();
     }
 }
 

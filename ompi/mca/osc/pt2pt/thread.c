@@ -23,7 +23,8 @@ void pt2pt_thread_prepare(void)
 
 void pt2pt_thread_check(void)
 {
-    if (pt2pt_parameters.progress_thread && NULL != reprise_parts.logger) {
+    if (pt2pt_parameters.progress_thread && NULL != reprise_parts.logger &&
+        !reprise_parts.is_recoverable) {
         reprise_fatal("the RMA progress thread cannot be logged, because it changes a window at "
                       "any moment. Set osc_pt2pt_progress_thread to 0.");
     }
@@ -42,6 +43,10 @@ static void *serve(void *unused)
 {
     struct timespec nap = {.tv_nsec = SHORTEST_NAP_NS};
     while (!atomic_load(&stopping)) {
+        const reprise_logger_t *logger = reprise_parts.logger;
+        if (NULL != logger) {
+            logger->note_unlogged("the work of the one-sided progress thread");
+        }
         const reprise_counter_t before = activity();
         for (int i = 0; i < POLLS_BEFORE_NAP; i++) {
             opal_progress();

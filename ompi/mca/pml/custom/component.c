@@ -13,7 +13,7 @@
 #include "ompi/mca/pml/custom/single_copy.h"
 #include "ompi/mca/pml/custom/tcp.h"
 
-custom_state_t custom = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP};
+custom_state_t custom;
 
 REPRISE_EXPORT extern mca_pml_base_component_t mca_pml_custom_component;
 

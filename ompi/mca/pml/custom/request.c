@@ -82,7 +82,7 @@ static void end_deferred(custom_request_t *request)
     }
 }
 
-int custom_requests_end_deferred(void)
+static int end_all_deferred(void)
 {
     for (int ended = 0;; ended++) {
         custom_lock();
@@ -92,4 +92,16 @@ int custom_requests_end_deferred(void)
         }
         end_deferred(custom_request_at(custom.deferred.next));
     }
+}
+
+/* A logger sets and clears its callbacks under the lock, so they must not run beside that. */
+int custom_requests_end_deferred(void)
+{
+    if (OPAL_LIKELY(!reprise_has_threads()) || NULL == reprise_parts.logger) {
+        return end_all_deferred();
+    }
+    reprise_lock();
+    const int ended = end_all_deferred();
+    reprise_unlock();
+    return ended;
 }

@@ -3,8 +3,6 @@
 
 #include "ompi_config.h"
 
-#include <pthread.h>
-
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/pml.h"
 
@@ -13,6 +11,7 @@
 #include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/common/reprise/counter.h"
+#include "ompi/mca/common/reprise/lock.h"
 
 /* Hidden declarations let the compiler reach our globals without the GOT. */
 #define CUSTOM_HIDDEN __attribute__((visibility("hidden")))
@@ -66,8 +65,6 @@ typedef struct {
     size_t long_exchange; /* the length at which a send and a receive fill a core's cache */
     custom_counters_t counters;
     custom_parameters_t parameters;
-    /* Recursive, because a BTL may call back from inside its send. */
-    pthread_mutex_t lock;
     /* Only a build with assertions keeps these. */
     int lock_depth;
     int logger_calls; /* calls under way that the contract forbids to call us */
@@ -94,14 +91,14 @@ static inline void custom_note_locked(void)
 static inline void custom_lock(void)
 {
     if (OPAL_UNLIKELY(reprise_has_threads())) {
-        pthread_mutex_lock(&custom.lock);
+        reprise_lock();
     }
     custom_note_locked();
 }
 
 static inline bool custom_try_lock(void)
 {
-    if (OPAL_UNLIKELY(reprise_has_threads()) && 0 != pthread_mutex_trylock(&custom.lock)) {
+    if (OPAL_UNLIKELY(reprise_has_threads()) && !reprise_try_lock()) {
         return false;
     }
     custom_note_locked();
@@ -113,7 +110,7 @@ static inline void custom_unlock(void)
     REPRISE_ASSERT(custom.lock_depth > 0);
     custom_count_for_assertions(&custom.lock_depth, -1);
     if (OPAL_UNLIKELY(reprise_has_threads())) {
-        pthread_mutex_unlock(&custom.lock);
+        reprise_unlock();
     }
 }
 

@@ -16,6 +16,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
 #include "ompi/mca/vprotocol/pessimist/host/host.h"
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 #include "ompi/mca/vprotocol/pessimist/restart/restart.h"
@@ -29,6 +30,9 @@ pessimist_t pessimist = {.observer = {.on_call = recovery_note_call,
                                       .is_repeating = recovery_is_repeating,
                                       .want_checkpoint = recovery_want_checkpoint,
                                       .may_roll_back = recovery_allows_rollback,
+                                      .on_unlogged = recovery_note_unlogged,
+                                      .on_prompt = recovery_answer_prompt,
+                                      .on_prompt_end = recovery_allow_prompt,
                                       .on_divergence = recovery_diverged}};
 
 REPRISE_EXPORT extern mca_vprotocol_base_component_t mca_vprotocol_pessimist_component;
@@ -37,6 +41,7 @@ static reprise_logger_t logger = {
     .serve = call_log_serve,
     .rma_boundary = call_log_rma_boundary,
     .pin = call_log_pin_address,
+    .note_unlogged = recovery_note_unlogged,
     .matched = matches_note,
     .context_of = comms_context_of,
     .logged_message = sender_log_read_back,
@@ -66,7 +71,9 @@ static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
         watchdog_stop();
     }
     if (mode_policy()->is_recoverable) {
+        serializer_enter();
         recovery_finish(call_log_events());
+        serializer_leave();
     }
     return MPI_SUCCESS;
 }
@@ -116,7 +123,9 @@ static int del_comm(ompi_communicator_t *comm)
     if (OMPI_COMM_IS_INTRINSIC(comm)) {
         watchdog_stop();
     }
+    call_log_hold();
     comms_remove(comm);
+    call_log_release();
     return pessimist.pml.pml_del_comm(comm);
 }
 
@@ -202,6 +211,7 @@ static int enable(bool is_enabled)
 {
     (void) is_enabled;
     reprise_note_thread_level();
+    serializer_start();
     if (NULL == reprise_parts.pml || reprise_has_threads()) {
         slow_path_add(SLOW_ALWAYS);
     }
@@ -282,10 +292,10 @@ static int component_open(void)
         0 == strcmp(mca_vprotocol_base_include_list, "pessimist")) {
         reprise_parts_check();
         remember_pml_v();
-        components_prefer_logged();
         if (is_first_session()) {
             prepare_before_modex();
         }
+        components_prefer_logged();
         if (mode_policy()->is_recoverable) {
             reprise_parts.is_recoverable = true;
             recovery_publish();

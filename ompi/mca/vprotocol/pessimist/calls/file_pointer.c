@@ -1,18 +1,33 @@
 #include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "ompi/mca/common/ompio/common_ompio.h"
 
 #include "lib/base/report.h"
+#include "lib/log/file.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 
 /* Open MPI 4.1 has these in a library that it loads with the first file. */
 #define OMPIO(function) ((__typeof__(&(function))) find_in_ompio(#function))
 
 typedef struct {
-    MPI_Offset position;               /* in bytes of the view */
+    MPI_Offset position;               /* in bytes of the view, as of the last collective call */
     ompi_status_public_t split_status; /* a split call does all its work when it begins */
+
+    /* The tally is a file that counts the bytes of all calls that are not collective. */
+    int tally; /* or -1 */
+    char *tally_path;
+    int64_t tally_in_position; /* its count as of the last collective call */
+    int64_t moved;             /* what this rank has added since */
 } pointer_t;
+
+/* A rank that has moved the pointer by itself says so with this, in the next collective call. */
+static const int64_t HAS_MOVED = (int64_t) 1 << 62;
 
 static void *find_in_ompio(const char *name)
 {
@@ -33,38 +48,191 @@ static pointer_t *pointer_of(const ompio_file_t *file)
 static int open_pointer(ompi_communicator_t *comm, const char *name, int mode, opal_info_t *info,
                         ompio_file_t *file)
 {
+    pointer_t *pointer = reprise_must_have(calloc(1, sizeof *pointer));
+
     (void) comm, (void) name, (void) mode, (void) info;
-    file->f_sharedfp_data = reprise_must_have(calloc(1, sizeof(pointer_t)));
+    pointer->tally = -1;
+    file->f_sharedfp_data = pointer;
     return OMPI_SUCCESS;
 }
 
+/* All ranks have passed a barrier in MPI_File_close. */
 static int close_pointer(ompio_file_t *file)
 {
-    free(file->f_sharedfp_data);
+    pointer_t *pointer = pointer_of(file);
+
+    if (NULL != pointer && pointer->tally >= 0) {
+        const char *claimed = pessimist.kernel->claim_file(pointer->tally_path);
+        (void) close(pointer->tally);
+        (void) unlink(pointer->tally_path);
+        (void) pessimist.kernel->claim_file(claimed);
+        free(pointer->tally_path);
+    }
+    free(pointer);
     file->f_sharedfp_data = NULL;
     return OMPI_SUCCESS;
+}
+
+/* It is opened as a file of the program's, so its calls are logged and a rollback takes it back. */
+static bool open_tally_at(ompio_file_t *file, const char *stem, const char *separator, int flags)
+{
+    pointer_t *pointer = pointer_of(file);
+    char *path = log_format("%s%spointer-%" PRIx64 "-%" PRIx64, stem, separator,
+                            pessimist.place.job, comms_context_of(file->f_comm));
+    const char *claimed = pessimist.kernel->claim_file(path);
+
+    pointer->tally = open(path, O_RDWR | O_CLOEXEC | flags, S_IRUSR | S_IWUSR);
+    (void) pessimist.kernel->claim_file(claimed);
+    if (pointer->tally < 0) {
+        free(path);
+        return false;
+    }
+    pointer->tally_path = path;
+    return true;
+}
+
+/* Only the file's own directory is sure to be the same one for ranks on several hosts. */
+static bool open_tally(ompio_file_t *file, int flags)
+{
+    const bool spans_hosts = ompi_group_have_remote_peers(file->f_comm->c_local_group);
+    const char *name = NULL != file->f_fullfilename ? file->f_fullfilename : file->f_filename;
+
+    return pointer_of(file)->tally >= 0 ||
+           (spans_hosts ? open_tally_at(file, name, ".", flags)
+                        : open_tally_at(file, pessimist.place.directory, "/", flags));
+}
+
+/* Returns the count from before, or -1. The holder of the lock may need this rank in order to
+ * recover, so nobody sleeps on it. The hold keeps out snapshots and the rank's other threads. */
+static int64_t add_to_tally(const pointer_t *pointer, int64_t length)
+{
+    int64_t count = 0;
+
+    for (call_log_hold(); 0 != fcntl(pointer->tally, F_SETLK, &(struct flock){.l_type = F_WRLCK});
+         call_log_hold()) {
+        const bool is_taken = EAGAIN == errno || EACCES == errno;
+        call_log_release();
+        if (!is_taken) {
+            return -1;
+        }
+        reprise_wait_turn();
+    }
+    bool is_added = pread(pointer->tally, &count, sizeof count, 0) >= 0;
+    if (is_added && length > 0) {
+        is_added =
+            sizeof count == pwrite(pointer->tally, &(int64_t){count + length}, sizeof count, 0);
+    }
+    (void) fcntl(pointer->tally, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    call_log_release();
+    return is_added ? count : -1;
+}
+
+/* Moves the pointer by that many bytes, and gives the place where it was. */
+static void move_alone(ompio_file_t *file, int64_t length, MPI_Offset *position)
+{
+    pointer_t *pointer = pointer_of(file);
+
+    call_log_hold();
+    const bool is_open = open_tally(file, length > 0 ? O_CREAT : 0);
+    const bool is_unused = !is_open && 0 == length;
+    pointer->moved += length;
+    call_log_release();
+
+    const int64_t count = is_open ? add_to_tally(pointer, length) : -1;
+    if (count < 0 && !is_unused) {
+        reprise_fatal("cannot keep the shared file pointer of %s: %s. With ranks on several hosts, "
+                      "its directory must be writable and allow locks.",
+                      file->f_filename, strerror(errno));
+    }
+    *position = pointer->position + (is_unused ? 0 : count - pointer->tally_in_position);
 }
 
 static int get_position(ompio_file_t *file, MPI_Offset *position)
 {
     *position = pointer_of(file)->position;
+    if (mode_policy()->is_recoverable) {
+        move_alone(file, 0, position);
+    }
     return OMPI_SUCCESS;
 }
 
-/* Ranks may see a file's end in different places. None writes on until all have looked. */
-static int seek(ompio_file_t *file, MPI_Offset offset, int whence)
+static MPI_Offset take_place(ompio_file_t *file, int count, const ompi_datatype_t *type)
+{
+    MPI_Offset position = 0;
+
+    move_alone(file, (int64_t) (count * type->super.size), &position);
+    return position / (MPI_Offset) file->f_etype_size;
+}
+
+static int read_shared(ompio_file_t *file, void *buffer, int count, ompi_datatype_t *type,
+                       ompi_status_public_t *status)
+{
+    return OMPIO(mca_common_ompio_file_read_at)(file, take_place(file, count, type), buffer, count,
+                                                type, status);
+}
+
+static int write_shared(ompio_file_t *file, const void *buffer, int count, ompi_datatype_t *type,
+                        ompi_status_public_t *status)
+{
+    return OMPIO(mca_common_ompio_file_write_at)(file, take_place(file, count, type), buffer, count,
+                                                 type, status);
+}
+
+static int iread_shared(ompio_file_t *file, void *buffer, int count, ompi_datatype_t *type,
+                        ompi_request_t **request)
+{
+    return OMPIO(mca_common_ompio_file_iread_at)(file, take_place(file, count, type), buffer, count,
+                                                 type, request);
+}
+
+static int iwrite_shared(ompio_file_t *file, const void *buffer, int count, ompi_datatype_t *type,
+                         ompi_request_t **request)
+{
+    return OMPIO(mca_common_ompio_file_iwrite_at)(file, take_place(file, count, type), buffer,
+                                                  count, type, request);
+}
+
+static int reduce(const ompio_file_t *file, int64_t *value, MPI_Op operation)
 {
     ompi_communicator_t *comm = file->f_comm;
+    return comm->c_coll->coll_allreduce(MPI_IN_PLACE, value, 1, MPI_INT64_T, operation, comm,
+                                        comm->c_coll->coll_allreduce_module);
+}
+
+/* Collective: brings each rank's copy up to date with what all have moved by themselves. */
+static int catch_up(ompio_file_t *file)
+{
+    pointer_t *pointer = pointer_of(file);
+    const int status = reduce(file, &pointer->moved, MPI_SUM);
+
+    pointer->position += pointer->moved;
+    pointer->tally_in_position += pointer->moved;
+    pointer->moved = 0;
+    return status;
+}
+
+/* The same on all ranks, unless it is HAS_MOVED. They may see a file's end in different places, and
+ * none writes on until all have looked. */
+static int64_t agree_on_place(ompio_file_t *file, MPI_Offset offset, int whence)
+{
     MPI_Offset origin = MPI_SEEK_CUR == whence ? pointer_of(file)->position : 0;
     const bool is_known =
         MPI_SEEK_END != whence || OMPI_SUCCESS == file->f_fs->fs_file_get_size(file, &origin);
     int64_t position = is_known ? origin + offset * (MPI_Offset) file->f_etype_size : -1;
 
-    const int status =
-        comm->c_coll->coll_allreduce(MPI_IN_PLACE, &position, 1, MPI_INT64_T, MPI_MAX, comm,
-                                     comm->c_coll->coll_allreduce_module);
-    if (OMPI_SUCCESS != status || position < 0) {
-        return OMPI_SUCCESS != status ? status : MPI_ERR_ARG;
+    position = 0 != pointer_of(file)->moved ? HAS_MOVED : position;
+    return OMPI_SUCCESS == reduce(file, &position, MPI_MAX) ? position : -1;
+}
+
+static int seek(ompio_file_t *file, MPI_Offset offset, int whence)
+{
+    int64_t position = agree_on_place(file, offset, whence);
+
+    if (HAS_MOVED == position) {
+        position = OMPI_SUCCESS == catch_up(file) ? agree_on_place(file, offset, whence) : -1;
+    }
+    if (position < 0) {
+        return MPI_ERR_ARG;
     }
     pointer_of(file)->position = position;
     return OMPI_SUCCESS;
@@ -74,18 +242,23 @@ static int seek(ompio_file_t *file, MPI_Offset offset, int whence)
 static int take_turn(ompio_file_t *file, int count, const ompi_datatype_t *type, MPI_Offset *offset)
 {
     ompi_communicator_t *comm = file->f_comm;
-    const int64_t length = (int64_t) (count * type->super.size);
-    int64_t *lengths = reprise_must_have(calloc(file->f_size, sizeof *lengths));
     pointer_t *pointer = pointer_of(file);
+    const int64_t length =
+        (int64_t) (count * type->super.size) | (0 != pointer->moved ? HAS_MOVED : 0);
+    int64_t *lengths = reprise_must_have(calloc(file->f_size, sizeof *lengths));
+    int64_t flags = 0;
 
-    const int status =
-        comm->c_coll->coll_allgather(&length, 1, MPI_INT64_T, lengths, 1, MPI_INT64_T, comm,
-                                     comm->c_coll->coll_allgather_module);
+    int status = comm->c_coll->coll_allgather(&length, 1, MPI_INT64_T, lengths, 1, MPI_INT64_T,
+                                              comm, comm->c_coll->coll_allgather_module);
+    for (int rank = 0; rank < file->f_size; rank++) {
+        flags |= lengths[rank] & HAS_MOVED;
+    }
+    status = OMPI_SUCCESS == status && 0 != flags ? catch_up(file) : status;
     for (int rank = 0; OMPI_SUCCESS == status && rank < file->f_size; rank++) {
         if (rank == file->f_rank) {
             *offset = pointer->position / (MPI_Offset) file->f_etype_size;
         }
-        pointer->position += lengths[rank];
+        pointer->position += lengths[rank] & ~HAS_MOVED;
     }
     free(lengths);
     return status;
@@ -137,12 +310,15 @@ static int end_reading(ompio_file_t *file, void *buffer, ompi_status_public_t *s
 
 int file_pointer_select(ompio_file_t *file, mca_base_component_t *preferred)
 {
-    /* The calls that are not collective are refused before they get here. */
     static mca_sharedfp_base_module_t module = {
         .sharedfp_file_open = open_pointer,
         .sharedfp_file_close = close_pointer,
         .sharedfp_get_position = get_position,
         .sharedfp_seek = seek,
+        .sharedfp_read = read_shared,
+        .sharedfp_write = write_shared,
+        .sharedfp_iread = iread_shared,
+        .sharedfp_iwrite = iwrite_shared,
         .sharedfp_read_ordered = read_ordered,
         .sharedfp_read_ordered_begin = begin_reading,
         .sharedfp_read_ordered_end = end_reading,

@@ -130,7 +130,9 @@ static int post(partitioned_t *request)
         complete(request, &status);
     } else {
         request->message = message;
+        call_log_hold();
         ompi_request_set_callback(message, on_completion, request);
+        call_log_release();
     }
     return status.MPI_ERROR;
 }

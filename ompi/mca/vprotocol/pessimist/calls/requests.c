@@ -102,8 +102,10 @@ static int free_tracked(ompi_request_t **request)
         !(tracker->unwatched || mode_policy()->is_recoverable)) {
         return release(tracker);
     }
+    call_log_hold();
     tracker->is_freed = true;
     ompi_request_set_callback(in_flight(tracker), on_completion, tracker);
+    call_log_release();
     return OMPI_SUCCESS;
 }
 

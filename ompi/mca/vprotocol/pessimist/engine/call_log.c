@@ -1,16 +1,15 @@
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "ompi/runtime/mpiruntime.h"
 
 #include "lib/supervisor/process.h"
-#include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
+#include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
 
 /* A replayed miss need not look, but other ranks may be waiting for this one's progress. */
 enum { MISSES_PER_PROGRESS = 16 };
@@ -18,7 +17,6 @@ enum { MISSES_PER_PROGRESS = 16 };
 event_writer_t call_log_writer;
 
 static struct {
-    int depth; /* slow-path calls under way */
     int holds;
     event_t latest_call;
     uint64_t activity;
@@ -26,36 +24,13 @@ static struct {
     uint64_t missed_completions;           /* by tests that the program has left out */
     uint64_t surplus_event, surplus_since; /* where and when polls began that the log lacks */
 
-    _Atomic pthread_t thread; /* the one that is inside, under MPI_THREAD_MULTIPLE */
-    int claims;
-
     event_t next; /* while replaying */
     event_reader_t reader;
 } call_log;
 
-static void claim_thread(void)
-{
-    if (reprise_has_threads()) {
-        pthread_t owner = 0;
-        if (pthread_self() != atomic_load_explicit(&call_log.thread, memory_order_relaxed) &&
-            !atomic_compare_exchange_strong(&call_log.thread, &owner, pthread_self())) {
-            reprise_fatal("several threads are inside MPI at once, in an order that cannot be "
-                          "logged. Let one thread make the MPI calls, or use `reprise run`.");
-        }
-        call_log.claims++;
-    }
-}
-
-static void release_thread(void)
-{
-    if (reprise_has_threads() && 0 == --call_log.claims) {
-        atomic_store_explicit(&call_log.thread, 0, memory_order_release);
-    }
-}
-
 void call_log_hold(void)
 {
-    claim_thread();
+    serializer_enter();
     call_log.holds++;
 }
 
@@ -63,7 +38,7 @@ void call_log_release(void)
 {
     REPRISE_ASSERT(call_log.holds > 0);
     call_log.holds--;
-    release_thread();
+    serializer_leave();
 }
 
 bool call_log_is_held(void)
@@ -142,7 +117,7 @@ static void take_step(const reprise_rma_engine_t *rma, uint64_t step)
 static bool step_is_due(void)
 {
     return mode_is_replaying() && EVENT_STEP == call_log.next.kind &&
-           call_log.depth == call_log.next.tag && 0 == call_log.holds;
+           serializer_state.depth == call_log.next.tag && 0 == call_log.holds;
 }
 
 static void replay_step(void)
@@ -180,8 +155,8 @@ static int take_ready_steps(void)
             replay_step();
         } else if (0 == call_log.holds && !call_log_must_stand_still() &&
                    reprise_parts.rma_engine->next_step(&step)) {
-            call_log_note(
-                (event_t){.kind = EVENT_STEP, .peer = (int32_t) step, .tag = call_log.depth});
+            call_log_note((event_t){
+                .kind = EVENT_STEP, .peer = (int32_t) step, .tag = serializer_state.depth});
             take_step(reprise_parts.rma_engine, step);
         } else {
             break;
@@ -193,25 +168,25 @@ static int take_ready_steps(void)
 /* A snapshot is taken only between calls, or while the outermost call waits. */
 static void offer_safe_point(int depth)
 {
-    if (mode_policy()->is_recoverable && depth == call_log.depth && 0 == call_log.holds) {
+    if (mode_policy()->is_recoverable && depth == serializer_state.depth && 0 == call_log.holds) {
         pessimist.observer.on_safe_point(call_log_events());
     }
 }
 
 void call_log_offer_safe_point(void)
 {
-    claim_thread();
+    serializer_enter();
     offer_safe_point(0);
-    release_thread();
+    serializer_leave();
 }
 
 int call_log_serve(void)
 {
-    claim_thread();
+    serializer_enter();
     slow_path_add(SLOW_RMA);
     offer_safe_point(0);
     const int taken = take_ready_steps();
-    release_thread();
+    serializer_leave();
     return taken;
 }
 
@@ -234,7 +209,12 @@ static bool is_poll_outcome(const event_t *event)
 
 static bool is_outermost(void)
 {
-    return 0 == call_log.depth && 0 == call_log.holds;
+    return 0 == serializer_state.depth && 0 == call_log.holds;
+}
+
+bool call_log_is_idle(void)
+{
+    return is_outermost();
 }
 
 static void note_call(void)
@@ -281,11 +261,11 @@ static void skip_failed_polls(event_t call)
     while (poll_is_next() && is_outermost()) {
         note_call();
         call_log_advance();
-        call_log.depth++;
+        serializer_state.depth++;
         replay_due_steps();
         skip_outcomes(call);
         replay_due_steps();
-        call_log.depth--;
+        serializer_state.depth--;
         replay_due_steps();
     }
 }
@@ -341,19 +321,19 @@ static bool pass(event_t call)
 
 bool call_log_enter(event_t call)
 {
-    claim_thread();
+    serializer_enter();
     const bool was_recorded = pass(call);
-    call_log.depth++;
+    serializer_state.depth++;
     slow_path_add(SLOW_NESTED);
     return was_recorded;
 }
 
 void call_log_leave(void)
 {
-    REPRISE_ASSERT(call_log.depth > 0);
+    REPRISE_ASSERT(serializer_state.depth > 0);
     replay_due_steps();
     take_ready_steps();
-    if (0 == --call_log.depth) {
+    if (0 == --serializer_state.depth) {
         slow_path_remove(SLOW_NESTED);
         if (NULL == reprise_parts.rma_engine) {
             slow_path_remove(SLOW_RMA);
@@ -366,33 +346,37 @@ void call_log_leave(void)
             pessimist.kernel->attend();
         }
     }
-    release_thread();
+    serializer_leave();
 }
 
 void call_log_rma_boundary(void)
 {
-    claim_thread();
+    serializer_enter();
     slow_path_add(SLOW_RMA);
     pass((event_t){.kind = EVENT_BOUNDARY});
-    release_thread();
+    serializer_leave();
 }
 
 uint64_t call_log_pin_address(uint64_t live)
 {
-    claim_thread();
+    serializer_enter();
     event_t address = {.kind = EVENT_ADDRESS, .value = live};
     if (mode_is_replaying()) {
         address.value = call_log.next.value;
     }
     pass(address);
-    release_thread();
+    serializer_leave();
     return mode_policy()->is_alone ? address.value : live;
 }
 
 void call_log_wait_turn(void)
 {
     offer_safe_point(1);
-    reprise_wait_turn();
+    if (serializer_is_needed() && 0 == call_log.holds) {
+        serializer_wait_turn();
+    } else {
+        reprise_wait_turn();
+    }
 }
 
 void call_log_await(ompi_request_t *request)
@@ -420,7 +404,7 @@ static void bear_with(event_t call)
 static void enter_unlogged(event_t call)
 {
     call_log.latest_call = call;
-    call_log.depth++;
+    serializer_state.depth++;
     slow_path_add(SLOW_NESTED);
 }
 
@@ -429,9 +413,9 @@ static bool enter_surplus_poll(void)
 {
     const event_t poll = {.kind = EVENT_POLL};
 
-    claim_thread();
+    serializer_enter();
     if (!is_outermost() || NULL == call_log_peek() || poll_is_next()) {
-        release_thread();
+        serializer_leave();
         return false;
     }
     bear_with(poll);
@@ -441,12 +425,12 @@ static bool enter_surplus_poll(void)
 
 bool call_log_make_up_for_test(event_t call, ompi_request_t *request)
 {
-    claim_thread();
+    serializer_enter();
     replay_due_steps();
     skip_failed_polls(call);
     if (!is_outermost() || !mode_is_replaying() || 0 == call_log.missed_completions ||
         event_equals(&call_log.next, &call)) {
-        release_thread();
+        serializer_leave();
         return false;
     }
     call_log.missed_completions--;

@@ -54,6 +54,9 @@ void call_log_advance(void);
 /* Stops the job: `called` is not what the recording has next. */
 _Noreturn void call_log_diverged(event_t called);
 
+/* Whether no call is under way, and nothing is held. */
+bool call_log_is_idle(void);
+
 /* For progress that runs outside all logged calls, as while MPI_Comm_dup waits. */
 void call_log_offer_safe_point(void);
 

@@ -2,8 +2,10 @@
 
 #include <pthread.h>
 
+#include "ompi/mca/common/reprise/lock.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
+#include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
 
 /* clock_gettime's clocks, then the other kinds of reading. */
 enum { CLOCK_IDS = 17, CLOCKS = CLOCK_IDS + EVENT_GETRANDOM - EVENT_WTIME };
@@ -142,11 +144,8 @@ static bool replay(event_t *reading)
     return true;
 }
 
-static void record_or_replay(event_t *reading)
+static void settle(event_t *reading)
 {
-    if (!readings.is_on || slow_path_has(SLOW_VOLATILE)) {
-        return;
-    }
     reading->tag = (int32_t) (uint32_t) call_log_events();
     if (!readings.has_next || !replay(reading)) {
         keep_ahead_of_replay(reading);
@@ -154,6 +153,21 @@ static void record_or_replay(event_t *reading)
             event_writer_append(&readings.writer, *reading);
         }
     }
+}
+
+static void record_or_replay(event_t *reading)
+{
+    if (!readings.is_on || slow_path_has(SLOW_VOLATILE)) {
+        return;
+    }
+    if (!serializer_is_needed()) {
+        settle(reading);
+        return;
+    }
+    /* Another thread may be taking a snapshot, or trimming this stream. */
+    reprise_lock();
+    settle(reading);
+    reprise_unlock();
 }
 
 static void leave_child_alone(void)

@@ -13,6 +13,8 @@ comm_entry_t *comm_entries;
 
 static struct {
     size_t capacity;
+    const comm_entry_t *old_tables[32]; /* each had less than half the capacity of the next */
+    size_t old_table_count;
     size_t held;
     uint64_t checkpoint; /* the number of the latest, or 0 */
     uint64_t added;
@@ -88,14 +90,18 @@ void comms_start_interval(uint64_t number)
 
 void comms_begin_create_group(const ompi_communicator_t *parent, int tag)
 {
+    call_log_hold();
     comms.group_parent = parent;
     comms.group_tag = tag;
     slow_path_add(SLOW_GROUP);
+    call_log_release();
 }
 
 void comms_end_create_group(void)
 {
+    call_log_hold();
     slow_path_remove(SLOW_GROUP);
+    call_log_release();
 }
 
 bool comms_is_creating_group_with(const transfer_t *transfer)
@@ -134,9 +140,13 @@ static comm_entry_t *make_entry(size_t index)
 {
     if (index >= comms.capacity) {
         const size_t capacity = 2 * index + 8;
-        comm_entries = reprise_must_have(realloc(comm_entries, capacity * sizeof *comm_entries));
-        memset(comm_entries + comms.capacity, 0,
-               (capacity - comms.capacity) * sizeof *comm_entries);
+        comm_entry_t *entries = reprise_must_have(calloc(capacity, sizeof *entries));
+        for (size_t i = 0; i < comms.capacity; i++) {
+            entries[i] = comm_entries[i];
+        }
+        /* Other threads read the table without the lock, so the old one must stay. */
+        comms.old_tables[comms.old_table_count++] = comm_entries;
+        __atomic_store_n(&comm_entries, entries, __ATOMIC_RELEASE);
         comms.capacity = capacity;
     }
     return &comm_entries[index];

@@ -57,12 +57,16 @@ typedef struct {
     void (*on_log_growth)(int receiver);
     /* The calls, matches and readings have taken this many bytes since they were last trimmed. */
     void (*on_event_growth)(uint64_t size);
-    /* These five are lib/kernel's; kernel_host_t describes them. */
+    /* These seven are lib/kernel's; kernel_host_t describes them. */
     void (*on_system_call)(uint64_t moment);
     void (*on_system_call_growth)(uint64_t size);
     bool (*is_repeating)(void);
     void (*want_checkpoint)(void);
     bool (*may_roll_back)(void);
+    bool (*on_prompt)(void);
+    void (*on_prompt_end)(void);
+    /* The rank does what the phrase names, which the log cannot hold. Any thread may say so. */
+    void (*on_unlogged)(const char *phrase);
     /* A restarted rank has not repeated itself. This does not return. */
     void (*on_divergence)(const char *reason);
 } engine_observer_t;

@@ -58,6 +58,8 @@ void system_calls_open(void)
         .on_growth = pessimist.observer.on_system_call_growth,
         .may_roll_back = is_recoverable && pessimist.observer.may_roll_back(),
         .want_checkpoint = pessimist.observer.want_checkpoint,
+        .on_prompt = pessimist.observer.on_prompt,
+        .on_prompt_end = pessimist.observer.on_prompt_end,
         .may_inject_fault = pessimist.observer.on_system_call,
     });
 }

@@ -7,16 +7,15 @@
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/osc/osc.h"
 
-static bool has_logged_osc;
+static bool has_logged_osc, has_shared_osc;
 
 void components_prefer_logged(void)
 {
     /* This outranks the parameter files, where Debian excludes osc/pt2pt. */
-    (void) setenv("OMPI_MCA_osc", "pt2pt", false);
+    (void) setenv("OMPI_MCA_osc", mode_policy()->is_recoverable ? "pt2pt,sm" : "pt2pt", false);
 }
 
-/* Returns the number of components that remain. */
-static size_t keep_components(mca_base_framework_t *framework, bool (*is_logged)(const char *name))
+static void keep_components(mca_base_framework_t *framework, bool (*is_logged)(const char *name))
 {
     opal_list_t *components = &framework->framework_components;
     mca_base_component_list_item_t *item = NULL;
@@ -29,7 +28,6 @@ static size_t keep_components(mca_base_framework_t *framework, bool (*is_logged)
             OBJ_RELEASE(item);
         }
     }
-    return opal_list_get_size(components);
 }
 
 /* The others use shared memory or the network directly, or reduce in order of arrival. */
@@ -45,20 +43,31 @@ static bool is_logged_coll(const char *name)
     return false;
 }
 
+/* osc/pt2pt outbids osc/sm for all but shared windows. */
 static bool is_logged_osc(const char *name)
 {
-    return 0 == strcmp(name, "pt2pt") || 0 == strcmp(name, "pessimist");
+    const bool is_pt2pt = 0 == strcmp(name, "pt2pt");
+    const bool is_sm = 0 == strcmp(name, "sm") && mode_policy()->is_recoverable;
+
+    has_logged_osc |= is_pt2pt;
+    has_shared_osc |= is_sm;
+    return is_pt2pt || is_sm || 0 == strcmp(name, "pessimist");
 }
 
 static int inspect_window(struct ompi_win_t *window, void **base, size_t size, int unit,
                           struct ompi_communicator_t *comm, struct opal_info_t *info, int flavor)
 {
     (void) window, (void) base, (void) size, (void) unit, (void) comm, (void) info;
-    if (MPI_WIN_FLAVOR_SHARED == flavor) {
-        reprise_fatal("MPI_Win_allocate_shared makes a shared window, whose loads and stores "
-                      "cannot be logged. Use MPI_Win_allocate, or `reprise run`.");
+    if (MPI_WIN_FLAVOR_SHARED == flavor && !mode_policy()->is_recoverable) {
+        reprise_fatal(
+            "MPI_Win_allocate_shared makes a shared window, whose loads and stores "
+            "cannot be logged. Use MPI_Win_allocate, `reprise protect` or `reprise run`.");
     }
-    if (!has_logged_osc) {
+    if (MPI_WIN_FLAVOR_SHARED == flavor && !has_shared_osc) {
+        reprise_fatal("MPI_Win_allocate_shared needs osc/sm, which was not selected. Leave out "
+                      "--mca osc, or use --mca osc pt2pt,sm.");
+    }
+    if (MPI_WIN_FLAVOR_SHARED != flavor && !has_logged_osc) {
         reprise_fatal("only osc/pt2pt's windows can be logged, and it was not selected. Leave out "
                       "--mca osc, or use --mca osc pt2pt.");
     }
@@ -86,8 +95,8 @@ static void add_window_inspector(void)
 
 void components_drop_unlogged(void)
 {
-    (void) keep_components(&ompi_coll_base_framework, is_logged_coll);
+    keep_components(&ompi_coll_base_framework, is_logged_coll);
     add_window_inspector();
-    has_logged_osc = keep_components(&ompi_osc_base_framework, is_logged_osc) > 1;
+    keep_components(&ompi_osc_base_framework, is_logged_osc);
     partitions_take_over();
 }

@@ -10,6 +10,9 @@
 
 #include <stdbool.h>
 
+#include "mpi.h"
+#include "opal/mca/shmem/base/base.h"
+
 #include "ompi/mca/common/reprise/compat_buffer.h"
 
 /* components.c */
@@ -25,6 +28,15 @@ void components_drop_unlogged(void);
 /* Called as each session of MPI starts and ends. Wrappers stay for the life of the process. */
 void intercepts_install(void);
 void intercepts_remove(void);
+
+/* shared_windows.c has two wrappers for intercepts.c. */
+
+extern __typeof__(PMPI_Win_allocate_shared) shared_windows_allocate,
+    *shared_windows_original_allocate;
+extern __typeof__(opal_shmem_segment_attach) shared_windows_attach, *shared_windows_original_attach;
+
+/* No snapshot may be taken meanwhile. */
+bool shared_windows_are_being_made(void);
 
 /* rebind.c puts a wrapper in front of a library's function after the program has started, as
  * preloading would have. Open MPI's patcher cannot do that, since it overwrites the function. */

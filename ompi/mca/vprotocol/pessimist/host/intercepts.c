@@ -4,12 +4,18 @@
 #include "ompi/mca/vprotocol/pessimist/host/host.h"
 
 #include <errno.h>
+#include <event2/event.h>
+#include <stdatomic.h>
 
 #include "ompi/file/file.h"
 #include "ompi/info/info.h"
+#include "opal/runtime/opal_progress_threads.h"
 
+#include "ompi/mca/common/reprise/compat_threads.h"
+#include "ompi/mca/common/reprise/lock.h"
 #include "ompi/mca/common/reprise/patch.h"
 #include "ompi/mca/vprotocol/pessimist/calls/calls.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 
 typedef enum {
@@ -31,6 +37,9 @@ static __typeof__(PMPI_File_open) *original_open_file;
 static __typeof__(PMPI_File_close) *original_close_file;
 static __typeof__(PMPI_File_delete) *original_delete_file;
 static __typeof__(PMPI_Alloc_mem) *original_allocate;
+static __typeof__(event_base_loop) *original_run_events;
+
+static atomic_bool are_pointers_refused;
 
 static int abort_job(MPI_Comm comm, int code)
 {
@@ -46,16 +55,35 @@ static int create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *creat
     return result;
 }
 
+static void refuse_moving_shared_pointers(void);
+
+static void count_openings(int change)
+{
+    static int openings;
+
+    call_log_hold();
+    openings += change;
+    if (openings > 0) {
+        slow_path_add(SLOW_VOLATILE);
+    } else {
+        slow_path_remove(SLOW_VOLATILE);
+    }
+    call_log_release();
+}
+
 /* It sends machines' names, and a pid or a job id that names the shared file pointer. */
 static int open_file(MPI_Comm comm, const char *name, int mode, MPI_Info info, MPI_File *file)
 {
-    const bool is_nested = slow_path_has(SLOW_VOLATILE);
-    slow_path_add(SLOW_VOLATILE);
+    count_openings(1);
     pessimist.kernel->claim_file(name);
     const int result = original_open_file(comm, name, mode, info, file);
     pessimist.kernel->claim_file(NULL);
-    if (!is_nested) {
-        slow_path_remove(SLOW_VOLATILE);
+    count_openings(-1);
+    /* ROMIO keeps the pointer in a file of its own, which no rollback would take back. */
+    if (MPI_SUCCESS == result &&
+        0 != strcmp((*file)->f_io_selected_component.v2_0_0.io_version.mca_component_name,
+                    "ompio")) {
+        refuse_moving_shared_pointers();
     }
     return result;
 }
@@ -111,11 +139,25 @@ static int allocate(MPI_Aint size, MPI_Info info, void *result)
     return MPI_SUCCESS;
 }
 
+/* A restart must find no thread stopped inside Open MPI's event loop. */
+static int run_events(struct event_base *base, int flags)
+{
+    if (!reprise_has_threads() || opal_sync_event_base != base) {
+        return original_run_events(base, flags);
+    }
+    if (!reprise_try_lock()) {
+        return 0;
+    }
+    const int result = original_run_events(base, flags);
+    reprise_unlock();
+    return result;
+}
+
 static void refuse_shared_file_pointer(void)
 {
     reprise_fatal("MPI_File_read_shared, MPI_File_write_shared and their nonblocking forms move a "
                   "shared file pointer in an order that cannot be logged. Use the _ordered or _at "
-                  "calls, or `reprise run`.");
+                  "calls, `reprise protect` with io/ompio, or `reprise run`.");
 }
 
 static void refuse_other_jobs(void)
@@ -139,15 +181,26 @@ static const intercept_t intercepts[] = {
     {"ompi_proc_unpack", REPLACE, (reprise_function_t *) proc_unpack_ranks, NULL},
     {"mca_sharedfp_base_file_select", REPLACE, (reprise_function_t *) file_pointer_select, NULL},
 
-    {"PMPI_File_read_shared", REFUSE, refuse_shared_file_pointer, NULL},
-    {"PMPI_File_write_shared", REFUSE, refuse_shared_file_pointer, NULL},
-    {"PMPI_File_iread_shared", REFUSE, refuse_shared_file_pointer, NULL},
-    {"PMPI_File_iwrite_shared", REFUSE, refuse_shared_file_pointer, NULL},
     {"PMPI_Comm_spawn", REFUSE, refuse_other_jobs, NULL},
     {"PMPI_Comm_spawn_multiple", REFUSE, refuse_other_jobs, NULL},
     {"PMPI_Comm_connect", REFUSE, refuse_other_jobs, NULL},
     {"PMPI_Comm_accept", REFUSE, refuse_other_jobs, NULL},
     {"PMPI_Comm_join", REFUSE, refuse_other_jobs, NULL},
+};
+
+static const intercept_t unless_protected[] = {
+    {"PMPI_File_read_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_File_write_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_File_iread_shared", REFUSE, refuse_shared_file_pointer, NULL},
+    {"PMPI_File_iwrite_shared", REFUSE, refuse_shared_file_pointer, NULL},
+};
+
+static const intercept_t if_protected[] = {
+    {"PMPI_Win_allocate_shared", WRAP, (reprise_function_t *) shared_windows_allocate,
+     (void *) &shared_windows_original_allocate},
+    {"opal_shmem_segment_attach", WRAP, (reprise_function_t *) shared_windows_attach,
+     (void *) &shared_windows_original_attach},
+    {"event_base_loop", WRAP, (reprise_function_t *) run_events, (void *) &original_run_events},
 };
 
 static void wrap(const intercept_t *intercept)
@@ -164,10 +217,9 @@ static void wrap(const intercept_t *intercept)
     }
 }
 
-void intercepts_install(void)
+static void install(const intercept_t *table, size_t count)
 {
-    for (size_t i = 0; i < sizeof intercepts / sizeof *intercepts; i++) {
-        const intercept_t *intercept = &intercepts[i];
+    for (const intercept_t *intercept = table; intercept < table + count; intercept++) {
         if (WRAP == intercept->action) {
             wrap(intercept);
         } else if (!reprise_patch(intercept->symbol, intercept->ours)) {
@@ -178,7 +230,25 @@ void intercepts_install(void)
     }
 }
 
+static void refuse_moving_shared_pointers(void)
+{
+    if (!atomic_exchange(&are_pointers_refused, true)) {
+        install(unless_protected, sizeof unless_protected / sizeof *unless_protected);
+    }
+}
+
+void intercepts_install(void)
+{
+    install(intercepts, sizeof intercepts / sizeof *intercepts);
+    if (mode_policy()->is_recoverable) {
+        install(if_protected, sizeof if_protected / sizeof *if_protected);
+    } else {
+        refuse_moving_shared_pointers();
+    }
+}
+
 void intercepts_remove(void)
 {
     reprise_patches_undo();
+    are_pointers_refused = false;
 }

@@ -38,6 +38,16 @@ static void resume_descriptors(protection_t *rank, bool committed)
     pessimist.kernel->resume(committed);
 }
 
+void participants_give_up(const protection_t *rank, const char *unlogged)
+{
+    if (recovery_may_roll_back(rank)) {
+        worker_demand_rollback(&rank->self, CAUSE_UNLOGGED, unlogged);
+    }
+    reprise_fatal("cannot recover, since the log lacks %s, which the program has used since its "
+                  "snapshot. The job stops, and its files are as the rank left them.",
+                  unlogged);
+}
+
 static void restart_descriptors(protection_t *rank)
 {
     if (rank->runs_freely) {
@@ -48,29 +58,52 @@ static void restart_descriptors(protection_t *rank)
         return;
     }
     const char *unlogged = pessimist.kernel->restart();
-    if (NULL != unlogged && recovery_may_roll_back(rank)) {
-        worker_demand_rollback(&rank->self, CAUSE_UNLOGGED, unlogged);
-    }
     if (NULL != unlogged) {
-        reprise_fatal(
-            "cannot recover, since the log lacks %s, which the program has used since its "
-            "snapshot. The job stops, and its files are as the rank left them.",
-            unlogged);
+        participants_give_up(rank, unlogged);
     }
 }
 
 /* A failure takes seconds, so the program then runs for much longer before the next try. */
-static obstacle_t prepare_threads(protection_t *rank)
+static bool try_to_stop(protection_t *rank, bool (*stop)(void))
 {
     enum { BACK_OFF = 100 };
     const uint64_t begun = process_now();
 
     if (begun < rank->stops_threads_from) {
+        return false;
+    }
+    if (!stop()) {
+        rank->stops_threads_from = begun + BACK_OFF * (process_now() - begun);
+        return false;
+    }
+    return true;
+}
+
+void participants_freeze(protection_t *rank)
+{
+    rank->is_frozen =
+        pessimist.kernel->shares_memory() && try_to_stop(rank, pessimist.kernel->freeze_threads);
+}
+
+void participants_thaw(protection_t *rank)
+{
+    if (rank->is_frozen) {
+        rank->is_frozen = false;
+        pessimist.kernel->resume_threads();
+    }
+}
+
+/* A thread may have begun to share memory since the others were to be frozen. */
+static obstacle_t prepare_threads(protection_t *rank)
+{
+    const bool is_drained = 0 != rank->checkpoint && KERNEL_LAST_CHECKPOINT != rank->checkpoint;
+
+    if (!try_to_stop(rank, pessimist.kernel->stop_threads)) {
         return OBSTACLE_DEAF_THREAD;
     }
-    if (!pessimist.kernel->stop_threads()) {
-        rank->stops_threads_from = begun + BACK_OFF * (process_now() - begun);
-        return OBSTACLE_DEAF_THREAD;
+    if (is_drained && !rank->is_frozen && pessimist.kernel->shares_memory()) {
+        pessimist.kernel->resume_threads();
+        return OBSTACLE_PASSING;
     }
     return OBSTACLE_NONE;
 }
@@ -147,6 +180,16 @@ static void restart_handshake(protection_t *rank)
     }
 }
 
+/* Another rank may be copying shared memory back, which it does before its handshake. */
+static void restart_shared_memory(protection_t *rank)
+{
+    if (rank->runs_freely && pessimist.kernel->shares_memory()) {
+        /* The keeper cannot have this worker go back once more until it knows of it. */
+        recovery_report_running(rank);
+        peers_await_all(rank);
+    }
+}
+
 static obstacle_t prepare_signals(protection_t *rank)
 {
     sigset_t all;
@@ -180,6 +223,7 @@ static const participant_t participants[] = {
     {"connections", .restart = peers_disconnect_all},
     {"the engine", .resume = resume_engine, .restart = restart_engine},
     {"the handshake", .restart = restart_handshake},
+    {"shared memory", .restart = restart_shared_memory},
     /* They may make logged calls at once. */
     {"the program's threads", .restart = participants_revive_threads},
     /* None of the program's handlers may run while any of the above is half done. */

@@ -2,6 +2,7 @@
 #include "ompi_config.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
 
@@ -42,7 +43,7 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
     const uint64_t logged = rollback_sent_count(peer);
     uint64_t bytes = 0;
 
-    (void) self;
+    ((const protected_rank_t *) self)->page->wants_prompts = true;
     for (uint64_t number = theirs->arrived; number < logged; number++) {
         bytes += rollback_sent_length(peer, number);
     }
@@ -64,6 +65,26 @@ void peers_disconnect_all(protection_t *rank)
         reprise_parts.pml->drain.note_checkpoint(true);
     }
     handshake_disconnect_all(&rank->handshake);
+}
+
+int peers_turn(protection_t *rank)
+{
+    const int messages = peers_read_messages(rank);
+
+    return messages + reprise_parts.pml->drain.turn();
+}
+
+void peers_await_all(protection_t *rank)
+{
+    enum { TURN_US = 100 };
+
+    for (int peer = 0; peer < rank->self.size; peer++) {
+        while (PEER_CONNECTED != rank->handshake.peers[peer].step) {
+            if (0 == peers_read_messages(rank)) {
+                (void) usleep(TURN_US);
+            }
+        }
+    }
 }
 
 int peers_read_messages(protection_t *rank)

@@ -15,10 +15,13 @@ typedef struct {
     uint64_t calls;     /* The number of MPI calls that the program has entered. */
     uint64_t next_stop; /* The event from which safe points have more to do. */
     uint64_t next_fault;
-    uint64_t restarted_at;       /* The event at which this incarnation began. */
-    unsigned checkpoint;         /* That of the snapshot being taken, as kernel_t wants it. */
-    unsigned awaited_checkpoint; /* The latest that it has waited for. */
+    uint64_t restarted_at;         /* The event at which this incarnation began. */
+    unsigned checkpoint;           /* That of the snapshot being taken, as kernel_t wants it. */
+    unsigned reported_incarnation; /* The latest that has told the keeper that it runs. */
+    unsigned awaited_checkpoint;   /* The latest that it has waited for. */
     bool busy;        /* It is handling control messages or a snapshot, which can reach progress. */
+    bool is_standing; /* It takes part in a checkpoint, and needs no prompt. */
+    bool is_frozen;   /* Its threads have been stopped ahead of a snapshot. */
     bool recovering;  /* It is not yet as far as an earlier incarnation was. */
     bool finished;    /* It is in MPI_Finalize. */
     bool runs_freely; /* It began with a rollback of all ranks, and has nothing to repeat. */
@@ -51,6 +54,16 @@ void quiesce_end(protection_t *rank, snapshot_result_t result);
 /* Whether all ranks may roll back, should this one be unable to recover alone. */
 bool recovery_may_roll_back(const protection_t *rank);
 
+/* A rank that restarts alone has met what the phrase names, and cannot go on. */
+_Noreturn void participants_give_up(const protection_t *rank, const char *unlogged);
+
+/* Tells the keeper of a new incarnation, if it has yet to be told. */
+void recovery_report_running(protection_t *rank);
+
+/* These go round a drain and the snapshot after it. Memory that ranks share must hold still from
+ * before the first of them forks. */
+void participants_freeze(protection_t *rank);
+void participants_thaw(protection_t *rank);
 /* Readies every subsystem for a snapshot. If one cannot be, the others carry on as before. */
 obstacle_t participants_prepare(protection_t *rank);
 /* Exactly one of these follows in each worker: the present one, and each later one. */
@@ -64,6 +77,10 @@ void peers_open(protection_t *rank);
 void peers_disconnect_all(protection_t *rank);
 /* Handles the control messages that have come, and returns how many. The rank must be `busy`. */
 int peers_read_messages(protection_t *rank);
+/* Moves packets outside any MPI call, and runs no callback. Returns how much has happened. */
+int peers_turn(protection_t *rank);
+/* Returns once the handshake with every peer is over. */
+void peers_await_all(protection_t *rank);
 /* How many of the peer's messages have come far enough to be matched. */
 uint64_t peers_messages_arrived(int peer);
 

@@ -13,6 +13,8 @@
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
+#include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
+#include "ompi/mca/vprotocol/pessimist/host/host.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
@@ -58,20 +60,52 @@ static int read_control_messages(void)
 /* Some waits have no logged call under way, and so no safe point but this. */
 static int progress(void)
 {
-    const int count = read_control_messages();
+    const shared_page_t *page = rank.page;
 
+    if (NULL == page ||
+        (0 != rank.next_stop && !atomic_load_explicit(&page->attention, memory_order_relaxed))) {
+        return 0;
+    }
+    serializer_enter();
+    const int count = NULL == rank.page ? 0 : read_control_messages();
     if (0 == rank.next_stop && !rank.busy) {
         call_log_offer_safe_point();
     }
+    serializer_leave();
     return count;
+}
+
+void recovery_allow_prompt(void)
+{
+    if (NULL != rank.self.page) {
+        const bool is_useful = NULL != rank.page && !rank.is_standing && !rank.finished;
+        rank.self.page->prompted_thread = is_useful ? pessimist.kernel->prompted_thread() : 0;
+    }
+}
+
+static void set_standing(bool is_standing)
+{
+    rank.is_standing = is_standing;
+    recovery_allow_prompt();
+}
+
+void recovery_report_running(protection_t *protection)
+{
+    const protected_rank_t *self = &protection->self;
+
+    if (protection->reported_incarnation != self->incarnation) {
+        protection->reported_incarnation = self->incarnation;
+        worker_tell(self, self->rank, CONTROL_RUNNING, process_now());
+    }
 }
 
 static void report_restart(void)
 {
     /* The last worker may have died between clearing the flag and reading its messages. */
     rank.page->attention = true;
+    rank.page->wants_prompts = true;
     plan_next_fault();
-    worker_tell(&rank.self, rank.self.rank, CONTROL_RUNNING, process_now());
+    recovery_report_running(&rank);
 }
 
 static snapshot_result_t take_snapshot(uint32_t round, bool needed)
@@ -82,6 +116,10 @@ static snapshot_result_t take_snapshot(uint32_t round, bool needed)
     const snapshot_result_t result = snapshot_take(&rank, round, needed, then_die);
     if (SNAPSHOT_RESTARTED == result) {
         report_restart();
+    }
+    if (SNAPSHOT_TAKEN == result) {
+        /* No rank recovers during a checkpoint. */
+        rank.page->wants_prompts = false;
     }
     rank.busy = false;
     update_counters();
@@ -146,8 +184,12 @@ static void attend(uint64_t event)
         request_checkpoint(0 != (atomic_exchange(&rank.page->wishes, 0) & WISH_NOW) ? WISH_NOW
                                                                                     : WISH_SOON);
     }
-    if (!rank.recovering && page_wants_snapshot(rank.page)) {
+    if (!rank.recovering && page_wants_snapshot(rank.page) && !shared_windows_are_being_made()) {
+        set_standing(true);
+        participants_freeze(&rank);
         join_checkpoint();
+        participants_thaw(&rank);
+        set_standing(false);
     }
     if (rank.recovering && !page_is_repeating(rank.page) && !rollback_is_replaying()) {
         catch_up(event);
@@ -179,6 +221,61 @@ void recovery_safe_point(uint64_t event)
             attend(event);
         }
     }
+}
+
+/* A peer that recovers needs the messages in this rank's log, which flow only while the PML turns.
+ * If they did flow, the next prompt should come soon. */
+static void serve_peers(void)
+{
+    enum { LONGEST_IDLE_US = 200, LONGEST_US = 20000 };
+    const uint64_t begun = process_now();
+    uint64_t active_at = begun;
+
+    rank.busy = true;
+    call_log_hold();
+    for (uint64_t now = begun; now < active_at + LONGEST_IDLE_US && now < begun + LONGEST_US;) {
+        const int events = peers_turn(&rank);
+        now = process_now();
+        active_at = 0 == events ? active_at : now;
+    }
+    call_log_release();
+    rank.busy = false;
+    plan_next_stop();
+    if (begun != active_at) {
+        rank.page->attention = true;
+    }
+}
+
+bool recovery_answer_prompt(void)
+{
+    const unsigned incarnation = rank.self.incarnation;
+
+    if (!serializer_exclude()) {
+        return false;
+    }
+    if (NULL != rank.page && !rank.busy && call_log_is_idle()) {
+        rank.next_stop = 0;
+        call_log_offer_safe_point();
+        if (rank.page->wants_prompts) {
+            serve_peers();
+        }
+    }
+    serializer_readmit();
+    return incarnation != rank.self.incarnation;
+}
+
+void recovery_note_unlogged(const char *phrase)
+{
+    const shared_page_t *page = rank.self.page;
+
+    /* The last snapshot needs no log. */
+    if (NULL == page || page->released) {
+        return;
+    }
+    if (rank.recovering && !rank.runs_freely) {
+        participants_give_up(&rank, phrase);
+    }
+    pessimist.kernel->note_unlogged(phrase);
 }
 
 void recovery_log_grew(int peer)
@@ -283,6 +380,7 @@ void recovery_finish(uint64_t event)
 
     recovery_safe_point(event);
     rank.finished = true;
+    recovery_allow_prompt();
     drain_finish(rank.drain);
     await_release(event);
     (void) opal_progress_unregister(progress);
@@ -363,4 +461,5 @@ void recovery_start(const char *directory)
     if (SNAPSHOT_TAKEN == result) {
         worker_tell(&rank.self, rank.self.rank, CONTROL_RUNNING, 0);
     }
+    recovery_allow_prompt();
 }

@@ -36,6 +36,11 @@ void recovery_system_calls_grew(uint64_t size);
 bool recovery_is_repeating(void);
 void recovery_want_checkpoint(void);
 bool recovery_allows_rollback(void);
+bool recovery_answer_prompt(void);
+void recovery_allow_prompt(void);
+
+/* The rank does what the phrase names, which the log cannot hold. Any thread may call this. */
+void recovery_note_unlogged(const char *phrase);
 
 /* Every divergence of a restarted rank ends here. `reason` is one or more whole sentences. */
 _Noreturn void recovery_diverged(const char *reason);

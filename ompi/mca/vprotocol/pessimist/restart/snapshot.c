@@ -83,7 +83,7 @@ snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed,
             participants_resume(rank, SNAPSHOT_TAKEN == result);
         }
     } else {
-        if (needed) {
+        if (needed && OBSTACLE_PASSING != obstacle) {
             explain_once(&rank->self, obstacle);
         }
         worker_decline(&rank->self, round);
