@@ -13,6 +13,7 @@ typedef enum {
     CODE_LIBC, /* it works for its caller */
     CODE_LATE, /* either side may have loaded it */
     CODE_OURS,
+    CODE_HOOKS, /* a part of the runtime that also stands in for mmap */
     CODE_BITS = 3
 } code_t;
 
@@ -24,6 +25,8 @@ static const char *const runtime_names[] = {
     "libibverbs", "librdmacm",  "libmlx",      "libefa",      "libnl-",      "libinfinipath",
     "libmunge",   "libudev",    "libjemalloc", "libtcmalloc", "libmimalloc", "libnss_",
     "ld-linux",   "vgpreload_", NULL};
+
+static const char *const hook_names[] = {"libopen-pal", "libucm", NULL};
 
 /* libc, sanitizers, and helpers that are loaded at the start because the runtime needs them. */
 static const char *const libc_names[] = {
@@ -40,6 +43,7 @@ enum { PAGE_SLOTS = 1 << 12, PATH_SLOTS = 1 << 9, LONGEST_PATH = 10 };
 /* The return addresses from one caller up to the frame that decided. */
 typedef struct {
     const void *address, *stack;
+    bool passes_hooks;
     bool is_program;
     int length;
     struct {
@@ -86,6 +90,9 @@ static code_t classify(const struct dl_phdr_info *object)
     }
     if (reprise_starts_with_any(name, libc_names)) {
         return CODE_LIBC;
+    }
+    if (reprise_starts_with_any(name, hook_names)) {
+        return CODE_HOOKS;
     }
     return reprise_starts_with_any(name, runtime_names) ? CODE_RUNTIME : CODE_PROGRAM;
 }
@@ -143,35 +150,75 @@ static code_t code_at(uintptr_t address)
     return remember(callers.pages, address, search.code);
 }
 
+static bool is_runtime(code_t code)
+{
+    return CODE_RUNTIME == code || CODE_HOOKS == code;
+}
+
 bool callers_is_program_code(const void *address)
 {
-    return CODE_RUNTIME != code_at((uintptr_t) address);
+    return !is_runtime(code_at((uintptr_t) address));
+}
+
+/* Gets a return address and the place where it should lie on the stack. False ends the walk. */
+typedef bool frame_visitor_t(void *context, uintptr_t address, const uintptr_t *place);
+
+typedef struct {
+    uintptr_t first; /* 0 once the walk has reached it */
+    frame_visitor_t *visit;
+    void *context;
+} walk_t;
+
+static _Unwind_Reason_Code step(struct _Unwind_Context *frame, void *context)
+{
+    walk_t *walk = context;
+    const uintptr_t address = _Unwind_GetIP(frame);
+
+    if (0 != walk->first && address != walk->first) {
+        return _URC_NO_REASON;
+    }
+    walk->first = 0;
+    return 0 != address && walk->visit(walk->context, address,
+                                       (const uintptr_t *) _Unwind_GetCFA(frame) - 1)
+               ? _URC_NO_REASON
+               : _URC_END_OF_STACK;
+}
+
+/* Visits the frames from that of `address` outwards. */
+static void walk_stack(const void *address, frame_visitor_t *visit, void *context)
+{
+    const bool was_inside = thread.is_inside;
+
+    thread.is_inside = true;
+    (void) _Unwind_Backtrace(step, &(walk_t){(uintptr_t) address, visit, context});
+    thread.is_inside = was_inside;
 }
 
 typedef struct {
     path_t path;
-    bool has_reached_caller;
+    bool has_begun;
     bool is_cacheable;
-} walk_t;
+} trail_t;
 
-static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *context)
+static bool extend_path(void *context, uintptr_t address, const uintptr_t *place)
 {
-    walk_t *walk = context;
-    path_t *path = &walk->path;
-    const uintptr_t address = _Unwind_GetIP(frame);
+    trail_t *trail = context;
+    path_t *path = &trail->path;
+    const code_t code = code_at(address - 1);
 
-    if (walk->has_reached_caller) {
-        const uintptr_t *place = (const uintptr_t *) _Unwind_GetCFA(frame) - 1;
-        walk->is_cacheable &= path->length < LONGEST_PATH && address == *place;
-        if (walk->is_cacheable) {
+    if (trail->has_begun) {
+        trail->is_cacheable &= path->length < LONGEST_PATH && address == *place;
+        if (trail->is_cacheable) {
             path->frames[path->length].place = place;
             path->frames[path->length++].address = address;
         }
     }
-    walk->has_reached_caller |= address == (uintptr_t) path->address;
-    const code_t code = walk->has_reached_caller && 0 != address ? code_at(address - 1) : CODE_OURS;
-    path->is_program = CODE_RUNTIME != code;
-    return CODE_RUNTIME == code || CODE_PROGRAM == code ? _URC_END_OF_STACK : _URC_NO_REASON;
+    trail->has_begun = true;
+    if (CODE_PROGRAM != code && !is_runtime(code)) {
+        return true;
+    }
+    path->is_program = CODE_PROGRAM == code;
+    return CODE_HOOKS == code && path->passes_hooks;
 }
 
 static bool is_on_stack(const path_t *path)
@@ -184,33 +231,50 @@ static bool is_on_stack(const path_t *path)
     return true;
 }
 
+__attribute__((noinline)) static bool find_path(path_t *known, const void *address,
+                                                const void *stack, bool passes_hooks)
+{
+    trail_t trail = {.path = {address, stack, passes_hooks, .is_program = true},
+                     .is_cacheable = NULL != known};
+
+    walk_stack(address, extend_path, &trail);
+    if (NULL != known && trail.is_cacheable) {
+        callers.is_using_paths = true;
+        atomic_signal_fence(memory_order_seq_cst);
+        *known = trail.path;
+        atomic_signal_fence(memory_order_seq_cst);
+        callers.is_using_paths = false;
+    }
+    return trail.path.is_program;
+}
+
 /* Unwinding takes microseconds, and checking a known path nanoseconds. */
-bool callers_include_program(const void *address, const void *stack)
+static bool leads_to_program(const void *address, const void *stack, bool passes_hooks)
 {
     const uint64_t hash = ((uintptr_t) address * 31 + (uintptr_t) stack) * 0x9e3779b97f4a7c15U;
     path_t *known = &callers.paths[(hash >> 32) % PATH_SLOTS];
-    const bool was_inside = thread.is_inside;
-    /* A signal handler may interrupt this. */
-    const bool may_cache = thread.is_main && !callers.is_using_paths;
 
     if (thread.is_runtime || thread.is_starting_mpi) {
         return false;
     }
-    if (may_cache && address == known->address && stack == known->stack && is_on_stack(known)) {
+    /* A signal handler may interrupt this. */
+    if (!thread.is_main || callers.is_using_paths) {
+        known = NULL;
+    } else if (address == known->address && stack == known->stack &&
+               passes_hooks == known->passes_hooks && is_on_stack(known)) {
         return known->is_program;
     }
-    walk_t walk = {.path = {address, stack, .is_program = true}, .is_cacheable = may_cache};
-    thread.is_inside = true;
-    (void) _Unwind_Backtrace(visit_frame, &walk);
-    if (walk.is_cacheable) {
-        callers.is_using_paths = true;
-        atomic_signal_fence(memory_order_seq_cst);
-        *known = walk.path;
-        atomic_signal_fence(memory_order_seq_cst);
-        callers.is_using_paths = false;
-    }
-    thread.is_inside = was_inside;
-    return walk.path.is_program;
+    return find_path(known, address, stack, passes_hooks);
+}
+
+bool callers_include_program(const void *address, const void *stack)
+{
+    return leads_to_program(address, stack, false);
+}
+
+bool callers_map_for_program(const void *address, const void *stack)
+{
+    return leads_to_program(address, stack, true);
 }
 
 typedef struct {
@@ -218,17 +282,14 @@ typedef struct {
     int libc_frames;
 } depth_t;
 
-static _Unwind_Reason_Code count_frame(struct _Unwind_Context *frame, void *context)
+static bool count_frame(void *context, uintptr_t address, const uintptr_t *place)
 {
     depth_t *depth = context;
-    const uintptr_t address = _Unwind_GetIP(frame);
 
-    if (0 == depth->libc_frames && address != depth->address) {
-        return _URC_NO_REASON;
-    }
+    (void) place;
     depth->address = address;
     depth->libc_frames++;
-    return CODE_LIBC == code_at(address - 1) ? _URC_NO_REASON : _URC_END_OF_STACK;
+    return CODE_LIBC == code_at(address - 1);
 }
 
 bool callers_call_directly(const void *address)
@@ -240,43 +301,13 @@ bool callers_call_directly(const void *address)
     depth_t depth = {(uintptr_t) address, 0};
     Dl_info caller = {0};
 
+    walk_stack(address, count_frame, &depth);
     thread.is_inside = true;
-    (void) _Unwind_Backtrace(count_frame, &depth);
     (void) dladdr((const void *) depth.address, &caller);
     thread.is_inside = false;
     const char *name = NULL == caller.dli_fname ? NULL : strrchr(caller.dli_fname, '/');
     return depth.libc_frames <= MOST_FRAMES &&
            (NULL == name || !reprise_starts_with_any(name, stream_names));
-}
-
-static _Unwind_Reason_Code pass_hook(struct _Unwind_Context *frame, void *context)
-{
-    walk_t *walk = context;
-    const uintptr_t address = _Unwind_GetIP(frame);
-    Dl_info object = {0};
-
-    walk->has_reached_caller |= address == (uintptr_t) walk->path.address;
-    const code_t code = walk->has_reached_caller && 0 != address ? code_at(address - 1) : CODE_OURS;
-    walk->path.is_program = CODE_PROGRAM == code;
-    if (CODE_RUNTIME != code) {
-        return CODE_PROGRAM == code ? _URC_END_OF_STACK : _URC_NO_REASON;
-    }
-    const bool is_hook = 0 != dladdr((const void *) address, &object) &&
-                         (NULL != strstr(object.dli_fname, "/libopen-pal") ||
-                          NULL != strstr(object.dli_fname, "/libucm"));
-    return is_hook ? _URC_NO_REASON : _URC_END_OF_STACK;
-}
-
-bool callers_map_through_hook(const void *address)
-{
-    walk_t walk = {.path.address = address};
-
-    if (!thread.is_runtime && !thread.is_starting_mpi) {
-        thread.is_inside = true;
-        (void) _Unwind_Backtrace(pass_hook, &walk);
-        thread.is_inside = false;
-    }
-    return walk.path.is_program;
 }
 
 typedef struct {
@@ -311,7 +342,7 @@ static _Unwind_Reason_Code judge_frame(struct _Unwind_Context *frame, void *cont
         return _URC_NO_REASON;
     }
     const code_t code = code_at(address - !is_interrupted);
-    if (CODE_RUNTIME == code || (walk->frames > 0 && is_interrupted)) {
+    if (is_runtime(code) || (walk->frames > 0 && is_interrupted)) {
         walk->is_free = false;
         return _URC_END_OF_STACK;
     }

@@ -226,8 +226,7 @@ static bool call_on_memory(call_t *call, long *result)
         *result = mappings_map_file(call);
         return true;
     }
-    if (!thread.claims_memory && !owners_caller_is_program(call) &&
-        !callers_map_through_hook(call->frame->resume)) {
+    if (!thread.claims_memory && !callers_map_for_program(call->frame->resume, call->frame)) {
         return false;
     }
     *result = SYS_mmap == call->number ? mappings_map_anonymous(call) : mappings_remap(call);

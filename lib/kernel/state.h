@@ -204,8 +204,8 @@ bool callers_is_program_code(const void *address);
 bool callers_include_program(const void *address, const void *stack);
 /* Whether the program has asked for this very call, and not for formatted output or the like. */
 bool callers_call_directly(const void *address);
-/* Whether the program's call has come through one of the runtime's hooks on mmap. */
-bool callers_map_through_hook(const void *address);
+/* As callers_include_program, but it also looks past the runtime's hooks on mmap. */
+bool callers_map_for_program(const void *address, const void *stack);
 /* For a signal handler: whether it has interrupted the program, outside MPI, at a place where the
  * runtime may use libc. A thread that `is_blocked` was asleep in a system call. */
 bool callers_leave_runtime_free(const void *address, bool is_blocked);
