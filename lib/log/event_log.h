@@ -60,23 +60,39 @@ uint64_t event_writer_growth(const event_writer_t *writer);
 void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm, int32_t peer,
                             int32_t tag, uint64_t value);
 
-/* The event outlives the process once this returns. */
-__attribute__((always_inline)) static inline void event_writer_append(event_writer_t *writer,
-                                                                      event_t event)
+__attribute__((always_inline)) static inline void event_writer_count(event_writer_t *writer,
+                                                                     const event_t *event)
 {
-    const event_slot_t *slot = &writer->model.slots[writer->model.current];
-    if (__builtin_expect(event_equals(&slot->prediction, &event), 1)) {
-        writer->model.current = slot->after;
-    } else {
-        event_writer_spell_out(writer, event.kind, event.comm, event.peer, event.tag, event.value);
-    }
     writer->count++;
-    writer->base += event_base_step(&event);
+    writer->base += event_base_step(event);
 
     /* Pairs with the load in verify_records. */
     _Atomic uint64_t *tally = &segment_writer_header(&writer->segments)->tally;
     const uint64_t earlier = atomic_load_explicit(tally, memory_order_relaxed);
     atomic_store_explicit(tally, earlier + EVENT_TALLY_UNIT, memory_order_release);
+}
+
+/* Appends the event only if it is the predicted one, which takes no call. */
+__attribute__((always_inline)) static inline bool
+event_writer_append_predicted(event_writer_t *writer, event_t event)
+{
+    const event_slot_t *slot = writer->model.slots + writer->model.current;
+    if (__builtin_expect(!event_equals(&slot->prediction, &event), 0)) {
+        return false;
+    }
+    writer->model.current = slot->after;
+    event_writer_count(writer, &event);
+    return true;
+}
+
+/* The event outlives the process once this returns. */
+__attribute__((always_inline)) static inline void event_writer_append(event_writer_t *writer,
+                                                                      event_t event)
+{
+    if (!event_writer_append_predicted(writer, event)) {
+        event_writer_spell_out(writer, event.kind, event.comm, event.peer, event.tag, event.value);
+        event_writer_count(writer, &event);
+    }
 }
 
 typedef struct {

@@ -12,3 +12,8 @@ uint64_t payload_hash(const void *data, size_t length)
 {
     return XXH3_64bits(data, length);
 }
+
+uint64_t payload_hash_seeded(const void *data, size_t length, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(data, length, seed);
+}

@@ -263,7 +263,7 @@ static bool verify_records(segment_reader_t *reader, const log_mapping_t *file)
         if (0 == size) {
             break;
         }
-        chain = XXH3_64bits_withSeed(file->bytes + end, size, chain);
+        chain = segment_chain(chain, file->bytes + end, size);
         end += size;
     }
     if (!is_cut && commit != (chain << 32 | end)) {

@@ -10,6 +10,7 @@
 
 #include "lib/base/invariant.h"
 #include "lib/log/paths.h"
+#include "lib/log/payload_hash.h"
 #include "lib/log/recycler.h"
 
 typedef struct {
@@ -89,12 +90,20 @@ static inline size_t segment_writer_room(const segment_writer_t *writer)
     return (size_t) ((uintptr_t) writer->end - (uintptr_t) writer->at);
 }
 
+/* The chain of checksums, one record further. Only a long one gains from vector instructions. */
+__attribute__((always_inline)) static inline uint64_t segment_chain(uint64_t chain,
+                                                                    const void *record, size_t size)
+{
+    return size > XXH3_MIDSIZE_MAX ? payload_hash_seeded(record, size, chain)
+                                   : XXH3_64bits_withSeed(record, size, chain);
+}
+
 /* Makes the `size` bytes at `writer->at` a record. */
 __attribute__((always_inline)) static inline void segment_writer_commit(segment_writer_t *writer,
                                                                         size_t size)
 {
     REPRISE_ASSERT(size > 0 && size <= segment_writer_room(writer) && 0 != writer->at[0]);
-    const uint64_t chain = XXH3_64bits_withSeed(writer->at, size, writer->chain);
+    const uint64_t chain = segment_chain(writer->chain, writer->at, size);
     writer->chain = chain;
     writer->at += size;
     /* Pairs with the load in verify_records, for a reader that runs beside the writer. */

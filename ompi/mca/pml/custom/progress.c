@@ -73,7 +73,7 @@ int custom_poll_quietly(void)
     return events;
 }
 
-static inline int poll_transports(int budget)
+__attribute__((always_inline)) static inline int poll_transports(int budget)
 {
     if (!custom_try_lock()) {
         return 0;
@@ -162,11 +162,16 @@ int custom_progress(void)
     return events;
 }
 
-static inline void turn(int budget)
+static inline unsigned turns_per_opal_turn(void)
 {
-    const unsigned period = !custom_traffic.in_use       ? TURNS_PER_OPAL_TURN
-                            : 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN
-                                                         : 1;
+    if (!custom_traffic.in_use) {
+        return TURNS_PER_OPAL_TURN;
+    }
+    return 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN : 1;
+}
+
+__attribute__((always_inline)) static inline void turn(int budget)
+{
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
         /* A handler may have delivered just what the caller waits for, so the RMA engine does not
@@ -179,7 +184,7 @@ static inline void turn(int budget)
     if (OPAL_UNLIKELY(idle > patience())) {
         rest(idle, true);
         opal_progress();
-    } else if (0 == (bump(&pace.turns) & (period - 1))) {
+    } else if (0 == (bump(&pace.turns) & (turns_per_opal_turn() - 1))) {
         opal_progress();
     }
 }

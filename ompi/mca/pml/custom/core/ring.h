@@ -68,13 +68,16 @@ static inline custom_ring_reader_t custom_ring_reader(custom_ring_t *ring, size_
 
 static inline custom_slot_t *custom_ring_slot(custom_ring_t *ring, uint64_t position)
 {
-    return &ring->slots[position % CUSTOM_RING_SLOTS];
+    /* Given an index, the compiler works out the address anew for each field. */
+    return (custom_slot_t *) (void *) ((char *) ring->slots +
+                                       position % CUSTOM_RING_SLOTS * sizeof(custom_slot_t));
 }
 
-/* Every slot is rewritten on every lap, so two marks are enough. 0 is never one. */
+/* Every slot is rewritten on every lap, so a mark need only differ from the last. 0 is never one.
+ */
 static inline uint8_t custom_ring_lap(uint64_t position)
 {
-    return (uint8_t) (position / CUSTOM_RING_SLOTS % 2 + 1);
+    return (uint8_t) (position / CUSTOM_RING_SLOTS | 0x80);
 }
 
 /* Prefetches the next slot before a packet is composed. The reader is polling that line, and this

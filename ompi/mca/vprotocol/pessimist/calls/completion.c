@@ -223,16 +223,24 @@ static int test_some(size_t count, ompi_request_t **requests, int *done, int *in
     return leave_with(collect_some(&choice, poll_for_choice(&choice), done, statuses));
 }
 
-static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+__attribute__((noinline)) static int wait_one_slowly(ompi_request_t **request,
+                                                     ompi_status_public_t *status)
 {
     const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
-    if (slow_path_is_needed()) {
-        if (!mode_is_replaying() || !call_log_make_up_for_test(call, *request)) {
-            call_log_enter(call);
-        }
-        return leave_with(reprise_failure(request_collect(request, status), 1, request));
+
+    if (!mode_is_replaying() || !call_log_make_up_for_test(call, *request)) {
+        call_log_enter(call);
     }
-    call_log_record(call);
+    const int result = request_collect(request, status);
+    return leave_with(OMPI_SUCCESS == result ? result : reprise_failure(result, 1, request));
+}
+
+static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+{
+    if (slow_path_is_needed()) {
+        return wait_one_slowly(request, status);
+    }
+    call_log_record((event_t){.kind = EVENT_WAIT, .value = request_age(*request)});
     return pessimist.completion.req_wait(request, status);
 }
 

@@ -49,12 +49,16 @@ static int post_for_program(const transfer_t *receive, ompi_request_t **request)
     return status;
 }
 
-__attribute__((noinline)) static int recv_slowly(const transfer_t *receive,
+__attribute__((noinline)) static int recv_slowly(void *buffer, size_t count,
+                                                 ompi_datatype_t *datatype, int source, int tag,
+                                                 ompi_communicator_t *comm,
                                                  ompi_status_public_t *status)
 {
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
     ompi_request_t *request = NULL;
-    call_log_enter(comms_event(EVENT_RECV, receive));
-    int result = post_for_program(receive, &request);
+
+    call_log_enter(comms_event(EVENT_RECV, &receive));
+    int result = post_for_program(&receive, &request);
     if (OMPI_SUCCESS == result) {
         result = request_finish(request, status);
     }
@@ -62,18 +66,31 @@ __attribute__((noinline)) static int recv_slowly(const transfer_t *receive,
     return result;
 }
 
-int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
-                   ompi_communicator_t *comm, ompi_status_public_t *status)
+__attribute__((noinline)) static int recv_quickly(void *buffer, size_t count,
+                                                  ompi_datatype_t *datatype, int source, int tag,
+                                                  ompi_communicator_t *comm,
+                                                  ompi_status_public_t *status)
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    if (slow_path_is_needed()) {
-        const transfer_t copy = receive;
-        return recv_slowly(&copy, status);
-    }
 
     call_log_record(comms_event(EVENT_RECV, &receive));
     if (MPI_ANY_SOURCE == source) {
         watch_latest_receive(comm);
+    }
+    return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
+}
+
+/* It makes only tail calls, so that the commonest receive saves few registers. */
+int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                   ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
+
+    if (slow_path_is_needed()) {
+        return recv_slowly(buffer, count, datatype, source, tag, comm, status);
+    }
+    if (MPI_ANY_SOURCE == source || !call_log_record_predicted(comms_event(EVENT_RECV, &receive))) {
+        return recv_quickly(buffer, count, datatype, source, tag, comm, status);
     }
     return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
 }

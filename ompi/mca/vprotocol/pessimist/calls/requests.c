@@ -25,6 +25,8 @@ typedef struct {
 ompi_request_cancel_fn_t request_pml_cancel;
 
 static reprise_list_t trackers = {&trackers, &trackers};
+/* A protected rank needs one for each receive, so they are used again. */
+static reprise_list_t spare_trackers = {&spare_trackers, &spare_trackers};
 /* Persistent ones. Only the slow path keeps a buffered send that fails out of the log. */
 static bool has_buffered_sends;
 
@@ -61,7 +63,7 @@ static int release(tracker_t *tracker)
     request->req_start = tracker->pml_start;
     request->req_free = tracker->pml_free;
     request->super.registration = NULL;
-    free(tracker);
+    reprise_list_append(spare_trackers.next, &tracker->link);
     const int status = ompi_request_free(&request);
     if (is_persistent) {
         OMPI_DATATYPE_RELEASE(datatype);
@@ -109,9 +111,20 @@ static int free_tracked(ompi_request_t **request)
     return OMPI_SUCCESS;
 }
 
+static tracker_t *new_tracker(void)
+{
+    reprise_list_t *spare = spare_trackers.next;
+
+    if (spare == &spare_trackers) {
+        return reprise_must_have(malloc(sizeof(tracker_t)));
+    }
+    reprise_list_remove(spare);
+    return REPRISE_CONTAINER_OF(spare, tracker_t, link);
+}
+
 static tracker_t *track(ompi_request_t *request, const transfer_t *transfer)
 {
-    tracker_t *tracker = reprise_must_have(malloc(sizeof *tracker));
+    tracker_t *tracker = new_tracker();
     *tracker = (tracker_t){.transfer = *transfer,
                            .request = request,
                            .pml_start = request->req_start,
@@ -165,12 +178,6 @@ void requests_pin_posted(void)
             }
         }
     }
-}
-
-int request_collect(ompi_request_t **request, ompi_status_public_t *status)
-{
-    call_log_await(*request);
-    return pessimist.completion.req_wait(request, status);
 }
 
 int request_finish(ompi_request_t *request, ompi_status_public_t *status)

@@ -2,6 +2,7 @@
  * with payload buffers would use, and replace the functions that no table lets us intercept. */
 #pragma once
 
+#include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 
 /* Every request that comes from the PML gets a number: the receive's, or 0. */
@@ -51,7 +52,13 @@ void requests_cancel_freed_receives(void);
 void requests_pin_posted(void);
 
 /* Waits for a request, and then has the PML collect it. */
-int request_collect(ompi_request_t **request, ompi_status_public_t *status);
+static inline int request_collect(ompi_request_t **request, ompi_status_public_t *status)
+{
+    if (!reprise_is_complete(*request)) {
+        call_log_await(*request);
+    }
+    return pessimist.completion.req_wait(request, status);
+}
 
 /* Waits for a request that only stands for a blocking call, and frees it. */
 int request_finish(ompi_request_t *request, ompi_status_public_t *status);

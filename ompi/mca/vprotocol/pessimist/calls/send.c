@@ -28,17 +28,44 @@ __attribute__((always_inline)) static inline int pml_isend(const transfer_t *sen
 enum { LONGEST_COPIED_SEND = 64 << 10, MOST_COPIED_BYTES = 64 << 20, COPY_OVERHEAD = 512 };
 
 typedef struct {
-    size_t cost;
+    size_t capacity;
     char bytes[];
 } copy_t;
 
 static size_t copied_bytes;
+/* Most sends complete at once, and the next one takes their copy's room. */
+static copy_t *spare_copy;
 
+static copy_t *new_copy(size_t length)
+{
+    copy_t *copy = spare_copy;
+
+    spare_copy = NULL;
+    if (NULL == copy || copy->capacity < length || copy->capacity > length + COPY_OVERHEAD) {
+        free(copy);
+        copy = reprise_must_have(malloc(sizeof *copy + length));
+        copy->capacity = length;
+    }
+    copied_bytes += copy->capacity + COPY_OVERHEAD;
+    return copy;
+}
+
+static void drop_copy(copy_t *copy)
+{
+    copied_bytes -= copy->capacity + COPY_OVERHEAD;
+    if (NULL == spare_copy) {
+        spare_copy = copy;
+    } else {
+        free(copy);
+    }
+}
+
+/* Any thread's progress may call this. */
 static int forget_copy(ompi_request_t *request)
 {
-    copy_t *copy = request->req_complete_cb_data;
-    copied_bytes -= copy->cost;
-    free(copy);
+    call_log_hold();
+    drop_copy(request->req_complete_cb_data);
+    call_log_release();
     ompi_request_free(&request);
     return 1; /* the request is gone */
 }
@@ -52,17 +79,15 @@ static bool should_copy(const transfer_t *send)
 static int isend_copy(const transfer_t *send, ompi_request_t **request)
 {
     const size_t length = transfer_length(send);
-    copy_t *copy = reprise_must_have(malloc(sizeof *copy + length));
+    copy_t *copy = new_copy(length);
     packing_copy(send, copy->bytes);
     const int status =
         pessimist.pml.pml_isend(copy->bytes, length, MPI_PACKED, send->rank, send->tag,
                                 MCA_PML_BASE_SEND_STANDARD, send->comm, request);
     if (OMPI_SUCCESS != status || &ompi_request_empty == *request) {
-        free(copy);
+        drop_copy(copy);
         return status;
     }
-    copy->cost = length + COPY_OVERHEAD;
-    copied_bytes += copy->cost;
     ompi_request_set_callback(*request, forget_copy, copy);
     *request = &ompi_request_empty;
     return OMPI_SUCCESS;

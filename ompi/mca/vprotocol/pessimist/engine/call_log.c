@@ -114,13 +114,13 @@ static void take_step(const reprise_rma_engine_t *rma, uint64_t step)
 
 /* A step is replayed as many calls deep as it was recorded, so that it falls on the same side of
  * each return to the program. */
-static bool step_is_due(void)
+static inline bool step_is_due(void)
 {
     return mode_is_replaying() && EVENT_STEP == call_log.next.kind &&
            serializer_state.depth == call_log.next.tag && 0 == call_log.holds;
 }
 
-static void replay_step(void)
+__attribute__((noinline)) static void replay_step(void)
 {
     if (NULL == reprise_parts.rma_engine) {
         call_log_diverged(call_log.latest_call);
@@ -130,7 +130,7 @@ static void replay_step(void)
     take_step(reprise_parts.rma_engine, step);
 }
 
-static void replay_due_steps(void)
+__attribute__((always_inline)) static inline void replay_due_steps(void)
 {
     while (step_is_due()) {
         replay_step();
@@ -142,7 +142,7 @@ bool call_log_must_stand_still(void)
     return mode_is_restarted() && pessimist.kernel->has_records();
 }
 
-static int take_ready_steps(void)
+__attribute__((noinline)) static int take_ready_steps(void)
 {
     int taken = 0;
     for (; NULL != reprise_parts.rma_engine; taken++) {
@@ -304,7 +304,7 @@ static bool pass(event_t call)
     note_call();
     offer_safe_point(0);
     replay_due_steps();
-    if (EVENT_POLL != call.kind) {
+    if (poll_is_next() && EVENT_POLL != call.kind) {
         skip_failed_polls(call);
     }
     call_log.latest_call = call;
@@ -332,13 +332,16 @@ void call_log_leave(void)
 {
     REPRISE_ASSERT(serializer_state.depth > 0);
     replay_due_steps();
-    take_ready_steps();
+    if (NULL != reprise_parts.rma_engine) {
+        take_ready_steps();
+    }
     if (0 == --serializer_state.depth) {
         slow_path_remove(SLOW_NESTED);
         if (NULL == reprise_parts.rma_engine) {
             slow_path_remove(SLOW_RMA);
         }
-        if (0 == call_log.holds && (mode_is_replaying() || slow_path_has(SLOW_SWEEP))) {
+        if (0 == call_log.holds && (mode_is_replaying() ? EVENT_COMM_RELEASE == call_log.next.kind
+                                                        : slow_path_has(SLOW_SWEEP))) {
             comms_sweep();
         }
         if (0 == call_log.holds && slow_path_has(SLOW_KERNEL)) {
@@ -427,7 +430,9 @@ bool call_log_make_up_for_test(event_t call, ompi_request_t *request)
 {
     serializer_enter();
     replay_due_steps();
-    skip_failed_polls(call);
+    if (poll_is_next()) {
+        skip_failed_polls(call);
+    }
     if (!is_outermost() || !mode_is_replaying() || 0 == call_log.missed_completions ||
         event_equals(&call_log.next, &call)) {
         serializer_leave();

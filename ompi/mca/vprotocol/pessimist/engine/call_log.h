@@ -25,6 +25,13 @@ __attribute__((always_inline)) static inline void call_log_record(event_t call)
     event_writer_append(&call_log_writer, call);
 }
 
+/* The same, but false unless the log has predicted the call. */
+__attribute__((always_inline)) static inline bool call_log_record_predicted(event_t call)
+{
+    REPRISE_ASSERT(PHASE_LIVE == mode_phase());
+    return event_writer_append_predicted(&call_log_writer, call);
+}
+
 /* A call of the program's on the slow path runs between these two. Entering logs or checks the
  * call, and is true if it came from the recording. A snapshot or a one-sided step may happen in
  * either of them, and in each wait between them. */

@@ -9,6 +9,7 @@ enum { CANCELLED = (1 << RECEIVE_REST_BITS) - 1, REST_MASK = CANCELLED };
 static struct {
     uint64_t *determinants; /* recorded ones, ascending */
     size_t count, capacity;
+    size_t place;    /* of the first that is not before the receive last looked up */
     uint64_t passed; /* see matches_tell */
     event_writer_t writer;
 } matches;
@@ -61,7 +62,7 @@ void matches_seek(uint64_t number)
     recording_open_events(reader, LOG_MATCHES, number);
 
     matches.passed = number;
-    matches.count = 0;
+    matches.count = matches.place = 0;
     for (event_t event; event_reader_next(reader, &event);) {
         add_determinant(reader->base,
                         EVENT_MATCH == event.kind ? (uint64_t) event.peer : CANCELLED);
@@ -76,13 +77,31 @@ void matches_seek(uint64_t number)
     free(reader);
 }
 
+static bool is_before(size_t place, uint64_t number)
+{
+    return place < matches.count && matches.determinants[place] >> RECEIVE_REST_BITS < number;
+}
+
+/* Receives mostly come in order, so the place of the last is tried first, and the one after. */
 static const uint64_t *find_determinant(uint64_t number)
 {
-    const uint64_t key = number << RECEIVE_REST_BITS;
-    if (0 == matches.count || by_number(&key, &matches.determinants[matches.count - 1]) > 0) {
+    if (0 == matches.count) {
         return NULL;
     }
-    return bsearch(&key, matches.determinants, matches.count, sizeof key, by_number);
+    size_t place = matches.place + is_before(matches.place, number);
+    if (is_before(place, number) || (place > 0 && !is_before(place - 1, number))) {
+        place = 0;
+        for (size_t end = matches.count; place < end;) {
+            const size_t middle = (place + end) / 2;
+            if (is_before(middle, number)) {
+                place = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+    }
+    matches.place = place;
+    return is_before(place, number + 1) ? &matches.determinants[place] : NULL;
 }
 
 int matches_source(uint64_t number, const ompi_communicator_t *comm, int asked)
