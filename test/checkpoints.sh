@@ -184,17 +184,6 @@ resumes_a_protected_job() {
     expect_equal 4 "$(reprise inspect "$LOG" --json | jq '[.ranks[].failures[]] | length')"
 }
 
-# kill_job PID: every process below it, at once.
-kill_job() {
-    local generation=$1 all=()
-    while generation=$(pgrep -d, -P "$generation"); do
-        all+=("$generation")
-    done
-    IFS=, read -ra all <<<"$(IFS=, && echo "${all[*]:1}")"
-    kill -STOP "${all[@]}" || true
-    kill -KILL "${all[@]}" || true
-}
-
 # A step that was printed has happened. No resume may give it another result.
 survives_losses_at_random_moments() {
     local verb=$1 loss

@@ -113,6 +113,17 @@ launch_in_background() {
     "${LAUNCHER[@]}" "${@:3}" &
 }
 
+# kill_job PID: every process below it, at once.
+kill_job() {
+    local generation=$1 all=()
+    while generation=$(pgrep -d, -P "$generation"); do
+        all+=("$generation")
+    done
+    IFS=, read -ra all <<<"$(IFS=, && echo "${all[*]:1}")"
+    kill -STOP "${all[@]}" || true
+    kill -KILL "${all[@]}" || true
+}
+
 # Put before a rank's command, this sends its stdout to the file out-RANK. In the job's own stdout,
 # mpirun may cut one rank's line with another's.
 # shellcheck disable=SC2016,SC2034  # the inner shell expands these; the suites use it

@@ -1,4 +1,4 @@
-/* Times and sizes, as people type them in options and MCA parameters.
+/* Times, sizes and signals, as people type them in options and MCA parameters.
  *
  * Each parser returns NULL and stores the value, or else returns what the text should have been.
  * That phrase completes REPRISE_UNITS_REFUSAL. */
@@ -6,6 +6,7 @@
 
 #include <ctype.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -162,4 +163,25 @@ static inline const char *reprise_parse_size(const char *text, size_t *bytes)
     }
     *bytes = whole;
     return NULL;
+}
+
+/* Takes the signals that schedulers and people send, by name or number. */
+static inline const char *reprise_parse_signal(const char *text, int *signal)
+{
+    static const struct {
+        const char *name;
+        int number;
+    } known[] = {{"HUP", SIGHUP},   {"INT", SIGINT},   {"QUIT", SIGQUIT}, {"USR1", SIGUSR1},
+                 {"USR2", SIGUSR2}, {"TERM", SIGTERM}, {"XCPU", SIGXCPU}, {"PWR", SIGPWR}};
+    const char *name = 0 == strncasecmp(text, "SIG", 3) ? text + 3 : text;
+    char *end = NULL;
+    const long number = strtol(text, &end, 10);
+
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+        if (0 == strcasecmp(name, known[i].name) || ('\0' == *end && number == known[i].number)) {
+            *signal = known[i].number;
+            return NULL;
+        }
+    }
+    return "one of the signals USR1, USR2, TERM, INT, HUP, QUIT, XCPU and PWR";
 }

@@ -16,30 +16,78 @@
 static struct {
     undo_journal_t *shared, *own;
     unsigned interval; /* counts the journals, so that descriptors can remember their files */
-    unsigned checkpoint;
+    unsigned first_of_checkpoint; /* that count, as the checkpoint in memory was taken */
+    undo_interval_t now;
+    undo_interval_t on_disk; /* as undo_open takes it */
+    bool has_on_disk;
 } changes;
 
-void changes_begin_interval(unsigned checkpoint)
+static void open_journals(void)
 {
+    const log_place_t *place = &kernel.host.place;
+    const bool is_last = KERNEL_LAST_CHECKPOINT == changes.now.checkpoint;
+
     undo_close(changes.shared);
     undo_close(changes.own);
     changes.shared = changes.own = NULL;
     changes.interval++;
-    changes.checkpoint = checkpoint;
-    if (kernel.host.may_roll_back && KERNEL_LAST_CHECKPOINT != checkpoint) {
-        changes.shared = undo_open(kernel.host.place.directory, checkpoint, UNDO_SHARED);
-        changes.own = undo_open(kernel.host.place.directory, checkpoint, kernel.host.place.rank);
+    if (changes.has_on_disk || (kernel.host.may_roll_back && !is_last)) {
+        changes.shared =
+            undo_open(place->directory, changes.now, changes.has_on_disk ? &changes.on_disk : NULL);
+        changes.own = undo_open_own(place->directory, changes.now.checkpoint, place->rank);
+    }
+}
+
+static void note_on_disk(void)
+{
+    if (!changes.has_on_disk && 0 == kernel.host.place.rank) {
+        undo_note_alive(kernel.host.place.directory);
+    }
+    changes.on_disk = changes.now;
+    changes.has_on_disk = true;
+}
+
+void changes_begin_interval(unsigned checkpoint, bool is_saved)
+{
+    /* A rank may have to do without its last snapshot, so that begins no journal of its own. */
+    if (KERNEL_LAST_CHECKPOINT != checkpoint || !changes.has_on_disk) {
+        changes.now.checkpoint = checkpoint;
+    }
+    if (is_saved) {
+        note_on_disk();
+    }
+    changes.first_of_checkpoint = changes.interval + 1;
+    open_journals();
+}
+
+void changes_note_program_checkpoint(unsigned number)
+{
+    if (kernel_is_protected()) {
+        kernel_lock();
+        changes.now.program_checkpoint = number;
+        note_on_disk();
+        open_journals();
+        mappings_begin_interval();
+        kernel_unlock();
+    }
+}
+
+static void note_irreversible_in_place(const char *phrase)
+{
+    call_text_t *text = &kernel.shared->irreversible_text;
+
+    if (NULL != changes.shared && kernel.shared->irreversible_until <= changes.now.checkpoint) {
+        (void) snprintf(text->text, sizeof text->text, "%s", phrase);
+        kernel.shared->irreversible_until = changes.now.checkpoint + 1;
+        kernel.host.want_checkpoint();
     }
 }
 
 void changes_note_irreversible(const char *phrase)
 {
-    call_text_t *text = &kernel.shared->irreversible_text;
-
-    if (NULL != changes.shared && kernel.shared->irreversible_until <= changes.checkpoint) {
-        (void) snprintf(text->text, sizeof text->text, "%s", phrase);
-        kernel.shared->irreversible_until = changes.checkpoint + 1;
-        kernel.host.want_checkpoint();
+    note_irreversible_in_place(phrase);
+    if (NULL != changes.shared) {
+        undo_note_effect(changes.shared, phrase);
     }
 }
 
@@ -244,7 +292,8 @@ static undo_file_t *begin_on_name(const call_t *call, int index)
 static bool uses_outer_stream(const call_t *call)
 {
     const descriptor_t *descriptor = descriptors_at(call_fd(call));
-    return FD_STREAM == descriptor->kind && changes.interval != descriptor->pipe_interval &&
+    return FD_STREAM == descriptor->kind &&
+           descriptor->pipe_interval < changes.first_of_checkpoint &&
            (SYSCALL_POSITIONAL == call->syscall->effect || FDS_CLOSES == call->syscall->fds) &&
            SYS_lseek != call->number;
 }
@@ -271,7 +320,10 @@ static const char *irreversible_effect_of(const call_t *call)
 static void note_effect(const call_t *call)
 {
     const char *effect = irreversible_effect_of(call);
-    if (NULL != effect) {
+    /* A later job gets its stdin again from the start. */
+    if (NULL != effect && descriptors_at(call_fd(call))->is_stdin) {
+        note_irreversible_in_place(effect);
+    } else if (NULL != effect) {
         changes_note_irreversible(effect);
     }
 }

@@ -36,6 +36,16 @@ static child_t *find_child(pid_t pid)
     return NULL;
 }
 
+bool children_are_running(void)
+{
+    for (const child_t *child = children; child < children + MOST_CHILDREN; child++) {
+        if (0 != child->pid) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_child(long pid, pid_t parent)
 {
     child_t *row = pid > 0 ? find_child(0) : NULL;

@@ -56,6 +56,7 @@ REPRISE_EXPORT int clock_gettime(clockid_t clock, struct timespec *result)
 {
     const int status = NEXT(clock_gettime)(clock, result);
     if (0 == status) {
+        steady_shift(clock, result);
         /* The ids of other threads' CPU clocks are negative, and differ from run to run. */
         const int name = clock >= 0 && clock < FIXED_CLOCKS ? clock : FIXED_CLOCKS;
         const uint64_t live = to_nanoseconds(*result);
@@ -80,7 +81,9 @@ REPRISE_EXPORT int clock_nanosleep(clockid_t clock, int flags, const struct time
         deadline = from_nanoseconds(to_nanoseconds(*time) - (uint64_t) lead);
         time = &deadline;
     }
-    return NEXT(clock_nanosleep)(clock, flags, time, remaining);
+    return NEXT(clock_nanosleep)(clock, flags,
+                                 0 != (flags & TIMER_ABSTIME) ? steady_deadline(clock, time) : time,
+                                 remaining);
 }
 
 /* The main thread's random bytes are logged as readings, which a resumed job's tail has too. So

@@ -171,6 +171,9 @@ static uint64_t classify(int fd, int flags)
     default:
         return FD_FILE;
     }
+    if (O_RDONLY != (flags & O_ACCMODE)) {
+        moving_note_written(fd, status.st_dev);
+    }
     fd_kind_t kind = 0 != (flags & O_APPEND) ? FD_APPEND : FD_FILE;
     if (0 == (flags & (O_ACCMODE | O_PATH | O_DIRECT)) &&
         inputs_is_large(status.st_size, kernel_nanoseconds(status.st_mtim))) {
@@ -372,6 +375,7 @@ static void adopt(int fd)
     descriptor_t descriptor = {.kind = content_kind(classify(fd, flags | O_RDWR)),
                                .recorded = fd < STANDARD_COUNT ? fd : descriptors.next_inherited++,
                                .flags = flags,
+                               .is_stdin = STDIN_FILENO == fd,
                                .opening = ++descriptors.openings};
     if (STDOUT_FILENO == fd || STDERR_FILENO == fd) {
         descriptor.kind = STDOUT_FILENO == fd ? FD_STDOUT : FD_STDERR;

@@ -48,6 +48,12 @@ enum { KERNEL_MOMENTS = 3 };
 
 typedef enum { KERNEL_RECORD, KERNEL_PROTECT, KERNEL_REPLAY } kernel_mode_t;
 
+typedef enum {
+    KERNEL_MAPPING_OTHER,
+    KERNEL_MAPPING_PROGRAMS, /* The program shares it, or its file. */
+    KERNEL_MAPPING_COPY,     /* It was made for an image to take in. */
+} kernel_mapping_t;
+
 /* What the logger gives this library. Any of the program's threads may make these calls. */
 typedef struct {
     kernel_mode_t mode;
@@ -131,7 +137,8 @@ typedef struct {
     /* The id of the thread that takes the prompts of lib/process/prompt.h, or 0 if none can. */
     pid_t (*prompted_thread)(void);
 
-    void (*prepare_snapshot)(unsigned checkpoint);
+    /* If it `is_saved`, a later job may go back to this checkpoint. */
+    void (*prepare_snapshot)(unsigned checkpoint, bool is_saved);
     void (*resume)(bool is_committed);
     /* In a new worker. Returns NULL, or a phrase for something unlogged since the snapshot. */
     const char *(*restart)(void);
@@ -143,6 +150,22 @@ typedef struct {
     /* For a keeper with no worker: NULL, or a phrase for an effect since that checkpoint that
      * cannot be taken back. */
     const char *(*irreversible)(unsigned checkpoint);
+
+    /* A later job may go back to here, which is that checkpoint of reprise.h's. */
+    void (*note_program_checkpoint)(unsigned number);
+    /* Has all that the program has written outlast the host. False, with errno set, if it fails. */
+    bool (*sync_files)(void);
+    /* The program does not get this signal, whatever it asks for. 0 gives it back. */
+    void (*reserve_signal)(int signal);
+
+    /* For a snapshot that is saved: NULL, or a phrase for something that its image will lack. */
+    const char *(*loss)(void);
+    kernel_mapping_t (*classify_mapping)(uintptr_t address);
+    /* In a restored process, which is then the rank until it has split off a keeper. It closes all
+     * descriptors but the standard ones and `kept`, and renumbers those. Returns NULL, or a cause
+     * and its fix. After the split, `settle` makes the child a snapshot again. */
+    const char *(*arrive)(int *kept, size_t count, bool is_forced);
+    void (*settle)(void);
 } kernel_t;
 
 REPRISE_EXPORT extern const kernel_t reprise_kernel;

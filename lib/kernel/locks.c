@@ -122,6 +122,13 @@ static inline void *original_at(void *const *place)
 
 typedef const struct timespec *deadline_t;
 
+/* libc has no call that tells this. */
+static clockid_t clock_of(const pthread_cond_t *cond)
+{
+    enum { MONOTONIC_BIT = 2 };
+    return 0 != (cond->__data.__wrefs & MONOTONIC_BIT) ? CLOCK_MONOTONIC : CLOCK_REALTIME;
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
 
 WRAP(pthread_mutex_lock, true, (pthread_mutex_t * mutex), mutex)
@@ -130,13 +137,13 @@ WRAP(pthread_mutex_timedlock, true, (pthread_mutex_t * mutex, deadline_t time), 
 WRAP(pthread_mutex_unlock, false, (pthread_mutex_t * mutex), mutex)
 WRAP(pthread_cond_wait, true, (pthread_cond_t * cond, pthread_mutex_t *mutex), cond, mutex)
 WRAP(pthread_cond_timedwait, true, (pthread_cond_t * cond, pthread_mutex_t *mutex, deadline_t time),
-     cond, mutex, time)
+     cond, mutex, steady_deadline(clock_of(cond), time))
 #if __GLIBC_PREREQ(2, 30)
 WRAP(pthread_mutex_clocklock, true, (pthread_mutex_t * mutex, clockid_t clock, deadline_t time),
-     mutex, clock, time)
+     mutex, clock, steady_deadline(clock, time))
 WRAP(pthread_cond_clockwait, true,
      (pthread_cond_t * cond, pthread_mutex_t *mutex, clockid_t clock, deadline_t time), cond, mutex,
-     clock, time)
+     clock, steady_deadline(clock, time))
 #endif
 WRAP(mtx_lock, true, (mtx_t * mutex), mutex)
 WRAP(mtx_trylock, false, (mtx_t * mutex), mutex)

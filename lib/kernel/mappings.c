@@ -421,6 +421,21 @@ const char *mappings_unlogged(void)
     return mappings.lasting;
 }
 
+const char *mappings_loss(void)
+{
+    return mappings.lasting;
+}
+
+bool mappings_hold(uintptr_t address)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (address >= region->start && address < region->end) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void mappings_save(void)
 {
     for (region_t *region = mappings.regions; NULL != region; region = region->next) {

@@ -104,6 +104,32 @@ void open_files_settle(bool is_committed)
     free(loser.directory);
 }
 
+const char *open_files_copy_nameless(void)
+{
+    const char *loss = NULL;
+
+    for (const open_file_t *file = next.items; file < next.items + next.count; file++) {
+        const char *own = file->spare < 0 ? NULL : carried_save_file(file->spare);
+        loss = NULL == own ? loss : own;
+    }
+    return loss;
+}
+
+void open_files_arrive(void)
+{
+    for (size_t i = 0; i < committed.count; i++) {
+        (void) close(committed.items[i].spare);
+        committed.items[i].spare = -1;
+    }
+    for (const open_file_t *file = next.items; file < next.items + next.count; file++) {
+        if (FD_STREAM == descriptors_at(file->fd)->kind) {
+            (void) fcntl(file->fd, F_SETFD, 0 != file->closes_on_exec ? FD_CLOEXEC : 0);
+            kernel.shared->is_programs[file->fd] = true;
+            kernel.shared->claims[file->fd] = file->claim;
+        }
+    }
+}
+
 static bool is_still_open(const open_file_t *file)
 {
     struct stat opened;

@@ -32,6 +32,8 @@ static struct {
     unsigned delivered[NSIG];
     atomic_bool may_be_due;
     bool interrupts_calls;
+    int reserved;         /* or 0 */
+    action_t if_released; /* what would be installed for that */
 
     int timer, timer_signal;
     pid_t timer_owner;
@@ -322,6 +324,41 @@ bool signals_restart_calls(void)
     return !signals.interrupts_calls;
 }
 
+static long install(int signal, const action_t *action, action_t *old)
+{
+    if (signal != signals.reserved) {
+        return RAW(SYS_rt_sigaction, signal, (long) action, (long) old, sizeof action->mask);
+    }
+    if (NULL != old) {
+        *old = signals.if_released;
+    }
+    signals.if_released = NULL == action ? signals.if_released : *action;
+    return 0;
+}
+
+void signals_reserve(int signal)
+{
+    const int earlier = signals.reserved;
+
+    signals.reserved = 0;
+    (void) (0 != earlier && install(earlier, &signals.if_released, NULL));
+    (void) (0 != signal &&
+            install(signal, &(action_t){.handler = (void *) SIG_IGN}, &signals.if_released));
+    signals.reserved = signal;
+}
+
+void signals_arrive(int64_t leap)
+{
+    for (int signal = 1; signal < NSIG; signal++) {
+        kernel.shared->signals_received[signal] = signals.delivered[signal];
+    }
+    signals.timer_owner = 0;
+    if (0 != signals.deadline) {
+        const int64_t deadline = (int64_t) signals.deadline + leap;
+        signals.deadline = deadline > 0 ? (uint64_t) deadline : 1;
+    }
+}
+
 long signals_set_action(call_t *call)
 {
     const int signal = (int) call->arguments[0];
@@ -349,8 +386,7 @@ long signals_set_action(call_t *call)
             }
         }
     }
-    const long result = RAW(SYS_rt_sigaction, signal, NULL == wanted ? 0 : (long) &installed,
-                            (long) old, sizeof installed.mask);
+    const long result = install(signal, NULL == wanted ? NULL : &installed, old);
     if (0 == result && NULL != old && on_signal == old->handler) {
         *old = previous;
     }

@@ -31,7 +31,8 @@ static struct {
     ino_t *spared_sockets;
     size_t spared_count;
     unsigned checkpoint; /* that `next` is for */
-    unsigned unlogged;   /* the shared count at the snapshot */
+    bool is_saved;
+    unsigned unlogged; /* the shared count at the snapshot */
     int set_aside[STDERR_FILENO + 1];
 } snapshots;
 
@@ -151,15 +152,37 @@ static void save(int fd)
     }
 }
 
-void snapshots_prepare(unsigned checkpoint)
+void snapshots_keep_descriptors(void)
+{
+    snapshots.next = (saved_set_t){0};
+    descriptors_visit(save);
+}
+
+void snapshots_forget(int placeholder)
+{
+    for (size_t i = 0; i < snapshots.next.count; i++) {
+        if (snapshots.next.items[i].fd > STDERR_FILENO) {
+            (void) dup3(placeholder, snapshots.next.items[i].fd, O_CLOEXEC);
+        }
+    }
+    free(snapshots.next.items);
+    free(snapshots.committed.items);
+    snapshots.next = snapshots.committed = (saved_set_t){0};
+}
+
+void snapshots_prepare(unsigned checkpoint, bool is_saved)
 {
     kernel_lock();
     snapshots.checkpoint = checkpoint;
+    snapshots.is_saved = is_saved;
     /* A rollback then cuts the stream between two files. */
     record_finish();
     open_files_save();
-    snapshots.next = (saved_set_t){0};
-    descriptors_visit(save);
+    snapshots_keep_descriptors();
+    steady_save();
+    if (is_saved) {
+        moving_prepare();
+    }
     mappings_save();
     segments_save(checkpoint);
     snapshots.unlogged = kernel.shared->unlogged;
@@ -168,7 +191,7 @@ void snapshots_prepare(unsigned checkpoint)
 
 static void begin_interval(void)
 {
-    changes_begin_interval(snapshots.checkpoint);
+    changes_begin_interval(snapshots.checkpoint, snapshots.is_saved);
     mappings_begin_interval();
     segments_begin_interval(snapshots.checkpoint);
     system_v_begin_interval(snapshots.checkpoint);
@@ -186,6 +209,7 @@ void snapshots_resume(bool is_committed)
     free(loser.items);
     mappings_discard();
     segments_discard();
+    carried_discard();
     open_files_settle(is_committed);
     if (is_committed) {
         begin_interval();
@@ -208,7 +232,7 @@ static void close_if_stray(int fd)
     }
 }
 
-static void become_rank(void)
+void snapshots_become_rank(void)
 {
     kernel.role = ROLE_RANK;
     kernel.shared->worker = kernel_real_pid();
@@ -233,6 +257,8 @@ static void restore_runtime(void)
     }
     mappings_restore();
     signals_restart();
+    carried_discard();
+    steady_restart();
     open_files_settle(true);
 }
 
@@ -241,7 +267,7 @@ const char *snapshots_roll_back(void)
     static log_error_t error;
     const log_place_t *place = &kernel.host.place;
 
-    become_rank();
+    snapshots_become_rank();
     kernel_lock();
     restore_runtime();
     once_roll_back();
@@ -267,7 +293,7 @@ const char *snapshots_irreversible(unsigned checkpoint)
 
 const char *snapshots_restart(void)
 {
-    become_rank();
+    snapshots_become_rank();
     kernel_lock();
     restore_runtime();
     segments_restart();
@@ -301,7 +327,7 @@ void snapshots_before_split(void)
 
 void snapshots_after_split(void)
 {
-    become_rank();
+    snapshots_become_rank();
     kernel_lock();
     descriptors_save_outputs();
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {

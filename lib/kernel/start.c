@@ -388,4 +388,11 @@ const kernel_t reprise_kernel = {
     .repeat = repeat_start,
     .roll_back = snapshots_roll_back,
     .irreversible = snapshots_irreversible,
+    .note_program_checkpoint = changes_note_program_checkpoint,
+    .sync_files = moving_sync_files,
+    .reserve_signal = signals_reserve,
+    .loss = moving_loss,
+    .classify_mapping = moving_classify,
+    .arrive = moving_arrive,
+    .settle = moving_settle,
 };

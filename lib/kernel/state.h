@@ -26,6 +26,7 @@ typedef enum {
 } role_t;
 
 enum { MOST_DESCRIPTORS = 1 << 16, MOST_ORPHANS = 256, MOST_NEW_SEGMENTS = 256, PAGE = 4096 };
+enum { MOST_FILE_SYSTEMS = 16 };
 
 /* A call that may have had its effect without having been logged; see once.c. */
 typedef struct {
@@ -40,6 +41,11 @@ typedef struct {
     long result;
     uint8_t outputs[1 << 20];
 } intent_t;
+
+typedef struct {
+    dev_t device;
+    char path[PATH_MAX]; /* of a directory on it */
+} file_system_t;
 
 /* This is shared by all processes of a protected rank, so a restart does not roll it back. */
 typedef struct {
@@ -70,6 +76,9 @@ typedef struct {
         pid_t pid;
         int status;
     } orphans[MOST_ORPHANS];
+
+    file_system_t
+        file_systems[MOST_FILE_SYSTEMS]; /* that the program has opened files to write on */
 
     bool is_programs[MOST_DESCRIPTORS]; /* by descriptor, as the real table stands */
     unsigned claims[MOST_DESCRIPTORS];  /* how often each has become the program's */
@@ -236,6 +245,7 @@ typedef struct {
     int flags;          /* of the call that opened it */
     uint32_t opened_by; /* that call's key */
     bool is_stand_in;   /* in a replay, the real descriptor only holds the number */
+    bool is_stdin;      /* the launcher's, or a copy */
     char *path;         /* absolute; known in a replay, and for FD_INPUT */
     int64_t offset;
     bool knows_offset; /* it is the real one: only plain calls on this descriptor have moved that */
@@ -341,7 +351,8 @@ typedef struct {
     undo_file_t *files[2];
 } change_t;
 
-void changes_begin_interval(unsigned checkpoint);
+void changes_begin_interval(unsigned checkpoint, bool is_saved);
+void changes_note_program_checkpoint(unsigned number);
 unsigned changes_interval(void);
 /* These two go round each new call. */
 change_t changes_begin(const call_t *call);
@@ -367,6 +378,44 @@ void open_files_settle(bool is_committed);
 const char *open_files_restore(void);
 /* If the file had no name at the snapshot, the descriptor that holds it open; or else -1. */
 int open_files_spare_of(const descriptor_t *descriptor);
+/* For an image. Returns NULL, or a phrase for what it will lack. */
+const char *open_files_copy_nameless(void);
+/* Of the program's descriptors, a restored rank has only those of carried.c. */
+void open_files_arrive(void);
+
+/* moving.c has the functions of kernel_t from `loss` on. */
+
+void moving_note_written(int fd, dev_t device);
+bool moving_sync_files(void);
+void moving_prepare(void);
+const char *moving_loss(void);
+kernel_mapping_t moving_classify(uintptr_t address);
+const char *moving_arrive(int *kept, size_t count, bool is_forced);
+void moving_settle(void);
+
+/* carried.c */
+
+/* These two return NULL, or a phrase for what the image will lack. */
+const char *carried_save(void);
+const char *carried_save_file(int spare);
+void carried_discard(void);
+bool carried_hold(uintptr_t address);
+/* All numbers must be taken meanwhile. */
+bool carried_restore(void);
+/* False if the input ends too soon. */
+bool carried_restore_stdin(int input);
+
+/* steady.c */
+
+void steady_shift(clockid_t clock, struct timespec *time);
+/* The time by the kernel's clock. It lasts until the thread's next call. */
+const struct timespec *steady_deadline(clockid_t clock, const struct timespec *time);
+void steady_save(void);
+/* A new process has used no processor time. */
+void steady_restart(void);
+/* Returns how far the kernel's monotonic clock has leapt. */
+int64_t steady_arrive(void);
+void steady_on_revival(void);
 
 /* records.c: the logged calls that are still to come. */
 
@@ -452,6 +501,9 @@ long mappings_remap(call_t *call);
 void mappings_forget(uintptr_t start, size_t length);
 /* A phrase for a mapping that others may change, or NULL. */
 const char *mappings_unlogged(void);
+/* A phrase for one that an image cannot hold, or NULL. */
+const char *mappings_loss(void);
+bool mappings_hold(uintptr_t address);
 void mappings_finish(void);
 void mappings_note_fork(void);
 void mappings_note_lasting(const char *phrase);
@@ -507,6 +559,7 @@ bool children_wait_plainly(const call_t *call, long *result);
 long children_kill(call_t *call);
 /* A call from a child of posix_spawn. */
 long children_call_in_spawn(call_t *call);
+bool children_are_running(void);
 void children_note_orphan(pid_t child, int status);
 
 /* signals.c */
@@ -525,6 +578,9 @@ void signals_look_ahead(void);
 void signals_restart(void);
 void signals_roll_back(void);
 void signals_catch_up(void);
+void signals_reserve(int signal);
+/* The monotonic clock has leapt that far, and no signal is pending. */
+void signals_arrive(int64_t leap);
 
 /* seeds.c */
 
@@ -570,11 +626,16 @@ void snapshots_before_split(void);
 void snapshots_after_split(void);
 void snapshots_let_go(void);
 void snapshots_spare_sockets(void);
-void snapshots_prepare(unsigned checkpoint);
+void snapshots_prepare(unsigned checkpoint, bool is_saved);
 void snapshots_resume(bool is_committed);
 const char *snapshots_restart(void);
 const char *snapshots_roll_back(void);
 const char *snapshots_irreversible(unsigned checkpoint);
+void snapshots_become_rank(void);
+/* In a restored rank: puts a copy of `placeholder` at each of the runtime's numbers, and later
+ * makes the spares that a restart needs. */
+void snapshots_forget(int placeholder);
+void snapshots_keep_descriptors(void);
 /* Closes one of the runtime's descriptors. */
 long snapshots_close(int fd);
 

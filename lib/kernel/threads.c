@@ -48,6 +48,7 @@ static void start_call_over(void)
 static void on_revival(ucontext_t *context)
 {
     locks_on_revival();
+    steady_on_revival();
     if (thread.is_main) {
         kernel.main_thread = (pid_t) RAW(SYS_gettid, 0);
     }
@@ -192,6 +193,7 @@ REPRISE_EXPORT int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct
     int result = 0;
 
     (void) waits_take_stop();
+    deadline = steady_deadline(clock, deadline);
     while (was_only_stopped(result = NEXT(sem_clockwait)(semaphore, clock, deadline))) {
     }
     return result;

@@ -105,12 +105,7 @@ static int sync_surroundings(checkpoint_series_t series)
 
     for (size_t i = 0; 0 == cause && i < sizeof suffixes / sizeof *suffixes; i++) {
         char *path = log_format("%s/%s", root, suffixes[i]);
-        const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-        if (descriptor >= 0) {
-            /* Some file systems cannot sync a directory. */
-            cause = 0 == fsync(descriptor) || EINVAL == errno ? 0 : errno;
-            close(descriptor);
-        }
+        cause = log_sync(path) || ENOENT == errno || EACCES == errno ? 0 : errno;
         free(path);
     }
     free(root);

@@ -1,9 +1,36 @@
-/* Each job locks a byte of its own for reading, and then looks for locks on any other. Of two jobs
- * that do so at once, at least one sees the other. */
+/* Which launch has a log directory. */
 #include "lib/log/ownership.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/base/tree.h"
+#include "lib/log/file.h"
+#include "lib/log/saved.h"
+
+#define LAUNCH_PREFIX "launch-"
+
+enum { PAUSE_US = 10000 };
+
+uint64_t log_launch_id(void)
+{
+    static const char *const variables[] = {"PMIX_NAMESPACE",
+                                            "OMPI_MCA_orte_precondition_transports"};
+    uint64_t launch = NULL == getenv(variables[0]) ? (uint64_t) getpid() : 0;
+
+    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+        const char *value = getenv(variables[i]);
+        launch = NULL == value ? launch : XXH3_64bits_withSeed(value, strlen(value), launch);
+    }
+    return launch;
+}
 
 /* A length of 0 reaches to the end. */
 static bool is_locked(int directory, off_t start, off_t length)
@@ -12,10 +39,13 @@ static bool is_locked(int directory, off_t start, off_t length)
     return 0 == fcntl(directory, F_OFD_GETLK, &probe) && F_UNLCK != probe.l_type;
 }
 
-bool log_claim(const char *directory, uint64_t job)
+/* Each launch locks a byte of its own for reading, and then looks for locks on any other. Of two
+ * that do so at once, at least one sees the other. */
+static bool try_to_claim(const char *directory, int *descriptor)
 {
-    const int held = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const struct flock own = {.l_type = F_RDLCK, .l_start = (off_t) (job >> 2) + 1, .l_len = 1};
+    const int held = *descriptor = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const struct flock own = {
+        .l_type = F_RDLCK, .l_start = (off_t) (log_launch_id() >> 2) + 1, .l_len = 1};
 
     /* What is wrong with a directory that cannot be opened is reported when it is used. */
     if (held >= 0 && 0 == fcntl(held, F_OFD_SETLK, &own) &&
@@ -24,4 +54,75 @@ bool log_claim(const char *directory, uint64_t job)
         return false;
     }
     return true;
+}
+
+bool log_claim(const char *directory, int *descriptor, log_error_t *error)
+{
+    /* The processes of a job that has just been killed take a moment to go. */
+    enum { MOST_TRIES = 300 };
+
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        if (try_to_claim(directory, descriptor)) {
+            return true;
+        }
+        (void) usleep(PAUSE_US);
+    }
+    return log_refuse(error, LOG_UNREADABLE,
+                      "a job is still writing to %s. End all of its processes first, or choose "
+                      "another directory with -d.",
+                      directory);
+}
+
+/* Listing a directory asks NFS's server afresh, which looking up a missing name does not. */
+static bool is_empty(const char *path)
+{
+    DIR *names = opendir(path);
+    int count = 0;
+
+    if (NULL == names) {
+        return false;
+    }
+    while (NULL != readdir(names)) {
+        count++;
+    }
+    (void) closedir(names);
+    return count <= 2;
+}
+
+static void remove_other_marks(const char *store, const char *own)
+{
+    DIR *names = opendir(store);
+
+    for (const struct dirent *entry; NULL != names && NULL != (entry = readdir(names));) {
+        char *path = log_format("%s/%s", store, entry->d_name);
+        if (reprise_starts_with(entry->d_name, LAUNCH_PREFIX) && 0 != strcmp(path, own)) {
+            (void) reprise_remove_tree(path);
+        }
+        free(path);
+    }
+    if (NULL != names) {
+        (void) closedir(names);
+    }
+}
+
+void log_act_once(const char *directory, void (*act)(const char *directory))
+{
+    char *store = log_format(SAVED_DIRECTORY, directory);
+    char *mark = log_format("%s/" LAUNCH_PREFIX "%016" PRIx64, store, log_launch_id());
+    char *done = log_format("%s/done", mark);
+
+    log_directory_create(store);
+    if (0 == mkdir(mark, S_IRWXU)) {
+        remove_other_marks(store, mark);
+        act(directory);
+        log_directory_create(done);
+    } else if (EEXIST != errno) {
+        log_write_failed(mark, errno);
+    }
+    while (is_empty(mark)) {
+        (void) usleep(PAUSE_US);
+    }
+    free(done);
+    free(mark);
+    free(store);
 }

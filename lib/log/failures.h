@@ -15,6 +15,7 @@ typedef enum {
     CAUSE_DEATH,      /* under --rollback job */
     CAUSE_DIFFERENCE, /* a restarted rank did not repeat itself */
     CAUSE_UNLOGGED,   /* it had done something that its log lacks */
+    CAUSE_SAVED,      /* the job was saved, and has been resumed or could not stop */
     CAUSE_COUNT
 } cause_kind_t;
 

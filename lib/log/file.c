@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "lib/base/sizes.h"
+#include "lib/log/format.h"
 
 /* A larger file is for one long payload, which a system call writes faster. */
 enum { LARGEST_POPULATED = 4 << 20 };
@@ -190,6 +192,39 @@ void log_directory_create(const char *path)
         *slash = '/';
     }
     free(partial);
+}
+
+bool log_sync(const char *path)
+{
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (descriptor < 0) {
+        return false;
+    }
+    /* Some file systems cannot sync a directory. */
+    const int cause = 0 == fsync(descriptor) || EINVAL == errno ? 0 : errno;
+    (void) close(descriptor);
+    errno = cause;
+    return 0 == cause;
+}
+
+bool log_sync_name(const char *path)
+{
+    char *copy = log_format("%s", path);
+    const bool is_synced = log_sync(dirname(copy));
+
+    free(copy);
+    return is_synced;
+}
+
+uint64_t log_boot_id(void)
+{
+    char id[64] = "";
+    const int descriptor = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+
+    (void) !read(descriptor, id, sizeof id - 1);
+    (void) close(descriptor);
+    return XXH3_64bits(id, strlen(id));
 }
 
 char *log_absolute_path(const char *path)

@@ -36,5 +36,12 @@ void log_file_unmap(log_mapping_t *mapping);
 /* Makes a directory, and those above it, for this user alone. */
 void log_directory_create(const char *path);
 
+/* These make a file's or a directory's contents outlast the host, and the name by which it is
+ * found. False, with errno set, if they cannot. */
+bool log_sync(const char *path);
+bool log_sync_name(const char *path);
+/* What has not been synced is sure to be there only for as long as this stays the same. */
+uint64_t log_boot_id(void);
+
 /* For a path that must outlast a change of working directory. The caller frees it. */
 char *log_absolute_path(const char *path);

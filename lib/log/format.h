@@ -33,7 +33,8 @@ typedef enum {
     LOG_SENT,
     LOG_CHECKPOINT,
     LOG_KERNEL,
-    LOG_ENDS
+    LOG_ENDS,
+    LOG_SAVED
 } log_content_t;
 
 /* How each file starts, in this version and in all to come. */

@@ -23,7 +23,14 @@ bool log_delete_rank(const char *directory, int rank);
  * value. */
 int checkpoint_clear_around(const char *directory, int rank, const char *target);
 
-/* Keeps two jobs from writing to one directory, by marking it as the job's until this process and
- * its forks have ended. False if another job's process has it. The mark is a lock, so only this
- * host is sure to see it. */
-bool log_claim(const char *directory, uint64_t job);
+/* The same on all ranks of one launch, without a message between them. */
+uint64_t log_launch_id(void);
+
+/* Keeps two launches from writing to one directory, by marking it as this one's while `descriptor`
+ * or a copy is open. False if another's process has it. The mark is a lock, so only this host is
+ * sure to see it. */
+bool log_claim(const char *directory, int *descriptor, log_error_t *error);
+
+/* Of the ranks of this launch that see the directory, one calls `act`, and the others wait for it.
+ * If it fails, it must end the process, and so the launch. */
+void log_act_once(const char *directory, void (*act)(const char *directory));

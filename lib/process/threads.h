@@ -78,6 +78,12 @@ bool threads_stop(threads_t *threads);
  * The process's first thread is the same as in the original, so the caller may get another id. */
 int threads_revive(threads_t *threads);
 
+/* For a copy that will run on other processors: the original notes the caller's, with the threads
+ * stopped. The copy translates all to its own before it revives them, and then binds the caller. */
+void threads_note_cpus(threads_t *threads);
+void threads_move(threads_t *threads);
+void threads_move_caller(const threads_t *threads);
+
 /* Lets the stopped or revived threads run. */
 void threads_resume(threads_t *threads);
 

@@ -52,7 +52,7 @@ void checkpoint_abandon(protocol_t *protocol)
     }
 }
 
-static void commit(protocol_t *protocol)
+void checkpoint_commit(protocol_t *protocol)
 {
     shared_page_t *page = protocol->self->page;
 
@@ -84,6 +84,7 @@ static void call_worker(protocol_t *protocol)
 
     protocol->standing_since = 0;
     page->is_last_round = STEP_LAST_SNAPSHOT == round_step(protocol);
+    page->is_saved_round = SAVE_NONE != protocol->round.order.save;
     page->snapshot_round = (uint32_t) protocol->round.order.round;
     page->attention = true;
 }
@@ -133,7 +134,7 @@ void checkpoint_obey(protocol_t *protocol, step_t previous)
     } else if (STEP_LAST_SNAPSHOT == previous) {
         release(protocol);
     } else {
-        commit(protocol);
+        checkpoint_commit(protocol);
     }
     if (WORKER_DEAD == protocol->worker) {
         protocol_recover(protocol);
@@ -144,7 +145,11 @@ static void decide(protocol_t *protocol, outcome_t outcome)
 {
     const cost_t cost = round_cost(protocol);
 
-    round_begin(protocol, OUTCOME_COMMITTED == outcome ? STEP_COMMIT : STEP_ABORT);
+    if (OUTCOME_COMMITTED == outcome && SAVE_AND_STOP == protocol->round.order.save) {
+        rollback_begin_halt(protocol);
+    } else {
+        round_begin(protocol, OUTCOME_COMMITTED == outcome ? STEP_COMMIT : STEP_ABORT);
+    }
     if (!protocol->self->page->released) {
         protocol->ops->note_outcome(protocol->context, outcome, cost);
         checkpoint_consider_last(protocol);
@@ -260,7 +265,7 @@ void checkpoint_request(protocol_t *protocol, uint64_t after, wish_t wish)
 
 static bool is_free(const protocol_t *protocol)
 {
-    return protocol_is_root(protocol) && !round_is_open(protocol) &&
+    return protocol_is_root(protocol) && round_step(protocol) < STEP_LEAVE &&
            !protocol->self->page->released;
 }
 
@@ -268,6 +273,7 @@ void protocol_begin_checkpoint(protocol_t *protocol, uint64_t patience_us)
 {
     if (is_free(protocol)) {
         protocol->round.order.patience_us = patience_us;
+        protocol->round.order.save = protocol->wanted_save;
         round_begin(protocol, STEP_MUSTER);
     }
 }
@@ -275,6 +281,7 @@ void protocol_begin_checkpoint(protocol_t *protocol, uint64_t patience_us)
 void checkpoint_consider_last(protocol_t *protocol)
 {
     if (is_free(protocol) && protocol->barrier.reported) {
+        protocol->round.order.save = SAVE_NONE;
         round_begin(protocol, STEP_LAST_SNAPSHOT);
     }
 }

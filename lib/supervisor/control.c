@@ -45,6 +45,10 @@ const char *control_kind_name(control_kind_t kind)
         [CONTROL_ORDER] = "ORDER",
         [CONTROL_REPORT] = "REPORT",
         [CONTROL_VETO] = "VETO",
+        [CONTROL_NO_WRITER] = "NO_WRITER",
+        [CONTROL_SAVE_WANTED] = "SAVE_WANTED",
+        [CONTROL_SAVE_REPORT] = "SAVE_REPORT",
+        [CONTROL_SAVE_ENDED] = "SAVE_ENDED",
         [CONTROL_KILL] = "KILL",
     };
     REPRISE_ASSERT(kind < CONTROL_KIND_COUNT);
@@ -122,7 +126,8 @@ bool channel_receive(channel_t *channel, const control_message_t *message,
     const bool is_new = message->sequence > peer->received;
     peer->received += is_new;
     *acknowledgement = peer->received;
-    if (is_new || (0 == message->sequence && CONTROL_KILL == message->kind)) {
+    const bool is_users = CONTROL_KILL == message->kind || CONTROL_SAVE_WANTED == message->kind;
+    if (is_new || (0 == message->sequence && is_users)) {
         channel->ops->deliver(channel->context, message);
     }
     return true;

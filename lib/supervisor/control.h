@@ -27,6 +27,7 @@ typedef enum {
     CONTROL_DRAINED,        /* All that it has sent has arrived, in that round. */
     CONTROL_SNAPSHOT_READY, /* The snapshot `value` has been forked in the round `numbers[0]`. */
     CONTROL_DECLINED,       /* The worker has no snapshot for the round `value`. */
+    CONTROL_NO_WRITER,      /* The snapshot could not fork one. */
     CONTROL_RUNNING,        /* The worker has been running since the time `value`. */
     CONTROL_CAUGHT_UP,      /* Its replay ended at the event `value`. */
     CONTROL_FINISHED,       /* It is in MPI_Finalize. */
@@ -41,6 +42,9 @@ typedef enum {
     CONTROL_ORDER,           /* The order_t of the round `value`. */
     CONTROL_REPORT,          /* The sender's subtree has carried that out, at a cost_t. */
     CONTROL_VETO,            /* It asks for that round to be aborted, with an outcome_t. */
+    CONTROL_SAVE_WANTED,     /* A keeper, or `reprise save`, asks for the save_t `value`. */
+    CONTROL_SAVE_REPORT,     /* The sender's subtree has written its images: a save_report_t. */
+    CONTROL_SAVE_ENDED,      /* The saved_index_t that stands after that save. */
     CONTROL_KILL,            /* `reprise kill` asks for a fault. */
     CONTROL_KIND_COUNT
 } control_kind_t;
@@ -56,7 +60,7 @@ typedef struct {
     int32_t from, to;
     uint32_t from_incarnation, to_incarnation;
     uint32_t count;
-    uint64_t sequence; /* The channel counts from 1. `reprise kill` has no channel, and gives 0. */
+    uint64_t sequence; /* The channel counts from 1. The command has no channel, and gives 0. */
     uint64_t value;
     uint64_t numbers[CONTROL_MOST_NUMBERS];
 } control_message_t;

@@ -154,7 +154,7 @@ static void note_rollback(failure_log_t *log, const cause_t *cause)
     page->events_replayed += failure->events_replayed;
     log->furthest_event = 0;
     log->history_since = process_now();
-    if (0 == log->self->rank) {
+    if (0 == log->self->rank && CAUSE_SAVED != cause->kind) {
         char *reason = describe_cause(cause);
         reprise_warn("all ranks roll back to checkpoint %u, because %s", page->checkpoint, reason);
         free(reason);

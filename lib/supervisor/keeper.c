@@ -1,7 +1,6 @@
 #include "lib/supervisor/keeper.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/futex.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -26,6 +25,8 @@ typedef struct {
     transport_t *transport;
     signals_t *signals;
     schedule_t *schedule;
+    save_plan_t *save_plan; /* Only the root has one. */
+    saving_t *saving;
     failure_log_t *failures;
     output_t *output;
     room_t room;
@@ -35,6 +36,7 @@ typedef struct {
     unsigned rollbacks; /* As of the last restart. */
     bool has_committed;
     bool worker_has_exited;
+    bool has_stopped; /* The job is saved, and waits for another launch. */
     int exit_status;
 } keeper_t;
 
@@ -58,6 +60,7 @@ static void discard_snapshot(void *context, pid_t snapshot)
     }
     keeper->discarded = snapshot;
     if (0 != snapshot) {
+        saving_await_writer(keeper->saving, snapshot);
         (void) kill(snapshot, SIGKILL);
     }
 }
@@ -70,13 +73,11 @@ static _Noreturn void leave(keeper_t *keeper, int status)
     discard_snapshot(keeper, keeper->protocol.snapshot.pid);
     discard_snapshot(keeper, 0);
     signals_close(keeper->signals);
-    (void) unlink(keeper->endpoint_path);
     (void) unlink(keeper->pid_path);
+    saving_close(keeper->saving, keeper->self->page->released && 0 == status);
+    (void) unlink(keeper->endpoint_path);
 
-    if (keeper->self->page->released && 0 == status) {
-        undo_discard(keeper->settings->directory, UINT_MAX);
-    }
-    if (keeper->self->page->finalized) {
+    if (keeper->self->page->finalized || keeper->has_stopped) {
         keeper->settings->take_leave();
     }
     if (WIFSIGNALED(status)) {
@@ -138,6 +139,7 @@ static void commit_snapshot(void *context, pid_t snapshot)
     }
     output_mark_snapshot(keeper->output);
     failure_log_note_snapshot(keeper->failures);
+    saving_note_commit(keeper->saving, snapshot);
     keeper->has_committed = true;
 }
 
@@ -145,7 +147,7 @@ static void commit_snapshot(void *context, pid_t snapshot)
 static void follow_up_commit(keeper_t *keeper)
 {
     keeper->has_committed = false;
-    undo_discard(keeper->settings->directory, keeper->self->page->checkpoint);
+    saving_tidy_journals(keeper->saving);
     check_room(keeper);
 }
 
@@ -211,7 +213,7 @@ static bool restore_files(void *context)
     log_error_t error;
 
     if (!undo_roll_back(keeper->settings->directory, keeper->self->page->checkpoint,
-                        keeper->protocol.rollbacks, &error)) {
+                        keeper->self->page->outlives_launch, &error)) {
         reprise_warn("cannot put the job's files back: %s The job stops.", error.text);
         leave(keeper, W_EXITCODE(EXIT_FAILURE, 0));
     }
@@ -228,9 +230,27 @@ static _Noreturn void give_up(void *context, const char *reason)
     leave(keeper, W_EXITCODE(0 == signal ? EXIT_FAILURE : 0, signal));
 }
 
+static void stop_job(void *context)
+{
+    keeper_t *keeper = context;
+
+    keeper->has_stopped = keeper->worker_has_exited = true;
+    keeper->exit_status = W_EXITCODE(SAVED_STATUS, 0);
+}
+
+static void save_and_stop(void *context)
+{
+    const keeper_t *keeper = context;
+    saving_request(keeper->saving, SAVE_AND_STOP);
+}
+
 static void want_checkpoint(void *context)
 {
     const keeper_t *keeper = context;
+
+    if (WISH_SOON == keeper->protocol.wish) {
+        save_plan_note_effect(keeper->save_plan);
+    }
     schedule_plan_checkpoint(keeper->schedule);
 }
 
@@ -242,6 +262,7 @@ static void note_outcome(void *context, outcome_t outcome, cost_t cost)
         failure_log_note_cost(keeper->failures, cost);
     }
     schedule_note_outcome(keeper->schedule, outcome, cost);
+    save_plan_pursue(keeper->save_plan);
 }
 
 static void welcome_worker(const keeper_t *keeper)
@@ -279,6 +300,11 @@ static void receive(void *context, const control_message_t *message)
     case CONTROL_SHORT_OF_MEMORY:
         failure_log_explain_shortage(keeper->failures, message);
         break;
+    case CONTROL_SAVE_WANTED:
+    case CONTROL_SAVE_REPORT:
+    case CONTROL_SAVE_ENDED:
+        saving_receive(keeper->saving, message);
+        break;
     case CONTROL_KILL:
         signals_kill_worker(keeper->signals);
         break;
@@ -314,6 +340,9 @@ static void reap(void *context)
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
         /* What the child said must be acted on before its death is. */
         transport_collect(keeper->transport);
+        if (saving_note_child_end(keeper->saving, child)) {
+            continue;
+        }
         if (child == keeper->self->page->worker) {
             on_worker_end(keeper, status);
         } else if (child == keeper->discarded) {
@@ -334,12 +363,27 @@ static void allow_many_connections(void)
     }
 }
 
-static _Noreturn void keep(keeper_t *keeper)
+static void start_protocol(keeper_t *keeper, pid_t child)
+{
+    const restored_t *restored = keeper->settings->restored;
+    shared_page_t *page = keeper->self->page;
+
+    if (NULL == restored) {
+        protocol_start(&keeper->protocol);
+        return;
+    }
+    page->event = restored->event;
+    failure_log_add(keeper->failures, 0, 0, restored->event);
+    protocol_start_restored(&keeper->protocol, restored->index.checkpoints[0].number,
+                            (snapshot_t){child, restored->event});
+}
+
+static _Noreturn void keep(keeper_t *keeper, pid_t child)
 {
     static const protocol_ops_t ops = {
-        send_message,     now,         wait_for_others, estimate_copy, commit_snapshot,
-        discard_snapshot, wake_worker, kill_worker,     restart,       may_roll_back,
-        restore_files,    give_up,     want_checkpoint, note_outcome};
+        send_message,     now,         wait_for_others, estimate_copy,   commit_snapshot,
+        discard_snapshot, wake_worker, kill_worker,     restart,         may_roll_back,
+        restore_files,    give_up,     stop_job,        want_checkpoint, note_outcome};
     const protected_rank_t *self = keeper->self;
     const keeper_settings_t *settings = keeper->settings;
     process_title_t title;
@@ -357,19 +401,23 @@ static _Noreturn void keep(keeper_t *keeper)
     allow_many_connections();
 
     struct event_base *base = reprise_must_have(event_base_new());
-    signals_relay(keeper->signals, base, reap, keeper);
+    signals_relay(keeper->signals, base,
+                  (signals_owner_t){reap, settings->save_signal, save_and_stop, keeper});
     keeper->schedule = schedule_open(base, &keeper->protocol, settings, keeper->signals);
     output_relay(keeper->output, base, settings);
     keeper->transport = transport_open(base, self, settings, receive, keeper);
     prompter_t *prompter = prompter_open(base, self->page);
-    protocol_start(&keeper->protocol);
+    keeper->save_plan = 0 == self->rank ? save_plan_open(base, &keeper->protocol, settings) : NULL;
+    keeper->saving = saving_open(&keeper->protocol, settings, keeper->transport, keeper->save_plan);
+    start_protocol(keeper, child);
     replace_file(keeper->endpoint_path, &settings->endpoints[self->rank], sizeof(endpoint_t));
 
-    /* The keepers below this one must have the release before it may go. */
-    while (!keeper->worker_has_exited ||
-           (self->page->released && transport_is_sending(keeper->transport))) {
+    /* The keepers below this one must have the last order before it may go. */
+    while (!keeper->worker_has_exited || ((self->page->released || keeper->has_stopped) &&
+                                          transport_is_sending(keeper->transport))) {
         (void) event_base_loop(base, EVLOOP_ONCE);
         prompter_review(prompter);
+        saving_poll(keeper->saving);
         if (keeper->has_committed) {
             follow_up_commit(keeper);
         }
@@ -386,9 +434,11 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     sigset_t all;
     int sockets[2];
 
-    void *page =
-        mmap(NULL, sizeof *self->page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *page = mmap(self->page, sizeof *self->page, PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_ANONYMOUS | (NULL == self->page ? 0 : MAP_FIXED), -1, 0);
     self->page = reprise_must_have(MAP_FAILED == page ? NULL : page);
+    self->page->outlives_launch = settings->may_start_over || NULL != settings->restored;
+    self->incarnation = 0;
     self->page->snapshot_round = FIRST_ROUND;
     self->keeper = getpid();
     system_must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets), "make a socket");
@@ -400,11 +450,11 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     (void) sigprocmask(SIG_SETMASK, &all, &program_mask);
     (void) sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &program_action);
     system_must(prctl(PR_SET_CHILD_SUBREAPER, 1), "adopt processes");
-    const pid_t worker = system_must(process_fork(), "fork");
-    if (0 != worker) {
-        self->page->worker = worker;
+    const pid_t child = system_must(process_fork(), "fork");
+    if (0 != child) {
+        self->page->worker = NULL == settings->restored ? child : 0;
         keeper.signals = signals_prepare(self);
-        keep(&keeper);
+        keep(&keeper, child);
     }
 
     process_tie_to(self->keeper);

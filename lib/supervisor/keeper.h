@@ -25,9 +25,16 @@ typedef struct signals signals_t;
 
 /* Starts the witness. All signals must be blocked, and stay so. */
 signals_t *signals_prepare(const protected_rank_t *self);
-/* `reap` is called whenever a child may have ended. */
-void signals_relay(signals_t *signals, struct event_base *base, void (*reap)(void *context),
-                   void *context);
+typedef struct {
+    /* This is called whenever a child may have ended. */
+    void (*reap)(void *context);
+    /* That signal, if it is not 0, is for the keeper alone. */
+    int own_signal;
+    void (*take_own_signal)(void *context);
+    void *context;
+} signals_owner_t;
+
+void signals_relay(signals_t *signals, struct event_base *base, signals_owner_t owner);
 void signals_note_worker(signals_t *signals, pid_t worker);
 /* The worker has ended, by `signal` if that is not 0. Returns whether the keeper got it too. */
 bool signals_note_worker_end(signals_t *signals, int signal);
@@ -53,6 +60,40 @@ typedef struct prompter prompter_t;
 prompter_t *prompter_open(struct event_base *base, shared_page_t *page);
 /* Called after anything that may have given the worker something to do. */
 void prompter_review(prompter_t *prompter);
+
+/* The save plan has the root begin the checkpoints that go to disk. */
+typedef struct save_plan save_plan_t;
+
+save_plan_t *save_plan_open(struct event_base *base, protocol_t *protocol,
+                            const keeper_settings_t *settings);
+void save_plan_want(save_plan_t *plan, save_t kind);
+/* An attempt at a checkpoint has ended. */
+void save_plan_pursue(save_plan_t *plan);
+/* Some rank has done what cannot be taken back. */
+void save_plan_note_effect(save_plan_t *plan);
+void save_plan_note_begin(save_plan_t *plan, save_t kind);
+void save_plan_note_end(save_plan_t *plan, unsigned number, const char *failure);
+
+/* Saving is each keeper's part in that, and its care of what a later launch would need. */
+typedef struct saving saving_t;
+
+/* `plan` is NULL but at the root. */
+saving_t *saving_open(protocol_t *protocol, const keeper_settings_t *settings,
+                      transport_t *transport, save_plan_t *plan);
+void saving_request(saving_t *saving, save_t kind);
+/* Takes CONTROL_SAVE_WANTED, CONTROL_SAVE_REPORT and CONTROL_SAVE_ENDED. */
+void saving_receive(saving_t *saving, const control_message_t *message);
+/* For every checkpoint. The worker need not stand still for the second. */
+void saving_note_commit(saving_t *saving, pid_t snapshot);
+void saving_tidy_journals(const saving_t *saving);
+/* Called after each turn of the loop. */
+void saving_poll(saving_t *saving);
+/* A snapshot that is to be saved must not be killed before it has forked its writer. */
+void saving_await_writer(const saving_t *saving, pid_t snapshot);
+/* Returns whether the child was the writer. */
+bool saving_note_child_end(saving_t *saving, pid_t child);
+/* `has_finished` says that the program has ended well. */
+void saving_close(const saving_t *saving, bool has_finished);
 
 /* The OOM killer must take a worker rather than its keeper or its snapshot, and the user should
  * hear of it beforehand. The caller sets the first two fields. */

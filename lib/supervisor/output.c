@@ -94,6 +94,10 @@ void output_redirect(const output_t *output)
     if (output->merged || out->pipe[1] >= 0) {
         (void) dup2(output->merged ? err->pipe[1] : out->pipe[1], out->fd);
     }
+    for (int end = 0; end < 2; end++) {
+        (void) close(out->pipe[end]);
+        (void) close(err->pipe[end]);
+    }
 }
 
 static void flush(stream_t *stream)

@@ -10,11 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/base/report.h"
+#include "lib/log/error.h"
 #include "lib/process/fork.h"
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { STAT_ARGUMENTS_START = 48, STAT_ARGUMENTS_END = 49 };
+enum { STAT_START_TIME = 22, STAT_ARGUMENTS_START = 48, STAT_ARGUMENTS_END = 49 };
 
 /* Returns 0 if it cannot be read. */
 static unsigned long stat_field(int field)
@@ -69,7 +69,7 @@ void process_disguise(const char *name, process_title_t *original)
     (void) prctl(PR_GET_NAME, original->name);
     (void) prctl(PR_SET_NAME, name);
     if (NULL != shown) {
-        original->arguments = memcpy(reprise_must_have(malloc(size)), shown, size);
+        original->arguments = memcpy(log_must_have(malloc(size)), shown, size);
         memset(shown, 0, size);
         (void) snprintf(shown, size, "%s", name);
     }
@@ -109,6 +109,15 @@ void process_quote_command(FILE *line)
     for (size_t at = 0; NULL != words && at < size; at += strlen(words + at) + 1) {
         process_quote(line, words + at);
     }
+}
+
+double process_age(void)
+{
+    struct timespec now = {0};
+
+    (void) syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &now);
+    return (double) now.tv_sec + (double) now.tv_nsec / 1e9 -
+           (double) stat_field(STAT_START_TIME) / (double) sysconf(_SC_CLK_TCK);
 }
 
 uint64_t process_now(void)

@@ -28,5 +28,8 @@ void process_unmask(process_title_t *original);
 void process_quote(FILE *line, const char *word);
 void process_quote_command(FILE *line);
 
+/* The seconds since this process was forked. */
+double process_age(void);
+
 /* Microseconds on the monotonic clock. */
 uint64_t process_now(void);

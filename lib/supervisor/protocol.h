@@ -29,10 +29,11 @@ static inline int tree_child(int rank, int branch)
 }
 
 typedef enum {
-    /* These three need no report, and leave the root free. */
+    /* These need no report. The first three leave the root free. */
     STEP_RESUME, /* Fork a worker that runs on freely from the checkpoint. */
     STEP_COMMIT,
     STEP_ABORT,
+    STEP_LEAVE, /* The job is saved, and stops. */
 
     STEP_MUSTER,        /* Report once the worker is neither dead nor recovering. */
     STEP_DRAIN,         /* Report once it stands still, and all that it has sent has arrived. */
@@ -48,6 +49,7 @@ typedef struct {
     uint64_t round;
     uint64_t patience_us; /* How long a worker stands still for the others, in STEP_DRAIN. */
     step_t step;
+    save_t save;   /* Of a checkpoint. */
     cause_t cause; /* Of a rollback. */
 } order_t;
 
@@ -91,6 +93,8 @@ typedef struct {
     /* Ends the job. The reason continues the sentence "Rank R died of signal S, ...", or else
      * "Rank R had to roll back, ...". */
     void (*give_up)(void *context, const char *reason);
+
+    void (*leave)(void *context);
 
     /* Only at the root: a rank has asked for a checkpoint, and the root has become free. */
     void (*want_checkpoint)(void *context);
@@ -155,6 +159,9 @@ typedef struct {
     bool snapshot_is_final; /* It was taken in MPI_Finalize, so it needs no peer. */
     wish_t wish;            /* How urgently this subtree has asked for the next one. */
 
+    save_t wanted_save;     /* The root's owner sets this, for the next checkpoint. */
+    step_t step_after_halt; /* It is STEP_STOP until the save has ended. */
+
     unsigned rollbacks;  /* Those that have begun. */
     cause_t cause;       /* Why this rank's dead worker needs all to roll back. */
     bool wants_rollback; /* This subtree has asked for the next one. */
@@ -166,6 +173,8 @@ typedef struct {
 } protocol_t;
 
 void protocol_start(protocol_t *protocol);
+/* For a rank that has no worker yet, and is as if all had just rolled back to that snapshot. */
+void protocol_start_restored(protocol_t *protocol, unsigned checkpoint, snapshot_t snapshot);
 
 /* Takes any message for a keeper, and ignores those that call for no decision. */
 void protocol_receive(protocol_t *protocol, const control_message_t *message);
@@ -173,6 +182,8 @@ void protocol_receive(protocol_t *protocol, const control_message_t *message);
 /* Only at the root. Does nothing unless that is free; note_outcome follows either way. */
 void protocol_begin_checkpoint(protocol_t *protocol, uint64_t patience_us);
 void protocol_lose_patience(protocol_t *protocol);
+/* Only at the root: the last checkpoint that was to be saved is on disk, or has failed to be. */
+void protocol_note_saved(protocol_t *protocol, bool is_saved);
 
 /* Whether the worker's death is a failure, and not a step of a rollback. */
 bool protocol_is_failure(const protocol_t *protocol, int signal, bool was_injected);
@@ -214,6 +225,12 @@ static inline bool round_rolls_back(const protocol_t *protocol)
     return round_step(protocol) >= STEP_STOP;
 }
 
+/* Whether the workers have been ended at a checkpoint, which is being saved. */
+static inline bool protocol_is_halting(const protocol_t *protocol)
+{
+    return STEP_STOP == round_step(protocol) && CAUSE_SAVED == protocol->round.order.cause.kind;
+}
+
 /* `details` may be NULL. */
 void round_tell_parent(protocol_t *protocol, control_kind_t kind, uint64_t value,
                        const void *details, size_t size);
@@ -234,11 +251,14 @@ void checkpoint_note_drained(protocol_t *protocol, uint64_t round);
 void checkpoint_consider(protocol_t *protocol, const control_message_t *message);
 void checkpoint_note_declined(protocol_t *protocol, uint64_t round);
 void checkpoint_veto(protocol_t *protocol, uint64_t round, outcome_t outcome);
+void checkpoint_commit(protocol_t *protocol);
 /* Drops the candidate, and lets the worker go on. */
 void checkpoint_abandon(protocol_t *protocol);
 /* The root has become free, or has heard that all have finished. */
 void checkpoint_consider_last(protocol_t *protocol);
 
+/* At the root, in place of the commit of a checkpoint at which the job stops. */
+void rollback_begin_halt(protocol_t *protocol);
 void rollback_obey(protocol_t *protocol);
 void rollback_conclude(protocol_t *protocol);
 void rollback_request(protocol_t *protocol, uint64_t after, const cause_t *cause);

@@ -4,7 +4,11 @@
  *
  * Keepers outlive their workers, and no worker runs between the first round and the last, so no
  * death can disturb a rollback. The first order follows any commit on its way down the tree, so all
- * keepers go back to the same checkpoint. It also aborts a checkpoint that is not yet committed. */
+ * keepers go back to the same checkpoint. It also aborts a checkpoint that is not yet committed.
+ *
+ * A job that is to be saved and stop halts: the first round commits the checkpoint instead, and no
+ * worker takes a step beyond it. The keepers leave once it is on disk. If the save fails, the last
+ * round starts the workers again. */
 #include "lib/base/invariant.h"
 #include "lib/supervisor/protocol.h"
 
@@ -25,8 +29,19 @@ void rollback_request(protocol_t *protocol, uint64_t after, const cause_t *cause
     }
 }
 
+void rollback_begin_halt(protocol_t *protocol)
+{
+    protocol->step_after_halt = STEP_STOP;
+    protocol->round.order.cause = (cause_t){.kind = CAUSE_SAVED};
+    round_begin(protocol, STEP_STOP);
+}
+
 static void stop(protocol_t *protocol)
 {
+    if (protocol_is_halting(protocol)) {
+        protocol->ops->kill_worker(protocol->context);
+        checkpoint_commit(protocol);
+    }
     protocol->rollbacks++;
     protocol->wants_rollback = false;
     /* The first worker must be left to take its first snapshot. */
@@ -79,12 +94,51 @@ void rollback_obey(protocol_t *protocol)
     }
 }
 
+static step_t next_step(const protocol_t *protocol)
+{
+    if (protocol_is_halting(protocol)) {
+        return protocol->step_after_halt;
+    }
+    if (STEP_STOP == round_step(protocol)) {
+        return STEP_CHECK;
+    }
+    return STEP_CHECK == round_step(protocol) ? STEP_RESTORE : STEP_RESUME;
+}
+
 void rollback_conclude(protocol_t *protocol)
 {
-    if (STEP_RESTORE != round_step(protocol)) {
-        round_begin(protocol, STEP_STOP == round_step(protocol) ? STEP_CHECK : STEP_RESTORE);
-        return;
+    const step_t step = next_step(protocol);
+
+    if (STEP_STOP != step) {
+        round_begin(protocol, step);
     }
-    round_begin(protocol, STEP_RESUME);
-    protocol->ops->note_outcome(protocol->context, OUTCOME_DISTURBED, (cost_t){0});
+    if (STEP_RESUME == step) {
+        protocol->ops->note_outcome(protocol->context, OUTCOME_DISTURBED, (cost_t){0});
+    }
+}
+
+void protocol_note_saved(protocol_t *protocol, bool is_saved)
+{
+    if (protocol_is_halting(protocol)) {
+        protocol->step_after_halt = is_saved ? STEP_LEAVE : STEP_RESUME;
+        if (0 == protocol->round.awaited) {
+            rollback_conclude(protocol);
+        }
+    }
+}
+
+void protocol_start_restored(protocol_t *protocol, unsigned checkpoint, snapshot_t snapshot)
+{
+    shared_page_t *page = protocol->self->page;
+
+    protocol_start(protocol);
+    page->decided_round = FIRST_ROUND;
+    page->checkpoint = checkpoint;
+    page->snapshots = 1;
+    page->trimmed = true;
+    protocol->round.order.cause.kind = CAUSE_SAVED;
+    protocol->rollbacks = 1;
+    protocol->snapshot = snapshot;
+    protocol->worker = WORKER_DEAD;
+    resume(protocol);
 }

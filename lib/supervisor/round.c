@@ -31,7 +31,8 @@ static void obey(protocol_t *protocol, const order_t *order)
         [STEP_ABORT] = "abort",       [STEP_MUSTER] = "muster",
         [STEP_SNAPSHOT] = "snapshot", [STEP_LAST_SNAPSHOT] = "last snapshot",
         [STEP_STOP] = "stop",         [STEP_CHECK] = "check",
-        [STEP_RESTORE] = "restore",   [STEP_DRAIN] = "drain"};
+        [STEP_RESTORE] = "restore",   [STEP_DRAIN] = "drain",
+        [STEP_LEAVE] = "leave"};
     const protected_rank_t *self = protocol->self;
     const step_t previous = round_step(protocol);
 
@@ -45,7 +46,9 @@ static void obey(protocol_t *protocol, const order_t *order)
         tell(protocol, tree_child(self->rank, branch), CONTROL_ORDER, order->round, order,
              sizeof *order);
     }
-    if (round_rolls_back(protocol) || STEP_RESUME == order->step) {
+    if (STEP_LEAVE == order->step) {
+        protocol->ops->leave(protocol->context);
+    } else if (round_rolls_back(protocol) || STEP_RESUME == order->step) {
         rollback_obey(protocol);
     } else {
         checkpoint_obey(protocol, previous);

@@ -35,8 +35,7 @@ struct signals {
     const protected_rank_t *self;
     int fd;
     struct event *timer;
-    void (*reap)(void *context);
-    void *context;
+    signals_owner_t owner;
 
     pid_t witness;
     int reports[2];
@@ -168,7 +167,9 @@ static void collect(signals_t *signals)
     arrival_t arrival;
 
     while (read(signals->fd, &info, sizeof info) == sizeof info) {
-        if (SIGCHLD != info.ssi_signo && (pid_t) info.ssi_pid != signals->self->keeper) {
+        if (signals->owner.own_signal == (int) info.ssi_signo) {
+            signals->owner.take_own_signal(signals->owner.context);
+        } else if (SIGCHLD != info.ssi_signo && (pid_t) info.ssi_pid != signals->self->keeper) {
             note_received(signals, (arrival_t){(int) info.ssi_signo, (pid_t) info.ssi_pid});
         }
     }
@@ -199,18 +200,16 @@ static void on_activity(int fd, short what, void *argument)
 
     (void) fd, (void) what;
     collect(signals);
-    signals->reap(signals->context);
+    signals->owner.reap(signals->owner.context);
 }
 
-void signals_relay(signals_t *signals, struct event_base *base, void (*reap)(void *context),
-                   void *context)
+void signals_relay(signals_t *signals, struct event_base *base, signals_owner_t owner)
 {
     sigset_t all;
 
     (void) sigfillset(&all);
     signals->fd = system_must(signalfd(-1, &all, SFD_NONBLOCK), "watch for signals");
-    signals->reap = reap;
-    signals->context = context;
+    signals->owner = owner;
     signals->timer = reprise_must_have(evtimer_new(base, on_activity, signals));
     (void) system_watch(base, signals->fd, on_activity, signals);
     (void) system_watch(base, signals->reports[0], on_activity, signals);

@@ -24,7 +24,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "lib/image/image.h"
 #include "lib/log/failures.h"
+#include "lib/log/saved.h"
 #include "lib/net/endpoint.h"
 #include "lib/supervisor/control.h"
 
@@ -41,6 +43,24 @@ typedef enum {
     WISH_SOON, /* It has done something that a rollback could not take back. */
     WISH_NOW,  /* Its log is filling up, or it has lost its snapshot. */
 } wish_t;
+
+/* Whether a checkpoint goes to disk too. */
+typedef enum { SAVE_NONE, SAVE_AND_GO_ON, SAVE_AND_STOP } save_t;
+
+enum { SAVE_FAILURE_SIZE = sizeof((image_error_t){0}.text) };
+
+typedef struct {
+    uint64_t held, written;          /* As in saved_checkpoint_t. */
+    char failure[SAVE_FAILURE_SIZE]; /* Whole sentences, or empty. */
+} save_report_t;
+
+/* How the root answers `reprise save`. */
+typedef struct {
+    unsigned begun, ended; /* These count the launch's saves. */
+    unsigned checkpoint;   /* This and the failure are of the last that has ended. */
+    char failure[SAVE_FAILURE_SIZE];
+    image_progress_t progress; /* Each rank's writer keeps this up for its own image. */
+} save_status_t;
 
 /* The round in which each rank takes its snapshot of MPI_Init. */
 enum { FIRST_ROUND = 1 };
@@ -59,8 +79,9 @@ typedef struct {
      * are the latest that has done so, in which all ranks have drained, that has ended, and that
      * has ended in a commit. The third is a futex. */
     _Atomic uint32_t snapshot_round, drained_round, decided_round, committed_round;
-    atomic_bool is_last_round;
-    _Atomic uint64_t most_calls; /* The highest value of `calls` at which a worker has died. */
+    atomic_bool is_last_round, is_saved_round;
+    atomic_uint saved_checkpoint; /* The newest on disk, or 0. */
+    _Atomic uint64_t most_calls;  /* The highest value of `calls` at which a worker has died. */
 
     /* The worker writes these. Times are those of process_now. */
     atomic_uint wishes;     /* The wish_t that it has yet to pass on, as bits. */
@@ -79,6 +100,14 @@ typedef struct {
     atomic_bool explained;              /* The user has been told why there are no snapshots. */
     atomic_bool trimmed;                /* The log no longer reaches back to the start. */
     atomic_bool finalized;              /* The keeper must tell the launcher so when it exits. */
+    atomic_uint program_checkpoint;     /* The latest of reprise.h's, as of the latest snapshot. */
+    atomic_bool outlives_launch; /* A later launch may go back to a checkpoint of this one. */
+
+    /* A snapshot that is saved, and its writer, write these. */
+    _Atomic pid_t writer;
+    atomic_bool has_no_writer;
+    save_report_t save_report;
+    save_status_t save_status;
 } shared_page_t;
 
 /* Asks for a checkpoint of the job. Any thread of the worker may call this. */
@@ -116,8 +145,9 @@ typedef struct {
     int keeper_socket, worker_socket;
 } protected_rank_t;
 
-/* On this signal from the keeper, a snapshot forks a worker. Valgrind reserves SIGRTMAX. */
+/* On these from the keeper, a snapshot forks a worker or a writer. Valgrind reserves SIGRTMAX. */
 #define RESTART_SIGNAL (SIGRTMAX - 1)
+#define SAVE_SIGNAL (SIGRTMAX - 2)
 
 /* The least verbosity that shows the steps of a recovery, and that which shows control messages. */
 typedef enum { TRACE_STEPS = 10, TRACE_MESSAGES = 40 } trace_level_t;
@@ -129,17 +159,29 @@ void supervisor_trace(const protected_rank_t *self, trace_level_t level, const c
 /* Checkpoints come as often as costs 1% of the run. */
 enum { CHECKPOINTS_BY_COST = -1 };
 
+/* What a rank that is restored from an image goes on from: the index's newest checkpoint. */
+typedef struct {
+    saved_index_t index;
+    uint64_t event;
+} restored_t;
+
 typedef struct {
     const char *directory;
+    uint64_t job;
     const char *host, *process_name; /* Open MPI begins its own messages with these. */
     int listener;
     endpoint_t *endpoints;     /* There is one for each rank. */
     double checkpoint_seconds; /* Or CHECKPOINTS_BY_COST, or 0 for none by the clock. */
+    double save_seconds;       /* The same for those on disk. */
+    double stop_seconds;       /* From the launch until the job is saved and ends, or 0. */
+    int save_signal;           /* It does the same, if it is not 0. */
     double failure_seconds;    /* The job's mean time between injected faults, or 0 for none. */
     uint64_t seed;
     unsigned most_restarts;
     bool always_rolls_back;
-    bool is_forced; /* All ranks roll back even if that cannot put everything back. */
+    bool is_forced;             /* All ranks roll back even if that cannot put everything back. */
+    bool may_start_over;        /* A later launch that finds nothing saved goes back to MPI_Init. */
+    const restored_t *restored; /* Or NULL. */
 
     /* The keeper calls this first, to give up the connections and locks that it has inherited. */
     void (*drop_descriptors)(void);
@@ -147,12 +189,14 @@ typedef struct {
     void (*note_orphan)(pid_t child, int status);
     /* As in kernel_t. */
     const char *(*irreversible)(unsigned checkpoint);
-    /* It calls this last, if the worker got through MPI_Finalize. */
+    bool (*sync_files)(void);
+    /* It calls this last, if the worker got through MPI_Finalize or the job has stopped. */
     void (*take_leave)(void);
 } keeper_settings_t;
 
 /* Makes this process a keeper, and returns in its first worker. The caller gives the rank, size and
- * verbosity in `self`, and this fills in the rest. Other threads must be stopped. */
+ * verbosity in `self`, and this fills in the rest. Other threads must be stopped. In a restored
+ * rank the child is the snapshot, and the page that `self` has already is used again. */
 void keeper_split(protected_rank_t *self, const keeper_settings_t *settings);
 
 /* Marks the message as this incarnation's, and hands it to the keeper. */

@@ -147,6 +147,11 @@ static void on_messages(struct bufferevent *connection, void *argument)
             hang_up(connection, 0, transport);
             return;
         }
+        if (0 == message.sequence && CONTROL_SAVE_WANTED == message.kind) {
+            (void) bufferevent_write(connection, &transport->self->page->save_status,
+                                     sizeof(save_status_t));
+            return;
+        }
     }
     if (0 != acknowledgement) {
         (void) bufferevent_write(connection, &acknowledgement, sizeof acknowledgement);

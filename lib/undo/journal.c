@@ -1,8 +1,44 @@
 #include "lib/undo/journal.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+static bool parse_interval(const char *name, undo_interval_t *interval)
+{
+    char *end = NULL;
+
+    interval->checkpoint = (unsigned) strtoul(name, &end, 10);
+    if (end == name || '-' != *end) {
+        return false;
+    }
+    interval->program_checkpoint = (unsigned) strtoul(end + 1, &end, 10);
+    return '\0' == *end;
+}
+
+size_t journal_list(const char *directory, undo_interval_t since, undo_interval_t **intervals)
+{
+    char *all = log_format(UNDO_DIRECTORY, directory);
+    struct dirent **names = NULL;
+    const int found = scandir(all, &names, NULL, versionsort);
+    size_t count = 0;
+
+    *intervals = log_must_have(calloc(found < 0 ? 1 : (size_t) found, sizeof **intervals));
+    for (int i = 0; i < found; i++) {
+        undo_interval_t one;
+        if (parse_interval(names[i]->d_name, &one) && one.checkpoint >= since.checkpoint &&
+            one.program_checkpoint >= since.program_checkpoint) {
+            (*intervals)[count++] = one;
+        }
+        free(names[i]);
+    }
+    free((void *) names);
+    free(all);
+    return count;
+}
 
 bool entry_read(const char *path, entry_t *entry)
 {
@@ -14,6 +50,18 @@ bool entry_read(const char *path, entry_t *entry)
     const ssize_t length = read(fd, entry, sizeof *entry);
     (void) close(fd);
     return length > (ssize_t) offsetof(entry_t, texts);
+}
+
+bool entry_covers_block(const char *path, int64_t block)
+{
+    char *block_path = log_format("%s.%ld", path, block);
+    entry_t entry;
+    const bool is_covered =
+        entry_read(path, &entry) &&
+        (!S_ISREG(entry.mode) || block >= block_count(entry.size) || 0 == access(block_path, F_OK));
+
+    free(block_path);
+    return is_covered;
 }
 
 bool journal_copy(int from, int64_t from_offset, int to, int64_t to_offset, int64_t length)

@@ -1,9 +1,9 @@
-/* A journal is a directory. Its files last only as long as the job, so they are no part of the
- * log's format. KEY is a hash of a path.
+/* A journal is a directory. docs/log-format.md specifies its files. KEY is a hash of a path.
  *
- *     KEY             an entry_t
- *     KEY.N           the old bytes of block N
- *     activity-*      activity_t's of one worker, up to the first that is all zeros */
+ *     KEY               an entry_t
+ *     KEY.N             the old bytes of block N
+ *     activity-BOOT-*   activity_t's of one worker, up to the first that is all zeros
+ *     effect            a phrase for something that cannot be taken back */
 #pragma once
 
 #include <limits.h>
@@ -14,7 +14,14 @@
 #include "lib/undo/undo.h"
 
 #define UNDO_DIRECTORY "%s/reprise-undo"
+/* This exists while files are being put back. */
+#define IN_USE_PATH UNDO_DIRECTORY "/in-use"
+#define ALIVE_PATH UNDO_DIRECTORY "/alive"
 #define ACTIVITY_PREFIX "activity-"
+#define EFFECT_NAME "effect"
+/* What is set aside under the second name may be someone else's, and is never deleted. */
+#define ASIDE_PREFIX "set-aside-"
+#define KEPT_PREFIX "kept-"
 
 enum { BLOCK = 1 << 20, KEY_DIGITS = 32 };
 
@@ -39,11 +46,15 @@ static inline XXH128_hash_t key_of(const char *path)
     return XXH3_128bits(path, strlen(path));
 }
 
-static inline char *journal_path(const char *directory, unsigned checkpoint, int rank)
+static inline char *journal_path(const char *directory, undo_interval_t interval)
 {
-    return UNDO_SHARED == rank
-               ? log_format(UNDO_DIRECTORY "/%u", directory, checkpoint)
-               : log_format(UNDO_DIRECTORY "/%u.rank-%d", directory, checkpoint, rank);
+    return log_format(UNDO_DIRECTORY "/%u-%u", directory, interval.checkpoint,
+                      interval.program_checkpoint);
+}
+
+static inline char *own_journal_path(const char *directory, unsigned checkpoint, int rank)
+{
+    return log_format(UNDO_DIRECTORY "/%u.rank-%d", directory, checkpoint, rank);
 }
 
 static inline char *entry_path(const char *journal, XXH128_hash_t key)
@@ -51,13 +62,25 @@ static inline char *entry_path(const char *journal, XXH128_hash_t key)
     return log_format("%s/%016lx%016lx", journal, key.high64, key.low64);
 }
 
+/* What follows the key in the name of an entry or a block, or NULL for another name. */
+static inline const char *after_key(const char *name)
+{
+    return KEY_DIGITS == strspn(name, "0123456789abcdef") ? name + KEY_DIGITS : NULL;
+}
+
 static inline int64_t block_count(int64_t size)
 {
     return (size + BLOCK - 1) / BLOCK;
 }
 
+/* The shared journals since that place, oldest first. The caller frees the list. */
+size_t journal_list(const char *directory, undo_interval_t since, undo_interval_t **intervals);
+
 /* False, with errno set, if it cannot be read. */
 bool entry_read(const char *path, entry_t *entry);
+
+/* Whether a later journal's block could add nothing to the journal that has this entry. */
+bool entry_covers_block(const char *path, int64_t block);
 
 /* Copies up to `length` bytes, and stops early at the end of the source. */
 bool journal_copy(int from, int64_t from_offset, int to, int64_t to_offset, int64_t length);

@@ -22,7 +22,8 @@ typedef struct sheet {
 
 struct undo_journal {
     char *path;
-    bool follows_links;
+    char *on_disk; /* the journal of the latest checkpoint on disk, or NULL */
+    bool follows_links, has_effect;
     uint64_t name; /* sets this worker's drafts and activities apart */
     unsigned sheet_count;
     sheet_t *sheet;
@@ -39,13 +40,29 @@ struct undo_file {
     bool is_kept[]; /* by block */
 };
 
-undo_journal_t *undo_open(const char *directory, unsigned checkpoint, int rank)
+static undo_journal_t *open_at(char *path)
 {
     undo_journal_t *journal = log_must_have(calloc(1, sizeof *journal));
 
-    journal->path = journal_path(directory, checkpoint, rank);
-    journal->follows_links = UNDO_SHARED != rank;
+    journal->path = path;
     (void) !getrandom(&journal->name, sizeof journal->name, 0);
+    return journal;
+}
+
+undo_journal_t *undo_open(const char *directory, undo_interval_t interval,
+                          const undo_interval_t *on_disk)
+{
+    undo_journal_t *journal = open_at(journal_path(directory, interval));
+
+    journal->on_disk = NULL == on_disk ? NULL : journal_path(directory, *on_disk);
+    return journal;
+}
+
+undo_journal_t *undo_open_own(const char *directory, unsigned checkpoint, int rank)
+{
+    undo_journal_t *journal = open_at(own_journal_path(directory, checkpoint, rank));
+
+    journal->follows_links = true;
     return journal;
 }
 
@@ -67,17 +84,26 @@ void undo_close(undo_journal_t *journal)
         free(sheet);
     }
     tdestroy(journal->files, free_file);
+    free(journal->on_disk);
     free(journal->path);
     free(journal);
+}
+
+static void create_directory(const undo_journal_t *journal)
+{
+    log_directory_create(journal->path);
+    if (NULL != journal->on_disk) {
+        (void) log_sync_name(journal->path);
+    }
 }
 
 static activity_t *add_activity(undo_journal_t *journal, XXH128_hash_t key)
 {
     if (NULL == journal->sheet || journal->sheet->used == SHEET_SIZE / sizeof(activity_t)) {
-        char *path = log_format("%s/" ACTIVITY_PREFIX "%016lx-%u", journal->path, journal->name,
-                                journal->sheet_count++);
+        char *path = log_format("%s/" ACTIVITY_PREFIX "%016lx-%016lx-%u", journal->path,
+                                log_boot_id(), journal->name, journal->sheet_count++);
         sheet_t *sheet = log_must_have(malloc(sizeof *sheet));
-        log_directory_create(journal->path);
+        create_directory(journal);
         *sheet = (sheet_t){journal->sheet, log_file_create(path, "", 0, SHEET_SIZE), 0};
         journal->sheet = sheet;
         free(path);
@@ -90,8 +116,8 @@ static activity_t *add_activity(undo_journal_t *journal, XXH128_hash_t key)
 
 static _Noreturn void fail(const undo_journal_t *journal, const char *path)
 {
-    log_stop("cannot keep the old state of %s in %s: %s. Make room there, choose another directory "
-             "with -d, or give --rollback rank.",
+    log_stop("cannot keep the old state of %s in %s: %s. Make room there, or choose another "
+             "directory with -d.",
              path, journal->path, strerror(errno));
 }
 
@@ -109,10 +135,12 @@ static int begin_draft(const undo_journal_t *journal)
 }
 
 /* Another rank may have been first, and then what we have read may already be changed. */
-static bool publish_draft(const undo_journal_t *journal, int fd, const char *name)
+static bool publish_draft(const undo_journal_t *journal, int fd, const char *name, bool syncs)
 {
     char *draft = draft_path(journal);
-    const bool is_there = 0 == close(fd) && (0 == link(draft, name) || EEXIST == errno);
+    const bool is_written = !syncs || 0 == fdatasync(fd);
+    const bool is_there =
+        0 == close(fd) && is_written && (0 == link(draft, name) || EEXIST == errno);
     const int cause = errno;
 
     (void) unlink(draft);
@@ -121,7 +149,33 @@ static bool publish_draft(const undo_journal_t *journal, int fd, const char *nam
     return is_there;
 }
 
-static bool write_entry(const undo_journal_t *journal, const char *name, const char *path)
+static bool publish_bytes(const undo_journal_t *journal, const char *name, const void *bytes,
+                          size_t size, bool syncs)
+{
+    const int fd = begin_draft(journal);
+
+    errno = fd < 0 ? errno : ENOSPC;
+    return fd >= 0 && (ssize_t) size == write(fd, bytes, size) &&
+           publish_draft(journal, fd, name, syncs);
+}
+
+enum { NO_BLOCK = -1 };
+
+/* A later job needs only the first state that is kept after a checkpoint on disk. */
+static bool must_sync(const undo_journal_t *journal, XXH128_hash_t key, int64_t block)
+{
+    if (NULL == journal->on_disk || 0 == strcmp(journal->on_disk, journal->path)) {
+        return NULL != journal->on_disk;
+    }
+    char *entry = entry_path(journal->on_disk, key);
+    const bool is_covered =
+        NO_BLOCK == block ? 0 == access(entry, F_OK) : entry_covers_block(entry, block);
+    free(entry);
+    return !is_covered;
+}
+
+static bool write_entry(const undo_journal_t *journal, const char *name, const char *path,
+                        bool syncs)
 {
     struct stat status = {0};
     entry_t entry;
@@ -132,10 +186,8 @@ static bool write_entry(const undo_journal_t *journal, const char *name, const c
     if (S_ISLNK(status.st_mode)) {
         (void) !readlink(path, target, PATH_MAX - 1);
     }
-    const ssize_t size = target + strlen(target) + 1 - (char *) &entry;
-    const int fd = begin_draft(journal);
-    errno = fd < 0 ? errno : ENOSPC;
-    return fd >= 0 && size == write(fd, &entry, (size_t) size) && publish_draft(journal, fd, name);
+    return publish_bytes(journal, name, &entry,
+                         (size_t) (target + strlen(target) + 1 - (char *) &entry), syncs);
 }
 
 static int compare_keys(const void *one, const void *other)
@@ -154,8 +206,13 @@ undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
     }
     activity_t *activity = add_activity(journal, key);
     char *name = entry_path(journal->path, key);
+    const bool syncs = must_sync(journal, key, NO_BLOCK);
     if (!entry_read(name, &entry) &&
-        !(write_entry(journal, name, path) && entry_read(name, &entry))) {
+        !(write_entry(journal, name, path, syncs) && entry_read(name, &entry))) {
+        fail(journal, path);
+    }
+    /* A rank that was first may not have got this far. */
+    if (syncs && !log_sync_name(name)) {
         fail(journal, path);
     }
     free(name);
@@ -191,7 +248,7 @@ bool undo_lacks(const undo_file_t *file, int64_t offset, int64_t length)
     return find_lacking(file, offset, length) >= 0;
 }
 
-static void keep_block(const undo_file_t *file, const char *name, int64_t block)
+static void keep_block(const undo_file_t *file, const char *name, int64_t block, bool syncs)
 {
     const int64_t left = file->size - block * BLOCK;
     const int source = open(file->path, O_RDONLY | O_CLOEXEC);
@@ -200,11 +257,11 @@ static void keep_block(const undo_file_t *file, const char *name, int64_t block)
         draft >= 0 && journal_copy(source, block * BLOCK, draft, 0, left < BLOCK ? left : BLOCK);
 
     /* Another rank may have kept the file and removed it meanwhile. */
-    if (is_copied ? !publish_draft(file->journal, draft, name) : 0 != access(name, F_OK)) {
+    if (is_copied ? !publish_draft(file->journal, draft, name, syncs) : 0 != access(name, F_OK)) {
         fail(file->journal, file->path);
     }
     if (!is_copied) {
-        (void) publish_draft(file->journal, draft, name);
+        (void) publish_draft(file->journal, draft, name, false);
     }
     (void) close(source);
 }
@@ -212,14 +269,20 @@ static void keep_block(const undo_file_t *file, const char *name, int64_t block)
 void undo_keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
 {
     char *entry = entry_path(file->journal->path, file->key);
+    bool has_synced = false;
 
     for (int64_t block; (block = find_lacking(file, offset, length)) >= 0;) {
         char *name = log_format("%s.%ld", entry, block);
+        const bool syncs = must_sync(file->journal, file->key, block);
         if (0 != access(name, F_OK)) {
-            keep_block(file, name, block);
+            keep_block(file, name, block, syncs);
         }
+        has_synced |= syncs;
         file->is_kept[block] = true;
         free(name);
+    }
+    if (has_synced && !log_sync_name(entry)) {
+        fail(file->journal, file->path);
     }
     free(entry);
 }
@@ -246,4 +309,19 @@ void undo_note_mapped(undo_file_t *file)
 {
     file->is_mapped = true;
     undo_begin_change(file, UNDO_REWRITES, 0);
+}
+
+void undo_note_effect(undo_journal_t *journal, const char *phrase)
+{
+    if (NULL == journal->on_disk || journal->has_effect) {
+        return;
+    }
+    char *name = log_format("%s/" EFFECT_NAME, journal->path);
+    create_directory(journal);
+    journal->has_effect =
+        publish_bytes(journal, name, phrase, strlen(phrase), true) && log_sync_name(name);
+    if (!journal->has_effect) {
+        fail(journal, phrase);
+    }
+    free(name);
 }

@@ -1,44 +1,22 @@
-#include <dirent.h>
+/* Carries out a plan. Doing so again after an interruption gives the same files. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/statfs.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/base/text.h"
 #include "lib/base/tree.h"
 #include "lib/log/file.h"
-#include "lib/undo/journal.h"
+#include "lib/undo/plan.h"
 
 /* Up to this size a file is set aside whole, and beyond it only the parts that are changed. */
 enum { LARGEST_WHOLE = 16 << 20 };
 
 typedef struct {
-    activity_t activity; /* of all ranks together; its key comes first, for searching */
-    char *path, *target;
-    uint32_t mode;
-    int64_t size;
-    uint64_t inode;
-    struct timespec modified;
-} item_t;
-
-typedef struct {
-    char *journal;
-    char *aside;
-    bool is_own;
-    item_t *items;
+    char *path;
     size_t count;
-    size_t aside_count;
-} plan_t;
-
-static int by_key(const void *one, const void *other)
-{
-    return memcmp(one, other, sizeof(XXH128_hash_t));
-}
+} aside_t;
 
 /* A directory comes before what is in it. */
 static int by_path(const void *one, const void *other)
@@ -46,196 +24,33 @@ static int by_path(const void *one, const void *other)
     return strcmp(((const item_t *) one)->path, ((const item_t *) other)->path);
 }
 
-static item_t *find_item(const plan_t *plan, XXH128_hash_t key)
-{
-    return 0 == plan->count ? NULL
-                            : bsearch(&key, plan->items, plan->count, sizeof(item_t), by_key);
-}
-
-static bool add_item(plan_t *plan, const char *path, log_error_t *error)
-{
-    entry_t entry;
-
-    if (!entry_read(path, &entry)) {
-        return log_refuse_unreadable(error, path);
-    }
-    plan->items[plan->count++] = (item_t){.activity.key = key_of(entry.texts),
-                                          .path = log_format("%s", entry.texts),
-                                          .target = log_format("%s", strchr(entry.texts, '\0') + 1),
-                                          .mode = entry.mode,
-                                          .size = entry.size,
-                                          .inode = entry.inode,
-                                          .modified = entry.modified};
-    return true;
-}
-
-static void add_activities(const plan_t *plan, const char *path)
-{
-    FILE *file = fopen(path, "re");
-
-    for (activity_t one; NULL != file && 1 == fread(&one, sizeof one, 1, file);) {
-        item_t *item = find_item(plan, one.key);
-        if (NULL != item) {
-            activity_t *all = &item->activity;
-            all->changed_at = one.changed_at > all->changed_at ? one.changed_at : all->changed_at;
-            all->appended += one.appended;
-            all->appending += one.appending;
-            all->has_rewritten |= one.has_rewritten;
-        }
-    }
-    if (NULL != file) {
-        (void) fclose(file);
-    }
-}
-
-/* Leaves the items in the order of their keys. */
-static bool load(plan_t *plan, log_error_t *error)
-{
-    struct dirent **names = NULL;
-    const int count = scandir(plan->journal, &names, NULL, NULL);
-    bool is_sound = count >= 0 || ENOENT == errno || log_refuse_unreadable(error, plan->journal);
-
-    plan->items = log_must_have(calloc(count < 0 ? 1 : (size_t) count, sizeof *plan->items));
-    for (int i = 0; i < count && is_sound; i++) {
-        const char *name = names[i]->d_name;
-        if (KEY_DIGITS == strspn(name, "0123456789abcdef") && '\0' == name[KEY_DIGITS]) {
-            char *path = log_format("%s/%s", plan->journal, name);
-            is_sound = add_item(plan, path, error);
-            free(path);
-        }
-    }
-    qsort(plan->items, plan->count, sizeof *plan->items, by_key);
-    for (int i = 0; i < count; i++) {
-        if (reprise_starts_with(names[i]->d_name, ACTIVITY_PREFIX)) {
-            char *path = log_format("%s/%s", plan->journal, names[i]->d_name);
-            add_activities(plan, path);
-            free(path);
-        }
-        free(names[i]);
-    }
-    free((void *) names);
-    return is_sound;
-}
-
-static void unload(const plan_t *plan)
-{
-    for (size_t i = 0; i < plan->count; i++) {
-        free(plan->items[i].path);
-        free(plan->items[i].target);
-    }
-    free(plan->items);
-    free(plan->journal);
-    free(plan->aside);
-}
-
-/* All zeros if there is no such name. */
-static struct stat status_of(const plan_t *plan, const char *path)
-{
-    struct stat status = {0};
-    (void) fstatat(AT_FDCWD, path, &status, plan->is_own ? 0 : AT_SYMLINK_NOFOLLOW);
-    return status;
-}
-
-/* A server stamps a file by its own clock, and only when the data reaches it. */
-static int64_t slack_of(const char *path)
-{
-    struct statfs system = {0};
-
-    (void) statfs(path, &system);
-    switch (system.f_type) {
-    case EXT4_SUPER_MAGIC:
-    case XFS_SUPER_MAGIC:
-    case BTRFS_SUPER_MAGIC:
-    case TMPFS_MAGIC:
-    case OVERLAYFS_SUPER_MAGIC:
-        return 20000000;
-    default:
-        return 60000000000;
-    }
-}
-
-static bool holds_only_ours(const plan_t *plan, const char *path)
-{
-    DIR *directory = opendir(path);
-    bool is_ours = true;
-
-    for (const struct dirent *entry; NULL != directory && NULL != (entry = readdir(directory));) {
-        char *inner = log_format("%s/%s", path, entry->d_name);
-        is_ours &= 0 == strcmp(entry->d_name, ".") || 0 == strcmp(entry->d_name, "..") ||
-                   NULL != find_item(plan, key_of(inner));
-        free(inner);
-    }
-    if (NULL != directory) {
-        (void) closedir(directory);
-    }
-    return is_ours;
-}
-
-static bool is_as_we_left_it(const plan_t *plan, const item_t *item)
-{
-    const activity_t *ours = &item->activity;
-    const struct stat now = status_of(plan, item->path);
-
-    if (S_ISDIR(now.st_mode)) {
-        return S_ISDIR(item->mode) || holds_only_ours(plan, item->path);
-    }
-    if (!S_ISREG(now.st_mode)) {
-        return true;
-    }
-    if (0 == ours->has_rewritten) {
-        const int64_t more = now.st_size - (S_ISREG(item->mode) ? item->size : 0) - ours->appended;
-        return more >= 0 && more <= ours->appending;
-    }
-    return now.st_mtim.tv_sec * 1000000000 + now.st_mtim.tv_nsec - slack_of(item->path) <=
-               ours->changed_at ||
-           /* The program may have set the time itself. */
-           now.st_ctim.tv_sec * 1000000000 + now.st_ctim.tv_nsec - slack_of(item->path) <=
-               ours->changed_at;
-}
-
-bool undo_check(const char *directory, unsigned checkpoint, log_error_t *error)
-{
-    plan_t plan = {.journal = journal_path(directory, checkpoint, UNDO_SHARED)};
-    bool is_safe = load(&plan, error);
-
-    for (size_t i = 0; is_safe && i < plan.count; i++) {
-        is_safe =
-            is_as_we_left_it(&plan, &plan.items[i]) ||
-            log_refuse(error, LOG_DAMAGED, "someone else has changed %s since the checkpoint.",
-                       plan.items[i].path);
-    }
-    unload(&plan);
-    return is_safe;
-}
-
 /* The caller frees it. */
-static char *make_way_aside(plan_t *plan, const item_t *item)
+static char *make_way_aside(aside_t *place, const item_t *item)
 {
-    char *path = log_format("%s%s", plan->aside, item->path);
+    char *path = log_format("%s%s", place->path, item->path);
     char *slash = strrchr(path, '/');
 
     *slash = '\0';
     log_directory_create(path);
     *slash = '/';
-    plan->aside_count++;
+    place->count++;
     return path;
-}
-
-static int open_block(const plan_t *plan, const item_t *item, int64_t block)
-{
-    char *entry = entry_path(plan->journal, item->activity.key);
-    char *path = log_format("%s.%ld", entry, block);
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    free(path);
-    free(entry);
-    return fd;
 }
 
 static bool has_block(const plan_t *plan, const item_t *item, int64_t block)
 {
-    const int fd = open_block(plan, item, block);
+    const int fd = plan_open_block(plan, item, block);
     return fd >= 0 && 0 == close(fd);
+}
+
+static int64_t kept_blocks(const plan_t *plan, const item_t *item)
+{
+    int64_t count = 0;
+
+    for (int64_t block = 0; block < block_count(item->size); block++) {
+        count += has_block(plan, item, block);
+    }
+    return count;
 }
 
 static bool copy_aside(const plan_t *plan, const item_t *item, const char *aside, bool is_whole)
@@ -265,13 +80,17 @@ static bool has_link_target(const item_t *item)
 }
 
 /* Whether what has the name now can be made into what had it then. */
-static bool can_stay(const item_t *item, const struct stat *now)
+static bool can_stay(const plan_t *plan, const item_t *item, const struct stat *now)
 {
     if ((now->st_mode & S_IFMT) != (item->mode & S_IFMT)) {
         return false;
     }
-    return S_ISLNK(item->mode) ? has_link_target(item)
-                               : !S_ISREG(item->mode) || now->st_ino == item->inode;
+    if (!S_ISREG(item->mode)) {
+        return !S_ISLNK(item->mode) || has_link_target(item);
+    }
+    /* Replacing a file keeps all its blocks. So without those, this is the same file, though an
+     * earlier rollback or a move to another disk has made it anew. */
+    return now->st_ino == item->inode || kept_blocks(plan, item) < block_count(item->size);
 }
 
 static bool is_untouched(const item_t *item, const struct stat *now)
@@ -280,10 +99,10 @@ static bool is_untouched(const item_t *item, const struct stat *now)
 }
 
 /* Sets aside what will be lost, and frees the name unless its file can stay. */
-static bool clear(plan_t *plan, const item_t *item)
+static bool clear(const plan_t *plan, const item_t *item, aside_t *place)
 {
-    const struct stat now = status_of(plan, item->path);
-    const bool stays = can_stay(item, &now);
+    const struct stat now = plan_status_of(plan, item->path);
+    const bool stays = can_stay(plan, item, &now);
 
     if (0 == now.st_mode || plan->is_own ||
         (stays && (!S_ISREG(now.st_mode) || is_untouched(item, &now)))) {
@@ -293,7 +112,7 @@ static bool clear(plan_t *plan, const item_t *item)
     if (S_ISDIR(now.st_mode)) {
         return 0 == rmdir(item->path) || (ENOTEMPTY == errno && 0 == item->mode);
     }
-    char *aside = make_way_aside(plan, item);
+    char *aside = make_way_aside(place, item);
     /* Another link to it may be put back in place. */
     const bool is_moved = !stays && 1 == now.st_nlink && 0 == rename(item->path, aside);
     const bool is_done =
@@ -306,21 +125,23 @@ static bool clear(plan_t *plan, const item_t *item)
 
 static bool restore_file(const plan_t *plan, const item_t *item)
 {
-    const struct stat now = status_of(plan, item->path);
+    const struct stat now = plan_status_of(plan, item->path);
 
     if (0 != now.st_mode && is_untouched(item, &now)) {
         return true;
     }
     (void) chmod(item->path, S_IRUSR | S_IWUSR | now.st_mode);
     const int fd = open(item->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    bool is_done = fd >= 0 && 0 == ftruncate(fd, item->size);
+    bool is_done = fd >= 0;
 
     for (int64_t block = 0; is_done && block < block_count(item->size); block++) {
-        const int old = open_block(plan, item, block);
+        const int old = plan_open_block(plan, item, block);
         /* A file that is made anew needs them all. */
         is_done = old < 0 ? 0 != now.st_mode : journal_copy(old, 0, fd, block * BLOCK, BLOCK);
         (void) close(old);
     }
+    /* A later journal's last block may be longer. */
+    is_done = is_done && 0 == ftruncate(fd, item->size);
     (void) futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->modified});
     return 0 == close(fd) && is_done;
 }
@@ -330,7 +151,7 @@ static bool restore(const plan_t *plan, const item_t *item)
     if (S_ISREG(item->mode)) {
         return restore_file(plan, item);
     }
-    if (0 == item->mode || 0 != status_of(plan, item->path).st_mode) {
+    if (0 == item->mode || 0 != plan_status_of(plan, item->path).st_mode) {
         return true;
     }
     if (S_ISLNK(item->mode)) {
@@ -345,17 +166,16 @@ static bool refuse(const plan_t *plan, const item_t *item, log_error_t *error)
     return log_refuse(
         error, LOG_UNREADABLE,
         "cannot put %s back as it was at the checkpoint: %s. Its old bytes are in %s.", item->path,
-        strerror(errno), plan->journal);
+        strerror(errno), plan->journals[0]);
 }
 
-static bool carry_out(plan_t *plan, log_error_t *error)
+static bool carry_out(plan_t *plan, aside_t *place, log_error_t *error)
 {
-    if (!load(plan, error)) {
-        return false;
+    if (plan->count > 0) {
+        qsort(plan->items, plan->count, sizeof *plan->items, by_path);
     }
-    qsort(plan->items, plan->count, sizeof *plan->items, by_path);
     for (size_t i = plan->count; i-- > 0;) {
-        if (!clear(plan, &plan->items[i])) {
+        if (!clear(plan, &plan->items[i], place)) {
             return refuse(plan, &plan->items[i], error);
         }
     }
@@ -367,66 +187,117 @@ static bool carry_out(plan_t *plan, log_error_t *error)
     for (size_t i = plan->count; i-- > 0;) {
         const item_t *item = &plan->items[i];
         if (0 != item->mode && !S_ISLNK(item->mode) &&
-            item->mode != status_of(plan, item->path).st_mode) {
+            item->mode != plan_status_of(plan, item->path).st_mode) {
             (void) chmod(item->path, item->mode & ~S_IFMT);
         }
     }
-    (void) reprise_remove_tree(plan->journal);
     return true;
 }
 
-bool undo_roll_back(const char *directory, unsigned checkpoint, unsigned attempt,
-                    log_error_t *error)
+static void sync_files(const plan_t *plan)
 {
-    char *shared = journal_path(directory, checkpoint, UNDO_SHARED);
-    plan_t plan = {.journal = log_format("%s.in-use-%u", shared, attempt),
-                   .aside = log_format(UNDO_DIRECTORY "/set-aside-%ld-%u", directory,
-                                       (long) time(NULL), attempt)};
-    const bool is_done = 0 == rename(shared, plan.journal)
-                             ? carry_out(&plan, error)
-                             : ENOENT == errno || log_refuse_unreadable(error, shared);
-
-    if (plan.aside_count > 0) {
-        (void) dprintf(STDERR_FILENO,
-                       "reprise: what the job had written to %zu file%s since checkpoint %u is set "
-                       "aside in %s until it has finished.\n",
-                       plan.aside_count, 1 == plan.aside_count ? "" : "s", checkpoint, plan.aside);
+    for (const item_t *item = plan->items; item < plan->items + plan->count; item++) {
+        if (S_ISREG(item->mode)) {
+            (void) log_sync(item->path);
+        }
+        (void) log_sync_name(item->path);
     }
-    unload(&plan);
-    free(shared);
+}
+
+/* A later journal without those before it would take the files forward again. */
+static void remove_journals(const plan_t *plan, bool syncs)
+{
+    for (size_t i = plan->journal_count; i-- > 0;) {
+        (void) reprise_remove_tree(plan->journals[i]);
+        (void) (syncs && log_sync_name(plan->journals[i]));
+    }
+}
+
+typedef struct {
+    const char *directory;
+    bool syncs;
+    bool keeps_aside; /* Some of what is set aside may be someone else's. */
+} manner_t;
+
+static bool take_back(plan_t *plan, manner_t manner, log_error_t *error)
+{
+    struct timespec now = {0};
+
+    (void) clock_gettime(CLOCK_REALTIME, &now);
+    aside_t place = {.path = log_format(UNDO_DIRECTORY "/%s%ld.%09ld", manner.directory,
+                                        manner.keeps_aside ? KEPT_PREFIX : ASIDE_PREFIX,
+                                        (long) now.tv_sec, now.tv_nsec)};
+    const bool is_done = carry_out(plan, &place, error);
+
+    if (is_done && manner.syncs) {
+        sync_files(plan);
+    }
+    if (is_done) {
+        remove_journals(plan, manner.syncs);
+    }
+    if (place.count > 0) {
+        (void) dprintf(STDERR_FILENO,
+                       "reprise: what was written to %zu file%s since the checkpoint is set aside "
+                       "in %s%s.\n",
+                       place.count, 1 == place.count ? "" : "s", place.path,
+                       manner.keeps_aside ? "" : " until the job has finished");
+    }
+    free(place.path);
+    return is_done;
+}
+
+/* False if another process is at it. */
+static bool mark_in_use(const char *path, bool syncs)
+{
+    const bool is_marked = 0 == mkdir(path, S_IRWXU);
+
+    (void) (is_marked && syncs && log_sync_name(path));
+    return is_marked;
+}
+
+bool undo_roll_back(const char *directory, unsigned checkpoint, bool syncs, log_error_t *error)
+{
+    char *in_use = log_format(IN_USE_PATH, directory);
+    plan_t plan;
+    bool is_done = true;
+
+    if (mark_in_use(in_use, syncs)) {
+        is_done =
+            plan_open(&plan, directory, (undo_interval_t){.checkpoint = checkpoint}, error) &&
+            take_back(&plan, (manner_t){directory, syncs, !plan_explains_files(&plan)}, error);
+        plan_close(&plan);
+        (void) (is_done && rmdir(in_use));
+    } else if (EEXIST != errno && ENOENT != errno) {
+        is_done = log_refuse_unreadable(error, in_use);
+    }
+    free(in_use);
+    return is_done;
+}
+
+bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_error_t *error)
+{
+    char *in_use = log_format(IN_USE_PATH, directory);
+    plan_t plan;
+    bool is_done = plan_open(&plan, directory, since, error);
+    const manner_t manner = {directory, true, is_done && !plan_explains_files(&plan)};
+
+    for (item_t *item = plan.items; item < plan.items + plan.count; item++) {
+        item->activity.has_rewritten |= S_ISREG(item->mode) && kept_blocks(&plan, item) > 0;
+    }
+    (void) mark_in_use(in_use, true);
+    is_done = is_done && take_back(&plan, manner, error);
+    (void) (is_done && rmdir(in_use));
+    plan_close(&plan);
+    free(in_use);
     return is_done;
 }
 
 bool undo_roll_back_own(const char *directory, unsigned checkpoint, int rank, log_error_t *error)
 {
-    plan_t plan = {.journal = journal_path(directory, checkpoint, rank), .is_own = true};
-    const bool is_done = carry_out(&plan, error);
+    plan_t plan;
+    const bool is_done = plan_open_own(&plan, directory, checkpoint, rank, error) &&
+                         take_back(&plan, (manner_t){.directory = directory}, error);
 
-    unload(&plan);
+    plan_close(&plan);
     return is_done;
-}
-
-void undo_discard(const char *directory, unsigned below)
-{
-    char *all = log_format(UNDO_DIRECTORY, directory);
-    DIR *journals = opendir(all);
-
-    for (const struct dirent *entry; NULL != journals && NULL != (entry = readdir(journals));) {
-        char *end = NULL;
-        const unsigned long checkpoint = strtoul(entry->d_name, &end, 10);
-        const bool is_journal = end != entry->d_name && ('\0' == *end || '.' == *end);
-        if ((is_journal && checkpoint < below) ||
-            (UINT_MAX == below && reprise_starts_with(entry->d_name, "set-aside-"))) {
-            char *path = log_format("%s/%s", all, entry->d_name);
-            (void) reprise_remove_tree(path);
-            free(path);
-        }
-    }
-    if (NULL != journals) {
-        (void) closedir(journals);
-    }
-    if (UINT_MAX == below) {
-        (void) rmdir(all);
-    }
-    free(all);
 }

@@ -1,13 +1,16 @@
-/* Puts a job's files back when all its ranks roll back to a checkpoint. Recovering one rank needs
- * none of this, since that touches no file.
+/* Puts a job's files back when all its ranks go back to a checkpoint, in memory or on disk.
+ * Recovering one rank needs none of this, since that touches no file.
  *
- * Before a rank first changes a name or a block after a checkpoint, it keeps the old state in a
- * journal that all ranks share. It does so by an exclusive link, so of several ranks the first
- * wins, and the journal holds the state at the checkpoint whatever the order of the changes. For an
- * append only the old length is needed. Each rank also notes when it last changed a file and how
- * much it has appended, which tells our changes from someone else's.
+ * Each checkpoint begins an interval, which has a journal that all ranks share. Before a rank first
+ * changes a name or a block in an interval, it keeps the old state there. It does so by an
+ * exclusive link, so of several ranks the first wins, whatever the order of the changes. For an
+ * append only the old length is needed. To go back over several intervals, the oldest journal that
+ * has a name or a block wins. Each rank also notes when it last changed a file and how much it has
+ * appended, which tells our changes from someone else's.
  *
- * A rollback destroys nothing. What it removes or overwrites is set aside in the log directory. */
+ * Once there is a checkpoint on disk, an old state is synced before the change is made.
+ *
+ * Going back destroys nothing. What it removes or overwrites is set aside in the log directory. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,16 +18,24 @@
 
 #include "lib/log/error.h"
 
+/* An interval is named by the latest checkpoint of each kind. As a place to go back to, it stands
+ * for all intervals in which both numbers are at least as high. */
+typedef struct {
+    unsigned checkpoint;
+    unsigned program_checkpoint; /* of reprise.h */
+} undo_interval_t;
+
 /* keep.c is for the workers. It ends the process if it cannot write. */
 
 typedef struct undo_journal undo_journal_t;
 typedef struct undo_file undo_file_t;
 
-enum { UNDO_SHARED = -1 };
-
-/* `rank` is UNDO_SHARED, or else this is that rank's journal for its files that have no name. It
- * gives those by their paths in /proc/self/fd. Nothing is written until a file is kept. */
-undo_journal_t *undo_open(const char *directory, unsigned checkpoint, int rank);
+/* `on_disk` is the interval that the latest checkpoint on disk began, or NULL if there is none.
+ * Nothing is written until a file is kept. */
+undo_journal_t *undo_open(const char *directory, undo_interval_t interval,
+                          const undo_interval_t *on_disk);
+/* A rank's own journal, for its files that have no name. It gives their paths in /proc/self/fd. */
+undo_journal_t *undo_open_own(const char *directory, unsigned checkpoint, int rank);
 void undo_close(undo_journal_t *journal);
 
 /* Keeps what the name stands for, but not yet a file's bytes. `path` is absolute and canonical. The
@@ -45,20 +56,44 @@ void undo_begin_change(undo_file_t *file, undo_change_t change, int64_t length);
 void undo_end_change(undo_file_t *file, int64_t length);
 /* The file may change at any time from now on. */
 void undo_note_mapped(undo_file_t *file);
+/* Tells a later job of something that it cannot take back, such as "a command". */
+void undo_note_effect(undo_journal_t *journal, const char *phrase);
 
-/* restore.c is for the keepers, while no worker runs. */
+/* check.c and restore.c are for the times when no worker runs. */
 
 /* False if someone else has changed a file that would be put back. */
 bool undo_check(const char *directory, unsigned checkpoint, log_error_t *error);
 
 /* Of the processes that call this for one directory, one does the work and tells the user what it
- * has set aside. The others return at once. */
-bool undo_roll_back(const char *directory, unsigned checkpoint, unsigned attempt,
-                    log_error_t *error);
+ * has set aside. The others return at once. With `syncs`, the result outlasts the host. */
+bool undo_roll_back(const char *directory, unsigned checkpoint, bool syncs, log_error_t *error);
 
 /* The same for one rank's files without a name, by a worker that has them open. */
 bool undo_roll_back_own(const char *directory, unsigned checkpoint, int rank, log_error_t *error);
 
-/* Deletes the journals of the checkpoints below that one. UINT_MAX says that the job has finished,
- * and deletes what was set aside as well. */
-void undo_discard(const char *directory, unsigned below);
+/* These two are for one process of a later job. The check also fails for an effect that cannot be
+ * taken back. */
+bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error_t *error);
+bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_error_t *error);
+
+/* tidy.c keeps the journals few. */
+
+enum { UNDO_MOST_NEEDED = 4 };
+
+/* The places that the job may go back to. */
+typedef struct {
+    unsigned checkpoints[UNDO_MOST_NEEDED];
+    unsigned count;
+    unsigned first_program_checkpoint; /* It and all later ones. */
+} undo_needs_t;
+
+/* Deletes the journals from before all of those. */
+void undo_discard(const char *directory, const undo_needs_t *needs);
+/* Joins neighbouring journals that none of those divides. Only one process may do so. */
+void undo_merge(const char *directory, const undo_needs_t *needs);
+/* Deletes all journals. If the job `has_finished`, what was set aside goes too. */
+void undo_discard_all(const char *directory, bool has_finished);
+
+/* A job calls this every few seconds. If a host is lost with the times of its changes, a file that
+ * is much newer than the last call is known to be someone else's. */
+void undo_note_alive(const char *directory);

@@ -227,6 +227,10 @@ static void read_all_later(sim_rank_t *rank)
 
 static void attend(sim_rank_t *rank)
 {
+    /* A real one would die in the first system call after its wait. */
+    if (rank->is_standing && protocol_is_halting(&rank->protocol)) {
+        return;
+    }
     if (rank->is_standing && rank->page.decided_round >= rank->round) {
         rank->is_standing = false;
         read_all_later(rank);
@@ -300,10 +304,32 @@ static uint64_t estimate_copy(void *context, pid_t snapshot)
     return rank->self.rank;
 }
 
+/* A save can succeed only once every keeper has committed its snapshot. */
+static void end_save(sim_rank_t *root)
+{
+    bool is_saved = 0 == --root->sim->halts_left;
+
+    for (int i = 0; i < root->sim->size; i++) {
+        is_saved &= root->sim->ranks[i].page.checkpoint == root->page.checkpoint;
+    }
+    protocol_note_saved(&root->protocol, is_saved);
+}
+
+static void leave(void *context)
+{
+    sim_rank_t *rank = context;
+
+    assert_false(rank->is_alive);
+    rank->sim->stopped++;
+}
+
 static void commit_snapshot(void *context, pid_t snapshot)
 {
     sim_rank_t *rank = context;
 
+    if (0 == rank->self.rank && protocol_is_halting(&rank->protocol)) {
+        sim_later(rank, 8 * SIM_STEP, end_save);
+    }
     assert_true(0 == snapshot || rank->offered == snapshot);
     assert_true(rank->is_standing || !rank->is_alive);
     rank->committed = snapshot;
@@ -417,6 +443,7 @@ static void give_up(void *context, const char *reason)
 
 void sim_begin_checkpoint(sim_rank_t *root)
 {
+    root->protocol.wanted_save = root->sim->halts_left > 0 ? SAVE_AND_STOP : SAVE_NONE;
     protocol_begin_checkpoint(&root->protocol, root->sim->patience);
     notice_attention(root);
 }
@@ -566,9 +593,9 @@ sim_t *sim_open(int size, uint64_t seed, const sim_worker_t *worker)
 {
     static const channel_ops_t channel_ops = {connect_to, transmit, deliver};
     static const protocol_ops_t protocol_ops = {
-        send_for_keeper,  now,         wait_for_others, estimate_copy, commit_snapshot,
-        discard_snapshot, wake_worker, kill_worker,     restart,       may_roll_back,
-        restore_files,    give_up,     want_checkpoint, note_outcome};
+        send_for_keeper,  now,         wait_for_others, estimate_copy,   commit_snapshot,
+        discard_snapshot, wake_worker, kill_worker,     restart,         may_roll_back,
+        restore_files,    give_up,     leave,           want_checkpoint, note_outcome};
     sim_t *sim = reprise_must_have(malloc(sizeof *sim));
 
     *sim = (sim_t){
@@ -596,7 +623,7 @@ void sim_close(sim_t *sim)
     for (sim_rank_t *rank = sim->ranks; rank < sim->ranks + sim->size; rank++) {
         if (!sim->has_given_up) {
             assert_int_equal(0, rank->channel.unacknowledged);
-            assert_null(rank->unread);
+            assert_true(NULL == rank->unread || 0 != sim->stopped);
             assert_int_equal(0 != rank->protocol.snapshot.pid, rank->snapshots);
         }
         for (event_t *item = rank->unread; NULL != item; item = rank->unread) {

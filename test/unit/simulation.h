@@ -60,6 +60,8 @@ struct sim {
     uint64_t outcomes[OUTCOME_DECLINED + 1];
     int checkpoint_ticks; /* About the time between checkpoints, or 0 for those asked for. */
     uint64_t patience;
+    int halts_left;    /* Checkpoints at which the job is to stop. All saves but the last fail. */
+    int stopped;       /* The keepers that have left after that. */
     bool has_given_up; /* Some keeper has, so the launcher has ended the job. */
 
     struct sim_event **heap;

@@ -51,11 +51,12 @@ typedef struct {
     int fickle_share; /* Of the ranks, in percent. */
     int declines;
     int checkpoint_ticks;
+    int halts;
     bool always_rolls_back;
 } job_t;
 
 typedef struct {
-    uint64_t jobs, deaths, rollbacks, lost_jobs;
+    uint64_t jobs, deaths, rollbacks, lost_jobs, stopped_jobs;
     uint64_t outcomes[OUTCOME_DECLINED + 1];
 } totals_t;
 
@@ -324,6 +325,17 @@ static void expect_one_history(const sim_t *sim)
     }
 }
 
+static void expect_no_step_beyond_checkpoint(const sim_t *sim)
+{
+    assert_int_equal(sim->size, sim->stopped);
+    for (const sim_rank_t *rank = sim->ranks; rank < sim->ranks + sim->size; rank++) {
+        const worker_t *worker = worker_of(rank);
+        assert_int_equal(sim->ranks[0].page.checkpoint, rank->page.checkpoint);
+        assert_int_equal(worker->snapshot.sent, worker->written);
+        assert_int_equal(worker->snapshot.received, worker->live.received);
+    }
+}
+
 /* A job may be lost only with a snapshot, or for want of the last one. */
 static void expect_excuse(const sim_t *sim, const job_t *job)
 {
@@ -348,6 +360,7 @@ static void plan_mishaps(sim_t *sim, const job_t *job)
     for (int i = 0; i < job->snapshot_kills; i++) {
         sim_later(&sim->ranks[sim_random(sim, sim->size)], ticks, sim_kill_snapshot);
     }
+    sim->halts_left = job->halts;
     sim->checkpoint_ticks = job->checkpoint_ticks;
     if (0 != job->checkpoint_ticks) {
         sim_later(sim->ranks, job->checkpoint_ticks, sim_begin_checkpoint);
@@ -376,6 +389,9 @@ static void run(job_t job, totals_t *totals)
 
     if (sim->has_given_up) {
         expect_excuse(sim, &job);
+    } else if (0 != sim->stopped) {
+        expect_no_step_beyond_checkpoint(sim);
+        totals->stopped_jobs++;
     } else {
         expect_one_history(sim);
     }
@@ -454,6 +470,14 @@ static void a_rank_without_a_snapshot_puts_the_checkpoint_off(void **unused)
     assert_true(totals.lost_jobs < 50);
 }
 
+static void a_job_stops_at_its_checkpoint_or_goes_on(void **unused)
+{
+    const totals_t totals = run_small_jobs((job_t){.kills = 6, .fickle_share = 50, .halts = 2});
+
+    (void) unused;
+    assert_in_range(totals.stopped_jobs, 10, totals.jobs - 10);
+}
+
 static void a_large_job_takes_checkpoints(void **unused)
 {
     totals_t totals = {0};
@@ -512,6 +536,7 @@ int main(void)
         cmocka_unit_test(any_death_may_take_all_ranks_back),
         cmocka_unit_test(a_lost_snapshot_is_replaced),
         cmocka_unit_test(a_rank_without_a_snapshot_puts_the_checkpoint_off),
+        cmocka_unit_test(a_job_stops_at_its_checkpoint_or_goes_on),
         cmocka_unit_test(a_large_job_takes_checkpoints),
         cmocka_unit_test(jobs_of_every_kind_survive),
     };

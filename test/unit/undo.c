@@ -92,12 +92,12 @@ static uint64_t digest_files(void)
     return digest;
 }
 
-static void change_files(unsigned checkpoint, uint64_t *state)
+static void change_files(undo_interval_t interval, const undo_interval_t *on_disk, uint64_t *state)
 {
     undo_journal_t *journals[RANKS];
 
     for (int rank = 0; rank < RANKS; rank++) {
-        journals[rank] = undo_open("log", checkpoint, UNDO_SHARED);
+        journals[rank] = undo_open("log", interval, on_disk);
     }
     for (int steps = 2 + random_below(state, 10); steps > 0; steps--) {
         change_at_random(journals[random_below(state, RANKS)], state);
@@ -116,15 +116,56 @@ static void any_changes_go_back_again_and_again(void **unused)
     for (unsigned checkpoint = 0; checkpoint < 25; checkpoint++) {
         const uint64_t before = digest_files();
         for (unsigned attempt = 0; attempt < 2; attempt++) {
-            change_files(checkpoint, &state);
+            change_files((undo_interval_t){checkpoint, 0}, NULL, &state);
             assert_true(undo_check("log", checkpoint, &error));
-            assert_true(undo_roll_back("log", checkpoint, attempt, &error));
-            assert_true(undo_roll_back("log", checkpoint, attempt, &error));
+            assert_true(undo_roll_back("log", checkpoint, false, &error));
+            assert_true(undo_roll_back("log", checkpoint, false, &error));
             assert_int_equal(before, digest_files());
         }
-        change_files(checkpoint, &state);
-        undo_discard("log", UINT_MAX);
+        change_files((undo_interval_t){checkpoint, 0}, NULL, &state);
+        undo_discard_all("log", true);
         assert_int_equal(-1, access("log/reprise-undo", F_OK));
+    }
+}
+
+static size_t count_journals(void)
+{
+    glob_t found = {0};
+
+    (void) glob("log/reprise-undo/[0-9]*", 0, NULL, &found);
+    const size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+/* The job saves two of its checkpoints, rolls back in memory at times, and is then lost. */
+static void a_lost_job_goes_back_to_either_saved_checkpoint(void **unused)
+{
+    enum { OLDER = 1, NEWER = 4, LAST = 8 };
+    log_error_t error = {0};
+
+    (void) unused;
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        uint64_t state = seed;
+        uint64_t digests[LAST + 1];
+        for (unsigned checkpoint = OLDER; checkpoint <= LAST; checkpoint++) {
+            const undo_interval_t on_disk = {checkpoint < NEWER ? OLDER : NEWER, 0};
+            const undo_needs_t needs = {{checkpoint, OLDER, on_disk.checkpoint}, 3, 1};
+            digests[checkpoint] = digest_files();
+            undo_discard("log", &needs);
+            undo_merge("log", &needs);
+            assert_in_range(count_journals(), 0, 2);
+            change_files((undo_interval_t){checkpoint, 0}, &on_disk, &state);
+            if (0 == random_below(&state, 3)) {
+                assert_true(undo_roll_back("log", checkpoint, true, &error));
+                assert_int_equal(digests[checkpoint], digest_files());
+            }
+        }
+        const undo_interval_t since = {0 == seed % 2 ? OLDER : NEWER, 0};
+        assert_true(undo_check_lost_job("log", since, &error));
+        assert_true(undo_roll_back_lost_job("log", since, &error));
+        assert_int_equal(digests[since.checkpoint], digest_files());
+        undo_discard_all("log", true);
     }
 }
 
@@ -138,7 +179,7 @@ static void expect_foreign(const char *name)
 
 static void someone_elses_change_is_found(void **unused)
 {
-    undo_journal_t *journal = undo_open("log", CHECKPOINT, UNDO_SHARED);
+    undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
     log_error_t error = {0};
 
     (void) unused;
@@ -162,9 +203,10 @@ static void someone_elses_change_is_found(void **unused)
     undo_close(journal);
 
     glob_t found;
-    assert_true(undo_roll_back("log", CHECKPOINT, 0, &error));
+    assert_true(undo_roll_back("log", CHECKPOINT, false, &error));
     assert_int_equal(-1, access("state", F_OK));
-    char *pattern = log_format("log/reprise-undo/set-aside-*%s/state", home);
+    undo_discard_all("log", true);
+    char *pattern = log_format("log/reprise-undo/kept-*%s/state", home);
     assert_int_equal(0, glob(pattern, 0, NULL, &found));
     const int fd = open(found.gl_pathv[0], O_RDONLY);
     assert_int_equal(4, read(fd, bytes, 9));
@@ -177,6 +219,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_changes_go_back_again_and_again),
+        cmocka_unit_test(a_lost_job_goes_back_to_either_saved_checkpoint),
         cmocka_unit_test(someone_elses_change_is_found),
     };
     char scratch[] = "undo.XXXXXX";

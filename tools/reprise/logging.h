@@ -22,4 +22,9 @@ void logging_prepare(const char *mode);
 extern const option_t protect_options[];
 
 /* Does as logging_prepare for a job whose ranks are to come back. */
-void protect_prepare(void);
+void protect_prepare(char **command);
+
+/* continuing.c. If the job has a saved checkpoint, this becomes its rank, and if it has finished,
+ * this exits. Otherwise it returns whether to resume by reprise.h, or else readies the directory
+ * for a start from the beginning. */
+bool continue_saved_job(bool may_start);

@@ -17,6 +17,7 @@ extern const verb_t record_verb;
 extern const verb_t replay_verb;
 extern const verb_t protect_verb;
 extern const verb_t resume_verb;
+extern const verb_t save_verb;
 extern const verb_t kill_verb;
 extern const verb_t inspect_verb;
 extern const verb_t env_verb;
@@ -30,6 +31,7 @@ static const verb_t *const verbs[] = {
     &replay_verb,
     &protect_verb,
     &resume_verb,
+    &save_verb,
     &kill_verb,
     &inspect_verb,
     &env_verb,

@@ -80,6 +80,14 @@ const char *parameter_get(const char *name)
     return NULL == value || '\0' == *value ? NULL : value;
 }
 
+bool parameter_is_true(const char *name)
+{
+    const char *value = parameter_get(name);
+
+    /* As Open MPI has them: 0, false, no and disabled. */
+    return NULL != value && NULL == strchr("0fFnNdD", *value);
+}
+
 bool parameter_is_from_file(const char *name)
 {
     return NULL == environment_value(name) && NULL != parameter_get(name);

@@ -9,6 +9,9 @@ void parameters_open(void);
 /* The value from the environment or any of Open MPI's parameter files, or NULL. */
 const char *parameter_get(const char *name);
 
+/* For a flag. */
+bool parameter_is_true(const char *name);
+
 /* Whether it is set, but not in the environment. */
 bool parameter_is_from_file(const char *name);
 

@@ -6,7 +6,10 @@
 
 #include "lib/base/units.h"
 #include "lib/log/error.h"
+#include "lib/log/saved.h"
 #include "lib/net/listener.h"
+#include "lib/supervisor/process.h"
+#include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
 
@@ -42,20 +45,37 @@ static void export_transport_parameters(void)
     }
 }
 
-void protect_prepare(void)
+static void export_command(char **command)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *line = must_have(open_memstream(&text, &length));
+
+    for (; NULL != *command; command++) {
+        process_quote(line, *command);
+    }
+    set_variable(SAVED_COMMAND_VARIABLE, (char *) must_have(0 == fclose(line) ? text : NULL) + 1);
+    free(text);
+}
+
+void protect_prepare(char **command)
 {
     if (0 != strcmp(rollback, "auto") && 0 != strcmp(rollback, "rank") &&
         0 != strcmp(rollback, "job")) {
         usage_error(REPRISE_UNITS_REFUSAL, "--rollback", "auto, rank or job", rollback);
     }
     logging_prepare("protect");
+    export_command(command);
     exclude_network_btls();
     export_transport_parameters();
 }
 
 static int protect(char **command)
 {
-    protect_prepare();
+    protect_prepare(command);
+    if (parameter_is_true("vprotocol_pessimist_may_resume") && continue_saved_job(true)) {
+        parameter_set("vprotocol_pessimist_resume", "1");
+    }
     exec_program(command);
 }
 
@@ -67,6 +87,26 @@ const option_t protect_options[] = {
      .word = "auto",
      .help = "take a checkpoint this often (default: for 1% of the run)",
      .parameter = "vprotocol_pessimist_every"},
+    {.name = "save-every",
+     .argument = "TIME",
+     .type = OPTION_TIME,
+     .word = "never",
+     .help = "save a checkpoint to disk this often, or never (default: 15m or less often)",
+     .parameter = "vprotocol_pessimist_save_every"},
+    {.name = "save-on",
+     .argument = "SIGNAL",
+     .type = OPTION_SIGNAL,
+     .help = "on this signal, save the job and end it with status 75",
+     .parameter = "vprotocol_pessimist_save_on"},
+    {.name = "stop-after",
+     .argument = "TIME",
+     .type = OPTION_TIME,
+     .word = "never",
+     .help = "the same, this long after the launch",
+     .parameter = "vprotocol_pessimist_stop_after"},
+    {.name = "resume",
+     .help = "continue DIR's job, start if it has none, and exit 0 if it has finished",
+     .parameter = "vprotocol_pessimist_may_resume"},
     {.name = "rollback",
      .argument = "WHO",
      .help = "who goes back: rank, job or auto (the default)",
@@ -126,11 +166,13 @@ const verb_t protect_verb = {
     .description =
         "Runs one rank of PROGRAM. If the rank is killed, it restarts from its last\n"
         "snapshot and replays its log, while the other ranks keep their state. If it\n"
-        "does not repeat itself, all ranks roll back to the last checkpoint. Put\n"
-        "this between the launcher and the program.\n\n"
+        "does not repeat itself, all ranks roll back to the last checkpoint.\n"
+        "Some checkpoints are saved to disk, and a later launch can go on from those on\n"
+        "any hosts. Put this between the launcher and the program.\n\n"
         "A TIME is like 90 (seconds), 5m, 1.5h, 1h30m, 00:30:00 or 1-12:00:00. A SIZE is\n"
         "like 500M, 1.5G or 2GiB, in powers of 1024.\n",
     .examples = "  mpirun -n 4 reprise protect -d log --every 5m ./app\n"
+                "  mpirun -n 4 reprise protect -d log --resume --stop-after 23h ./app\n"
                 "  mpirun -n 4 reprise protect -d log --force --mtbf 2 ./app    # an experiment\n",
     .options = protect_options,
     .takes_program = true,

@@ -3,6 +3,7 @@
 #include "lib/log/checkpoint.h"
 #include "lib/log/error.h"
 #include "lib/log/info.h"
+#include "lib/log/saved.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/logging.h"
@@ -12,10 +13,15 @@
 static uint32_t recorded_flags(void)
 {
     char *earlier = log_format(EARLIER_RECORDING, logging_directory);
+    saved_index_t index;
     log_info_t info;
     log_error_t error;
     log_error_t ignored;
 
+    if (saved_index_read(logging_directory, &index, &ignored) && index.count > 0) {
+        free(earlier);
+        return LOG_IS_RECOVERABLE | LOG_HAS_PAYLOADS;
+    }
     if (!log_info_read_any(&info, logging_directory, &error) &&
         !log_info_read_any(&info, earlier, &ignored)) {
         die("%s", error.text);
@@ -29,10 +35,13 @@ static int resume(char **command)
 {
     const uint32_t flags = recorded_flags();
 
-    if (0 != (flags & LOG_IS_RECOVERABLE)) {
-        protect_prepare();
-    } else {
+    if (0 == (flags & LOG_IS_RECOVERABLE)) {
         logging_prepare("record");
+    } else {
+        protect_prepare(command);
+        if (!continue_saved_job(false)) {
+            exec_program(command);
+        }
     }
     parameter_default("vprotocol_pessimist_payloads", 0 != (flags & LOG_HAS_PAYLOADS) ? "1" : "0");
     parameter_set("vprotocol_pessimist_resume", "1");
@@ -46,7 +55,7 @@ static const option_t options[] = {
      .parameter = "vprotocol_pessimist_resume_replays",
      .flag_value = "0"},
     {.name = "force",
-     .help = "accept a program whose file name is not the recorded one",
+     .help = "accept another command, and go back despite lasting effects",
      .parameter = "vprotocol_pessimist_force"},
     {0},
 };
@@ -54,11 +63,12 @@ static const option_t options[] = {
 const verb_t resume_verb = {
     .name = "resume",
     .operands = "PROGRAM [ARGUMENT...]",
-    .summary = "go on from the newest checkpoint, after the whole job was lost",
-    .description = "Restores the newest checkpoint that is whole on all ranks, repeats what the\n"
-                   "log has after it, and runs on, recorded or protected as before. The program\n"
-                   "takes its checkpoints with the calls in reprise.h. The options of\n"
-                   "`reprise protect` apply only to a job that was protected.\n",
+    .summary = "go on from the newest checkpoint, after the job has stopped or was lost",
+    .description =
+        "Restores the newest checkpoint on disk that is whole on all ranks, and runs on.\n"
+        "That is one that `reprise protect` saved, on any hosts, or one that the program\n"
+        "took with the calls in reprise.h. The options of `reprise protect` apply only\n"
+        "to a job that was protected, and must be given again.\n",
     .examples = "  mpirun -n 4 reprise resume -d log ./app\n",
     .options = options,
     .inherited_options = protect_options,

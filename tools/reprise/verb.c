@@ -116,6 +116,9 @@ static void set_option(const option_t *option, const char *text)
     case OPTION_TIME:
         wanted = reprise_parse_time(text, &(double){0});
         break;
+    case OPTION_SIGNAL:
+        wanted = reprise_parse_signal(text, &(int){0});
+        break;
     case OPTION_SIZE:
         wanted = reprise_parse_size(text, &(size_t){0});
         break;

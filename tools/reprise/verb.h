@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /* An argument that is not of its option's type is refused before the verb runs. */
-typedef enum { OPTION_TEXT, OPTION_INTEGER, OPTION_TIME, OPTION_SIZE } option_type_t;
+typedef enum { OPTION_TEXT, OPTION_INTEGER, OPTION_TIME, OPTION_SIZE, OPTION_SIGNAL } option_type_t;
 
 typedef struct {
     const char *name;     /* without the dashes */

@@ -36,9 +36,8 @@ phrase_t phrase_call(const call_t *call)
                              : phrase("%s", what.text);
 }
 
-phrase_t phrase_start(const log_info_t *info)
+phrase_t phrase_date(time_t seconds)
 {
-    const time_t seconds = info->started;
     struct tm date;
     phrase_t result = {""};
     if (NULL != gmtime_r(&seconds, &date)) {
@@ -98,6 +97,9 @@ phrase_t phrase_outcome(const summary_t *summary)
 {
     int culprit = 0;
     int alike = 0;
+    if (summary->saved.has_stopped) {
+        return phrase("stopped at saved checkpoint %u", summary->saved.checkpoints[0].number);
+    }
     for (int rank = 0; rank < summary->size; rank++) {
         if (blame(&summary->ranks[rank]) > blame(&summary->ranks[culprit])) {
             culprit = rank;

@@ -15,7 +15,7 @@ phrase_t phrase(const char *format, ...) __attribute__((format(printf, 1, 2)));
 phrase_t phrase_bytes(uint64_t bytes);
 phrase_t phrase_call(const call_t *call);
 /* In UTC, as ISO 8601 has it. */
-phrase_t phrase_start(const log_info_t *info);
+phrase_t phrase_date(time_t seconds);
 /* Completes "Rank 2 ...". */
 phrase_t phrase_ending(const rank_summary_t *rank);
 /* How the whole run ended, by the rank that best explains it. */

@@ -185,7 +185,8 @@ static void put_rollbacks(json_t *json, const summary_t *summary)
     static const char *const causes[CAUSE_COUNT] = {[CAUSE_NONE] = "unknown",
                                                     [CAUSE_DEATH] = "death",
                                                     [CAUSE_DIFFERENCE] = "difference",
-                                                    [CAUSE_UNLOGGED] = "unlogged"};
+                                                    [CAUSE_UNLOGGED] = "unlogged",
+                                                    [CAUSE_SAVED] = "resumed"};
     rollback_summary_t rollback;
 
     open_bracket(json, "rollbacks", '[');
@@ -219,6 +220,22 @@ static void put_costs(json_t *json, const rank_summary_t *root)
     close_bracket(json, ']');
 }
 
+static void put_saved(json_t *json, const saved_index_t *index)
+{
+    open_bracket(json, "saved", '[');
+    for (const saved_checkpoint_t *one = index->checkpoints;
+         one < index->checkpoints + index->count; one++) {
+        open_bracket(json, NULL, '{');
+        put_measure(json, "number", one->number);
+        put_text(json, "time", phrase_date(one->time).text);
+        put_measure(json, "duration_us", one->duration_us);
+        put_measure(json, "memory_bytes", one->held);
+        put_measure(json, "written_bytes", one->written);
+        close_bracket(json, '}');
+    }
+    close_bracket(json, ']');
+}
+
 static void put_job(json_t *json, const summary_t *summary)
 {
     const log_info_t *job = summary->job;
@@ -231,7 +248,7 @@ static void put_job(json_t *json, const summary_t *summary)
         put_text(json, NULL, &arguments.bytes[at]);
     }
     close_bracket(json, ']');
-    put_text(json, "started", phrase_start(job).text);
+    put_text(json, "started", phrase_date(job->started).text);
     put_integer(json, "size", summary->size);
     put_text(json, "open_mpi", job->texts[LOG_TEXT_OPEN_MPI].bytes);
     put_text(json, "pml", job->texts[LOG_TEXT_PML].bytes);
@@ -252,6 +269,7 @@ void report_as_json(const summary_t *summary)
     put_job(&json, summary);
     put_rollbacks(&json, summary);
     put_costs(&json, &summary->ranks[0]);
+    put_saved(&json, &summary->saved);
     open_bracket(&json, "ranks", '[');
     for (int number = 0; number < summary->size; number++) {
         const rank_summary_t *rank = &summary->ranks[number];

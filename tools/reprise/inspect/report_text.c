@@ -24,7 +24,7 @@ static void print_heading(const summary_t *summary)
         print_text(&arguments.bytes[at]);
         at += strlen(&arguments.bytes[at]) + 1;
     }
-    printf("\nRecorded   %s, %d rank%s, Open MPI ", phrase_start(job).text, summary->size,
+    printf("\nRecorded   %s, %d rank%s, Open MPI ", phrase_date(job->started).text, summary->size,
            1 == summary->size ? "" : "s");
     print_text(job->texts[LOG_TEXT_OPEN_MPI].bytes);
     printf(", pml/");
@@ -179,7 +179,8 @@ static void print_rollbacks(const summary_t *summary)
                                                     [CAUSE_DEATH] = "died, under --rollback job",
                                                     [CAUSE_DIFFERENCE] = "did not repeat itself",
                                                     [CAUSE_UNLOGGED] =
-                                                        "had done something that its log lacks"};
+                                                        "had done something that its log lacks",
+                                                    [CAUSE_SAVED] = "resumed the job"};
     rollback_summary_t rollback;
 
     for (uint64_t number = 1; NULL != (rollback = summary_rollback(summary, number)).first;
@@ -218,6 +219,26 @@ static void print_costs(const rank_summary_t *root)
          cost++) {
         printf(COST_ROW, phrase_count(cost->checkpoint).text, phrase_duration(cost->time_us).text,
                phrase_duration(cost->pause_us).text, phrase_duration(cost->copy_us).text);
+    }
+}
+
+static void print_saved(const summary_t *summary)
+{
+#define SAVED_ROW "%6s %20s %9s %10s %10s\n"
+    const saved_index_t *index = &summary->saved;
+
+    if (LOG_OK != summary->saved_error.status) {
+        printf("\n");
+        print_text(summary->saved_error.text);
+        printf("\n");
+    } else if (index->count > 0) {
+        printf("\nSaved checkpoints\n" SAVED_ROW, "number", "saved", "took", "memory", "written");
+    }
+    for (const saved_checkpoint_t *one = index->checkpoints;
+         one < index->checkpoints + index->count; one++) {
+        printf(SAVED_ROW, phrase_count(one->number).text, phrase_date(one->time).text,
+               phrase_duration(one->duration_us).text, phrase_bytes(one->held).text,
+               phrase_bytes(one->written).text);
     }
 }
 
@@ -269,6 +290,7 @@ void report_as_text(const summary_t *summary)
     print_failures(summary);
     print_rollbacks(summary);
     print_costs(&summary->ranks[0]);
+    print_saved(summary);
     print_checkpoints(summary);
     print_last_calls(summary);
 }

@@ -317,7 +317,7 @@ summary_t summary_read(const char *directory, size_t last_calls)
     const size_t size = (size_t) job.size;
     rank_summary_t *ranks = allocate_zeroed(size, sizeof *ranks);
     const trace_t trace = {job.size, allocate_zeroed(size, sizeof *trace.ranks)};
-    const summary_t summary = {directory, &ranks[job.place.rank].info, job.size, ranks, trace};
+    summary_t summary = {directory, &ranks[job.place.rank].info, job.size, ranks, .trace = trace};
     traffic_row_t row = {.size = job.size,
                          .to = allocate_zeroed(size, sizeof *row.to),
                          .receivers = allocate_zeroed(size, sizeof *row.receivers)};
@@ -337,6 +337,9 @@ summary_t summary_read(const char *directory, size_t last_calls)
     }
     free(row.to);
     free(row.receivers);
+    if (!saved_index_read(directory, &summary.saved, &summary.saved_error)) {
+        summary.saved = (saved_index_t){0};
+    }
     return summary;
 }
 
@@ -361,5 +364,5 @@ bool summary_is_intact(const summary_t *summary)
             return false;
         }
     }
-    return true;
+    return LOG_OK == summary->saved_error.status;
 }

@@ -3,6 +3,7 @@
 
 #include "lib/log/failures.h"
 #include "lib/log/info.h"
+#include "lib/log/saved.h"
 #include "lib/trace/trace.h"
 
 typedef struct {
@@ -57,6 +58,8 @@ typedef struct {
     const log_info_t *job; /* that of the first rank that has one */
     int size;
     rank_summary_t *ranks;
+    saved_index_t saved;
+    log_error_t saved_error;
     trace_t trace; /* for drawing the same recording */
 } summary_t;
 

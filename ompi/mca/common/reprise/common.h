@@ -14,10 +14,12 @@
 #include "lib/base/export.h"
 #include "lib/net/endpoint.h"
 
-/* The next four read MCA parameters. `environment` is NULL for those of this launch. A process that
+/* The next five read MCA parameters. `environment` is NULL for those of this launch. A process that
  * was restored from disk has Open MPI's variables of an earlier launch, so it gives the new
  * launch's environment instead. A bad value ends the job. */
 
+/* The caller frees it. It is NULL if the parameter is not set. */
+REPRISE_EXPORT char *reprise_text_setting(char *const *environment, const char *name);
 REPRISE_EXPORT int reprise_number_setting(char *const *environment, const char *name, int otherwise,
                                           int most);
 REPRISE_EXPORT bool reprise_flag_setting(char *const *environment, const char *name,

@@ -60,7 +60,8 @@ static pmix_status_t spawn_with_selection(const pmix_info_t *info, size_t info_c
 void reprise_pass_selection_to_spawned(void)
 {
     /* Where the patcher is barred, settings given to mpirun still reach spawned processes. */
-    (void) reprise_patch("PMIx_Spawn", (reprise_function_t *) spawn_with_selection);
+    (void) reprise_patch(reprise_find_function("PMIx_Spawn"),
+                         (reprise_function_t *) spawn_with_selection);
 }
 
 #else

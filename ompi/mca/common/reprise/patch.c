@@ -22,9 +22,8 @@ void *reprise_find_function(const char *name)
     return function;
 }
 
-bool reprise_patch(const char *name, reprise_function_t *replacement)
+bool reprise_patch(void *function, reprise_function_t *replacement)
 {
-    void *function = reprise_find_function(name);
     is_open = is_open || OPAL_SUCCESS == mca_base_framework_open(&opal_patcher_base_framework, 0);
     return is_open &&
            (NULL != opal_patcher->patch_address || OPAL_SUCCESS == opal_patcher_base_select()) &&

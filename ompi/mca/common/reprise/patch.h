@@ -10,9 +10,8 @@ typedef void reprise_function_t(void);
 /* Ends the job if Open MPI's libraries lack the function, since it could not be intercepted. */
 REPRISE_EXPORT void *reprise_find_function(const char *name);
 
-/* Finds the function in that way. The original can no longer be called afterwards. False if the
- * patcher is not available. */
-REPRISE_EXPORT bool reprise_patch(const char *name, reprise_function_t *replacement);
+/* The original can no longer be called afterwards. False if the patcher is not available. */
+REPRISE_EXPORT bool reprise_patch(void *function, reprise_function_t *replacement);
 
 /* Called by each component that patched, before it is unloaded. */
 REPRISE_EXPORT void reprise_patches_undo(void);

@@ -49,7 +49,7 @@ static char *registered_setting(const char *name)
 }
 
 /* The caller frees it. NULL if it is not set. */
-static char *setting(char *const *environment, const char *name)
+char *reprise_text_setting(char *const *environment, const char *name)
 {
     char start[LONGEST_NAME];
     const int length = snprintf(start, sizeof start, "OMPI_MCA_%s=", name);
@@ -66,7 +66,7 @@ int reprise_number_setting(char *const *environment, const char *name, int other
 {
     static const char units[] = "kKmMgG";
     enum { BITS_PER_UNIT = 10 };
-    char *text = setting(environment, name);
+    char *text = reprise_text_setting(environment, name);
     char *end = NULL;
 
     if (NULL == text) {
@@ -85,7 +85,7 @@ int reprise_number_setting(char *const *environment, const char *name, int other
 bool reprise_flag_setting(char *const *environment, const char *name, bool otherwise)
 {
     static const char *const noes[] = {"0", "f", "false", "n", "no", "disabled"};
-    char *text = setting(environment, name);
+    char *text = reprise_text_setting(environment, name);
     bool is_on = NULL != text || otherwise;
 
     for (size_t i = 0; NULL != text && i < sizeof noes / sizeof *noes; i++) {
@@ -116,7 +116,7 @@ bool reprise_shared_memory_allowed(char *const *environment)
     if (NULL == environment) {
         return names_shared_memory(opal_btl_base_framework.framework_selection);
     }
-    char *list = setting(environment, "btl");
+    char *list = reprise_text_setting(environment, "btl");
     const bool is_allowed = names_shared_memory(list);
     free(list);
     return is_allowed;
@@ -124,7 +124,7 @@ bool reprise_shared_memory_allowed(char *const *environment)
 
 static char *interface_list(char *const *environment, const char *name)
 {
-    char *list = setting(environment, name);
+    char *list = reprise_text_setting(environment, name);
 
     if (!interfaces_list_is_valid(list)) {
         reprise_fatal("%s is '%s'. Give interfaces or subnets, as in ib0,10.1.0.0/16,fd00::/8.",

@@ -50,6 +50,8 @@ int parameters_register(const mca_base_component_t *component)
         "How long every rank of a replay must be stuck before it is reported; 0 for ever");
     add(component, "resume", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->resume,
         "Whether the run starts from the newest checkpoint in the log directory");
+    add(component, "may_resume", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->may_resume,
+        "Whether `reprise protect` continues the directory's job, and starts one if there is none");
     add(component, "resume_replays", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->resume_replays,
         "Whether a resumed run first repeats what the log has after that checkpoint");
     add(component, "checkpoint", MCA_BASE_VAR_TYPE_INT, NULL, &parameters->checkpoint,

@@ -43,6 +43,7 @@ typedef struct {
     int alone;       /* the rank that is replayed without the others, or -1 */
     double patience; /* in seconds */
     bool resume;
+    bool may_resume;
     bool resume_replays;
     int checkpoint; /* that a replay starts from, or 0 */
 } pessimist_parameters_t;

@@ -13,6 +13,7 @@
 #include "lib/log/ends.h"
 #include "lib/log/ownership.h"
 #include "lib/log/program.h"
+#include "lib/log/saved.h"
 #include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat.h"
@@ -28,19 +29,6 @@ static char *absolute_directory(void)
         reprise_fatal("the log directory's name is empty. Give one with -d.");
     }
     return log_absolute_path(given);
-}
-
-/* The same on all ranks, without a message between them. */
-static uint64_t name_job(void)
-{
-    static const char *const variables[] = {"PMIX_NAMESPACE",
-                                            "OMPI_MCA_orte_precondition_transports"};
-    uint64_t job = OMPI_PROC_MY_NAME->jobid;
-    for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
-        const char *value = getenv(variables[i]);
-        job = NULL == value ? job : XXH3_64bits_withSeed(value, strlen(value), job);
-    }
-    return job;
 }
 
 /* Whether the rank's program did anything that is worth keeping: it made an MPI call or a
@@ -85,9 +73,14 @@ static part_t judge_part(const char *directory, int rank)
         return LOG_DAMAGED == error.status || LOG_TOO_NEW == error.status ? PART_KEPT : PART_ABSENT;
     }
     /* If the launcher does not wait for the modex, a rank of this very job may have written it. */
-    const bool is_earlier = rank == (int) OMPI_PROC_MY_NAME->vpid || info.place.job != name_job();
-    const bool is_kept = is_earlier && (log_info_is_finished(&info) ||
-                                        (has_begun(&info) && !a_rank_failed_to_start(&info)));
+    const bool is_earlier =
+        rank == (int) OMPI_PROC_MY_NAME->vpid || info.place.job != log_launch_id();
+    const bool is_unfinished_launch = pessimist.parameters.may_resume &&
+                                      0 != (info.flags & LOG_IS_RECOVERABLE) &&
+                                      program_is(info.texts[LOG_TEXT_PROGRAM].bytes);
+    const bool is_kept =
+        is_earlier && !is_unfinished_launch &&
+        (log_info_is_finished(&info) || (has_begun(&info) && !a_rank_failed_to_start(&info)));
     log_info_close(&info);
     return is_kept ? PART_KEPT : PART_DISPENSABLE;
 }
@@ -109,31 +102,46 @@ static bool holds_earlier_run(const char *directory)
     return PART_KEPT == part;
 }
 
-void recording_claim(void)
+static void require_free_of_saved_job(const char *directory)
 {
-    /* The processes of a job that has just been killed take a moment to go. */
-    enum { MOST_TRIES = 300, PAUSE_US = 10000 };
+    saved_index_t index;
+    log_error_t error;
 
-    char *directory = absolute_directory();
-    if (!pessimist.parameters.resume) {
-        log_directory_create(directory);
+    if (!saved_index_read(directory, &index, &error)) {
+        reprise_fatal("%s", error.text);
     }
-    for (int tries = 0; !log_claim(directory, name_job()); tries++) {
-        if (MOST_TRIES == tries) {
-            reprise_fatal("a job is still writing to %s. End all of its processes first, or choose "
-                          "another directory with -d.",
-                          directory);
-        }
-        (void) usleep(PAUSE_US);
-    }
-    if (!pessimist.parameters.resume && !pessimist.parameters.force &&
-        holds_earlier_run(directory)) {
-        reprise_fatal("%s already holds a recording. Choose another directory with -d, or "
-                      "overwrite it with --force (vprotocol_pessimist_force).",
+    if (index.count > 0) {
+        reprise_fatal("%s holds a saved job. Go on with `reprise resume`, choose another directory "
+                      "with -d, or overwrite it with --force (vprotocol_pessimist_force).",
                       directory);
     }
+}
+
+void recording_claim(void)
+{
+    const pessimist_parameters_t *parameters = &pessimist.parameters;
+    char *directory = absolute_directory();
+    log_error_t error;
+
+    if (!parameters->resume) {
+        log_directory_create(directory);
+    }
+    if (!log_claim(directory, &(int){-1}, &error)) {
+        reprise_fatal("%s", error.text);
+    }
+    if (!parameters->resume && !parameters->force) {
+        require_free_of_saved_job(directory);
+        if (holds_earlier_run(directory)) {
+            reprise_fatal("%s already holds a recording. Choose another directory with -d, or "
+                          "overwrite it with --force (vprotocol_pessimist_force).",
+                          directory);
+        }
+    }
     /* What an earlier job has set aside stays. */
-    undo_discard(directory, UINT_MAX - 1);
+    if (!parameters->resume && !parameters->may_resume) {
+        saved_delete(directory);
+        undo_discard_all(directory, false);
+    }
     free(directory);
 }
 
@@ -167,7 +175,7 @@ static char *read_arguments(size_t *length)
 
 void recording_create(const char *pml_name, unsigned format)
 {
-    pessimist.place.job = name_job();
+    pessimist.place.job = log_launch_id();
     pessimist.format = format;
     pessimist.has_payloads = pessimist.parameters.payloads;
 

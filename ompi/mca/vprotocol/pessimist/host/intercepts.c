@@ -222,7 +222,7 @@ static void install(const intercept_t *table, size_t count)
     for (const intercept_t *intercept = table; intercept < table + count; intercept++) {
         if (WRAP == intercept->action) {
             wrap(intercept);
-        } else if (!reprise_patch(intercept->symbol, intercept->ours)) {
+        } else if (!reprise_patch(reprise_find_function(intercept->symbol), intercept->ours)) {
             reprise_fatal("Open MPI's patcher is not available, so %s and other calls would escape "
                           "the log. Leave out --mca patcher, or use `reprise run`.",
                           intercept->symbol);

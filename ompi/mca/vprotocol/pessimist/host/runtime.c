@@ -147,7 +147,7 @@ void host_resume(bool forked)
     }
 }
 
-void host_take_leave(void)
+void host_finalize_pmix(void)
 {
     (void) event_reinit(threads[THREAD_PMIX].base);
     (void) pmix_progress_thread_resume(NULL);

@@ -26,6 +26,12 @@ void host_skip_fences(void);
 void host_pause(void);
 void host_resume(bool forked);
 
+/* In a process whose threads are paused. */
+void host_finalize_pmix(void);
+
 /* Tells the launcher that the rank has finalized. A worker never does, since one that was killed
  * just afterwards could not be restarted; its keeper does, once the worker has exited. */
-void host_take_leave(void);
+void launcher_take_leave(void);
+
+/* For a restored rank, which reaches its launcher only through that socket of exchange.h's. */
+void launcher_change(int socket);

@@ -7,6 +7,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
+#include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 #include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 
 typedef enum { SAVED, NOT_SAVED } save_outcome_t;
@@ -141,7 +142,9 @@ static save_outcome_t save(const regions_t *regions, int number)
 {
     const checkpoint_t checkpoint = {
         .job = pessimist.place.job, .size = pessimist.size, .number = number, .regions = *regions};
-    const int cause = checkpoint_write(own_series(CHECKPOINT_MEMORY), &checkpoint);
+    const bool are_files_safe = !mode_policy()->is_recoverable || pessimist.kernel->sync_files();
+    const int cause =
+        are_files_safe ? checkpoint_write(own_series(CHECKPOINT_MEMORY), &checkpoint) : errno;
 
     if (0 != cause) {
         reprise_warn("cannot write checkpoint %d in %s: %s. The job goes on, and the earlier "
@@ -184,6 +187,11 @@ static void delete_before(int kept)
             }
         }
     }
+}
+
+unsigned checkpoints_latest_whole(void)
+{
+    return (unsigned) checkpoints.previous;
 }
 
 void checkpoints_note_snapshot(void)
@@ -248,7 +256,10 @@ static int checkpoint(const regions_t *regions)
     }
 
     const int number = ++checkpoints.number;
+    /* A resumed program does not write this again. */
+    (void) fflush(NULL);
     meet(MARK_TAG_CHECKPOINT, number);
+    recovery_note_program_checkpoint((unsigned) number);
     const bool is_whole = SAVED == range_over_ranks(do_own_part(regions, number)).highest;
 
     call_log_hold();
@@ -362,6 +373,7 @@ static int restore(const regions_t *regions)
         return 0;
     }
 
+    recovery_note_program_checkpoint((unsigned) checkpoints.number);
     call_log_hold();
     fill(regions);
     comms_start_interval((uint64_t) checkpoints.number);

@@ -1,22 +1,9 @@
 #include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
 
-#include <stdio.h>
-
 #include "lib/log/info.h"
 #include "lib/log/tail.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
-
-static uint64_t name_this_boot(void)
-{
-    char id[64] = "";
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (NULL != file) {
-        (void) !fgets(id, sizeof id, file);
-        (void) fclose(file);
-    }
-    return XXH3_64bits(id, strlen(id));
-}
 
 position_t checkpoint_position(int number, uint64_t checkpoint_job, uint64_t flags)
 {
@@ -30,7 +17,7 @@ position_t checkpoint_position(int number, uint64_t checkpoint_job, uint64_t fla
                  .matches = cursor.matches,
                  .readings = cursor.readings,
                  .checkpoint_job = checkpoint_job,
-                 .boot = name_this_boot(),
+                 .boot = log_boot_id(),
                  .flags = flags},
         .comms = comms,
         .comm_count = comm_count,
@@ -130,7 +117,7 @@ static bool outlived_its_rank(const tail_t *tail)
         return false;
     }
     log_info_close(&info);
-    return LOG_ENDED_UNKNOWN != info.ending || name_this_boot() == tail->position.boot;
+    return LOG_ENDED_UNKNOWN != info.ending || log_boot_id() == tail->position.boot;
 }
 
 static uint64_t judge(const position_t *there, const tail_t *tail, uint64_t flags)

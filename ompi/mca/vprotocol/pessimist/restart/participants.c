@@ -28,7 +28,7 @@ static void restart_counts(protection_t *rank)
 
 static obstacle_t prepare_descriptors(protection_t *rank)
 {
-    pessimist.kernel->prepare_snapshot(rank->checkpoint);
+    pessimist.kernel->prepare_snapshot(rank->checkpoint, rank->is_saved);
     return OBSTACLE_NONE;
 }
 
@@ -152,6 +152,12 @@ static void restart_runtime(protection_t *rank)
     host_resume(true);
 }
 
+static obstacle_t prepare_engine(protection_t *rank)
+{
+    rank->page->program_checkpoint = checkpoints_latest_whole();
+    return OBSTACLE_NONE;
+}
+
 static void resume_engine(protection_t *rank, bool committed)
 {
     (void) rank;
@@ -221,7 +227,7 @@ static const participant_t participants[] = {
     /* The PML must be cut off before the engine posts its receives again, and the engine must have
      * read the log before the handshake can say what is in it. */
     {"connections", .restart = peers_disconnect_all},
-    {"the engine", .resume = resume_engine, .restart = restart_engine},
+    {"the engine", prepare_engine, resume_engine, restart_engine},
     {"the handshake", .restart = restart_handshake},
     {"shared memory", .restart = restart_shared_memory},
     /* They may make logged calls at once. */

@@ -2,8 +2,8 @@
  *
  * recovery.c takes the engine's calls, and decides at safe points what to do. snapshot.c forks the
  * worker, and participants.c lists what each subsystem does about that. peers.c runs the handshake
- * on the PML, trim.c keeps the sender logs short, and drain.c completes the last receives. Only
- * those files include this header. */
+ * on the PML, trim.c keeps the sender logs short, and drain.c completes the last receives. split.c
+ * makes the keeper, and writer.c saves a snapshot. Only those files include this header. */
 #pragma once
 
 #include "lib/supervisor/handshake.h"
@@ -19,6 +19,7 @@ typedef struct {
     unsigned checkpoint;           /* That of the snapshot being taken, as kernel_t wants it. */
     unsigned reported_incarnation; /* The latest that has told the keeper that it runs. */
     unsigned awaited_checkpoint;   /* The latest that it has waited for. */
+    bool is_saved;                 /* A later launch may go back to the snapshot being taken. */
     bool busy;        /* It is handling control messages or a snapshot, which can reach progress. */
     bool is_standing; /* It takes part in a checkpoint, and needs no prompt. */
     bool is_frozen;   /* Its threads have been stopped ahead of a snapshot. */
@@ -26,6 +27,7 @@ typedef struct {
     bool finished;    /* It is in MPI_Finalize. */
     bool runs_freely; /* It began with a rollback of all ranks, and has nothing to repeat. */
 
+    char *directory;
     protected_rank_t self;
     handshake_t handshake;
     struct trim *trim;
@@ -50,6 +52,14 @@ snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed,
  * sent between them. The first returns false if the round has been aborted, and is then the end. */
 bool quiesce_begin(protection_t *rank, uint32_t round);
 void quiesce_end(protection_t *rank, snapshot_result_t result);
+
+/* split.c. Each returns in the keeper's child, which is the first worker or else the snapshot.
+ * `message` is what the image was restored with, and `event` the replay clock at the snapshot. */
+void split_at_start(protection_t *rank);
+void split_restored(protection_t *rank, image_range_t message, uint64_t event);
+
+/* In a fork of a snapshot: saves it and exits. Returns in each process that is restored from it. */
+image_range_t writer_save(const protection_t *rank);
 
 /* Whether all ranks may roll back, should this one be unable to recover alone. */
 bool recovery_may_roll_back(const protection_t *rank);

@@ -145,6 +145,7 @@ static void join_checkpoint(void)
     const bool is_last = rank.page->is_last_round;
 
     rank.checkpoint = is_last ? KERNEL_LAST_CHECKPOINT : rank.page->checkpoint + 1;
+    rank.is_saved = rank.page->is_saved_round;
     if (is_last) {
         (void) take_snapshot(round, false);
     } else if (rollback_is_replaying()) {
@@ -285,6 +286,14 @@ void recovery_log_grew(int peer)
     }
 }
 
+void recovery_note_program_checkpoint(unsigned number)
+{
+    if (NULL != rank.page) {
+        rank.page->outlives_launch = true;
+        pessimist.kernel->note_program_checkpoint(number);
+    }
+}
+
 void recovery_events_grew(uint64_t size)
 {
     if (NULL != rank.page) {
@@ -398,54 +407,14 @@ void recovery_publish(void)
     rank.self.verbosity = host_verbosity();
 }
 
-static void split_off_keeper(const char *directory, endpoint_t *endpoints)
-{
-    const keeper_settings_t settings = {
-        .directory = directory,
-        .host = ompi_process_info.nodename,
-        .process_name = OPAL_NAME_PRINT(OPAL_PROC_MY_NAME),
-        .listener = rank.listener,
-        .endpoints = endpoints,
-        .checkpoint_seconds = recovery_settings.every,
-        .failure_seconds = recovery_settings.mtbf,
-        .seed = recovery_settings.seed,
-        .most_restarts = recovery_settings.max_restarts,
-        .always_rolls_back = ROLLBACK_JOB == recovery_settings.rollback,
-        .is_forced = pessimist.parameters.force,
-        .drop_descriptors = pessimist.kernel->let_go,
-        .note_orphan = pessimist.kernel->note_orphan,
-        .irreversible = pessimist.kernel->irreversible,
-        .take_leave = host_take_leave,
-    };
-
-    host_pause();
-    if (!pessimist.kernel->stop_threads()) {
-        reprise_fatal(
-            "cannot protect this program, as one of its threads does not answer the signal "
-            "to stop. Start that thread after MPI_Init, and see that /proc is mounted.");
-    }
-    rollback_abandon();
-    pessimist.kernel->before_split();
-    keeper_split(&rank.self, &settings);
-    pessimist.kernel->after_split();
-    rollback_adopt();
-    host_resume(true);
-    participants_revive_threads(&rank);
-}
-
 void recovery_start(const char *directory)
 {
-    char *absolute = reprise_must_have(realpath(directory, NULL));
-
+    rank.directory = reprise_must_have(realpath(directory, NULL));
     rank.self.rank = ompi_comm_rank(MPI_COMM_WORLD);
     rank.self.size = ompi_comm_size(MPI_COMM_WORLD);
     recovery_check_settings(rank.self.size);
     host_prepare();
-
-    endpoint_t *endpoints = host_gather_endpoints();
-    split_off_keeper(absolute, endpoints);
-    free(endpoints);
-    free(absolute);
+    split_at_start(&rank);
 
     rank.page = rank.self.page;
     peers_open(&rank);
@@ -454,6 +423,7 @@ void recovery_start(const char *directory)
     (void) opal_progress_register(progress);
     plan_next_fault();
 
+    rank.is_saved = pessimist.parameters.may_resume;
     const snapshot_result_t result = take_snapshot(FIRST_ROUND, true);
     if (SNAPSHOT_NOT_TAKEN == result) {
         reprise_fatal("cannot take its first snapshot. Allow four processes for each rank.");

@@ -29,6 +29,9 @@ void recovery_safe_point(uint64_t event);
 /* The log of messages to `peer`, a rank of MPI_COMM_WORLD, has taken more space. */
 void recovery_log_grew(int peer);
 
+/* A later job may go back to here. No rank may change a file until all have come this far. */
+void recovery_note_program_checkpoint(unsigned number);
+
 /* These are for lib/kernel; kernel_host_t describes them. */
 void recovery_note_system_call(uint64_t moment);
 void recovery_events_grew(uint64_t size);

@@ -5,6 +5,8 @@
  * replays its log, while the other ranks go on. If it does not repeat itself, they all start from
  * theirs.
  *
+ * A snapshot can save itself to disk, and a later launch then starts from that in the same way.
+ *
  * A program can also write checkpoints to disk, through reprise.h (checkpoint.h). A later job
  * resumes from the newest one that is whole on all ranks, and a replay can start from any of them.
  *
@@ -29,6 +31,9 @@ void rollback_restart(void);
 void rollback_start_afresh(void);
 
 /* checkpoint_calls.c: the program's checkpoints on disk go back with the job. */
+
+/* The number of the latest that is whole on all ranks, or 0. */
+unsigned checkpoints_latest_whole(void);
 
 /* A snapshot has been committed. The checkpoints that are whole now stay for as long as it does. */
 void checkpoints_note_snapshot(void);

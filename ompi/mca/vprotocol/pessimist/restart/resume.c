@@ -6,6 +6,8 @@
 
 #include "lib/log/info.h"
 #include "lib/log/program.h"
+#include "lib/log/saved.h"
+#include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/modex.h"
 #include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/restart/restart.h"
@@ -230,6 +232,25 @@ static void make_room(void)
     free(earlier);
 }
 
+static void take_files_back(const char *directory)
+{
+    const undo_interval_t since = {.program_checkpoint = (unsigned) start_point.origin};
+    log_error_t error;
+
+    if (0 != start_point.origin) {
+        if (!undo_check_lost_job(directory, since, &error) && !pessimist.parameters.force) {
+            reprise_fatal("the job must go back to checkpoint %d, but %s Nothing has been changed. "
+                          "With --force it would go on.",
+                          start_point.origin, error.text);
+        }
+    }
+    saved_delete(directory);
+    if (0 != start_point.origin && !undo_roll_back_lost_job(directory, since, &error)) {
+        reprise_fatal("%s", error.text);
+    }
+    undo_discard_all(directory, false);
+}
+
 unsigned resume_prepare(void)
 {
     const offer_t common = common_offer();
@@ -245,6 +266,7 @@ unsigned resume_prepare(void)
                          &error)) {
         reprise_fatal("%s", error.text);
     }
+    log_act_once(pessimist.place.directory, take_files_back);
     make_room();
     /* A tail repeats only under the rules of its own format, and a recording has one format. */
     return 0 == start_point.origin ? LOG_VERSION : (unsigned) common.format;

@@ -10,6 +10,7 @@
 #include "lib/base/units.h"
 #include "lib/supervisor/faults.h"
 #include "lib/supervisor/supervisor.h"
+#include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 
 #define DEFAULT_LOG_LIMIT "1G"
@@ -17,50 +18,60 @@ enum { LEAST_LOG_LIMIT = 1 << 20 };
 
 /* Open MPI's own types know few of the spellings, and read a malformed time as 0 without a word. */
 static struct {
-    char *every, *rollback, *log_limit, *mtbf;
+    char *every, *rollback, *log_limit, *mtbf, *save_every, *save_on, *stop_after;
 } texts;
 
 recovery_settings_t recovery_settings;
 recovery_counters_t recovery_counters;
 
+static const struct {
+    const char *name, *help;
+    mca_base_var_type_t type;
+    void *storage;
+} parameters[] = {
+    {"every",
+     "Time between a protected job's checkpoints, such as 5m; auto for as often as costs 1% of "
+     "the run; 0 leaves them to log_limit",
+     MCA_BASE_VAR_TYPE_STRING, &texts.every},
+    {"save_every",
+     "Time between the checkpoints that are saved to disk, or never; auto for 15m, or less "
+     "often to stay within 1% of the run",
+     MCA_BASE_VAR_TYPE_STRING, &texts.save_every},
+    {"save_on", "A signal on which the job is saved and ends with status 75",
+     MCA_BASE_VAR_TYPE_STRING, &texts.save_on},
+    {"stop_after", "Time from the launch until the same happens, or never",
+     MCA_BASE_VAR_TYPE_STRING, &texts.stop_after},
+    {"rollback",
+     "Who goes back after a failure: rank, job, or auto for the rank if it repeats itself",
+     MCA_BASE_VAR_TYPE_STRING, &texts.rollback},
+    {"log_limit", "Size of the messages that a protected rank aims to keep at most",
+     MCA_BASE_VAR_TYPE_STRING, &texts.log_limit},
+    {"max_restarts", "How often one rank may be restarted before the job ends",
+     MCA_BASE_VAR_TYPE_INT, &recovery_settings.max_restarts},
+    {"kill_at", "Faults to inject, as RANK:WHEN,...; WHEN is an event, snapshot, finalize or exit",
+     MCA_BASE_VAR_TYPE_STRING, &recovery_settings.kill_at},
+    {"kill_every", "Mean number of events between faults injected into each rank; 0 for none",
+     MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, &recovery_settings.kill_every},
+    {"kill_syscalls",
+     "Faults are injected before, in and after one of every so many logged system calls",
+     MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, &recovery_settings.kill_syscalls},
+    {"mtbf", "Mean time between faults injected into the whole job; 0 for none",
+     MCA_BASE_VAR_TYPE_STRING, &texts.mtbf},
+    {"seed", "Seed for kill_every and mtbf", MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG,
+     &recovery_settings.seed},
+};
+
+enum { PARAMETER_COUNT = sizeof parameters / sizeof *parameters };
+
+static const recovery_settings_t defaults = {.max_restarts = 100, .seed = 1};
+
 void recovery_register(const mca_base_component_t *component)
 {
-    recovery_settings_t *const settings = &recovery_settings;
-    const struct {
-        const char *name, *help;
-        mca_base_var_type_t type;
-        void *storage;
-    } parameters[] = {
-        {"every",
-         "Time between a protected job's checkpoints, such as 5m; auto for as often as costs 1% of "
-         "the run; 0 leaves them to log_limit",
-         MCA_BASE_VAR_TYPE_STRING, &texts.every},
-        {"rollback",
-         "Who goes back after a failure: rank, job, or auto for the rank if it repeats itself",
-         MCA_BASE_VAR_TYPE_STRING, &texts.rollback},
-        {"log_limit", "Size of the messages that a protected rank aims to keep at most",
-         MCA_BASE_VAR_TYPE_STRING, &texts.log_limit},
-        {"max_restarts", "How often one rank may be restarted before the job ends",
-         MCA_BASE_VAR_TYPE_INT, &settings->max_restarts},
-        {"kill_at",
-         "Faults to inject, as RANK:WHEN,...; WHEN is an event, snapshot, finalize or exit",
-         MCA_BASE_VAR_TYPE_STRING, &settings->kill_at},
-        {"kill_every", "Mean number of events between faults injected into each rank; 0 for none",
-         MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, &settings->kill_every},
-        {"kill_syscalls",
-         "Faults are injected before, in and after one of every so many logged system calls",
-         MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, &settings->kill_syscalls},
-        {"mtbf", "Mean time between faults injected into the whole job; 0 for none",
-         MCA_BASE_VAR_TYPE_STRING, &texts.mtbf},
-        {"seed", "Seed for kill_every and mtbf", MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG,
-         &settings->seed},
-    };
-
-    texts.every = texts.rollback = "auto";
+    texts.every = texts.save_every = texts.rollback = "auto";
     texts.mtbf = "0";
     texts.log_limit = DEFAULT_LOG_LIMIT;
-    *settings = (recovery_settings_t){.max_restarts = 100, .seed = 1};
-    for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
+    recovery_settings = defaults;
+    for (size_t i = 0; i < PARAMETER_COUNT; i++) {
         (void) mca_base_component_var_register(component, parameters[i].name, parameters[i].help,
                                                parameters[i].type, NULL, 0, 0, OPAL_INFO_LVL_3,
                                                MCA_BASE_VAR_SCOPE_READONLY, parameters[i].storage);
@@ -106,6 +117,30 @@ bool recovery_allows_rollback(void)
     return ROLLBACK_RANK != parse_rollback(text_or(texts.rollback, "auto"));
 }
 
+/* "never" is 0. */
+static double parse_period(const char *option, const char *text)
+{
+    double seconds = 0;
+
+    if (0 != strcmp(text, "never")) {
+        require_parsed(option, text, reprise_parse_time(text, &seconds));
+    }
+    return seconds;
+}
+
+static void parse_saving(recovery_settings_t *settings)
+{
+    const char *every = text_or(texts.save_every, "auto");
+    const char *signal = text_or(texts.save_on, NULL);
+
+    settings->save_every =
+        0 == strcmp(every, "auto") ? CHECKPOINTS_BY_COST : parse_period("--save-every", every);
+    settings->stop_after = parse_period("--stop-after", text_or(texts.stop_after, "never"));
+    if (NULL != signal) {
+        require_parsed("--save-on", signal, reprise_parse_signal(signal, &settings->save_on));
+    }
+}
+
 void recovery_check_settings(int size)
 {
     recovery_settings_t *const settings = &recovery_settings;
@@ -118,6 +153,7 @@ void recovery_check_settings(int size)
         require_parsed("--every", every, reprise_parse_time(every, &settings->every));
     }
     settings->rollback = parse_rollback(text_or(texts.rollback, "auto"));
+    parse_saving(settings);
     require_parsed("--mtbf", mtbf, reprise_parse_time(mtbf, &settings->mtbf));
     require_parsed("--log-limit", limit, reprise_parse_size(limit, &settings->log_limit));
     if (settings->log_limit < LEAST_LOG_LIMIT) {
@@ -131,4 +167,29 @@ void recovery_check_settings(int size)
                       "below %d and WHEN is an event's number, snapshot, finalize or exit.",
                       settings->kill_at, size);
     }
+}
+
+/* `reprise` has checked the numbers, and written them in decimal. */
+void recovery_take_settings(char *const *environment, int size)
+{
+    recovery_settings = defaults;
+    for (size_t i = 0; i < PARAMETER_COUNT; i++) {
+        void *storage = parameters[i].storage;
+        if (&texts.rollback == storage || &texts.log_limit == storage) {
+            continue;
+        }
+        char *name = log_format("vprotocol_pessimist_%s", parameters[i].name);
+        char *text = reprise_text_setting(environment, name);
+        if (MCA_BASE_VAR_TYPE_STRING == parameters[i].type) {
+            *(char **) storage = text;
+            text = NULL;
+        } else if (NULL != text && MCA_BASE_VAR_TYPE_INT == parameters[i].type) {
+            *(int *) storage = (int) strtol(text, NULL, 10);
+        } else if (NULL != text) {
+            *(unsigned long long *) storage = strtoull(text, NULL, 10);
+        }
+        free(text);
+        free(name);
+    }
+    recovery_check_settings(size);
 }

@@ -14,20 +14,45 @@ static void explain_once(const protected_rank_t *self, obstacle_t obstacle)
     }
 }
 
-static void await_restart(const protected_rank_t *self)
+static int await_order(const protected_rank_t *self)
 {
     siginfo_t info;
     sigset_t orders;
 
     (void) sigemptyset(&orders);
     (void) sigaddset(&orders, RESTART_SIGNAL);
+    (void) sigaddset(&orders, SAVE_SIGNAL);
     while (sigwaitinfo(&orders, &info) < 0 || info.si_pid != self->keeper) {
     }
+    return info.si_signo;
+}
+
+/* This returns in the snapshot, and again in the one that a later launch makes of its image. */
+static void have_saved(protection_t *rank, process_title_t *title, uint64_t event)
+{
+    protected_rank_t *self = &rank->self;
+
+    pessimist.kernel->share_on_fork(false);
+    const process_side_t side = process_fork_for(self->keeper, &self->page->writer);
+    if (PROCESS_CHILD == side) {
+        process_unmask(title);
+        process_disguise("reprise-writer", title);
+        const image_range_t message = writer_save(rank);
+        process_unmask(title);
+        split_restored(rank, message, event);
+        process_disguise("reprise-dormant", title);
+    } else if (PROCESS_FAILED == side) {
+        self->page->has_no_writer = true;
+        worker_tell(self, self->rank, CONTROL_NO_WRITER, 0);
+    }
+    pessimist.kernel->share_on_fork(true);
 }
 
 /* The life of a snapshot. Returns in each worker that it forks. */
-static void lie_dormant(protected_rank_t *self, uint32_t round)
+static void lie_dormant(protection_t *rank, uint32_t round)
 {
+    protected_rank_t *self = &rank->self;
+    const uint64_t event = self->page->event;
     process_title_t title;
 
     process_disguise("reprise-dormant", &title);
@@ -35,8 +60,11 @@ static void lie_dormant(protected_rank_t *self, uint32_t round)
 
     process_side_t side = PROCESS_PARENT;
     while (PROCESS_PARENT == side) {
-        await_restart(self);
-        side = process_fork_for(self->keeper, &self->page->worker);
+        if (SAVE_SIGNAL == await_order(self)) {
+            have_saved(rank, &title, event);
+        } else {
+            side = process_fork_for(self->keeper, &self->page->worker);
+        }
     }
     if (PROCESS_FAILED == side) {
         _exit(1);
@@ -48,12 +76,14 @@ static void lie_dormant(protected_rank_t *self, uint32_t round)
 
 /* The worker stands still until the round has ended. That keeps the ranks' snapshots consistent,
  * and whichever of the two snapshots a death leaves in force, the output agrees with it. */
-static snapshot_result_t fork_snapshot(protected_rank_t *self, uint32_t round, bool then_die)
+static snapshot_result_t fork_snapshot(protection_t *rank, uint32_t round, bool then_die)
 {
+    protected_rank_t *self = &rank->self;
+
     pessimist.kernel->share_on_fork(true);
     const process_side_t side = process_fork_for(self->keeper, &self->page->offered);
     if (PROCESS_CHILD == side) {
-        lie_dormant(self, round);
+        lie_dormant(rank, round);
         return SNAPSHOT_RESTARTED;
     }
     pessimist.kernel->share_on_fork(false);
@@ -76,7 +106,7 @@ snapshot_result_t snapshot_take(protection_t *rank, uint32_t round, bool needed,
     REPRISE_ASSERT(rank->busy);
     const obstacle_t obstacle = participants_prepare(rank);
     if (OBSTACLE_NONE == obstacle) {
-        result = fork_snapshot(&rank->self, round, then_die);
+        result = fork_snapshot(rank, round, then_die);
         if (SNAPSHOT_RESTARTED == result) {
             participants_restart(rank);
         } else {

@@ -1,0 +1,231 @@
+#include "lib/log/saved.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/tree.h"
+#include "lib/log/info.h"
+
+#define INDEX_PATH SAVED_DIRECTORY "/index"
+#define COMMAND_PATH SAVED_DIRECTORY "/command"
+
+char *saved_images_path(const char *directory, int rank)
+{
+    char *store = log_format(SAVED_DIRECTORY, directory);
+    char *path = log_rank_path(store, rank);
+
+    free(store);
+    return path;
+}
+
+static uint64_t checksum_of(const saved_index_t *index)
+{
+    return XXH3_64bits(index, offsetof(saved_index_t, checksum));
+}
+
+static bool read_index(int fd, const char *path, saved_index_t *index, log_error_t *error)
+{
+    const ssize_t length = read(fd, index, sizeof *index);
+
+    if (length < 0) {
+        return log_refuse_unreadable(error, path);
+    }
+    return log_preamble_check(index->preamble, LOG_SAVED, path, error) &&
+           ((sizeof *index == length && checksum_of(index) == index->checksum &&
+             index->count <= SAVED_MOST_KEPT) ||
+            log_refuse_damaged(error, path, "fails its checksum"));
+}
+
+bool saved_index_read(const char *directory, saved_index_t *index, log_error_t *error)
+{
+    char *path = log_format(INDEX_PATH, directory);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_sound = fd >= 0 || ENOENT == errno || ENOTDIR == errno;
+
+    *index = (saved_index_t){0};
+    if (fd >= 0) {
+        is_sound = read_index(fd, path, index, error);
+        (void) close(fd);
+    } else if (!is_sound) {
+        (void) log_refuse_unreadable(error, path);
+    }
+    free(path);
+    return is_sound;
+}
+
+typedef struct {
+    const void *bytes;
+    size_t size;
+} contents_t;
+
+static bool put_synced(FILE *file, const void *context)
+{
+    const contents_t *contents = context;
+    return 1 == fwrite(contents->bytes, contents->size, 1, file) && 0 == fflush(file) &&
+           0 == fsync(fileno(file));
+}
+
+/* Frees the path. */
+static int replace_synced(char *path, contents_t contents)
+{
+    int cause = log_replace_file(path, put_synced, &contents);
+
+    if (0 == cause && !log_sync_name(path)) {
+        cause = errno;
+    }
+    free(path);
+    return cause;
+}
+
+int saved_index_write(const char *directory, const saved_index_t *index)
+{
+    saved_index_t sealed = *index;
+
+    sealed.preamble = log_preamble(LOG_SAVED);
+    sealed.checksum = checksum_of(&sealed);
+    return replace_synced(log_format(INDEX_PATH, directory), (contents_t){&sealed, sizeof sealed});
+}
+
+char *saved_command_read(const char *directory)
+{
+    char *path = log_format(COMMAND_PATH, directory);
+    FILE *file = fopen(path, "re");
+    char *command = NULL;
+
+    if (NULL != file && getdelim(&command, &(size_t){0}, '\0', file) < 0) {
+        free(command);
+        command = NULL;
+    }
+    (void) (NULL != file && fclose(file));
+    free(path);
+    return command;
+}
+
+int saved_command_write(const char *directory, const char *command)
+{
+    return replace_synced(log_format(COMMAND_PATH, directory),
+                          (contents_t){command, strlen(command)});
+}
+
+static char *finished_path(const char *directory, int rank)
+{
+    char *images = saved_images_path(directory, rank);
+    char *path = log_format("%s/finished", images);
+
+    free(images);
+    return path;
+}
+
+static bool has_rank_finished(const char *directory, int rank)
+{
+    char *path = finished_path(directory, rank);
+    const bool is_there = 0 == access(path, F_OK);
+
+    free(path);
+    return is_there;
+}
+
+static bool have_all_finished(const char *directory, int first, int size)
+{
+    int count = 0;
+
+    while (count < size && has_rank_finished(directory, (first + count) % size)) {
+        count++;
+    }
+    return count == size;
+}
+
+bool saved_note_rank_finished(const char *directory, int rank, int size)
+{
+    char *path = finished_path(directory, rank);
+    char *turn = log_format(SAVED_DIRECTORY "/finishing", directory);
+    saved_index_t index;
+
+    log_directory_create(path);
+    (void) log_sync_name(path);
+    /* Two ranks may each find that they are the last. */
+    bool is_last = have_all_finished(directory, rank, size) && 0 == mkdir(turn, S_IRWXU);
+    if (is_last) {
+        is_last = saved_index_read(directory, &index, &(log_error_t){0});
+        index = (saved_index_t){.job = index.job, .size = index.size, .has_finished = true};
+        is_last = is_last && 0 == saved_index_write(directory, &index);
+    }
+    free(turn);
+    free(path);
+    return is_last;
+}
+
+void saved_note_rank_running(const char *directory, int rank)
+{
+    char *path = finished_path(directory, rank);
+
+    (void) (0 == rmdir(path) && log_sync_name(path));
+    free(path);
+}
+
+/* That rank's info says how many there are. */
+static bool has_exited_well(const char *directory, int rank, int *size)
+{
+    log_info_t info;
+
+    if (!log_info_read(&info, directory, rank, &(log_error_t){0})) {
+        return false;
+    }
+    log_info_close(&info);
+    *size = info.size;
+    return LOG_ENDED_EXITED == info.ending && 0 == info.ending_detail;
+}
+
+bool saved_job_has_finished(const char *directory)
+{
+    saved_index_t index;
+    int size = 1;
+    int rank = 0;
+
+    if (!saved_index_read(directory, &index, &(log_error_t){0})) {
+        return false;
+    }
+    /* The log's endings are not synced. */
+    if (index.has_finished || index.count > 0) {
+        return index.has_finished || have_all_finished(directory, 0, (int) index.size);
+    }
+    while (rank < size && has_exited_well(directory, rank, &size)) {
+        rank++;
+    }
+    return rank == size;
+}
+
+void saved_delete_images(const char *directory)
+{
+    char *store = log_format(SAVED_DIRECTORY, directory);
+    DIR *names = opendir(store);
+
+    for (const struct dirent *entry; NULL != names && NULL != (entry = readdir(names));) {
+        if (log_rank_of(entry->d_name) >= 0 || 0 == strcmp(entry->d_name, "finishing")) {
+            char *path = log_format("%s/%s", store, entry->d_name);
+            (void) reprise_remove_tree(path);
+            free(path);
+        }
+    }
+    if (NULL != names) {
+        (void) closedir(names);
+    }
+    free(store);
+}
+
+void saved_delete(const char *directory)
+{
+    char *command = log_format(COMMAND_PATH, directory);
+    char *path = log_format(INDEX_PATH, directory);
+
+    (void) (0 == unlink(command) && log_sync_name(command));
+    (void) (0 == unlink(path) && log_sync_name(path));
+    saved_delete_images(directory);
+    free(command);
+    free(path);
+}

@@ -1,0 +1,85 @@
+/* A job's saved checkpoints. Each is an image of every rank (lib/image), and counts once the index
+ * names it. All ranks must see the one directory. docs/log-format.md specifies the files.
+ *
+ * A restored rank runs the build that saved it, and a later `reprise` may restore it. So the label
+ * and the greeting that pass between the two are part of the format as well. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "lib/log/format.h"
+
+#define SAVED_DIRECTORY "%s/reprise-saved"
+
+/* `reprise protect` puts the command that it was given here. */
+#define SAVED_COMMAND_VARIABLE "REPRISE_COMMAND"
+
+enum { SAVED_MOST_KEPT = 2 };
+
+/* The exit status of a job that has been saved, and waits to be resumed. It is EX_TEMPFAIL. */
+enum { SAVED_STATUS = 75 };
+
+typedef struct {
+    uint32_t number;
+    uint32_t program_checkpoint; /* the latest of reprise.h's before it, or 0 */
+    int64_t time;                /* of its commit, in seconds since 1970 */
+    uint64_t duration_us;
+    uint64_t held, written; /* in bytes, of all ranks: their memory, and what went to disk */
+} saved_checkpoint_t;
+
+typedef struct {
+    log_preamble_t preamble;
+    uint64_t job;
+    uint32_t size; /* of MPI_COMM_WORLD */
+    uint32_t count;
+    uint32_t has_stopped; /* The job ended at the newest checkpoint, and has not run since. */
+    uint32_t has_finished;
+    saved_checkpoint_t checkpoints[SAVED_MOST_KEPT]; /* newest first */
+    uint64_t checksum;
+} saved_index_t;
+
+/* What `reprise` can read of an image without restoring it. Each text is cut to fit. */
+typedef struct {
+    uint64_t job;
+    uint32_t rank, size;
+    char directory[1024];
+    char command[2048];
+    char loss[512]; /* something of the rank's that the image lacks, such as "a socket"; or empty */
+} saved_label_t;
+
+/* What `reprise` tells the rank that it restores. The launch's environment follows, with a zero
+ * byte after each variable. */
+typedef struct {
+    saved_index_t index;
+    int32_t exchange; /* a socket that leads to the other ranks: see supervisor/exchange.h */
+    int32_t claim;    /* the descriptor of log_claim */
+    int32_t node_ranks;
+    int32_t is_forced;
+    uint32_t variable_count;
+} saved_greeting_t;
+
+/* The directory of a rank's images. The caller frees it. */
+char *saved_images_path(const char *directory, int rank);
+
+/* A job that has saved nothing has an index of zeros. */
+bool saved_index_read(const char *directory, saved_index_t *index, log_error_t *error);
+/* Replaces the index in one step, and syncs it. Returns 0 or an errno value. */
+int saved_index_write(const char *directory, const saved_index_t *index);
+
+/* The command of a launch that a later one may start over, or NULL. The caller frees it. */
+char *saved_command_read(const char *directory);
+int saved_command_write(const char *directory, const char *command);
+
+/* For a rank of a job that has saved checkpoints, once it has exited with status 0 and its files
+ * are synced. Returns true if all ranks have, and the index then says so and names none. */
+bool saved_note_rank_finished(const char *directory, int rank, int size);
+/* The job goes back to before that. */
+void saved_note_rank_running(const char *directory, int rank);
+
+/* Whether every rank has got through MPI_Finalize and exited with status 0. */
+bool saved_job_has_finished(const char *directory);
+
+/* Deletes the images. The first deletes the index and the command too. */
+void saved_delete(const char *directory);
+void saved_delete_images(const char *directory);

@@ -1,0 +1,42 @@
+/* A plan is all that some journals hold: the names to put back, and what the job did to them. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "lib/undo/journal.h"
+
+typedef struct {
+    activity_t activity; /* of all ranks together; its key comes first, for searching */
+    char *path, *target;
+    uint32_t mode;
+    int64_t size;
+    uint64_t inode;
+    struct timespec modified;
+} item_t;
+
+typedef struct {
+    char **journals; /* oldest first */
+    size_t journal_count;
+    bool is_own;
+
+    item_t *items; /* by key */
+    size_t count;
+    /* Activities are not synced, so those from another host or boot may have lost their ends. */
+    bool may_lack_activity;
+    char effect[256];
+} plan_t;
+
+/* Either must be followed by plan_close, even if it fails. */
+bool plan_open(plan_t *plan, const char *directory, undo_interval_t since, log_error_t *error);
+bool plan_open_own(plan_t *plan, const char *directory, unsigned checkpoint, int rank,
+                   log_error_t *error);
+void plan_close(const plan_t *plan);
+
+item_t *plan_find(const plan_t *plan, XXH128_hash_t key);
+/* A descriptor for the block's old bytes, or -1 if it was never changed. */
+int plan_open_block(const plan_t *plan, const item_t *item, int64_t block);
+/* What has the name now. All zeros if nothing has. */
+struct stat plan_status_of(const plan_t *plan, const char *path);
+
+/* check.c: whether the activities account for the state of every file. */
+bool plan_explains_files(const plan_t *plan);

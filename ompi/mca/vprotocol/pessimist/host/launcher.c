@@ -1,0 +1,82 @@
+/* In a rank that is restored from an image, PMIx believes in a launcher that has gone, and would
+ * wait for its answers for ever. So the calls that need one are replaced. */
+#include "ompi_config.h"
+
+#include "ompi/mca/vprotocol/pessimist/host/runtime.h"
+
+#include <dlfcn.h>
+#include <pmix.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "opal/constants.h"
+#include "opal/util/show_help.h"
+
+#include "lib/base/report.h"
+#include "lib/supervisor/exchange.h"
+#include "ompi/mca/common/reprise/patch.h"
+
+static int exchange = -1;
+
+/* The new launcher ends the other ranks when one exits without finalizing. */
+static _Noreturn void abort_job(int status, const char *message)
+{
+    if (NULL != message && '\0' != *message && 0 != strcmp(message, "N/A")) {
+        reprise_warn("%s", message);
+    }
+    _exit(status);
+}
+
+static pmix_status_t refuse(void)
+{
+    return PMIX_ERR_UNREACH;
+}
+
+static int show_help_here(const char *file, const char *topic, int want_header, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, want_header);
+    char *text = opal_show_help_vstring(file, topic, want_header, arguments);
+    va_end(arguments);
+    if (NULL != text) {
+        (void) dprintf(STDERR_FILENO, "%s", text);
+    }
+    free(text);
+    return OPAL_SUCCESS;
+}
+
+static void replace_requests(void)
+{
+    static const char *const requests[] = {
+        "PMIx_Publish",    "PMIx_Publish_nb",    "PMIx_Lookup",          "PMIx_Lookup_nb",
+        "PMIx_Unpublish",  "PMIx_Unpublish_nb",  "PMIx_Fence",           "PMIx_Fence_nb",
+        "PMIx_Query_info", "PMIx_Query_info_nb", "PMIx_Group_construct", "PMIx_Group_destruct",
+        "PMIx_Log",        "PMIx_Log_nb",        "PMIx_Job_control",     "PMIx_Job_control_nb"};
+
+    opal_show_help = show_help_here;
+    (void) reprise_patch((void *) PMIx_Abort, (reprise_function_t *) abort_job);
+    for (size_t i = 0; i < sizeof requests / sizeof *requests; i++) {
+        void *request = dlsym(RTLD_NEXT, requests[i]);
+        if (NULL != request) {
+            (void) reprise_patch(request, (reprise_function_t *) refuse);
+        }
+    }
+}
+
+void launcher_change(int socket)
+{
+    if (exchange < 0) {
+        replace_requests();
+    }
+    exchange = socket;
+}
+
+void launcher_take_leave(void)
+{
+    if (exchange < 0) {
+        host_finalize_pmix();
+    } else {
+        exchange_take_leave(exchange);
+    }
+}

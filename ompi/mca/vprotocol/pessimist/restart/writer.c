@@ -1,0 +1,135 @@
+/* A writer is a fork of a snapshot that saves itself to disk. Its image comes back to life here, in
+ * a later launch. */
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/base/syscall.h"
+#include "lib/base/text.h"
+#include "lib/log/file.h"
+#include "lib/log/paths.h"
+#include "lib/process/memory.h"
+#include "lib/supervisor/process.h"
+#include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
+#include "ompi/mca/vprotocol/pessimist/restart/protection.h"
+
+/* The beginnings of paths. */
+typedef struct {
+    char *log, *journals, *build;
+} places_t;
+
+static bool is_our_build(const places_t *places, const char *path)
+{
+    const char *name = strrchr(path, '/');
+
+    /* Our plugins may share a directory with Open MPI's, which are then copied too. */
+    return reprise_starts_with(path, places->build) ||
+           (NULL != name && reprise_starts_with(name, "/libreprise"));
+}
+
+static image_treatment_t treat(const image_mapping_t *mapping, void *context)
+{
+    const places_t *places = context;
+    const kernel_mapping_t kind = pessimist.kernel->classify_mapping(mapping->start);
+
+    if (KERNEL_MAPPING_OTHER != kind) {
+        const bool has_file = mapping->is_shared && !mapping->is_deleted;
+        return KERNEL_MAPPING_COPY == kind ? IMAGE_COPY : has_file ? IMAGE_BY_PATH : IMAGE_USUAL;
+    }
+    if (reprise_starts_with(mapping->path, places->log) ||
+        reprise_starts_with(mapping->path, places->journals) ||
+        reprise_starts_with(mapping->path, REPRISE_RINGS_PATH)) {
+        return IMAGE_BLANK;
+    }
+    /* The launcher's segments go with it. */
+    if (mapping->is_shared) {
+        return IMAGE_COPY_SHARED;
+    }
+    return is_our_build(places, mapping->path) ? IMAGE_COPY : IMAGE_USUAL;
+}
+
+static char *build_directory(void)
+{
+    Dl_info self = {0};
+
+    (void) dladdr((const void *) writer_save, &self);
+    char *path = realpath(self.dli_fname, NULL);
+    /* An upgrade may have removed the file. */
+    const char *known = NULL == path ? self.dli_fname : path;
+    char *directory = log_format("%.*s/", (int) (strrchr(known, '/') - known), known);
+    free(path);
+    return directory;
+}
+
+static saved_label_t make_label(const protection_t *rank)
+{
+    const char *command = getenv(SAVED_COMMAND_VARIABLE);
+    const char *loss = pessimist.kernel->loss();
+    saved_label_t label = {.job = pessimist.place.job,
+                           .rank = (uint32_t) rank->self.rank,
+                           .size = (uint32_t) rank->self.size};
+
+    (void) snprintf(label.directory, sizeof label.directory, "%s", rank->directory);
+    (void) snprintf(label.command, sizeof label.command, "%s", NULL == command ? "" : command);
+    (void) snprintf(label.loss, sizeof label.loss, "%s", NULL == loss ? "" : loss);
+    return label;
+}
+
+/* The rank's description must outlast the host, or a later job would not know its files. */
+static bool sync_files(const protection_t *rank, const char *images)
+{
+    char *info = log_path(rank->directory, rank->self.rank, LOG_NAME_INFO);
+    char *store = log_format(SAVED_DIRECTORY, rank->directory);
+    const bool is_synced = (0 == mkdir(store, S_IRWXU) || EEXIST == errno) &&
+                           (0 == mkdir(images, S_IRWXU) || EEXIST == errno) &&
+                           pessimist.kernel->sync_files() && log_sync(info) &&
+                           log_sync_name(info) && log_sync(store) && log_sync(rank->directory);
+
+    (void) log_sync_name(rank->directory);
+    free(store);
+    free(info);
+    return is_synced;
+}
+
+image_range_t writer_save(const protection_t *rank)
+{
+    shared_page_t *page = rank->self.page;
+    const saved_label_t label = make_label(rank);
+    places_t places = {log_format("%s/rank-", rank->directory),
+                       log_format("%s/reprise-undo/", rank->directory), build_directory()};
+    char *images = saved_images_path(rank->directory, rank->self.rank);
+    const image_request_t request = {.directory = images,
+                                     .number = rank->checkpoint,
+                                     .has_previous = 0 != page->saved_checkpoint,
+                                     .previous = page->saved_checkpoint,
+                                     .label = &label,
+                                     .label_size = sizeof label,
+                                     .progress = &page->save_status.progress,
+                                     .treat = treat,
+                                     .context = &places};
+    image_result_t result = {0};
+    save_report_t report = {0};
+
+    /* Peers must see a connection close when the worker closes it. */
+    (void) RAW(SYS_close_range, STDERR_FILENO + 1, INT_MAX);
+    memory_set_oom_score(getpid(), MEMORY_KILL_FIRST);
+    if (!sync_files(rank, images)) {
+        (void) snprintf(report.failure, sizeof report.failure,
+                        "Rank %d cannot sync its files and %s: %s. Make room on the disk.",
+                        rank->self.rank, rank->directory, strerror(errno));
+    } else if (IMAGE_RESTORED == image_save(&request, &result)) {
+        free(images);
+        free(places.log);
+        free(places.journals);
+        free(places.build);
+        return result.message;
+    } else {
+        report = (save_report_t){result.held, result.written, ""};
+        memcpy(report.failure, result.error.text, sizeof report.failure);
+    }
+    page->save_report = report;
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# What the suites that save and resume test/mpi/traveller.c share. Its stdout gathers in `out`, and
+# the latest launch's stderr is in `err`.
+# shellcheck source=test/lib_recovery.sh
+. "$SOURCE/test/lib_recovery.sh"
+
+RANKS=3
+TRAVELLER=("$BIN/traveller" 1000)
+
+# travel TRANSPORT VERB [OPTION...]
+travel() {
+    launch "$1" "$RANKS" reprise "$2" -d log "${@:3}" "${TRAVELLER[@]}" >>out 2>err
+}
+
+# The same in the background, as $JOB.
+set_off() {
+    launch_in_background "$1" "$RANKS" reprise "$2" -d log "${@:3}" "${TRAVELLER[@]}" >>out 2>err
+    JOB=$!
+}
+
+# expect_status STATUS COMMAND...
+expect_status() {
+    local status=0
+    "${@:2}" || status=$?
+    ((status == $1)) || fail "$(<err)"$'\n'"status $status, and not $1, from: ${*:2}"
+}
+
+has_printed_more_than() {
+    kill -0 "$JOB" 2>/dev/null || fail "$(<err)"$'\n'"the job has ended"
+    (($(wc -l <out) > $1))
+}
+
+await_steps() {
+    wait_until has_printed_more_than $(($(wc -l <out) + $1))
+}
+
+save_now() {
+    reprise save -d log "$@" >said
+}
+
+lose_job() {
+    kill_job "$JOB"
+    wait "$JOB" || true
+}
+
+# After the last launch: the files hold each step once.
+expect_each_step_once() {
+    local steps rank
+    steps=$(sed -n 's/^took \(.*\) steps$/\1/p' out | tail -n 1)
+    [[ -n $steps ]] || fail "$(<err)"$'\n'"the job has not finished"
+    for ((rank = 0; rank < RANKS; rank++)); do
+        seq -f "$(printf %3d "$rank") %11.0f" "$steps" >expected
+        cmp expected "lines-$rank"
+        diff <(cat expected && printf '%3d %11s\n' "$rank" end) <(grep "^ *$rank " shared)
+        diff <(sed -n '0~8p' expected) <(grep -a "^ *$rank " parallel)
+        expect_equal "marker-$rank-$steps" "$(echo "marker-$rank-"*)"
+    done
+    expect_equal $((steps / 8 * RANKS * 16)) "$(stat -c %s parallel)"
+}
+
+expect_nothing_printed_twice() {
+    expect_equal "$(seq -f 'step %.0f' "$(grep -c ^step out)")" "$(grep ^step out)"
+}
+
+# finish TRANSPORT VERB [OPTION...]
+finish() {
+    set_off "$@"
+    await_steps 10
+    touch enough
+    expect_status 0 wait "$JOB"
+    expect_each_step_once
+}
+
+# A digest of the program's files and the saved job.
+fingerprint() {
+    find lines-* state-* marker-* shared parallel log/reprise-saved/{index,rank-*} -type f -print0 |
+        sort -z | xargs -0 md5sum | md5sum
+}

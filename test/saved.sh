@@ -1,0 +1,157 @@
+#!/usr/bin/env bash
+# An unmodified job is saved to disk, and a later launch goes on from there. None of this needs root,
+# so root runs it as nobody, if that user can reach the build.
+# shellcheck source=test/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=test/lib_saved.sh
+. "$SOURCE/test/lib_saved.sh"
+
+as_nobody=(setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/nonexistent)
+if ((EUID == 0)) && "${as_nobody[@]}" test -x "$BIN/traveller" -a -r "$0" 2>/dev/null; then
+    exec "${as_nobody[@]}" "$0"
+fi
+
+stop_once() {
+    set_off shm protect "$@"
+    await_steps 10
+    save_now --stop
+    expect_status 75 wait "$JOB"
+}
+
+stops_and_goes_on() {
+    seq -f %07.0f 99999 >input
+    TRAVELLER+=(stdin)
+    expect_status 75 travel shm protect --resume --stop-after 0.6 <input
+    expect_match 'checkpoint [0-9]+ is saved in .*, and the job stops' err
+    expect_status 75 travel tcp protect --resume --stop-after 0.6 --every 0.05 <input
+    expect_match '^reprise: resuming from checkpoint [1-9]' err
+    no_process_is_left
+    reprise inspect --json log | jq -e '.saved | length == 2 and all(.written_bytes > 0)'
+
+    expect_status 1 travel shm resume </dev/null
+    expect_match 'its stdin ends before' err
+    touch enough echo
+    expect_status 0 travel shm resume <input
+    expect_each_step_once
+    expect_nothing_printed_twice
+    expect_equal '' "$(find log/reprise-* -size +1k -type f)"
+
+    expect_status 0 travel shm protect --resume
+    expect_match 'has finished' err
+    expect_each_step_once
+}
+test_case "a job stops and goes on, over any transport, with nothing repeated" stops_and_goes_on
+
+survives_losses() {
+    set_off "$1" protect --resume --every 0.05
+    await_steps 20
+    lose_job
+    set_off "$1" protect --resume --every 0.05
+    await_steps 10
+    expect_match 'no saved checkpoint, so the job starts from its beginning' err
+    save_now
+    await_steps 40
+    lose_job
+    finish "$1" protect --resume --save-every 0.1 --mtbf 0.2 --kill-at 1:0
+    expect_match 'resuming from checkpoint' err
+    expect_match 'set aside' err
+    expect_match 'rank 1: died of signal' err
+}
+test_case "a lost job goes back with its files, and is protected again" survives_losses shm
+
+stops_on_signal() {
+    set_off shm protect --save-on USR1
+    await_steps 5
+    kill -USR1 "$(pgrep -P "$JOB")"
+    expect_status 75 wait "$JOB"
+
+    set_off shm resume --save-on sigterm
+    await_steps 5
+    kill -TERM "$(ps -o ppid= "$(<log/rank-2/pid)")" "$(<log/rank-2/pid)"
+    expect_status 75 wait "$JOB"
+    expect_nothing_printed_twice
+
+    touch abort
+    expect_status 7 travel shm resume
+    expect_match MPI_ABORT err
+}
+test_case "a signal stops the job, and MPI_Abort ends a resumed one" stops_on_signal
+
+newest_image_file() {
+    find "log/reprise-saved/rank-$1" -type f -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2
+}
+
+falls_back() {
+    set_off shm protect
+    await_steps 5
+    save_now
+    await_steps 20
+    save_now --stop
+    expect_status 75 wait "$JOB"
+    truncate -s -1 "$(newest_image_file 1)"
+    finish shm resume
+    expect_match 'checkpoint 2 is passed over' err
+    expect_match 'resuming from checkpoint 1' err
+}
+test_case "a damaged checkpoint falls back to the one before" falls_back
+
+# expect_refusal REGEX VERB [OPTION...]
+expect_refusal() {
+    local before
+    before=$(fingerprint)
+    expect_status 1 travel shm "${@:2}"
+    expect_match "$1" err
+    expect_equal "$before" "$(fingerprint)"
+}
+
+refuses_by_name() {
+    cp "$BIN/traveller" program
+    TRAVELLER=(./program 1000)
+    set_off shm protect
+    await_steps 5
+    save_now
+    await_steps 5
+    (expect_status 1 travel shm resume && expect_match 'a job is still writing' err)
+    lose_job
+
+    expect_refusal 'holds a saved job. Go on with .reprise resume' protect
+    (RANKS=2 && launch shm 2 reprise resume -d log "${TRAVELLER[@]}" 2>&1 || true) >said
+    expect_match 'from a job of 3 ranks, but this one has 2' said
+    (TRAVELLER=(./program 2000) && expect_refusal 'command was ../program 1000.' protect --resume)
+    chmod g+w log/reprise-saved/rank-1
+    expect_refusal 'user could have written' resume
+    chmod g-w log/reprise-saved/rank-1
+    echo >>program
+    expect_refusal '/program has changed' resume
+    cp "$BIN/traveller" program
+    echo 'not ours' >>shared
+    expect_refusal 'someone else has changed .*/shared' resume
+
+    finish shm resume --force
+    expect_match 'not ours' log/reprise-undo/kept-*"$PWD/shared"
+}
+test_case "what cannot be resumed is refused by name, with nothing touched" refuses_by_name
+
+outlives_a_failed_save() {
+    set_off shm protect
+    await_steps 5
+    save_now
+    chmod a-w log/reprise-saved/rank-2
+    [[ ! -w log/reprise-saved/rank-2 ]] || skip "root can write anywhere"
+    expect_failure 'checkpoint 2 is not saved.*rank-2.*The job goes on' reprise save -d log --stop
+    await_steps 10
+    expect_nothing_printed_twice
+    lose_job
+    chmod u+w log/reprise-saved/rank-2
+    finish shm resume
+    expect_match 'resuming from checkpoint 1' err
+}
+test_case "a save fails, the job goes on, and the one before stands" outlives_a_failed_save
+
+outlives_its_installation() {
+    cp -a "$STAGE" earlier
+    PATH=$PWD/earlier/bin:$PATH stop_once
+    rm -r earlier
+    finish shm resume
+}
+test_case "a saved job needs nothing of the installation that saved it" outlives_its_installation
