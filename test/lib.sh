@@ -113,15 +113,21 @@ launch_in_background() {
     "${LAUNCHER[@]}" "${@:3}" &
 }
 
+# job_processes PID: the pids of all below it.
+job_processes() {
+    ps -eo pid=,ppid= | awk -v top="$1" '{ parent[$1] = $2 } END {
+        for (pid in parent) {
+            for (above = parent[pid]; above != top && above in parent;) above = parent[above]
+            if (above == top) print pid
+        } }'
+}
+
 # kill_job PID: every process below it, at once.
 kill_job() {
-    local generation=$1 all=()
-    while generation=$(pgrep -d, -P "$generation"); do
-        all+=("$generation")
-    done
-    IFS=, read -ra all <<<"$(IFS=, && echo "${all[*]:1}")"
-    kill -STOP "${all[@]}" || true
-    kill -KILL "${all[@]}" || true
+    local all
+    mapfile -t all < <(job_processes "$1")
+    kill -STOP "${all[@]}" 2>/dev/null || true
+    kill -KILL "${all[@]}" 2>/dev/null || true
 }
 
 # Put before a rank's command, this sends its stdout to the file out-RANK. In the job's own stdout,

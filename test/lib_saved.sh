@@ -38,6 +38,18 @@ save_now() {
     reprise save -d log "$@" >said
 }
 
+# stop_after_steps TRANSPORT VERB [OPTION...]
+stop_after_steps() {
+    set_off "$@"
+    await_steps 10
+    if [[ $1 == hosts ]]; then
+        on_host a reprise save -d "$PWD/log" --stop >said
+    else
+        save_now --stop
+    fi
+    expect_status 75 wait "$JOB"
+}
+
 lose_job() {
     kill_job "$JOB"
     wait "$JOB" || true

@@ -11,13 +11,6 @@ if ((EUID == 0)) && "${as_nobody[@]}" test -x "$BIN/traveller" -a -r "$0" 2>/dev
     exec "${as_nobody[@]}" "$0"
 fi
 
-stop_once() {
-    set_off shm protect "$@"
-    await_steps 10
-    save_now --stop
-    expect_status 75 wait "$JOB"
-}
-
 stops_and_goes_on() {
     seq -f %07.0f 99999 >input
     TRAVELLER+=(stdin)
@@ -150,7 +143,7 @@ test_case "a save fails, the job goes on, and the one before stands" outlives_a_
 
 outlives_its_installation() {
     cp -a "$STAGE" earlier
-    PATH=$PWD/earlier/bin:$PATH stop_once
+    PATH=$PWD/earlier/bin:$PATH stop_after_steps shm protect
     rm -r earlier
     finish shm resume
 }
