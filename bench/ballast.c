@@ -1,4 +1,5 @@
-/* ballast MIB STEPS: each rank holds that much memory, and writes to every page in each step. */
+/* ballast MIB SECONDS: each rank holds that much memory, and writes to every page again and again.
+ */
 #include <mpi.h>
 #include <stdlib.h>
 
@@ -12,7 +13,10 @@ int main(int argc, char **argv)
     if (NULL == memory) {
         return MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    for (long step = strtol(argv[2], NULL, 10); step > 0; step--) {
+    const double end = MPI_Wtime() + strtod(argv[2], NULL);
+    for (int step = 1, goes_on = 1; goes_on; step++) {
+        goes_on = MPI_Wtime() < end;
+        MPI_Bcast(&goes_on, 1, MPI_INT, 0, MPI_COMM_WORLD);
         for (size_t page = 0; page < pages; page++) {
             memory[page * PAGE] = (char) step;
             if (0 == page % PAGES_PER_BARRIER) {

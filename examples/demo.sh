@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shows a race, replays it, and kills a rank of it. Needs `reprise` on PATH.
+# Shows a race, replays it, kills a rank of it, and then kills all of it and resumes it. Needs `reprise` on PATH.
 set -euo pipefail
 
 readonly TASKS=600
@@ -40,6 +40,10 @@ await() {
     done
 }
 
+parent_of() {
+    sed -n 's/^PPid:\s*//p' "/proc/$1/status"
+}
+
 "${MPICC:-mpicc}" -O2 "$examples/task_farm.c" -o task_farm
 
 printf '\n1. A task farm gives each task to the worker that asks first, so its runs differ.\n\n'
@@ -68,4 +72,18 @@ rm hold
 wait $job || stop "the protected run did not survive."
 same answer first protected || stop "the answer changed."
 
-printf '\nThe replays had the recorded schedule, and the run that lost a rank had the same answer.\n'
+printf '\n5. So does a job that is killed whole, as by a time limit. The same command goes on from its last save.\n\n'
+touch hold
+show lost mpirun -n 4 reprise protect -d saved --resume ./task_farm $TASKS hold &
+job=$!
+await grep -qs third lost
+show saved.out reprise save -d saved
+mapfile -t keepers < <(for worker in saved/rank-*/pid; do parent_of "$(<"$worker")"; done)
+echo "\$ kill -9 $(parent_of "${keepers[0]}") ${keepers[*]}    # mpirun and all its ranks"
+kill -9 "$(parent_of "${keepers[0]}")" "${keepers[@]}"
+wait $job 2>/dev/null || true
+rm hold
+show resumed mpirun -n 4 reprise protect -d saved --resume ./task_farm $TASKS hold
+same answer first resumed || stop "the resumed job had another answer."
+
+printf '\nThe replays had the recorded schedule, and the runs that were killed had the same answer.\n'

@@ -81,8 +81,25 @@ survives_kills() {
     expect_stock_result "$1"
 }
 
+# The whole job is killed some time after its first save.
+resumes() {
+    local command=(reprise protect -d ../log --resume --save-every 0.5)
+    begin "$1"
+    launch_in_background shm "$RANKS" "${command[@]}" "${PROGRAM[@]}" >../lost 2>../err
+    wait_until test -e ../log/reprise-saved/index
+    sleep "$(($(<"$STOCK/$1.milliseconds") / 4))e-3"
+    kill_job $!
+    wait $! || true
+    job "${command[@]}"
+    expect_match 'resuming from checkpoint' ../err
+    cat ../lost ../out >../both
+    mv ../both ../out
+    expect_stock_result "$1"
+}
+
 for app in "${APPS[@]}"; do
     test_case "$app runs" runs "$app"
     test_case "$app replays" replays "$app"
     test_case "$app survives kills" survives_kills "$app"
+    test_case "$app resumes" resumes "$app"
 done

@@ -22,7 +22,7 @@ checkpoints() {
 
 demo() {
     MPICC=$MPICC MPIRUN=$MPIRUN bash "$EXAMPLES/demo.sh" | tee output
-    expect_equal 6 "$(grep -c 'answer: 412849 primes below 6000000' output)"
+    expect_equal 7 "$(grep -c 'answer: 412849 primes below 6000000' output)"
 }
 
 test_case "halo exchange" prints halo.c '^total heat 1000.000, of which 18.432 '

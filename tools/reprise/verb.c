@@ -10,6 +10,7 @@
 #include "lib/base/invariant.h"
 #include "lib/base/units.h"
 #include "tools/reprise/errors.h"
+#include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
 
 enum { MAX_OPTIONS = 48, FIRST_LONG_ONLY = 256, USAGE_STATUS = 2 };
@@ -104,7 +105,7 @@ static void set_option(const option_t *option, const char *text)
     const char *passed_on = text;
 
     (void) snprintf(name, sizeof name, "--%s", option->name);
-    switch (NULL != option->word && 0 == strcmp(text, option->word) ? OPTION_TEXT : option->type) {
+    switch (NULL != option->words && list_has(option->words, text) ? OPTION_TEXT : option->type) {
     case OPTION_TEXT:
         break;
     case OPTION_INTEGER:

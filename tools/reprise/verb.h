@@ -11,8 +11,8 @@ typedef struct {
     char letter;          /* the short form, or 0 */
     const char *argument; /* such as "DIR"; NULL for a flag */
     option_type_t type;
-    long long most;   /* an integer may be from 0 to this */
-    const char *word; /* such as "never", which is accepted besides the type; or NULL */
+    long long most;    /* an integer may be from 0 to this */
+    const char *words; /* such as "auto,never", which are accepted besides the type; or NULL */
     const char *help;
     const char *parameter;  /* the MCA parameter that the option sets, or NULL */
     const char *flag_value; /* what a flag sets it to; "1" if NULL */
