@@ -27,4 +27,4 @@ survives() {
 test_case "a large recording replays" replays
 test_case "a large log is resent from its start" survives shm
 test_case "a large log is resent while it is trimmed" survives tcp --log-limit 64M
-test_case "a large log is cut when all ranks roll back" survives shm --log-limit 128M --rollback job
+test_case "heavy traffic goes back with all ranks" survives shm --every 0.5 --rollback job

@@ -222,10 +222,10 @@ does_not_repeat_itself() {
 test_case "--strict and --rollback rank stop a program that does not repeat itself" does_not_repeat_itself
 
 logs_are_trimmed() {
-    protect shm 2 --log-limit 4M --kill-at 1:5000 "$BIN/victim" plain 3000 >out
+    protect shm 2 --log-limit 4M --rollback rank --kill-at 1:5000 "$BIN/victim" plain 3000 >out
     expect_match 'rank 1: 1 restarts' out
     # Each rank has sent 94 MiB.
-    (($(du -sm log | cut -f 1) < 40))
+    (($(du -sm log | cut -f 1) <= 8))
 }
 test_case "snapshots trim the logs" logs_are_trimmed
 

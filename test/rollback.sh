@@ -34,7 +34,7 @@ test_case "other data takes all ranks back" one_difference fickle 'content .* di
 test_case "another call takes all ranks back" one_difference wayward 'diverged .* called'
 
 awkward_moments() {
-    launch "$1" 4 "${APART[@]}" reprise protect -d log --rollback job --log-limit 1M \
+    launch "$1" 4 "${APART[@]}" reprise protect -d log --rollback job --every 0.02 \
         --kill-at 0:0,0:300,0:200,1:300,2:300,3:snapshot,2:finalize,3:exit,1:exit \
         "$BIN/chaos" fickle 5 12 2>err || fail "$(<err)"
     expect_last_history 4 12
@@ -108,6 +108,83 @@ pending_sends_are_carried() {
     expect_equal $'0\n2' "$(failure_column 1 checkpoint)"
 }
 on_both "a rank alone gets the messages that were pending at its checkpoint" pending_sends_are_carried
+
+# start_heavy TRANSPORT RANKS SCENE OPTION...: test/mpi/heavy.c, which runs until finish_heavy.
+start_heavy() {
+    launch_in_background "$1" "$2" --mca vprotocol_base_verbose 10 \
+        reprise protect -d log "${@:4}" "$BIN/heavy" "$3" >out 2>err
+    JOB=$!
+    wait_until grep -q started out
+    wait_until is_running $(($2 - 1))
+}
+
+finish_heavy() {
+    touch stop
+    wait "$JOB" || fail "$(grep -v trace: err)"
+}
+
+# has_said COUNT REGEX
+has_said() {
+    (($(grep -Ec "$2" err) >= $1))
+}
+
+no_payloads_are_logged() {
+    protect shm 3 --every 0 --rollback job --kill-at 1:50 "$BIN/victim" plain 100 >out 2>err
+    expect_match 'rank 0: 1 restarts' out
+    expect_equal '' "$(find log -name 'to-*')"
+    expect_equal 100 "$(reprise inspect --json log | jq '.ranks[1].traffic[] | select(.to == 2).messages')"
+    expect_failure 'lacks messages .* never logged' reprise replay -d log --rank 1 "$BIN/victim" plain 100
+}
+test_case "--rollback job logs no payloads" no_payloads_are_logged
+
+unlogged_message() {
+    local reason="all ranks roll back to checkpoint 0, because rank 0's log lacks .* within --log-limit"
+    start_heavy "$1" 3 once --every 1h --log-limit 1M
+    fail_rank 2
+    expect_no_match 'all ranks roll back' err
+    fail_rank 1
+    wait_until has_said 1 "$reason"
+    wait_until has_said 2 'its log will lack'
+    fail_rank 0
+    finish_heavy
+    expect_equal 2 "$(grep -c "$reason" err)"
+
+    reprise inspect log >report
+    expect_equal $'all, in rollback 2\nall, in rollback 1\nthis rank' "$(grep -Eo '(all, in.*|this rank)$' report)"
+    expect_match '^ +2 .* 0 .* [1-9][0-9]* +rank 0 had done something that its log lacks$' report
+}
+on_both "only a death that needs an unlogged message takes all ranks back" unlogged_message
+
+costly_log() {
+    start_heavy shm 2 stream --every 1 --log-limit 16M
+    wait_until has_said 2 'log will lack .*(too much time|checkpoints too often)'
+    fail_rank 1
+    finish_heavy
+}
+test_case "a rank stops logging what costs too much, until the next checkpoint" costly_log
+
+log_kib() {
+    find log/rank-0 -type f -printf '%s\n' 2>/dev/null | awk '{ sum += $1 } END { print int(sum / 1024) }' || true
+}
+
+# Rank 2 is stopped, and so holds up every checkpoint.
+bounded_log() {
+    local sample
+    start_heavy shm 3 "$1" --every 0 --log-limit 2M
+    kill -STOP "$(<log/rank-2/pid)"
+    for ((sample = 0; sample < 20; sample++)); do
+        kill -STOP "$(<log/rank-0/pid)"
+        (($(log_kib) <= 2048)) || fail "$(du -k log/rank-0)"
+        kill -CONT "$(<log/rank-0/pid)"
+        sleep 0.05
+        has_said 1 'its log will lack' || sample=0
+    done
+    kill_worker 0
+    wait_until has_said 1 'all ranks roll back .* within --log-limit'
+    finish_heavy
+}
+test_case "messages stay within --log-limit with no checkpoint" bounded_log stream
+test_case "so do readings and system calls" bounded_log reads
 
 replay_after_rollback() {
     protect shm 2 --every 0 --rollback job --kill-at 1:finalize "$BIN/lagging" polls >out 2>err

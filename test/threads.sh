@@ -63,7 +63,7 @@ deaf_thread() {
     protect shm 2 --log-limit 1M --kill-at 1:200 "$BIN/threaded" deaf 80 >out 2>err
     diff expected out
     expect_equal 1 "$(grep -c 'takes no checkpoints .* one of its threads does not answer' err)"
-    expect_equal 0 "$(failure_column 1 snapshot_event)"
+    expect_equal 0 "$(failure_column 1 snapshot_event | uniq)"
 }
 test_case "a thread that does not stop is reported, and the job goes on" deaf_thread
 

@@ -71,7 +71,8 @@ typedef struct {
     /* The rest is only for KERNEL_PROTECT. */
     /* Whether a dead incarnation has been where the program is now, and went on to an MPI call. */
     bool (*is_repeating)(void);
-    void (*on_growth)(uint64_t size);
+    /* The stream now takes `size` bytes. True has the records so far deleted. */
+    bool (*on_growth)(uint64_t size);
     /* Whether all ranks may roll back, so that the old state of files must be kept. */
     bool may_roll_back;
     /* The program has done something that a rollback could not take back. */
@@ -114,6 +115,10 @@ typedef struct {
     /* `trim` deletes the records so far, except those since the last `keep`. */
     void (*keep)(void);
     void (*trim)(void);
+    void (*limit_segments)(size_t bytes);
+    /* The log will lack what the phrase names, so the rank cannot recover alone from its snapshot.
+     * This takes no lock and writes no record. */
+    void (*forgo_recovery)(const char *phrase);
 
     /* Whether the calling thread's forks share its table of descriptors. */
     void (*share_on_fork)(bool is_shared);

@@ -44,6 +44,18 @@ static void gather(void *context, void *bytes, size_t length)
     }
 }
 
+static uint64_t kept_from = UINT64_MAX;
+
+void record_keep(void)
+{
+    kept_from = kernel.writer.count;
+}
+
+void record_trim(uint64_t below)
+{
+    kernel_writer_drop(&kernel.writer, reprise_min(kept_from, below));
+}
+
 static void commit(const gather_t *to, kernel_record_t head)
 {
     static uint64_t known_size;
@@ -55,7 +67,9 @@ static void commit(const gather_t *to, kernel_record_t head)
     kernel_writer_commit(&kernel.writer, to->record);
     if (kernel_is_protected() && known_size != kernel_writer_size(&kernel.writer)) {
         known_size = kernel_writer_size(&kernel.writer);
-        kernel.host.on_growth(known_size);
+        if (kernel.host.on_growth(known_size)) {
+            record_trim(kernel.writer.count);
+        }
     }
 }
 
@@ -96,13 +110,18 @@ static void name_unlogged(const char *phrase)
     (void) snprintf(text->text, sizeof text->text, "%s", phrase);
 }
 
+void record_forgo_recovery(const char *phrase)
+{
+    name_unlogged(phrase);
+    kernel.shared->unlogged++;
+}
+
 void record_unlogged(const char *phrase)
 {
     static uint64_t last_noted;
     const uint64_t hash = XXH3_64bits(phrase, strlen(phrase));
 
-    name_unlogged(phrase);
-    kernel.shared->unlogged++;
+    record_forgo_recovery(phrase);
     if (hash != last_noted && !kernel_is_replay() && !repeat_has_records()) {
         last_noted = hash;
         record_append((kernel_record_t){.number = KERNEL_UNLOGGED}, phrase, strlen(phrase) + 1);

@@ -33,6 +33,7 @@ static struct {
     unsigned checkpoint; /* that `next` is for */
     bool is_saved;
     unsigned unlogged; /* the shared count at the snapshot */
+    uint64_t records;  /* their number then */
     int set_aside[STDERR_FILENO + 1];
 } snapshots;
 
@@ -186,6 +187,7 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
     mappings_save();
     segments_save(checkpoint);
     snapshots.unlogged = kernel.shared->unlogged;
+    snapshots.records = kernel.writer.count;
     kernel_unlock();
 }
 
@@ -214,6 +216,14 @@ void snapshots_resume(bool is_committed)
     if (is_committed) {
         begin_interval();
     }
+    kernel_unlock();
+}
+
+/* The program's threads and signal handlers are running again, and may have added records. */
+void snapshots_trim(void)
+{
+    kernel_lock();
+    record_trim(snapshots.records);
     kernel_unlock();
 }
 

@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "lib/base/sizes.h"
 #include "lib/base/text.h"
 #include "lib/kernel/state.h"
 #include "lib/log/info.h"
@@ -338,18 +339,10 @@ static void skip(void)
     kernel_unlock();
 }
 
-static uint64_t kept_from = UINT64_MAX;
-
-static void keep(void)
-{
-    kept_from = kernel.writer.count;
-}
-
-static void trim(void)
+static void limit_segments(size_t bytes)
 {
     kernel_lock();
-    kernel_writer_drop(&kernel.writer,
-                       kept_from < kernel.writer.count ? kept_from : kernel.writer.count);
+    kernel.writer.segments.largest = reprise_min(kernel.writer.segments.largest, bytes);
     kernel_unlock();
 }
 
@@ -369,8 +362,10 @@ const kernel_t reprise_kernel = {
     .shares_memory = shares_memory,
     .has_records = repeat_has_records,
     .skip = skip,
-    .keep = keep,
-    .trim = trim,
+    .keep = record_keep,
+    .trim = snapshots_trim,
+    .limit_segments = limit_segments,
+    .forgo_recovery = record_forgo_recovery,
     .share_on_fork = share_on_fork,
     .before_split = snapshots_before_split,
     .after_split = snapshots_after_split,

@@ -315,6 +315,11 @@ void record_outcome(call_t *call, long result);
 void record_append(kernel_record_t head, const void *payload, size_t length);
 /* Notes something that a recovery cannot cross. */
 void record_unlogged(const char *phrase);
+/* As kernel_t's functions of these names. */
+void record_forgo_recovery(const char *phrase);
+void record_keep(void);
+/* Deletes the records with lower numbers, but for those that are kept. */
+void record_trim(uint64_t below);
 /* Makes a call that may block, with the lock released and the program's handlers free to run. */
 long record_wait(call_t *call);
 void record_finish(void);
@@ -628,6 +633,7 @@ void snapshots_let_go(void);
 void snapshots_spare_sockets(void);
 void snapshots_prepare(unsigned checkpoint, bool is_saved);
 void snapshots_resume(bool is_committed);
+void snapshots_trim(void);
 const char *snapshots_restart(void);
 const char *snapshots_roll_back(void);
 const char *snapshots_irreversible(unsigned checkpoint);

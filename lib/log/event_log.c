@@ -195,8 +195,8 @@ void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm
     const event_t event = {kind, comm, peer, tag, value};
     if (segment_writer_room(&writer->segments) < LONGEST_RECORD) {
         start_segment(writer);
-        if (NULL != writer->on_growth) {
-            writer->on_growth();
+        if (NULL != writer->on_growth && writer->on_growth()) {
+            event_writer_drop_all(writer);
         }
     }
 

@@ -33,7 +33,9 @@ typedef struct {
     uint64_t base;
     uint64_t count_at_record; /* as it was after the latest record */
     uint64_t kept_from;       /* a checkpoint needs the events from here on */
-    void (*on_growth)(void);  /* if not NULL, it is called when a segment has filled up */
+    /* If not NULL, it is called when a segment has filled up. True has the events so far deleted.
+     */
+    bool (*on_growth)(void);
     segment_writer_t segments;
     event_model_t model;
 } event_writer_t;

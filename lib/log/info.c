@@ -93,6 +93,20 @@ void log_info_write(const log_info_t *info)
     free(directory);
 }
 
+void log_info_clear_flags(const log_place_t *place, uint32_t flags)
+{
+    log_info_t info;
+    log_error_t error;
+
+    if (log_info_read(&info, place->directory, place->rank, &error)) {
+        if (0 != (info.flags & flags)) {
+            info.flags &= ~flags;
+            log_info_write(&info);
+        }
+        log_info_close(&info);
+    }
+}
+
 void log_info_write_ending(const char *path, log_ending_t ending, int detail)
 {
     const ending_word_t word = ending_word((uint16_t) ending, detail);

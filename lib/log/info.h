@@ -16,7 +16,7 @@ typedef enum {
 } log_ending_t;
 
 enum {
-    LOG_HAS_PAYLOADS = 1,
+    LOG_HAS_PAYLOADS = 1,   /* all of them */
     LOG_HAS_CLOCK = 2,      /* the clock library was loaded */
     LOG_IS_RECOVERABLE = 4, /* so its streams may lack their beginnings */
     LOG_HAS_KERNEL = 8,     /* its system calls were logged */
@@ -56,6 +56,9 @@ char *log_info_path(const char *directory, int rank);
 /* Makes the rank's directory and its info file. Ends the process if a user's file there has one of
  * the log's names. */
 void log_info_write(const log_info_t *info);
+
+/* Takes flags out of the info file of a rank that still runs, if it has one. */
+void log_info_clear_flags(const log_place_t *place, uint32_t flags);
 
 /* Safe in a signal handler. */
 void log_info_write_ending(const char *path, log_ending_t ending, int detail);

@@ -68,9 +68,6 @@ void message_writer_drop_all(message_writer_t *writer)
     message_writer_move(writer, writer->count);
     segment_writer_cut(&writer->segments, 0, 0);
     writer->segments.finished_size = 0;
-    if (writer->count > 0) {
-        segment_writer_mark(&writer->segments, writer->count);
-    }
 }
 
 static size_t next_data_offset(const message_writer_t *writer)
@@ -78,7 +75,7 @@ static size_t next_data_offset(const message_writer_t *writer)
     return reprise_round_up(writer->data_used, DATA_ALIGNMENT);
 }
 
-static bool has_room(const message_writer_t *writer, const log_message_t *message)
+static inline bool has_room(const message_writer_t *writer, const log_message_t *message)
 {
     const size_t overhead = sizeof(message_head_t) + sizeof(message_origin_t);
     if (!message_is_long(message)) {
@@ -89,9 +86,9 @@ static bool has_room(const message_writer_t *writer, const log_message_t *messag
             next_data_offset(writer) + message->length <= writer->data.size);
 }
 
-static size_t next_data_size(const message_writer_t *writer, size_t length)
+static size_t data_size(size_t usual, size_t length)
 {
-    size_t size = segment_writer_next_size(&writer->segments, writer->data_last_used + length);
+    size_t size = usual;
     while (size < length && size < RECYCLER_LARGEST) {
         size *= 2;
     }
@@ -103,8 +100,10 @@ static message_reference_t store_long_payload(message_writer_t *writer,
 {
     if (NULL == writer->data.bytes) {
         char *path = data_path(writer);
+        const size_t usual =
+            segment_writer_next_size(&writer->segments, writer->data_last_used + message->length);
         writer->data = recycler_create(writer->segments.recycler, path, NULL, 0,
-                                       next_data_size(writer, message->length));
+                                       data_size(usual, message->length));
         writer->data_used = 0;
         free(path);
     }
@@ -125,14 +124,9 @@ static message_reference_t store_long_payload(message_writer_t *writer,
                                  payload_hash(message->data, message->length)};
 }
 
-bool message_writer_append(message_writer_t *writer, const log_message_t *message)
+__attribute__((always_inline)) static inline void
+put_record(message_writer_t *writer, const log_message_t *message, bool starts_segment)
 {
-    const bool starts_segment = !has_room(writer, message);
-    if (starts_segment) {
-        message_writer_finish(writer);
-        segment_writer_start(&writer->segments, writer->count, 0);
-    }
-
     message_head_t head = {.flags = MESSAGE_PRESENT, .tag = message->tag};
     uint8_t *at = writer->segments.at + sizeof head;
     if (message->synchronous) {
@@ -155,7 +149,31 @@ bool message_writer_append(message_writer_t *writer, const log_message_t *messag
     memcpy(writer->segments.at, &head, sizeof head);
     segment_writer_commit(&writer->segments, record_size(head));
     writer->count++;
-    return starts_segment;
+}
+
+bool message_writer_append_in_place(message_writer_t *writer, const log_message_t *message)
+{
+    if (!has_room(writer, message) || (message_is_long(message) && NULL == writer->data.bytes)) {
+        return false;
+    }
+    put_record(writer, message, false);
+    return true;
+}
+
+void message_writer_append(message_writer_t *writer, const log_message_t *message)
+{
+    const bool starts_segment = !has_room(writer, message);
+    if (starts_segment) {
+        message_writer_finish(writer);
+        segment_writer_start(&writer->segments, writer->count, 0);
+    }
+    put_record(writer, message, starts_segment);
+}
+
+uint64_t message_writer_most_growth(const message_writer_t *writer, const log_message_t *message)
+{
+    const size_t largest = segment_writer_next_size(&writer->segments, writer->segments.largest);
+    return largest + (message_is_long(message) ? data_size(largest, message->length) : 0);
 }
 
 static size_t measure_record(const uint8_t *bytes, size_t available)

@@ -67,16 +67,19 @@ void message_writer_finish(message_writer_t *writer);
 /* Goes on from message `count`, leaving the files as another process left them. */
 void message_writer_move(message_writer_t *writer, uint64_t count);
 
-/* Deletes all files of the stream, whoever wrote them, and touches no mapping. An empty segment is
- * left to show a reader where the stream has got to. */
+/* Deletes all files of the stream, whoever wrote them, and touches no mapping. */
 void message_writer_drop_all(message_writer_t *writer);
 
 /* The disk space that the stream takes. Measure it anew when others have changed its files. */
 uint64_t message_writer_size(const message_writer_t *writer);
 void message_writer_measure(message_writer_t *writer);
 
-/* The message outlives the process once this returns. True if it started a segment. */
-bool message_writer_append(message_writer_t *writer, const log_message_t *message);
+/* The message outlives the process once this returns. */
+void message_writer_append(message_writer_t *writer, const log_message_t *message);
+/* The same, unless that would take a new file: then it returns false. */
+bool message_writer_append_in_place(message_writer_t *writer, const log_message_t *message);
+/* The most that the new files for this message may take. */
+uint64_t message_writer_most_growth(const message_writer_t *writer, const log_message_t *message);
 
 __attribute__((always_inline)) static inline bool
 message_writer_put_tiny(message_writer_t *writer, int32_t tag, const void *data, size_t length)

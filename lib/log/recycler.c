@@ -179,7 +179,8 @@ static size_t make_room(recycler_t *recycler, size_t size)
             spare = SLOT_SPARE == state && size != recycler->slots[i].pages.size ? i : spare;
             total += SLOT_EMPTY == state ? 0 : recycler->slots[i].pages.size;
         }
-        if (RECYCLER_SLOTS != empty && total <= RECYCLER_MOST_BYTES) {
+        if (RECYCLER_SLOTS != empty && total <= RECYCLER_MOST_BYTES &&
+            (0 == recycler->most_bytes || total <= recycler->most_bytes)) {
             return empty;
         }
         if (RECYCLER_SLOTS == spare) {

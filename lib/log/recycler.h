@@ -39,7 +39,8 @@ typedef struct {
 
 /* Starts as zeros, but for the directory. One thread at a time may call it. */
 typedef struct {
-    char *directory; /* for its own files, on the same file system as those that it is given */
+    char *directory;   /* for its own files, on the same file system as those that it is given */
+    size_t most_bytes; /* of its own files, if not 0 and below RECYCLER_MOST_BYTES */
     bool is_unable, is_proven; /* as to that file system */
     bool has_thread;
     atomic_bool is_stopping;

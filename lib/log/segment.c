@@ -110,8 +110,10 @@ size_t segment_writer_next_size(const segment_writer_t *writer, size_t last_used
     return size;
 }
 
-static void open_segment(segment_writer_t *writer, uint64_t first, uint64_t base, size_t size)
+void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t base)
 {
+    segment_writer_finish(writer);
+
     const log_stream_t *stream = &writer->stream;
     segment_header_t header = {.preamble = log_preamble(stream->content),
                                .rank = stream->rank,
@@ -124,26 +126,14 @@ static void open_segment(segment_writer_t *writer, uint64_t first, uint64_t base
 
     char *path = log_stream_path(stream, first, "");
     log_directory_create(stream->directory);
-    writer->file = recycler_create(writer->recycler, path, &header, sizeof header, size);
+    writer->file = recycler_create(writer->recycler, path, &header, sizeof header,
+                                   segment_writer_next_size(writer, writer->last_used));
     free(path);
 
     writer->at = writer->file.bytes + sizeof header;
     writer->end = writer->file.bytes + writer->file.size;
     writer->chain = header.check;
     writer->first = first;
-}
-
-void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t base)
-{
-    segment_writer_finish(writer);
-    open_segment(writer, first, base, segment_writer_next_size(writer, writer->last_used));
-}
-
-void segment_writer_mark(segment_writer_t *writer, uint64_t first)
-{
-    REPRISE_ASSERT(NULL == writer->file.bytes);
-    open_segment(writer, first, 0, sizeof(segment_header_t));
-    segment_writer_abandon(writer);
 }
 
 void segment_writer_finish(segment_writer_t *writer)

@@ -66,9 +66,6 @@ size_t segment_writer_next_size(const segment_writer_t *writer, size_t last_used
 void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t base);
 void segment_writer_finish(segment_writer_t *writer);
 
-/* Leaves an empty segment, which shows a reader where the stream has got to. None may be open. */
-void segment_writer_mark(segment_writer_t *writer, uint64_t first);
-
 /* Deletes the segments that hold only items below `number`. The last one always stays. */
 void segment_writer_drop(const segment_writer_t *writer, uint64_t number);
 

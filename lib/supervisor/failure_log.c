@@ -211,7 +211,7 @@ void failure_log_explain_loss(failure_log_t *log, const char *reason)
     reprise_warn("died of signal %d (%s) at event %" PRIu64 ", %s. %s\n   %s", signal,
                  strsignal(signal), latest(log)->event, reason,
                  log->self->page->trimmed
-                     ? "Checkpoints have trimmed the log, so run the job under `reprise record`, "
+                     ? "The log is not whole, so run the job under `reprise record`, "
                        "and then debug this rank with"
                      : "Debug it with",
                  log->replay_command);
@@ -251,7 +251,7 @@ void failure_log_explain_obstacle(failure_log_t *log, const control_message_t *m
         log->has_explained[message->value] = true;
         reprise_warn("the job takes no checkpoints while a rank can take no snapshot. Rank %d "
                      "cannot, because %s. A failure goes back to the last checkpoint, or to "
-                     "MPI_Init, and the logs are not trimmed.",
+                     "MPI_Init.",
                      message->from, reasons[message->value]);
     }
 }

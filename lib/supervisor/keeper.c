@@ -121,13 +121,10 @@ static void wait_for_others(void *context, uint64_t patience_us)
     schedule_wait_for_others(keeper->schedule, patience_us);
 }
 
-/* The worker may write to all its pages, and each then costs a fault and a copy. */
 static uint64_t estimate_copy(void *context, pid_t snapshot)
 {
-    enum { BYTES_PER_MICROSECOND = 2048 };
-
     (void) context;
-    return memory_private(snapshot) / BYTES_PER_MICROSECOND;
+    return memory_copy_us(snapshot);
 }
 
 static void commit_snapshot(void *context, pid_t snapshot)

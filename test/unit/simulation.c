@@ -379,9 +379,9 @@ static void kill_worker(void *rank)
     sim_worker_later(rank, SIM_STEP / 4, stop_worker);
 }
 
-void sim_demand_rollback(sim_rank_t *rank)
+void sim_demand_rollback(sim_rank_t *rank, cause_kind_t kind)
 {
-    rank->page.cause.kind = CAUSE_DIFFERENCE;
+    rank->page.cause.kind = kind;
     stop_worker(rank);
 }
 

@@ -95,7 +95,7 @@ bool sim_safe_point(sim_rank_t *rank);
 void sim_begin_checkpoint(sim_rank_t *root);
 
 /* As worker_demand_rollback. */
-void sim_demand_rollback(sim_rank_t *rank);
+void sim_demand_rollback(sim_rank_t *rank, cause_kind_t kind);
 
 /* Kills the newest snapshot that the keeper holds. */
 void sim_kill_snapshot(sim_rank_t *rank);

@@ -31,6 +31,8 @@ typedef struct {
     int sent, arrived, received;
     int settled; /* The number that it had sent at the last checkpoint. */
     uint64_t inbox[STEPS];
+    int unlogged_from;     /* Its log lacks these messages, or none if this is STEPS. */
+    int64_t unlogged_over; /* The generation of the connection that has taken any of them. */
     uint64_t state, sent_sum, received_sum;
 } memory_t;
 
@@ -38,10 +40,12 @@ typedef struct {
     memory_t live, offered, snapshot;
     bool is_fickle, is_recovering, is_computing, has_reported;
     int declines; /* One in so many snapshots, or none. */
+    int gaps;     /* It stops logging at one in so many messages, or never. */
 
     /* These outlive a worker. */
     uint64_t log[STEPS], file[STEPS];
     int trimmed, logged, written;
+    bool has_gap;
 } worker_t;
 
 typedef struct {
@@ -49,7 +53,7 @@ typedef struct {
     uint64_t seed;
     int kills, snapshot_kills;
     int fickle_share; /* Of the ranks, in percent. */
-    int declines;
+    int declines, gaps;
     int checkpoint_ticks;
     int halts;
     bool always_rolls_back;
@@ -93,9 +97,15 @@ static void send_message(void *rank, control_message_t *message)
     sim_send(rank, message);
 }
 
-static void disconnect(void *rank, int peer)
+static void disconnect(void *context, int peer)
 {
+    sim_rank_t *rank = context;
+
     set_generation(rank, peer, DISCONNECTED);
+    if (peer == neighbour(rank, 1)->self.rank && rank->is_alive && !rank->page.released &&
+        DISCONNECTED != worker_of(rank)->live.unlogged_over) {
+        sim_demand_rollback(rank, CAUSE_UNLOGGED);
+    }
 }
 
 static receive_state_t receive_state(void *rank, int peer)
@@ -112,10 +122,17 @@ static uint64_t reconnect(void *rank, int peer, uint32_t generation, const recei
     return 0;
 }
 
+static void resume_logging(memory_t *memory)
+{
+    memory->unlogged_from = STEPS;
+    memory->unlogged_over = DISCONNECTED;
+}
+
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
     static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
+    resume_logging(memory);
 }
 
 /* No receive state here has unfinished messages, so the peers hold no pointers. */
@@ -136,11 +153,15 @@ static void send_value(sim_rank_t *rank)
     memory->state += worker->is_fickle && 0 == sim_random(rank->sim, 4);
     const uint64_t value = random_next(&memory->state);
     if (memory->sent < worker->logged && value != worker->log[memory->sent]) {
-        sim_demand_rollback(rank);
+        sim_demand_rollback(rank, CAUSE_DIFFERENCE);
         return;
     }
     if (memory->sent == worker->logged) {
         assert_int_equal(worker->logged, worker->written);
+        if (0 != worker->gaps && !worker->has_gap && 0 == sim_random(rank->sim, worker->gaps)) {
+            worker->has_gap = true;
+            memory->unlogged_from = memory->sent;
+        }
         worker->log[worker->logged++] = value;
         worker->file[worker->written++] = value;
         sim_worker_later(neighbour(rank, 1), SIM_STEP, attend);
@@ -158,11 +179,16 @@ static bool is_connected(const sim_rank_t *sender)
 static void take_arrivals(sim_rank_t *rank)
 {
     sim_rank_t *sender = neighbour(rank, -1);
-    const worker_t *other = worker_of(sender);
+    worker_t *other = worker_of(sender);
     memory_t *memory = &worker_of(rank)->live;
 
     for (; is_connected(sender) && memory->arrived < other->logged; memory->arrived++) {
         assert_true(memory->arrived >= other->trimmed);
+        if (memory->arrived >= other->live.unlogged_from) {
+            assert_true(DISCONNECTED == other->live.unlogged_over ||
+                        memory->inward == other->live.unlogged_over);
+            other->live.unlogged_over = memory->inward;
+        }
         memory->inbox[memory->arrived] = other->log[memory->arrived];
         sim_worker_later(sender, SIM_STEP, attend);
     }
@@ -203,7 +229,7 @@ static void rejoin(sim_rank_t *rank)
 
     if (rank->page.must_cut_log) {
         worker->trimmed = worker->logged = worker->live.sent;
-        rank->page.must_cut_log = false;
+        rank->page.must_cut_log = worker->has_gap = false;
     }
     if (!rank->page.released) {
         handshake_begin(&worker->live.handshake);
@@ -260,6 +286,10 @@ static void restart(sim_rank_t *rank)
     rank->page.calls = worker->live.sent + worker->live.received;
     worker->is_recovering = true;
     worker->is_computing = worker->has_reported = false;
+    if (worker->has_gap && !rank->page.must_cut_log) {
+        sim_demand_rollback(rank, CAUSE_UNLOGGED);
+        return;
+    }
     handshake_disconnect_all(&worker->live.handshake);
     if (0 == sim_random(rank->sim, 16 * rank->sim->size)) {
         sim_kill(rank);
@@ -291,6 +321,9 @@ static void commit(sim_rank_t *rank)
 
     copy_memory(&worker->snapshot, &worker->offered);
     worker->trimmed = worker->live.settled = worker->snapshot.settled = worker->snapshot.sent;
+    worker->has_gap = false;
+    resume_logging(&worker->live);
+    resume_logging(&worker->snapshot);
     assert_true(!rank->page.released || STEPS == worker->snapshot.received);
     if (!rank->page.released) {
         /* The sender's keeper may have had the commit already, and may not. */
@@ -379,6 +412,7 @@ static void run(job_t job, totals_t *totals)
         sim->ranks[i].protocol.always_rolls_back = job.always_rolls_back;
         workers[i].is_fickle = sim_random(sim, 100) < job.fickle_share;
         workers[i].declines = job.declines;
+        workers[i].gaps = job.gaps;
         workers[i].live.state = workers[i].snapshot.state = i;
         open_memory(&workers[i].live, &sim->ranks[i]);
         open_memory(&workers[i].offered, &sim->ranks[i]);
@@ -436,6 +470,14 @@ static void ranks_that_repeat_themselves_recover_alone(void **unused)
 static void a_difference_takes_all_ranks_back(void **unused)
 {
     const totals_t totals = run_small_jobs((job_t){.kills = 8, .fickle_share = 60});
+
+    (void) unused;
+    assert_in_range(totals.rollbacks, 50, totals.deaths - 50);
+}
+
+static void a_death_that_needs_unlogged_messages_takes_all_ranks_back(void **unused)
+{
+    const totals_t totals = run_small_jobs((job_t){.kills = 8, .gaps = 10});
 
     (void) unused;
     assert_in_range(totals.rollbacks, 50, totals.deaths - 50);
@@ -517,6 +559,7 @@ static void jobs_of_every_kind_survive(void **unused)
                     .snapshot_kills = is_unlucky ? random_below(&random, 3) : 0,
                     .fickle_share = 25 * random_below(&random, 5),
                     .declines = is_unlucky ? 10 * random_below(&random, 2) : 0,
+                    .gaps = 10 * random_below(&random, 3),
                     .checkpoint_ticks = random_below(&random, 4) * 10 * SIM_STEP,
                     .always_rolls_back = 0 == random_below(&random, 4)},
             &totals);
@@ -533,6 +576,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_that_repeat_themselves_recover_alone),
         cmocka_unit_test(a_difference_takes_all_ranks_back),
+        cmocka_unit_test(a_death_that_needs_unlogged_messages_takes_all_ranks_back),
         cmocka_unit_test(any_death_may_take_all_ranks_back),
         cmocka_unit_test(a_lost_snapshot_is_replaced),
         cmocka_unit_test(a_rank_without_a_snapshot_puts_the_checkpoint_off),

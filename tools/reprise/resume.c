@@ -43,7 +43,9 @@ static int resume(char **command)
             exec_program(command);
         }
     }
-    parameter_default("vprotocol_pessimist_payloads", 0 != (flags & LOG_HAS_PAYLOADS) ? "1" : "0");
+    /* A protected job may lack payloads without having been told to leave them out. */
+    parameter_default("vprotocol_pessimist_payloads",
+                      0 != (flags & (LOG_HAS_PAYLOADS | LOG_IS_RECOVERABLE)) ? "1" : "0");
     parameter_set("vprotocol_pessimist_resume", "1");
     exec_program(command);
 }

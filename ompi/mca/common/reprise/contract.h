@@ -144,14 +144,16 @@ typedef struct {
     /* A new worker calls this before the others. It gives up the sockets of the dead one. */
     void (*restart)(void);
     /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
-     * Requests stay pending, and new sends queue up, numbered from `logged`. May be repeated. */
-    void (*disconnect)(struct ompi_proc_t *peer, uint64_t logged);
+     * Requests stay pending, and new sends queue up. The first `logged` messages can be sent again
+     * without their requests, and new ones are numbered from there at least. Returns false if a
+     * later one has left already, so that the two cannot reconnect. May be repeated. */
+    bool (*disconnect)(struct ompi_proc_t *peer, uint64_t logged);
     /* Says which of the peer's messages this process holds. It may be called at any time. The
      * caller frees `unfinished`. */
     void (*receive_state)(struct ompi_proc_t *peer, reprise_receive_state_t *state);
     /* Resumes traffic, once both sides have disconnected and then exchanged their receive states.
      * Both pass the same `generation`, higher than any before. Whatever `theirs` lacks of the
-     * `logged` messages is sent again, and the next new message is number `logged`. Returns the
+     * `logged` messages is sent again, and those that have queued up follow. Returns the
      * length of the unfinished ones together. */
     uint64_t (*reconnect)(struct ompi_proc_t *peer, uint32_t generation,
                           const reprise_receive_state_t *theirs, uint64_t logged);

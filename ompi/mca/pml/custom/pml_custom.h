@@ -70,7 +70,7 @@ int custom_dump(ompi_communicator_t *comm, int verbose);
  * those of reprise_pml_replay_t and reprise_pml_recovery_t. */
 
 void custom_redirect(ompi_request_t *handle, int source);
-void custom_disconnect(ompi_proc_t *proc, uint64_t logged);
+bool custom_disconnect(ompi_proc_t *proc, uint64_t logged);
 void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state);
 uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
                           const reprise_receive_state_t *theirs, uint64_t logged);

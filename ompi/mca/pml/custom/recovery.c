@@ -1,7 +1,8 @@
 /* After a reconnect, every message that the peer lacks is sent by a request of our own, from the
  * sender log or from a copy that drain.c has carried. The program's pending sends are therefore not
  * needed for their data. A synchronous one becomes a proxy, which completes when the resent message
- * does. Any other completes at once. */
+ * does. Any other completes at once. A send that the log lacks must not have started, and keeps its
+ * place in the backlog. */
 #include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/inbound.h"
@@ -66,13 +67,17 @@ void custom_redirect(ompi_request_t *handle, int source)
     custom_unlock();
 }
 
-static void set_sends_aside(custom_peer_t *peer)
+static void set_sends_aside(custom_peer_t *peer, uint64_t logged)
 {
     reprise_list_t *const lists[] = {&peer->in_flight, &peer->waiting, &peer->streams,
                                      &peer->backlog};
     for (size_t i = 0; i < sizeof lists / sizeof(reprise_list_t *); i++) {
         REPRISE_LIST_FOREACH (link, lists[i]) {
             custom_request_t *request = custom_request_at(link);
+            if (lists[i] == &peer->backlog && request->send.number >= logged &&
+                !request->send.rts_sent) {
+                break;
+            }
             reprise_list_remove(link);
             if (0 != (request->send.flags & CUSTOM_SYNCHRONOUS) &&
                 CUSTOM_ABANDONED != request->stage) {
@@ -84,7 +89,7 @@ static void set_sends_aside(custom_peer_t *peer)
     }
 }
 
-void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
+bool custom_disconnect(ompi_proc_t *proc, uint64_t logged)
 {
     custom_lock();
     custom_peer_t *peer = custom_peer_of(proc);
@@ -94,12 +99,15 @@ void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
                  custom_peer_label(peer), logged, peer->arrived);
     peer->disconnected = true;
     peer->shortcut_limit = 0;
-    peer->next_number = logged;
+    peer->next_number = reprise_max(peer->next_number, logged);
     peer->resend_next = peer->resend_end = 0;
     peer->drain.token = 0;
 
     custom_drop_replies(peer);
-    set_sends_aside(peer);
+    set_sends_aside(peer, logged);
+    const uint64_t first_unsent = reprise_list_is_empty(&peer->backlog)
+                                      ? peer->next_number
+                                      : custom_request_at(peer->backlog.next)->send.number;
     custom_recovery_forget(peer);
     peer->next_resent = peer->unfinished.next;
     REPRISE_LIST_FOREACH (link, &peer->unfinished) {
@@ -112,6 +120,7 @@ void custom_disconnect(ompi_proc_t *proc, uint64_t logged)
     custom_recv_ring_reset(peer);
     custom_tcp_reset(peer);
     custom_unlock();
+    return first_unsent == logged;
 }
 
 void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state)
@@ -220,12 +229,14 @@ uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
                  " messages, %zu of them unfinished",
                  custom_peer_label(peer), generation, theirs->arrived, logged,
                  theirs->unfinished_count);
-    set_sends_aside(peer);
+    set_sends_aside(peer, logged);
+    reprise_list_t *first_unsent = peer->backlog.next;
     peer->disconnected = false;
     peer->generation = generation;
     peer->credit = custom_full_credit();
     peer->credit_owed = 0;
-    peer->next_number = peer->resend_end = logged;
+    peer->next_number = reprise_max(peer->next_number, logged);
+    peer->resend_end = logged;
     peer->resend_next = theirs->arrived;
 
     for (size_t i = 0; i < theirs->unfinished_count; i++) {
@@ -234,7 +245,7 @@ uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
         custom_request_t *request = new_resend(peer, theirs->unfinished[i]);
         request->send.flags |= CUSTOM_RESENT;
         unfinished_bytes += request->buffer.length;
-        reprise_list_append(&peer->backlog, &request->link);
+        reprise_list_append(first_unsent, &request->link);
     }
     REPRISE_LIST_FOREACH (link, &peer->proxies) {
         settle_proxy(peer, custom_request_at(link));

@@ -49,11 +49,11 @@ static void for_each_stream(void (*act)(event_writer_t *writer))
     act(clock_writer());
 }
 
-static void report_growth(void)
+static bool report_growth(void)
 {
-    pessimist.observer.on_event_growth(event_writer_growth(&call_log_writer) +
-                                       event_writer_growth(matches_writer()) +
-                                       event_writer_growth(clock_writer()));
+    return pessimist.observer.on_event_growth(event_writer_growth(&call_log_writer) +
+                                              event_writer_growth(matches_writer()) +
+                                              event_writer_growth(clock_writer()));
 }
 
 void cursor_watch_growth(size_t largest_segment)
@@ -64,6 +64,7 @@ void cursor_watch_growth(size_t largest_segment)
         writers[i]->on_growth = report_growth;
         writers[i]->segments.largest = reprise_min(writers[i]->segments.largest, largest_segment);
     }
+    pessimist.kernel->limit_segments(largest_segment);
 }
 
 void cursor_trim(void)

@@ -31,7 +31,8 @@ bool cursor_is_at_end(void);
 void cursor_trim(void);
 void cursor_keep(const log_cursor_t *cursor);
 
-/* From now on the observer hears when the calls, the matches or the readings take more space. */
+/* From now on the observer hears when the calls, the matches or the readings take more space.
+ * No file of theirs, or of the system calls, is larger than that. */
 void cursor_watch_growth(size_t largest_segment);
 
 /* In a process that a snapshot has forked: deletes all that was logged after that, except for the

@@ -54,13 +54,16 @@ typedef struct {
     void (*on_call)(void);
     /* The rank may take a snapshot here. A restarted rank returns from this a second time. */
     void (*on_safe_point)(uint64_t event);
-    /* The log of messages to this rank of MPI_COMM_WORLD has taken more space. */
-    void (*on_log_growth)(int receiver);
-    /* The calls, matches and readings have taken this many bytes since they were last trimmed. */
-    void (*on_event_growth)(uint64_t size);
+    /* A message needs new files of up to that many bytes. False if it has suspended the logs. */
+    bool (*admits_log_growth)(uint64_t bytes);
+    /* The log of messages to this rank of MPI_COMM_WORLD has then grown, for one of that length. */
+    void (*on_log_growth)(int receiver, uint64_t length);
+    /* The calls, matches and readings have taken this many bytes since they were last trimmed. True
+     * has the stream that has just grown trimmed. */
+    bool (*on_event_growth)(uint64_t size);
     /* These seven are lib/kernel's; kernel_host_t describes them. */
     void (*on_system_call)(uint64_t moment);
-    void (*on_system_call_growth)(uint64_t size);
+    bool (*on_system_call_growth)(uint64_t size);
     bool (*is_repeating)(void);
     void (*want_checkpoint)(void);
     bool (*may_roll_back)(void);
@@ -78,9 +81,9 @@ typedef struct {
     engine_observer_t observer;
 
     log_place_t place;
-    int size;        /* of MPI_COMM_WORLD */
-    unsigned format; /* of the recording that this run writes, replays or continues */
-    bool has_payloads;
+    int size;          /* of MPI_COMM_WORLD */
+    unsigned format;   /* of the recording that this run writes, replays or continues */
+    bool has_payloads; /* the one exception: see sender_logs_suspend */
 
     const kernel_t *kernel;
 

@@ -246,16 +246,27 @@ static void require_same_size(const log_info_t *info)
     }
 }
 
+static void require_payloads(const log_info_t *info)
+{
+    if (0 != (info->flags & LOG_HAS_PAYLOADS)) {
+        return;
+    }
+    if (0 != (info->flags & LOG_IS_RECOVERABLE)) {
+        reprise_fatal("%s lacks messages that `reprise protect` trimmed or never logged. To replay "
+                      "a rank alone, make the run with `reprise record`.",
+                      info->place.directory);
+    }
+    reprise_fatal("%s was recorded with --no-payloads, so it has no messages for a rank alone. "
+                  "Replay the whole job under mpirun, or record again with payloads.",
+                  info->place.directory);
+}
+
 static void require_fit_for_one_rank(void)
 {
     if (NULL == reprise_parts.pml) {
         reprise_fatal("replaying one rank alone needs pml/custom. Leave out --mca pml.");
     }
-    if (!pessimist.has_payloads) {
-        reprise_fatal("%s was recorded with --no-payloads, so it has no messages for a rank alone. "
-                      "Replay the whole job under mpirun, or record again with payloads.",
-                      recorded.place.directory);
-    }
+    require_payloads(&recorded);
 }
 
 void recording_load(void)
@@ -351,6 +362,7 @@ log_place_t recording_place_of_peer(int rank)
     }
     require_same_job(&info);
     require_whole(&info);
+    require_payloads(&info);
     log_info_close(&info);
     return info.place;
 }

@@ -4,6 +4,8 @@
 
 #include "ompi/proc/proc.h"
 
+#include "lib/base/sizes.h"
+#include "lib/log/info.h"
 #include "lib/log/paths.h"
 #include "ompi/mca/vprotocol/pessimist/engine/duplicates.h"
 #include "ompi/mca/vprotocol/pessimist/engine/packing.h"
@@ -13,6 +15,7 @@ sender_log_t **sender_logs;
 
 static int receivers_with_duplicates;
 static recycler_t recycler;
+static const char *missing_messages;
 
 void sender_logs_open(void)
 {
@@ -110,11 +113,18 @@ void sender_logs_close_files(void)
     }
 }
 
+/* A replay and `reprise inspect` then do without the payloads. */
+static void note_incomplete(void)
+{
+    log_info_clear_flags(&pessimist.place, LOG_HAS_PAYLOADS);
+}
+
 void sender_logs_trim(void)
 {
+    note_incomplete();
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
         sender_log_t *log = sender_log_of(receiver);
-        if (log->writer.count != log->trimmed_at) {
+        if (log->writer.count != log->trimmed_at && NULL == log->duplicates) {
             log->trimmed_at = log->writer.count;
             message_writer_drop_all(&log->writer);
         }
@@ -132,6 +142,34 @@ void sender_logs_cut(void)
     }
 }
 
+void sender_logs_suspend(const char *missing)
+{
+    REPRISE_ASSERT(mode_policy()->is_recoverable && !sender_logs_expect_duplicates());
+    note_incomplete();
+    missing_messages = missing;
+    pessimist.has_payloads = false;
+    for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        sender_log_of(receiver)->suspended_at = sender_log_count(receiver);
+    }
+}
+
+void sender_logs_resume(void)
+{
+    missing_messages = NULL;
+    pessimist.has_payloads = true;
+}
+
+const char *sender_logs_missing(void)
+{
+    return missing_messages;
+}
+
+uint64_t sender_log_logged_count(int receiver)
+{
+    return NULL == missing_messages ? sender_log_count(receiver)
+                                    : sender_logs[receiver]->suspended_at;
+}
+
 uint64_t sender_log_count(int receiver)
 {
     return NULL == sender_logs[receiver] ? 0 : sender_logs[receiver]->writer.count;
@@ -142,11 +180,11 @@ uint64_t sender_log_size(int receiver)
     return NULL == sender_logs[receiver] ? 0 : message_writer_size(&sender_logs[receiver]->writer);
 }
 
-void sender_logs_limit_segments(size_t bytes)
+void sender_logs_limit_files(size_t largest, size_t spares)
 {
+    recycler.most_bytes = spares;
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_of(receiver)->writer.segments.largest =
-            bytes < SEGMENT_LARGEST ? bytes : SEGMENT_LARGEST;
+        sender_log_of(receiver)->writer.segments.largest = reprise_min(largest, SEGMENT_LARGEST);
     }
 }
 
@@ -170,9 +208,27 @@ static bool is_duplicate(int receiver, const log_message_t *message, uint64_t *n
     return true;
 }
 
+__attribute__((noinline)) static void append_to_new_file(int receiver, const log_message_t *message)
+{
+    message_writer_t *writer = &sender_log_of(receiver)->writer;
+    const engine_observer_t *observer = &pessimist.observer;
+
+    if (!mode_policy()->is_recoverable) {
+        message_writer_append(writer, message);
+    } else if (observer->admits_log_growth(message_writer_most_growth(writer, message))) {
+        message_writer_append(writer, message);
+        observer->on_log_growth(receiver, message->length);
+    } else {
+        writer->count++;
+    }
+}
+
 bool sender_log_submit(const transfer_t *send, uint64_t *number)
 {
     if (!pessimist.has_payloads || PHASE_UNLOGGED == mode_phase()) {
+        if (NULL != missing_messages) {
+            sender_logs[comms_world_rank(send->comm, send->rank)]->writer.count++;
+        }
         return false;
     }
     const int receiver = comms_world_rank(send->comm, send->rank);
@@ -190,9 +246,8 @@ bool sender_log_submit(const transfer_t *send, uint64_t *number)
 
     const bool is_logged = is_duplicate(receiver, &message, number);
     if (!is_logged && mode_policy()->writes_log) {
-        if (message_writer_append(&sender_log_of(receiver)->writer, &message) &&
-            mode_policy()->is_recoverable) {
-            pessimist.observer.on_log_growth(receiver);
+        if (!message_writer_append_in_place(&sender_log_of(receiver)->writer, &message)) {
+            append_to_new_file(receiver, &message);
         }
     } else if (!is_logged && transfer_is_background(send) && recording_is_complete()) {
         duplicates_diverged(receiver, NULL, &message);

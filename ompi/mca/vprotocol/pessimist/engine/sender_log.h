@@ -8,6 +8,7 @@ typedef struct {
     message_writer_t writer;
     struct duplicates *duplicates; /* logged messages that a replay has yet to send again */
     message_reader_t *resender;    /* for sender_log_read_back */
+    uint64_t suspended_at;         /* the count when the logs were suspended */
     uint64_t trimmed_at;           /* the count when all were last deleted */
     bool is_looked_up;             /* whether a replay has looked for duplicates */
 } sender_log_t;
@@ -55,20 +56,31 @@ bool sender_logs_expect_duplicates(void);
  */
 void sender_logs_close_files(void);
 
-/* After a checkpoint, which needs no message from before it: deletes them all. */
+/* After a checkpoint, which needs no message from before it: deletes them all, unless a replay has
+ * yet to repeat some. */
 void sender_logs_trim(void);
 
 /* The same in a process that a snapshot has forked, for whatever the files hold by now. */
 void sender_logs_cut(void);
 
-/* The number of messages to `receiver` in the log, those of earlier incarnations included. */
+/* The number of messages to `receiver`, those of earlier incarnations included. */
 uint64_t sender_log_count(int receiver);
 
 /* The disk space that they take. */
 uint64_t sender_log_size(int receiver);
 
-/* Bounds the size of the files, but for a single longer message. */
-void sender_logs_limit_segments(size_t bytes);
+/* Bounds the size of each file, but for a single longer message, and that of all spare ones. */
+void sender_logs_limit_files(size_t largest, size_t spares);
+
+/* For a protected rank: from now on its messages are only counted. The phrase names what the log
+ * then lacks, and must last. They may be logged again once the logs have been trimmed. */
+void sender_logs_suspend(const char *missing);
+void sender_logs_resume(void);
+/* That phrase, or NULL while all messages are logged. */
+const char *sender_logs_missing(void);
+
+/* How many of the first messages to `receiver` are from before any suspension. */
+uint64_t sender_log_logged_count(int receiver);
 
 /* As reprise_logger_t.logged_message. */
 void sender_log_read_back(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);

@@ -8,8 +8,8 @@
 
 #include "lib/base/invariant.h"
 #include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
-#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 
 static ompi_proc_t *process_of(int peer)
 {
@@ -23,8 +23,14 @@ static void send_message(void *self, control_message_t *message)
 
 static void disconnect(void *self, int peer)
 {
-    (void) self;
-    reprise_parts.pml->recovery.disconnect(process_of(peer), rollback_sent_count(peer));
+    const protected_rank_t *rank = self;
+    /* After the final barrier no send is left waiting for a connection. */
+    const uint64_t logged =
+        rank->page->released ? sender_log_count(peer) : sender_log_logged_count(peer);
+
+    if (!reprise_parts.pml->recovery.disconnect(process_of(peer), logged)) {
+        worker_demand_rollback(rank, CAUSE_UNLOGGED, sender_logs_missing());
+    }
 }
 
 static receive_state_t receive_state(void *self, int peer)
@@ -40,12 +46,12 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
 {
     const reprise_receive_state_t state = {theirs->arrived, theirs->unfinished_count,
                                            theirs->unfinished};
-    const uint64_t logged = rollback_sent_count(peer);
+    const uint64_t logged = sender_log_logged_count(peer);
     uint64_t bytes = 0;
 
     ((const protected_rank_t *) self)->page->wants_prompts = true;
     for (uint64_t number = theirs->arrived; number < logged; number++) {
-        bytes += rollback_sent_length(peer, number);
+        bytes += sender_log_length_of(peer, number);
     }
     return bytes +
            reprise_parts.pml->recovery.reconnect(process_of(peer), generation, &state, logged);
@@ -63,6 +69,7 @@ void peers_disconnect_all(protection_t *rank)
     /* The last checkpoint is not drained, and nothing is resent after it. */
     if (!rank->page->released) {
         reprise_parts.pml->drain.note_checkpoint(true);
+        trim_begin_interval(rank->trim);
     }
     handshake_disconnect_all(&rank->handshake);
 }

@@ -18,8 +18,8 @@ typedef struct {
     uint64_t restarted_at;         /* The event at which this incarnation began. */
     unsigned checkpoint;           /* That of the snapshot being taken, as kernel_t wants it. */
     unsigned reported_incarnation; /* The latest that has told the keeper that it runs. */
-    unsigned awaited_checkpoint;   /* The latest that it has waited for. */
     bool is_saved;                 /* A later launch may go back to the snapshot being taken. */
+    uint64_t standing_since;       /* The time at which it stopped for this checkpoint. */
     bool busy;        /* It is handling control messages or a snapshot, which can reach progress. */
     bool is_standing; /* It takes part in a checkpoint, and needs no prompt. */
     bool is_frozen;   /* Its threads have been stopped ahead of a snapshot. */
@@ -61,6 +61,9 @@ void split_restored(protection_t *rank, image_range_t message, uint64_t event);
 /* In a fork of a snapshot: saves it and exits. Returns in each process that is restored from it. */
 image_range_t writer_save(const protection_t *rank);
 
+/* Asks for a checkpoint. A rank whose log is nearly full waits until it is called to take part. */
+void quiesce_request(protection_t *rank, wish_t wish);
+
 /* Whether all ranks may roll back, should this one be unable to recover alone. */
 bool recovery_may_roll_back(const protection_t *rank);
 
@@ -100,14 +103,19 @@ void drain_receive(struct drain *drain, const control_message_t *message);
 /* In MPI_Finalize: returns once no receive that the program has freed is pending. */
 void drain_finish(struct drain *drain);
 
-/* `limit` is for this rank's messages to all peers and its system calls together, in bytes. */
-struct trim *trim_open(const protected_rank_t *self, uint64_t limit);
-void trim_note_growth(struct trim *trim, int peer);
-/* The stream of system calls now takes `size` bytes. Any thread may call this. */
-void trim_note_events(struct trim *trim, uint64_t size);
-void trim_note_system_calls(struct trim *trim, uint64_t size);
-/* Whether the log is about to pass the limit. */
-bool trim_is_urgent(const struct trim *trim);
-/* Empties the log. A worker that has a log to replay calls only the second. */
-void trim_after_snapshot(struct trim *trim);
+struct trim *trim_open(const protected_rank_t *self);
+/* These four are as in engine_observer_t. Any thread may call the last two. */
+bool trim_admits_growth(struct trim *trim, uint64_t bytes);
+void trim_note_growth(struct trim *trim, int peer, uint64_t length);
+bool trim_note_events(struct trim *trim, uint64_t size);
+bool trim_note_system_calls(struct trim *trim, uint64_t size);
+/* How many microseconds the rank should wait now for the checkpoint that it has asked for. */
+uint64_t trim_patience(struct trim *trim);
+void trim_note_wait(struct trim *trim, uint64_t microseconds);
+/* Before a snapshot, and after its commit. */
+void trim_end_interval(struct trim *trim);
+void trim_after_checkpoint(struct trim *trim, uint64_t pause_us);
+/* A new worker calls the first before it disconnects. The second deletes what lies before any but
+ * the first snapshot, which may be untrimmed or another history's. */
 void trim_begin_interval(struct trim *trim);
+void trim_after_restart(struct trim *trim, bool is_alone);

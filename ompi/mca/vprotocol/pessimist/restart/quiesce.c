@@ -5,13 +5,40 @@
 
 #include <errno.h>
 #include <sched.h>
+#include <unistd.h>
 
+#include "lib/supervisor/process.h"
 #include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
-#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
+#include "ompi/mca/vprotocol/pessimist/restart/settings.h"
 
 /* The keepers need processors too, so an idle worker yields, and soon sleeps. */
 enum { YIELDS_BEFORE_SLEEP = 32, SLEEP_US = 100 };
+
+/* A rank can fill its log faster than keepers answer, so it waits for the order. That may be held
+ * up by a rank that recovers, so it serves those meanwhile. */
+void quiesce_request(protection_t *rank, wish_t wish)
+{
+    worker_request_checkpoint(&rank->self, wish);
+
+    const uint64_t patience = rank->recovering ? 0 : trim_patience(rank->trim);
+    if (0 == patience) {
+        return;
+    }
+    const int program_errno = errno;
+    const uint64_t begun = process_now();
+
+    rank->busy = true;
+    while (!page_wants_snapshot(rank->page) && process_now() < begun + patience) {
+        if (0 == peers_turn(rank)) {
+            (void) usleep(SLEEP_US);
+        }
+    }
+    rank->busy = false;
+    trim_note_wait(rank->trim, process_now() - begun);
+    errno = program_errno;
+}
 
 static bool await_all_drained(protection_t *rank, uint32_t round)
 {
@@ -21,8 +48,7 @@ static bool await_all_drained(protection_t *rank, uint32_t round)
     worker_tell(&rank->self, rank->self.rank, CONTROL_STANDING, round);
     for (unsigned idle = 0; page_is_draining(rank->page, round);) {
         /* A handshake may be under way, with resends to follow. */
-        int events = peers_read_messages(rank);
-        events += pml->turn();
+        const int events = peers_turn(rank);
         if (!has_reported && pml->flush()) {
             has_reported = true;
             worker_tell(&rank->self, rank->self.rank, CONTROL_DRAINED, round);
@@ -43,6 +69,7 @@ bool quiesce_begin(protection_t *rank, uint32_t round)
     const int program_errno = errno;
 
     rank->busy = true;
+    rank->standing_since = process_now();
     bool is_drained = await_all_drained(rank, round);
     if (is_drained && !pml->flush()) {
         /* A peer has restarted since, so the order to abort is on its way. */
@@ -51,7 +78,8 @@ bool quiesce_begin(protection_t *rank, uint32_t round)
     }
     if (is_drained) {
         pml->leave_log();
-        rollback_close_sent();
+        sender_logs_close_files();
+        trim_end_interval(rank->trim);
     } else {
         pml->end();
     }
@@ -67,13 +95,10 @@ void quiesce_end(protection_t *rank, snapshot_result_t result)
 
     rank->busy = true;
     if (SNAPSHOT_TAKEN == result) {
-        pml->note_checkpoint(true);
-        trim_after_snapshot(rank->trim);
-    } else if (SNAPSHOT_RESTARTED == result && rank->runs_freely) {
-        /* What lies before the cut may be another history's. */
-        trim_after_snapshot(rank->trim);
+        pml->note_checkpoint(ROLLBACK_JOB != recovery_settings.rollback);
+        trim_after_checkpoint(rank->trim, process_now() - rank->standing_since);
     } else if (SNAPSHOT_RESTARTED == result) {
-        trim_begin_interval(rank->trim);
+        trim_after_restart(rank->trim, !rank->runs_freely);
     }
     pml->end();
     rank->busy = false;

@@ -156,25 +156,6 @@ static void join_checkpoint(void)
     }
 }
 
-/* A rank can fill its log faster than keepers answer, so it waits for the order. That may be held
- * up by a rank that needs this one's messages, so it waits only briefly, and once. */
-static void request_checkpoint(wish_t wish)
-{
-    enum { LONGEST_WAIT_US = 250000, TURN_US = 100 };
-    const unsigned latest = rank.page->checkpoint;
-
-    worker_request_checkpoint(&rank.self, wish);
-    if (rank.recovering || rank.awaited_checkpoint > latest || !trim_is_urgent(rank.trim)) {
-        return;
-    }
-    rank.awaited_checkpoint = latest + 1;
-    const uint64_t deadline = process_now() + LONGEST_WAIT_US;
-    while (!page_wants_snapshot(rank.page) && process_now() < deadline) {
-        (void) read_control_messages();
-        (void) usleep(TURN_US);
-    }
-}
-
 static void attend(uint64_t event)
 {
     if (rank.busy) {
@@ -182,8 +163,8 @@ static void attend(uint64_t event)
     }
     (void) read_control_messages();
     if (0 != rank.page->wishes) {
-        request_checkpoint(0 != (atomic_exchange(&rank.page->wishes, 0) & WISH_NOW) ? WISH_NOW
-                                                                                    : WISH_SOON);
+        const unsigned wishes = atomic_exchange(&rank.page->wishes, 0);
+        quiesce_request(&rank, 0 != (wishes & WISH_NOW) ? WISH_NOW : WISH_SOON);
     }
     if (!rank.recovering && page_wants_snapshot(rank.page) && !shared_windows_are_being_made()) {
         set_standing(true);
@@ -279,10 +260,15 @@ void recovery_note_unlogged(const char *phrase)
     pessimist.kernel->note_unlogged(phrase);
 }
 
-void recovery_log_grew(int peer)
+bool recovery_admits_log_growth(uint64_t bytes)
+{
+    return NULL == rank.page || trim_admits_growth(rank.trim, bytes);
+}
+
+void recovery_log_grew(int peer, uint64_t length)
 {
     if (NULL != rank.page) {
-        trim_note_growth(rank.trim, peer);
+        trim_note_growth(rank.trim, peer, length);
     }
 }
 
@@ -294,18 +280,14 @@ void recovery_note_program_checkpoint(unsigned number)
     }
 }
 
-void recovery_events_grew(uint64_t size)
+bool recovery_events_grew(uint64_t size)
 {
-    if (NULL != rank.page) {
-        trim_note_events(rank.trim, size);
-    }
+    return NULL != rank.page && trim_note_events(rank.trim, size);
 }
 
-void recovery_system_calls_grew(uint64_t size)
+bool recovery_system_calls_grew(uint64_t size)
 {
-    if (NULL != rank.page) {
-        trim_note_system_calls(rank.trim, size);
-    }
+    return NULL != rank.page && trim_note_system_calls(rank.trim, size);
 }
 
 void recovery_want_checkpoint(void)
@@ -416,9 +398,9 @@ void recovery_start(const char *directory)
     host_prepare();
     split_at_start(&rank);
 
+    rank.trim = trim_open(&rank.self);
     rank.page = rank.self.page;
     peers_open(&rank);
-    rank.trim = trim_open(&rank.self, recovery_settings.log_limit);
     rank.drain = drain_open(&rank);
     (void) opal_progress_register(progress);
     plan_next_fault();

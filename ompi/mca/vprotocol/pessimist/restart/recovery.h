@@ -26,16 +26,17 @@ void recovery_note_call(void);
  * is the replay clock. */
 void recovery_safe_point(uint64_t event);
 
-/* The log of messages to `peer`, a rank of MPI_COMM_WORLD, has taken more space. */
-void recovery_log_grew(int peer);
+/* engine_observer_t describes these. */
+bool recovery_admits_log_growth(uint64_t bytes);
+void recovery_log_grew(int peer, uint64_t length);
 
 /* A later job may go back to here. No rank may change a file until all have come this far. */
 void recovery_note_program_checkpoint(unsigned number);
 
 /* These are for lib/kernel; kernel_host_t describes them. */
 void recovery_note_system_call(uint64_t moment);
-void recovery_events_grew(uint64_t size);
-void recovery_system_calls_grew(uint64_t size);
+bool recovery_events_grew(uint64_t size);
+bool recovery_system_calls_grew(uint64_t size);
 bool recovery_is_repeating(void);
 void recovery_want_checkpoint(void);
 bool recovery_allows_rollback(void);

@@ -57,29 +57,3 @@ uint64_t rollback_sent_count(int peer)
 {
     return sender_log_count(peer);
 }
-
-uint64_t rollback_sent_length(int peer, uint64_t number)
-{
-    return sender_log_length_of(peer, number);
-}
-
-uint64_t rollback_kept_bytes(int peer)
-{
-    return sender_log_size(peer);
-}
-
-void rollback_close_sent(void)
-{
-    sender_logs_close_files();
-}
-
-void rollback_trim(void)
-{
-    cursor_trim();
-}
-
-void rollback_set_largest_segment(size_t bytes)
-{
-    sender_logs_limit_segments(bytes);
-    cursor_watch_growth(bytes);
-}

@@ -16,20 +16,5 @@ void rollback_prepare_fork(void);
 /* Whether any logged call, reading or message has yet to be repeated. No snapshot may be taken. */
 bool rollback_is_replaying(void);
 
-/* The number of messages to `peer` in the log, those of earlier incarnations included. */
+/* The number of messages to `peer`, those of earlier incarnations included. */
 uint64_t rollback_sent_count(int peer);
-
-/* The length of one of those. */
-uint64_t rollback_sent_length(int peer, uint64_t number);
-
-/* The disk space that the log of messages to `peer` takes. */
-uint64_t rollback_kept_bytes(int peer);
-
-/* Lets go of the files of all those logs, which no resend may be using. */
-void rollback_close_sent(void);
-
-/* Deletes every determinant and message so far. */
-void rollback_trim(void);
-
-/* Bounds the size of the log's files, but for a single longer message. */
-void rollback_set_largest_segment(size_t bytes);

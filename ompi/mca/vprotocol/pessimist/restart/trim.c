@@ -1,76 +1,262 @@
-/* Keeps the log short. A checkpoint needs nothing that was logged before it, so each one empties
- * the log, and a log that grows asks for the next. */
+/* Keeps the log short and cheap. A checkpoint needs nothing that was logged before it, so each one
+ * empties the log, and a log that grows asks for the next.
+ *
+ * The log only spares the other ranks a rollback. So where one is allowed, a rank gives up its log
+ * until the next checkpoint, rather than exceed the limit or spend too much time on it. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "lib/base/report.h"
+#include "lib/base/sizes.h"
+#include "lib/process/memory.h"
+#include "lib/supervisor/process.h"
+#include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
-#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
+#include "ompi/mca/vprotocol/pessimist/restart/settings.h"
+
+/* Shares of the limit, in 32nds. At the first a rank asks for a checkpoint, at the second it waits
+ * for one, and at the third its log is full. The rest is for a new file of each of the four streams
+ * of determinants, and for the recycler's spare files. */
+enum { ASKS = 16, WAITS = 20, FULL = 24, SEGMENT = 1, SPARES = 4, FEW_DETERMINANTS = 4 };
+
+/* The rank earns a share of its time, and spends that on logging messages and on the checkpoints
+ * that they force. It may start an interval with some savings, which pay for a burst. If it could
+ * not afford the last interval it starts with less, so as not to waste much on each new attempt. */
+enum { EARNED_PERCENT = 3, RETRY_PERCENT = 1, MOST_SAVED_US = 500000 };
+
+/* Starting a file is timed. The messages in between are not, as a clock would cost more. */
+enum { MESSAGES_PER_US = 40, BYTES_PER_US = 4096 };
+
+/* How long a rank waits for a checkpoint at a time, and in all if its log must not have a gap. */
+enum { PATIENCE_US = 250000, MOST_PATIENCE_US = 10000000 };
+
+typedef struct {
+    uint64_t bytes, count;
+} ledger_t;
 
 typedef struct trim {
     const protected_rank_t *self;
     uint64_t limit;
+    bool must_log; /* The user wants each rank to recover alone, or to be checked. */
+
     _Atomic uint64_t message_bytes, event_bytes, system_call_bytes;
-    uint64_t bytes_to[]; /* The messages again, by peer. */
+    atomic_bool has_gap;
+    bool has_paid; /* For the checkpoint that it has asked for. */
+    uint64_t waited_us;
+    bool has_warned;
+
+    int64_t savings_us;
+    uint64_t interval_begun_at, earned_until, growth_begun_at;
+    uint64_t pause_us;  /* At the last checkpoint. */
+    ledger_t ledgers[]; /* What has been counted of the messages to each peer. */
 } trim_t;
+
+static uint64_t share(const trim_t *trim, int parts)
+{
+    return trim->limit / 32 * parts;
+}
 
 static uint64_t total(const trim_t *trim)
 {
     return trim->message_bytes + trim->event_bytes + trim->system_call_bytes;
 }
 
-/* Half the limit leaves the other ranks time to come to a safe point. */
-static void check(const trim_t *trim)
+/* Whether checkpoints come by the clock, so that a gap in the log will end. */
+static bool is_timed(void)
 {
-    if (total(trim) >= trim->limit / 2) {
+    return 0 != recovery_settings.every;
+}
+
+/* A rank that still repeats itself needs its log. */
+static bool may_leave_gap(const trim_t *trim)
+{
+    return !trim->must_log && !trim->self->page->released && cursor_is_at_end();
+}
+
+static void note_gap(trim_t *trim, const char *missing)
+{
+    trim->self->page->trimmed = true;
+    if (!atomic_exchange(&trim->has_gap, true)) {
+        pessimist.kernel->forgo_recovery(missing);
+        supervisor_trace(trim->self, TRACE_STEPS, "worker %u: its log will lack %s",
+                         trim->self->incarnation, missing);
+    }
+}
+
+static void stop_logging_messages(trim_t *trim, const char *missing)
+{
+    note_gap(trim, missing);
+    sender_logs_suspend(missing);
+}
+
+bool trim_admits_growth(trim_t *trim, uint64_t bytes)
+{
+    trim->growth_begun_at = process_now();
+    if (total(trim) + bytes <= share(trim, FULL) || !may_leave_gap(trim)) {
+        return true;
+    }
+    stop_logging_messages(trim, "its latest messages, which did not fit within --log-limit");
+    if (!is_timed()) {
+        page_want_checkpoint(trim->self->page, WISH_NOW);
+    }
+    return false;
+}
+
+static void earn(trim_t *trim, uint64_t now)
+{
+    trim->savings_us += (int64_t) ((now - trim->earned_until) * EARNED_PERCENT / 100);
+    trim->earned_until = now;
+}
+
+static void count_growth(trim_t *trim, int peer, uint64_t length)
+{
+    const ledger_t before = trim->ledgers[peer];
+    const ledger_t after = {sender_log_size(peer), sender_log_count(peer)};
+    const uint64_t untimed = after.bytes - reprise_min(after.bytes, before.bytes + length);
+    const uint64_t now = process_now();
+
+    trim->ledgers[peer] = after;
+    trim->message_bytes += after.bytes - before.bytes;
+    earn(trim, now);
+    trim->savings_us -= (int64_t) (now - trim->growth_begun_at + untimed / BYTES_PER_US +
+                                   (after.count - before.count) / MESSAGES_PER_US);
+}
+
+static bool pay_for_checkpoint(trim_t *trim)
+{
+    const int64_t cost = (int64_t) (trim->pause_us + memory_copy_us(getpid()));
+
+    trim->has_paid = cost <= trim->savings_us;
+    trim->savings_us -= trim->has_paid ? cost : 0;
+    return trim->has_paid;
+}
+
+void trim_note_growth(trim_t *trim, int peer, uint64_t length)
+{
+    count_growth(trim, peer, length);
+
+    const bool is_long = total(trim) >= share(trim, ASKS);
+    const bool is_thrifty = is_timed() && may_leave_gap(trim);
+    if (is_thrifty && trim->savings_us < 0) {
+        stop_logging_messages(trim, "its latest messages, which took too much time to log");
+    } else if (is_thrifty && is_long && !trim->has_paid && !pay_for_checkpoint(trim)) {
+        stop_logging_messages(trim, "its latest messages, which would force checkpoints too often");
+    } else if (is_long) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
     }
 }
 
-void trim_note_growth(trim_t *trim, int peer)
+/* Another thread than the one in MPI may be here, and may hold lib/kernel's lock. A stream that
+ * grows has been repeated to its end, so even a recovering worker is done with its older files. */
+static bool must_drop_determinants(trim_t *trim)
 {
-    const uint64_t kept = rollback_kept_bytes(peer);
+    const bool are_many =
+        trim->event_bytes + trim->system_call_bytes >= share(trim, FEW_DETERMINANTS);
 
-    trim->message_bytes += kept - trim->bytes_to[peer];
-    trim->bytes_to[peer] = kept;
-    check(trim);
+    if (are_many && total(trim) >= share(trim, ASKS)) {
+        page_want_checkpoint(trim->self->page, WISH_NOW);
+    }
+    if (total(trim) <= share(trim, FULL) || trim->must_log || trim->self->page->released) {
+        return false;
+    }
+    note_gap(trim, "some of its calls, which did not fit within --log-limit");
+    return true;
 }
 
-void trim_note_events(trim_t *trim, uint64_t size)
+bool trim_note_events(trim_t *trim, uint64_t size)
 {
     trim->event_bytes = size;
-    check(trim);
+    return must_drop_determinants(trim);
 }
 
-void trim_note_system_calls(trim_t *trim, uint64_t size)
+bool trim_note_system_calls(trim_t *trim, uint64_t size)
 {
     trim->system_call_bytes = size;
-    check(trim);
+    return must_drop_determinants(trim);
 }
 
-bool trim_is_urgent(const trim_t *trim)
+uint64_t trim_patience(trim_t *trim)
 {
-    return total(trim) >= trim->limit / 4 * 3;
+    if (trim->has_gap || total(trim) < share(trim, WAITS)) {
+        return 0;
+    }
+    if (0 == trim->waited_us) {
+        return PATIENCE_US;
+    }
+    if (!trim->must_log || total(trim) < share(trim, FULL)) {
+        return 0;
+    }
+    if (trim->waited_us >= MOST_PATIENCE_US && !trim->has_warned) {
+        trim->has_warned = true;
+        reprise_warn("the log grows past --log-limit, as some rank holds up the checkpoint. With "
+                     "--rollback auto and without --strict, it would stop there.");
+    }
+    return trim->has_warned ? 0 : PATIENCE_US;
+}
+
+void trim_note_wait(trim_t *trim, uint64_t microseconds)
+{
+    trim->waited_us += 1 + microseconds;
 }
 
 void trim_begin_interval(trim_t *trim)
 {
+    for (int peer = 0; peer < trim->self->size; peer++) {
+        trim->ledgers[peer] = (ledger_t){.count = sender_log_count(peer)};
+    }
     trim->message_bytes = trim->event_bytes = trim->system_call_bytes = 0;
-    memset(trim->bytes_to, 0, trim->self->size * sizeof *trim->bytes_to);
+    trim->has_gap = trim->has_paid = false;
+    trim->waited_us = 0;
+    trim->interval_begun_at = trim->earned_until = process_now();
+    trim->savings_us = trim->savings_us < MOST_SAVED_US ? trim->savings_us : MOST_SAVED_US;
+    if (ROLLBACK_JOB == recovery_settings.rollback) {
+        trim->self->page->trimmed = true;
+        sender_logs_suspend("its messages");
+    } else {
+        sender_logs_resume();
+    }
 }
 
-void trim_after_snapshot(trim_t *trim)
+void trim_end_interval(trim_t *trim)
 {
+    const uint64_t now = process_now();
+
+    earn(trim, now);
+    if (trim->has_gap) {
+        trim->savings_us = (int64_t) ((now - trim->interval_begun_at) * RETRY_PERCENT / 100);
+    }
+}
+
+void trim_after_checkpoint(trim_t *trim, uint64_t pause_us)
+{
+    trim->pause_us = pause_us;
     trim->self->page->trimmed = true;
-    rollback_trim();
+    cursor_trim();
     trim_begin_interval(trim);
 }
 
-trim_t *trim_open(const protected_rank_t *self, uint64_t limit)
+void trim_after_restart(trim_t *trim, bool is_alone)
 {
-    trim_t *trim = reprise_must_have(calloc(1, sizeof *trim + self->size * sizeof(uint64_t)));
+    trim->self->page->trimmed = true;
+    if (is_alone) {
+        sender_logs_trim();
+    } else {
+        cursor_trim();
+    }
+}
+
+trim_t *trim_open(const protected_rank_t *self)
+{
+    trim_t *trim = reprise_must_have(calloc(1, sizeof *trim + self->size * sizeof(ledger_t)));
 
     trim->self = self;
-    trim->limit = limit;
-    rollback_set_largest_segment(limit / 16);
+    trim->limit = recovery_settings.log_limit;
+    trim->must_log = ROLLBACK_RANK == recovery_settings.rollback ||
+                     (ROLLBACK_AUTO == recovery_settings.rollback && pessimist.parameters.strict);
+    trim->savings_us = MOST_SAVED_US;
+    sender_logs_limit_files(share(trim, SEGMENT), share(trim, SPARES));
+    cursor_watch_growth(share(trim, SEGMENT));
+    trim_begin_interval(trim);
     return trim;
 }
