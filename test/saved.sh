@@ -23,6 +23,11 @@ stops_and_goes_on() {
 
     expect_status 1 travel shm resume </dev/null
     expect_match 'its stdin ends before' err
+    cp lines-1 whole
+    : >lines-1
+    expect_status 1 travel shm resume <input
+    expect_match '/lines-1 is shorter than the program left it' err
+    cp whole lines-1
     touch enough echo
     expect_status 0 travel shm resume <input
     expect_each_step_once
@@ -117,6 +122,10 @@ refuses_by_name() {
     echo >>program
     expect_refusal '/program has changed' resume
     cp "$BIN/traveller" program
+    mv shared elsewhere
+    expect_status 1 travel shm resume
+    expect_match 'someone else has removed or shortened .*/shared' err
+    mv elsewhere shared
     echo 'not ours' >>shared
     expect_refusal 'someone else has changed .*/shared' resume
 
@@ -140,6 +149,28 @@ outlives_a_failed_save() {
     expect_match 'resuming from checkpoint 1' err
 }
 test_case "a save fails, the job goes on, and the one before stands" outlives_a_failed_save
+
+waits_for_a_command() {
+    local script='import os, time
+from mpi4py import MPI
+os.system("touch running; sleep 0.5")
+while not os.path.exists("enough"):
+    time.sleep(0.01)
+    MPI.COMM_WORLD.barrier()
+print("done")'
+    RANKS=1 TRAVELLER=(/usr/bin/python3 -c "$script")
+    set_off shm protect
+    wait_until test -e running
+    save_now --stop
+    expect_status 75 wait "$JOB"
+    expect_no_match 'cannot hold' err
+    touch enough
+    expect_status 0 travel shm resume
+    expect_equal 'done' "$(<out)"
+    expect_status 0 travel shm resume
+    expect_match 'has finished' err
+}
+test_case "a save waits for a command to end" waits_for_a_command
 
 outlives_its_installation() {
     cp -a "$STAGE" earlier

@@ -1,7 +1,9 @@
 #include "lib/image/pack.h"
 
+#include <errno.h>
 #include <lz4.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "lib/base/syscall.h"
@@ -39,10 +41,22 @@ bool image_packer_start(image_packer_t *packer, const image_store_t *store)
     return packer->file >= 0;
 }
 
+/* The job runs on meanwhile, and must not be the one to find the disk full. */
+static bool is_disk_nearly_full(int file)
+{
+    enum { MOST_SPARED = 256 << 20, SHARE = 16 };
+    struct statfs disk = {0};
+
+    (void) RAW(SYS_fstatfs, file, (long) &disk);
+    return disk.f_bavail < disk.f_blocks / SHARE && disk.f_bavail * disk.f_bsize < MOST_SPARED;
+}
+
 static long write_chunk(image_packer_t *packer)
 {
     image_buffer_t *pending = &packer->pending;
-    const long result = image_write(packer->file, pending->bytes, SYNCER_CHUNK);
+    const long result = is_disk_nearly_full(packer->file)
+                            ? -ENOSPC
+                            : image_write(packer->file, pending->bytes, SYNCER_CHUNK);
 
     pending->size -= SYNCER_CHUNK;
     memcpy(pending->bytes, (char *) pending->bytes + SYNCER_CHUNK, pending->size);

@@ -201,6 +201,8 @@ const char *moving_arrive(int *kept, size_t count, bool is_forced)
     } else if (!carried_restore_stdin(input) && !is_forced) {
         problem = "its stdin ends before the place that the program had read to. Give it the same "
                   "input as before, or add --force";
+    } else if (!is_forced) {
+        problem = open_files_find_shortened();
     }
     (void) close(input);
     open_files_arrive();

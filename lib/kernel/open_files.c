@@ -16,7 +16,7 @@ typedef struct {
     unsigned claim; /* tells this descriptor from later ones with its number */
     uint64_t opening;
     int flags, closes_on_exec;
-    int64_t offset;
+    int64_t offset, size;
     char *path, *locks;
     int spare; /* or -1 */
     bool is_reopened;
@@ -67,7 +67,10 @@ static open_file_t describe(int fd)
         file.locks = file_locks_list(fd);
         file.offset = lseek(fd, 0, SEEK_CUR);
         if (descriptors_name(fd, path)) {
+            struct stat status = {0};
+            (void) fstat(fd, &status);
             file.path = log_format("%s", path);
+            file.size = S_ISREG(status.st_mode) ? status.st_size : 0;
         } else if (NULL == find_opening(&next, file.opening)) {
             file.spare = (int) descriptors_copy_high(fd, true);
         }
@@ -113,6 +116,22 @@ const char *open_files_copy_nameless(void)
         loss = NULL == own ? loss : own;
     }
     return loss;
+}
+
+const char *open_files_find_shortened(void)
+{
+    static call_text_t problem;
+    struct stat status;
+
+    for (const open_file_t *file = next.items; file < next.items + next.count; file++) {
+        if (NULL != file->path && 0 == stat(file->path, &status) && status.st_size < file->size) {
+            (void) snprintf(problem.text, sizeof problem.text,
+                            "%s is shorter than the program left it. Put it back, or add --force",
+                            file->path);
+            return problem.text;
+        }
+    }
+    return NULL;
 }
 
 void open_files_arrive(void)

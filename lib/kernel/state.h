@@ -387,6 +387,8 @@ int open_files_spare_of(const descriptor_t *descriptor);
 const char *open_files_copy_nameless(void);
 /* Of the program's descriptors, a restored rank has only those of carried.c. */
 void open_files_arrive(void);
+/* NULL, or a cause and its fix. */
+const char *open_files_find_shortened(void);
 
 /* moving.c has the functions of kernel_t from `loss` on. */
 

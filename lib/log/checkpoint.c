@@ -243,3 +243,16 @@ void checkpoint_delete(checkpoint_series_t series, int number)
         free(path);
     }
 }
+
+void checkpoint_delete_after(const char *directory, int rank, int number)
+{
+    const checkpoint_series_t series = {directory, rank, CHECKPOINT_MEMORY};
+
+    for (int later = checkpoint_newest(series); later > number;
+         later = checkpoint_before(series, later)) {
+        char *path = checkpoint_path(series, later);
+        checkpoint_delete(series, later);
+        (void) log_sync_name(path);
+        free(path);
+    }
+}

@@ -47,3 +47,7 @@ int checkpoint_newest(checkpoint_series_t series);
 
 /* Leaves a user's file of that name alone. */
 void checkpoint_delete(checkpoint_series_t series, int number);
+
+/* Deletes the memory of the later ones for good, so that no resume takes one that the job's files
+ * have gone back behind. */
+void checkpoint_delete_after(const char *directory, int rank, int number);

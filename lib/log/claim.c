@@ -21,8 +21,8 @@ enum { PAUSE_US = 10000 };
 
 uint64_t log_launch_id(void)
 {
-    static const char *const variables[] = {"PMIX_NAMESPACE",
-                                            "OMPI_MCA_orte_precondition_transports"};
+    static const char *const variables[] = {
+        "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_RESTART_COUNT"};
     uint64_t launch = NULL == getenv(variables[0]) ? (uint64_t) getpid() : 0;
 
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
@@ -103,6 +103,15 @@ static void remove_other_marks(const char *store, const char *own)
     if (NULL != names) {
         (void) closedir(names);
     }
+}
+
+void log_forget_act(const char *directory)
+{
+    char *store = log_format(SAVED_DIRECTORY, directory);
+
+    remove_other_marks(store, "");
+    (void) rmdir(store);
+    free(store);
 }
 
 void log_act_once(const char *directory, void (*act)(const char *directory))

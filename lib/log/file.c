@@ -48,6 +48,19 @@ static bool populate(void *bytes, size_t size)
 #endif
 }
 
+/* A save that meets the user's quota gives its space back at once, so that is worth a wait. */
+static int reserve(int file, size_t size)
+{
+    enum { MOST_PAUSES = 50, PAUSE_US = 100000 };
+    int cause = EINTR;
+
+    for (int pauses = 0; EINTR == cause || (EDQUOT == cause && pauses++ < MOST_PAUSES);) {
+        (void) (EDQUOT == cause && usleep(PAUSE_US));
+        cause = posix_fallocate(file, 0, (off_t) size);
+    }
+    return cause;
+}
+
 log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size)
 {
     if (!reprise_fits_file_limit(size)) {
@@ -56,10 +69,7 @@ log_mapping_t log_file_create(const char *path, const void *head, size_t head_si
     const int file = open_for_writing(path, O_CREAT | O_TRUNC);
     write_all(file, path, head, head_size, 0);
 
-    int cause = 0;
-    do {
-        cause = posix_fallocate(file, 0, (off_t) size);
-    } while (EINTR == cause);
+    const int cause = reserve(file, size);
     if (0 != cause) {
         (void) !ftruncate(file, (off_t) head_size);
         log_write_failed(path, cause);

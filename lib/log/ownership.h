@@ -34,3 +34,5 @@ bool log_claim(const char *directory, int *descriptor, log_error_t *error);
 /* Of the ranks of this launch that see the directory, one calls `act`, and the others wait for it.
  * If it fails, it must end the process, and so the launch. */
 void log_act_once(const char *directory, void (*act)(const char *directory));
+/* Called once all ranks are past that, since a later launch may be given the same id. */
+void log_forget_act(const char *directory);

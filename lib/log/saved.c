@@ -140,24 +140,46 @@ static bool have_all_finished(const char *directory, int first, int size)
     return count == size;
 }
 
+static void delete_images(const char *directory)
+{
+    char *store = log_format(SAVED_DIRECTORY, directory);
+    DIR *names = opendir(store);
+
+    for (const struct dirent *entry; NULL != names && NULL != (entry = readdir(names));) {
+        if (log_rank_of(entry->d_name) >= 0 || 0 == strcmp(entry->d_name, "finishing")) {
+            char *path = log_format("%s/%s", store, entry->d_name);
+            (void) reprise_remove_tree(path);
+            free(path);
+        }
+    }
+    if (NULL != names) {
+        (void) closedir(names);
+    }
+    free(store);
+}
+
 bool saved_note_rank_finished(const char *directory, int rank, int size)
 {
     char *path = finished_path(directory, rank);
     char *turn = log_format(SAVED_DIRECTORY "/finishing", directory);
-    saved_index_t index;
 
     log_directory_create(path);
     (void) log_sync_name(path);
     /* Two ranks may each find that they are the last. */
-    bool is_last = have_all_finished(directory, rank, size) && 0 == mkdir(turn, S_IRWXU);
-    if (is_last) {
-        is_last = saved_index_read(directory, &index, &(log_error_t){0});
-        index = (saved_index_t){.job = index.job, .size = index.size, .has_finished = true};
-        is_last = is_last && 0 == saved_index_write(directory, &index);
-    }
+    const bool is_last = have_all_finished(directory, rank, size) && 0 == mkdir(turn, S_IRWXU);
     free(turn);
     free(path);
     return is_last;
+}
+
+bool saved_note_job_finished(const char *directory)
+{
+    const bool is_noted = 0 == saved_index_write(directory, &(saved_index_t){.has_finished = true});
+
+    if (is_noted) {
+        delete_images(directory);
+    }
+    return is_noted;
 }
 
 void saved_note_rank_running(const char *directory, int rank)
@@ -183,39 +205,28 @@ static bool has_exited_well(const char *directory, int rank, int *size)
 
 bool saved_job_has_finished(const char *directory)
 {
+    char *command = saved_command_read(directory);
+    const bool marks_ranks = NULL != command;
     saved_index_t index;
     int size = 1;
     int rank = 0;
 
+    free(command);
     if (!saved_index_read(directory, &index, &(log_error_t){0})) {
         return false;
     }
-    /* The log's endings are not synced. */
-    if (index.has_finished || index.count > 0) {
-        return index.has_finished || have_all_finished(directory, 0, (int) index.size);
+    /* The log's endings come before the program's last output, and are not synced. */
+    if (marks_ranks || index.has_finished || index.count > 0) {
+        size = (int) index.size;
+        (void) (0 == size && has_exited_well(directory, 0, &size));
+        /* The marks go once the index has the news. */
+        return (size > 0 && have_all_finished(directory, 0, size)) ||
+               (saved_index_read(directory, &index, &(log_error_t){0}) && index.has_finished);
     }
     while (rank < size && has_exited_well(directory, rank, &size)) {
         rank++;
     }
     return rank == size;
-}
-
-void saved_delete_images(const char *directory)
-{
-    char *store = log_format(SAVED_DIRECTORY, directory);
-    DIR *names = opendir(store);
-
-    for (const struct dirent *entry; NULL != names && NULL != (entry = readdir(names));) {
-        if (log_rank_of(entry->d_name) >= 0 || 0 == strcmp(entry->d_name, "finishing")) {
-            char *path = log_format("%s/%s", store, entry->d_name);
-            (void) reprise_remove_tree(path);
-            free(path);
-        }
-    }
-    if (NULL != names) {
-        (void) closedir(names);
-    }
-    free(store);
 }
 
 void saved_delete(const char *directory)
@@ -225,7 +236,7 @@ void saved_delete(const char *directory)
 
     (void) (0 == unlink(command) && log_sync_name(command));
     (void) (0 == unlink(path) && log_sync_name(path));
-    saved_delete_images(directory);
+    delete_images(directory);
     free(command);
     free(path);
 }

@@ -72,14 +72,15 @@ char *saved_command_read(const char *directory);
 int saved_command_write(const char *directory, const char *command);
 
 /* For a rank of a job that has saved checkpoints, once it has exited with status 0 and its files
- * are synced. Returns true if all ranks have, and the index then says so and names none. */
+ * are synced. Returns true to one rank once all have. That one calls the second, which says so in
+ * the index and deletes the images. */
 bool saved_note_rank_finished(const char *directory, int rank, int size);
+bool saved_note_job_finished(const char *directory);
 /* The job goes back to before that. */
 void saved_note_rank_running(const char *directory, int rank);
 
 /* Whether every rank has got through MPI_Finalize and exited with status 0. */
 bool saved_job_has_finished(const char *directory);
 
-/* Deletes the images. The first deletes the index and the command too. */
+/* Deletes the command, the index and the images. */
 void saved_delete(const char *directory);
-void saved_delete_images(const char *directory);

@@ -84,6 +84,7 @@ static void call_worker(protocol_t *protocol)
 
     protocol->standing_since = 0;
     page->is_last_round = STEP_LAST_SNAPSHOT == round_step(protocol);
+    page->accepts_loss = protocol->round.order.accepts_loss;
     page->is_saved_round = SAVE_NONE != protocol->round.order.save;
     page->snapshot_round = (uint32_t) protocol->round.order.round;
     page->attention = true;
@@ -274,6 +275,7 @@ void protocol_begin_checkpoint(protocol_t *protocol, uint64_t patience_us)
     if (is_free(protocol)) {
         protocol->round.order.patience_us = patience_us;
         protocol->round.order.save = protocol->wanted_save;
+        protocol->round.order.accepts_loss = protocol->accepts_loss;
         round_begin(protocol, STEP_MUSTER);
     }
 }

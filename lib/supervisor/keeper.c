@@ -36,7 +36,6 @@ typedef struct {
     unsigned rollbacks; /* As of the last restart. */
     bool has_committed;
     bool worker_has_exited;
-    bool has_stopped; /* The job is saved, and waits for another launch. */
     int exit_status;
 } keeper_t;
 
@@ -77,7 +76,7 @@ static _Noreturn void leave(keeper_t *keeper, int status)
     saving_close(keeper->saving, keeper->self->page->released && 0 == status);
     (void) unlink(keeper->endpoint_path);
 
-    if (keeper->self->page->finalized || keeper->has_stopped) {
+    if (keeper->self->page->finalized || keeper->self->page->has_stopped) {
         keeper->settings->take_leave();
     }
     if (WIFSIGNALED(status)) {
@@ -209,6 +208,7 @@ static bool restore_files(void *context)
     keeper_t *keeper = context;
     log_error_t error;
 
+    saving_roll_back(keeper->saving);
     if (!undo_roll_back(keeper->settings->directory, keeper->self->page->checkpoint,
                         keeper->self->page->outlives_launch, &error)) {
         reprise_warn("cannot put the job's files back: %s The job stops.", error.text);
@@ -231,7 +231,8 @@ static void stop_job(void *context)
 {
     keeper_t *keeper = context;
 
-    keeper->has_stopped = keeper->worker_has_exited = true;
+    keeper->self->page->has_stopped = true;
+    keeper->worker_has_exited = true;
     keeper->exit_status = W_EXITCODE(SAVED_STATUS, 0);
 }
 
@@ -410,8 +411,8 @@ static _Noreturn void keep(keeper_t *keeper, pid_t child)
     replace_file(keeper->endpoint_path, &settings->endpoints[self->rank], sizeof(endpoint_t));
 
     /* The keepers below this one must have the last order before it may go. */
-    while (!keeper->worker_has_exited || ((self->page->released || keeper->has_stopped) &&
-                                          transport_is_sending(keeper->transport))) {
+    while (!keeper->worker_has_exited ||
+           (page_is_ending(self->page) && transport_is_sending(keeper->transport))) {
         (void) event_base_loop(base, EVLOOP_ONCE);
         prompter_review(prompter);
         saving_poll(keeper->saving);

@@ -72,6 +72,8 @@ void save_plan_pursue(save_plan_t *plan);
 /* Some rank has done what cannot be taken back. */
 void save_plan_note_effect(save_plan_t *plan);
 void save_plan_note_begin(save_plan_t *plan, save_t kind);
+/* A rank has something that an image cannot hold, and may soon be done with it. */
+void save_plan_put_off(save_plan_t *plan);
 void save_plan_note_end(save_plan_t *plan, unsigned number, const char *failure);
 
 /* Saving is each keeper's part in that, and its care of what a later launch would need. */
@@ -86,6 +88,8 @@ void saving_receive(saving_t *saving, const control_message_t *message);
 /* For every checkpoint. The worker need not stand still for the second. */
 void saving_note_commit(saving_t *saving, pid_t snapshot);
 void saving_tidy_journals(const saving_t *saving);
+/* Called before the files go back to the checkpoint in memory. */
+void saving_roll_back(const saving_t *saving);
 /* Called after each turn of the loop. */
 void saving_poll(saving_t *saving);
 /* A snapshot that is to be saved must not be killed before it has forked its writer. */

@@ -49,8 +49,9 @@ typedef struct {
     uint64_t round;
     uint64_t patience_us; /* How long a worker stands still for the others, in STEP_DRAIN. */
     step_t step;
-    save_t save;   /* Of a checkpoint. */
-    cause_t cause; /* Of a rollback. */
+    save_t save;       /* Of a checkpoint. */
+    bool accepts_loss; /* It is saved even if an image lacks something of its rank's. */
+    cause_t cause;     /* Of a rollback. */
 } order_t;
 
 /* How an attempt at a checkpoint ended. */
@@ -159,7 +160,8 @@ typedef struct {
     bool snapshot_is_final; /* It was taken in MPI_Finalize, so it needs no peer. */
     wish_t wish;            /* How urgently this subtree has asked for the next one. */
 
-    save_t wanted_save;     /* The root's owner sets this, for the next checkpoint. */
+    save_t wanted_save; /* The root's owner sets these two, for the next checkpoint. */
+    bool accepts_loss;
     step_t step_after_halt; /* It is STEP_STOP until the save has ended. */
 
     unsigned rollbacks;  /* Those that have begun. */

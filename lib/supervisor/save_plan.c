@@ -16,11 +16,16 @@ enum { DEFAULT_SPACING = 100, SOON_SPACING = 20 };
 enum { LEAST_DEFAULT_SECONDS = 15 * 60, ALIVE_SECONDS = 10 };
 static const double progress_seconds = 0.25;
 
+/* A save that is put off waits twice as long each time. */
+enum { MOST_DELAYS = 5 };
+static const double first_delay_seconds = 0.1;
+
 struct save_plan {
     protocol_t *protocol;
     const keeper_settings_t *settings;
-    struct event *due_timer, *alive_timer, *progress_timer;
-    save_t wanted;
+    struct event *due_timer, *alive_timer, *progress_timer, *retry_timer;
+    save_t wanted, under_way;
+    int delays;                  /* How often the save has been put off. */
     uint64_t begun_at, ended_at; /* Those of the last save. */
     terminal_line_t line;
 };
@@ -39,7 +44,8 @@ void save_plan_pursue(save_plan_t *plan)
 {
     protocol_t *protocol = plan->protocol;
 
-    protocol->wanted_save = is_saving(plan) ? SAVE_NONE : plan->wanted;
+    protocol->wanted_save =
+        is_saving(plan) || evtimer_pending(plan->retry_timer, NULL) ? SAVE_NONE : plan->wanted;
     if (SAVE_NONE != protocol->wanted_save) {
         checkpoint_request(protocol, protocol->self->page->checkpoint, WISH_NOW);
     }
@@ -87,7 +93,7 @@ static void on_due(int fd, short what, void *argument)
     (void) fd, (void) what;
     /* A program that takes checkpoints of its own needs no images, unless the user asks. */
     if (CHECKPOINTS_BY_COST != plan->settings->save_seconds ||
-        0 == plan->protocol->self->page->program_checkpoint) {
+        0 == plan->protocol->self->page->program_checkpoints.whole) {
         save_plan_want(plan, SAVE_AND_GO_ON);
     }
 }
@@ -123,6 +129,7 @@ void save_plan_note_begin(save_plan_t *plan, save_t kind)
 {
     status_of(plan)->begun++;
     plan->begun_at = process_now();
+    plan->under_way = kind;
     plan->wanted = kind >= plan->wanted ? SAVE_NONE : plan->wanted;
     plan->protocol->wanted_save = SAVE_NONE;
     (void) event_del(plan->due_timer);
@@ -133,12 +140,29 @@ void save_plan_note_begin(save_plan_t *plan, save_t kind)
     }
 }
 
+static void on_retry(int fd, short what, void *plan)
+{
+    (void) fd, (void) what;
+    save_plan_pursue(plan);
+}
+
+void save_plan_put_off(save_plan_t *plan)
+{
+    (void) event_del(plan->progress_timer);
+    status_of(plan)->begun--;
+    system_set_timer(plan->retry_timer, ldexp(first_delay_seconds, plan->delays++));
+    plan->protocol->accepts_loss = MOST_DELAYS == plan->delays;
+    save_plan_want(plan, plan->under_way);
+}
+
 void save_plan_note_end(save_plan_t *plan, unsigned number, const char *failure)
 {
     save_status_t *status = status_of(plan);
 
     (void) event_del(plan->progress_timer);
     terminal_clear(&plan->line);
+    plan->delays = 0;
+    plan->protocol->accepts_loss = false;
     status->ended++;
     status->checkpoint = number;
     (void) snprintf(status->failure, sizeof status->failure, "%s", failure);
@@ -159,6 +183,7 @@ save_plan_t *save_plan_open(struct event_base *base, protocol_t *protocol,
         .due_timer = reprise_must_have(evtimer_new(base, on_due, plan)),
         .alive_timer = reprise_must_have(evtimer_new(base, on_alive, plan)),
         .progress_timer = reprise_must_have(evtimer_new(base, on_progress, plan)),
+        .retry_timer = reprise_must_have(evtimer_new(base, on_retry, plan)),
         .begun_at = now,
         .ended_at = now,
     };

@@ -9,7 +9,7 @@
 #include "lib/base/invariant.h"
 #include "lib/base/sizes.h"
 #include "lib/image/image.h"
-#include "lib/log/file.h"
+#include "lib/log/checkpoint.h"
 #include "lib/supervisor/keeper.h"
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
@@ -24,7 +24,7 @@ struct saving {
 
     save_t requested; /* What this subtree has asked for since the last save. */
     saved_index_t index;
-    unsigned program_checkpoint; /* The latest of reprise.h's, as of the checkpoint in memory. */
+    program_checkpoints_t programs; /* As of the checkpoint in memory. */
 
     saved_checkpoint_t current; /* Its number is 0 between saves. */
     uint64_t begun_at;
@@ -56,16 +56,16 @@ static void prune(const saving_t *saving)
 
 void saving_tidy_journals(const saving_t *saving)
 {
-    const unsigned program_checkpoint = saving->program_checkpoint;
     undo_needs_t needs = {.checkpoints = {saving->self->page->checkpoint},
                           .count = 1,
                           .first_program_checkpoint =
-                              program_checkpoint > 1 ? program_checkpoint - 1 : 1};
+                              0 == saving->programs.oldest ? 1 : saving->programs.oldest};
 
     for (unsigned i = 0; i < saving->index.count; i++) {
         needs.checkpoints[needs.count++] = saving->index.checkpoints[i].number;
     }
-    if (0 == saving->index.count && 0 == program_checkpoint && saving->settings->may_start_over) {
+    if (0 == saving->index.count && 0 == saving->programs.whole &&
+        saving->settings->may_start_over) {
         needs.checkpoints[needs.count++] = 0;
     }
     if (0 != saving->current.number) {
@@ -146,7 +146,17 @@ static void conclude(saving_t *saving)
     const char *failure = saving->report.failure;
     saved_index_t index = saving->index;
 
+    if ('\0' != *saving->report.loss && !saving->protocol->accepts_loss) {
+        save_plan_put_off(saving->plan);
+        end(saving, &index);
+        protocol_note_saved(saving->protocol, false);
+        return;
+    }
     commit(saving, &index);
+    if ('\0' == *failure && '\0' != *saving->report.loss) {
+        reprise_warn("checkpoint %u cannot hold %s. Only --force will resume the job from it.",
+                     number, saving->report.loss);
+    }
     save_plan_note_end(saving->plan, number, failure);
     if ('\0' != *failure) {
         reprise_warn("checkpoint %u is not saved. %s The job goes on.", number, failure);
@@ -169,6 +179,9 @@ static void add_report(saving_t *saving, const save_report_t *report)
     sum->written += report->written;
     if ('\0' == *sum->failure) {
         memcpy(sum->failure, report->failure, sizeof sum->failure);
+    }
+    if ('\0' == *sum->loss) {
+        memcpy(sum->loss, report->loss, sizeof sum->loss);
     }
     /* Once the job is released, other keepers may have left. */
     if (0 != --saving->awaited || saving->self->page->released) {
@@ -197,14 +210,14 @@ void saving_note_commit(saving_t *saving, pid_t snapshot)
     shared_page_t *page = self->page;
     const save_t kind = saving->protocol->round.order.save;
 
-    saving->program_checkpoint = page->program_checkpoint;
+    saving->programs = page->program_checkpoints;
     if (SAVE_NONE == kind || page->released) {
         return;
     }
     REPRISE_ASSERT(0 == saving->current.number);
     page->outlives_launch = true;
     saving->current = (saved_checkpoint_t){.number = page->checkpoint,
-                                           .program_checkpoint = saving->program_checkpoint};
+                                           .program_checkpoint = saving->programs.whole};
     saving->begun_at = process_now();
     saving->report = (save_report_t){0};
     saving->awaited = 1;
@@ -222,6 +235,12 @@ void saving_note_commit(saving_t *saving, pid_t snapshot)
     saving->source = snapshot;
     page->has_no_writer = 0 == snapshot;
     (void) (0 != snapshot && kill(snapshot, SAVE_SIGNAL));
+}
+
+void saving_roll_back(const saving_t *saving)
+{
+    checkpoint_delete_after(saving->settings->directory, saving->self->rank,
+                            (int) saving->programs.written);
 }
 
 void saving_poll(saving_t *saving)
@@ -296,7 +315,7 @@ saving_t *saving_open(protocol_t *protocol, const keeper_settings_t *settings,
                          .plan = plan};
     if (NULL != settings->restored) {
         saving->index = settings->restored->index;
-        saving->program_checkpoint = saving->index.checkpoints[0].program_checkpoint;
+        saving->programs = page->program_checkpoints = settings->restored->programs;
         page->saved_checkpoint = saving->index.checkpoints[0].number;
     }
     return saving;
@@ -310,8 +329,8 @@ static void finish_job(const saving_t *saving)
     if (!saving->self->page->outlives_launch) {
         undo_discard_all(directory, true);
     } else if (saving->settings->sync_files() &&
-               saved_note_rank_finished(directory, saving->self->rank, saving->self->size)) {
-        saved_delete_images(directory);
+               saved_note_rank_finished(directory, saving->self->rank, saving->self->size) &&
+               saved_note_job_finished(directory)) {
         undo_discard_all(directory, true);
     }
 }

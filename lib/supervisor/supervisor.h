@@ -50,9 +50,17 @@ typedef enum { SAVE_NONE, SAVE_AND_GO_ON, SAVE_AND_STOP } save_t;
 enum { SAVE_FAILURE_SIZE = sizeof((image_error_t){0}.text) };
 
 typedef struct {
-    uint64_t held, written;          /* As in saved_checkpoint_t. */
-    char failure[SAVE_FAILURE_SIZE]; /* Whole sentences, or empty. */
+    uint64_t held, written;                     /* As in saved_checkpoint_t. */
+    char failure[SAVE_FAILURE_SIZE];            /* Whole sentences, or empty. */
+    char loss[sizeof((saved_label_t){0}.loss)]; /* What some rank's image would lack, or empty. */
 } save_report_t;
+
+/* The program's own checkpoints, of reprise.h. Each number is 0 if there is none. */
+typedef struct {
+    unsigned oldest;  /* That a later job may fall back to. */
+    unsigned whole;   /* The latest that all ranks have. */
+    unsigned written; /* The latest that this rank has. */
+} program_checkpoints_t;
 
 /* How the root answers `reprise save`. */
 typedef struct {
@@ -69,7 +77,8 @@ typedef struct {
     /* The keeper writes these. It sets `attention` after a request or a control message, so the
      * worker can poll without a system call. The worker clears it before it looks for either. */
     atomic_bool attention;
-    atomic_bool released; /* The final barrier is over. */
+    atomic_bool released;    /* The final barrier is over. */
+    atomic_bool has_stopped; /* The job is saved, and waits for another launch. */
     atomic_uint incarnation;
     _Atomic uint64_t snapshots;
     atomic_uint checkpoint;   /* The number of the latest. */
@@ -80,6 +89,7 @@ typedef struct {
      * has ended in a commit. The third is a futex. */
     _Atomic uint32_t snapshot_round, drained_round, decided_round, committed_round;
     atomic_bool is_last_round, is_saved_round;
+    atomic_bool accepts_loss;     /* As in order_t. */
     atomic_uint saved_checkpoint; /* The newest on disk, or 0. */
     _Atomic uint64_t most_calls;  /* The highest value of `calls` at which a worker has died. */
 
@@ -100,7 +110,7 @@ typedef struct {
     atomic_bool explained;              /* The user has been told why there are no snapshots. */
     atomic_bool trimmed;                /* The log no longer reaches back to the start. */
     atomic_bool finalized;              /* The keeper must tell the launcher so when it exits. */
-    atomic_uint program_checkpoint;     /* The latest of reprise.h's, as of the latest snapshot. */
+    program_checkpoints_t program_checkpoints; /* As of the latest snapshot. */
     atomic_bool outlives_launch; /* A later launch may go back to a checkpoint of this one. */
 
     /* A snapshot that is saved, and its writer, write these. */
@@ -115,6 +125,12 @@ static inline void page_want_checkpoint(shared_page_t *page, wish_t wish)
 {
     page->wishes |= wish;
     page->attention = true;
+}
+
+/* Whether other keepers may have left. */
+static inline bool page_is_ending(const shared_page_t *page)
+{
+    return page->released || page->has_stopped;
 }
 
 /* Whether the worker must take a snapshot at its next safe point. */
@@ -162,6 +178,7 @@ enum { CHECKPOINTS_BY_COST = -1 };
 /* What a rank that is restored from an image goes on from: the index's newest checkpoint. */
 typedef struct {
     saved_index_t index;
+    program_checkpoints_t programs;
     uint64_t event;
 } restored_t;
 

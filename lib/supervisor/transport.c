@@ -265,7 +265,7 @@ static void end_round(route_t *route)
     const bool is_hopeless = now - route->failing_since > patience * 1000000;
 
     /* After the final barrier, a keeper that no longer listens has simply exited. */
-    if (transport->self->page->released && (is_hopeless || !route->was_accepted)) {
+    if (page_is_ending(transport->self->page) && (is_hopeless || !route->was_accepted)) {
         channel_abandon(&transport->channel, route->peer);
         return;
     }

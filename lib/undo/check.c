@@ -74,7 +74,12 @@ static bool has_no_foreign_change(const plan_t *plan, time_t ours_until, log_err
 {
     for (const item_t *item = plan->items; item < plan->items + plan->count; item++) {
         const struct stat now = plan_status_of(plan, item->path);
-        if (!is_as_we_left_it(plan, item, &now) &&
+        if (plan_lacks_bytes(plan, item, &now)) {
+            return log_refuse(error, LOG_DAMAGED,
+                              "someone else has removed or shortened %s since the checkpoint.",
+                              item->path);
+        }
+        if (!is_as_we_left_it(plan, item, &now) && INT64_MAX != ours_until &&
             !(S_ISREG(now.st_mode) && now.st_mtime < ours_until)) {
             return log_refuse(error, LOG_DAMAGED,
                               "someone else has changed %s since the checkpoint.", item->path);
@@ -118,11 +123,10 @@ bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error
     if (is_safe && '\0' != *plan.effect) {
         is_safe = log_refuse(error, LOG_DAMAGED, "the job cannot take back %s.", plan.effect);
     }
+    const time_t ours_until = plan.may_lack_activity ? last_breath(directory) : 0;
     /* Files that were half way back have passed the check before. */
-    if (is_safe && 0 != access(in_use, F_OK)) {
-        is_safe = has_no_foreign_change(&plan, plan.may_lack_activity ? last_breath(directory) : 0,
-                                        error);
-    }
+    is_safe = is_safe && has_no_foreign_change(
+                             &plan, 0 == access(in_use, F_OK) ? INT64_MAX : ours_until, error);
     plan_close(&plan);
     free(in_use);
     return is_safe;

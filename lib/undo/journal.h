@@ -76,6 +76,9 @@ static inline int64_t block_count(int64_t size)
 /* The shared journals since that place, oldest first. The caller frees the list. */
 size_t journal_list(const char *directory, undo_interval_t since, undo_interval_t **intervals);
 
+/* Deletes all ranks' own journals, which serve only the launch that wrote them. */
+void tidy_own_journals(const char *directory);
+
 /* False, with errno set, if it cannot be read. */
 bool entry_read(const char *path, entry_t *entry);
 

@@ -85,15 +85,15 @@ static void add_notes(plan_t *plan, const char *journal, const char *name)
     (void) fclose(file);
 }
 
-static bool load_journal(plan_t *plan, size_t index, log_error_t *error)
+static bool load_entries(plan_t *plan, size_t index, log_error_t *error)
 {
     const char *journal = plan->journals[index];
-    struct dirent **names = NULL;
-    const int count = scandir(journal, &names, NULL, NULL);
-    bool is_sound = count >= 0 || ENOENT == errno || log_refuse_unreadable(error, journal);
+    DIR *names = opendir(journal);
+    bool is_sound = NULL != names || ENOENT == errno || log_refuse_unreadable(error, journal);
 
-    for (int i = 0; i < count && is_sound; i++) {
-        const char *name = names[i]->d_name;
+    for (const struct dirent *entry;
+         NULL != names && is_sound && NULL != (entry = readdir(names));) {
+        const char *name = entry->d_name;
         if (NULL != after_key(name) && '\0' == *after_key(name) &&
             !is_in_earlier_journal(plan, index, name)) {
             char *path = log_format("%s/%s", journal, name);
@@ -101,31 +101,49 @@ static bool load_journal(plan_t *plan, size_t index, log_error_t *error)
             free(path);
         }
     }
+    (void) (NULL != names && closedir(names));
+    return is_sound;
+}
+
+static void load_notes(plan_t *plan, const char *journal)
+{
+    DIR *names = opendir(journal);
+
+    for (const struct dirent *entry; NULL != names && NULL != (entry = readdir(names));) {
+        add_notes(plan, journal, entry->d_name);
+    }
+    (void) (NULL != names && closedir(names));
+}
+
+/* An interrupted merge may have moved an activity ahead of its entry. */
+static bool load(plan_t *plan, log_error_t *error)
+{
+    for (size_t i = 0; i < plan->journal_count; i++) {
+        if (!load_entries(plan, i, error)) {
+            return false;
+        }
+    }
     if (plan->count > 0) {
         qsort(plan->items, plan->count, sizeof *plan->items, by_key);
     }
-    for (int i = 0; i < count; i++) {
-        add_notes(plan, journal, names[i]->d_name);
-        free(names[i]);
+    for (size_t i = 0; i < plan->journal_count; i++) {
+        load_notes(plan, plan->journals[i]);
     }
-    free((void *) names);
-    return is_sound;
+    return true;
 }
 
 bool plan_open(plan_t *plan, const char *directory, undo_interval_t since, log_error_t *error)
 {
     undo_interval_t *intervals = NULL;
     const size_t count = journal_list(directory, since, &intervals);
-    bool is_sound = true;
 
     *plan = (plan_t){.journals = (char **) log_must_have(calloc(count + 1, sizeof(char *))),
                      .journal_count = count};
     for (size_t i = 0; i < count; i++) {
         plan->journals[i] = journal_path(directory, intervals[i]);
-        is_sound = is_sound && load_journal(plan, i, error);
     }
     free(intervals);
-    return is_sound;
+    return load(plan, error);
 }
 
 bool plan_open_own(plan_t *plan, const char *directory, unsigned checkpoint, int rank,
@@ -135,7 +153,7 @@ bool plan_open_own(plan_t *plan, const char *directory, unsigned checkpoint, int
                      .journal_count = 1,
                      .is_own = true};
     plan->journals[0] = own_journal_path(directory, checkpoint, rank);
-    return load_journal(plan, 0, error);
+    return load(plan, error);
 }
 
 void plan_close(const plan_t *plan)
@@ -163,6 +181,23 @@ int plan_open_block(const plan_t *plan, const item_t *item, int64_t block)
         free(entry);
     }
     return fd;
+}
+
+bool plan_lacks_bytes(const plan_t *plan, const item_t *item, const struct stat *now)
+{
+    const int64_t present = S_ISREG(now->st_mode) ? now->st_size : 0;
+
+    if (!S_ISREG(item->mode) || present >= item->size) {
+        return false;
+    }
+    for (int64_t block = present / BLOCK; block < block_count(item->size); block++) {
+        const int fd = plan_open_block(plan, item, block);
+        if (fd < 0) {
+            return true;
+        }
+        (void) close(fd);
+    }
+    return false;
 }
 
 struct stat plan_status_of(const plan_t *plan, const char *path)

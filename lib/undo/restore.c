@@ -104,7 +104,7 @@ static bool clear(const plan_t *plan, const item_t *item, aside_t *place)
     const struct stat now = plan_status_of(plan, item->path);
     const bool stays = can_stay(plan, item, &now);
 
-    if (0 == now.st_mode || plan->is_own ||
+    if (0 == now.st_mode || plan->is_own || plan_lacks_bytes(plan, item, &now) ||
         (stays && (!S_ISREG(now.st_mode) || is_untouched(item, &now)))) {
         return true;
     }
@@ -127,7 +127,8 @@ static bool restore_file(const plan_t *plan, const item_t *item)
 {
     const struct stat now = plan_status_of(plan, item->path);
 
-    if (0 != now.st_mode && is_untouched(item, &now)) {
+    /* The user has said to go on without the lost bytes, and zeros must not pass for them. */
+    if ((0 != now.st_mode && is_untouched(item, &now)) || plan_lacks_bytes(plan, item, &now)) {
         return true;
     }
     (void) chmod(item->path, S_IRUSR | S_IWUSR | now.st_mode);
@@ -136,8 +137,7 @@ static bool restore_file(const plan_t *plan, const item_t *item)
 
     for (int64_t block = 0; is_done && block < block_count(item->size); block++) {
         const int old = plan_open_block(plan, item, block);
-        /* A file that is made anew needs them all. */
-        is_done = old < 0 ? 0 != now.st_mode : journal_copy(old, 0, fd, block * BLOCK, BLOCK);
+        is_done = old < 0 || journal_copy(old, 0, fd, block * BLOCK, BLOCK);
         (void) close(old);
     }
     /* A later journal's last block may be longer. */
@@ -284,6 +284,7 @@ bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_e
     for (item_t *item = plan.items; item < plan.items + plan.count; item++) {
         item->activity.has_rewritten |= S_ISREG(item->mode) && kept_blocks(&plan, item) > 0;
     }
+    tidy_own_journals(directory);
     (void) mark_in_use(in_use, true);
     is_done = is_done && take_back(&plan, manner, error);
     (void) (is_done && rmdir(in_use));

@@ -70,6 +70,17 @@ void undo_discard(const char *directory, const undo_needs_t *needs)
     remove_matching(directory, is_unneeded, needs);
 }
 
+static bool is_own_journal(const char *name, const void *unused)
+{
+    (void) unused;
+    return NULL != strstr(name, ".rank-");
+}
+
+void tidy_own_journals(const char *directory)
+{
+    remove_matching(directory, is_own_journal, NULL);
+}
+
 static bool is_set_aside(const char *name, const void *unused)
 {
     (void) unused;

@@ -21,21 +21,44 @@ static int own_rank(void)
     return NULL == rank ? 0 : (int) strtol(rank, NULL, 10);
 }
 
-/* With a directory on each host, rank 0's may be elsewhere. */
-static unsigned newest_program_checkpoint(void)
+static bool has_directory(int rank)
 {
-    char *first = log_rank_path(logging_directory, 0);
-    const int rank = 0 == access(first, F_OK) ? 0 : own_rank();
+    char *path = log_rank_path(logging_directory, rank);
+    const bool is_there = 0 == access(path, F_OK);
 
-    free(first);
+    free(path);
+    return is_there;
+}
+
+static unsigned newest_checkpoint_of(int rank)
+{
     return (unsigned) checkpoint_newest(
         (checkpoint_series_t){logging_directory, rank, CHECKPOINT_MEMORY});
 }
 
-static _Noreturn void leave_finished(void)
+/* Whether the program has finished a checkpoint of its own since that one. With a directory on each
+ * host, rank 0's may be elsewhere. */
+static bool has_program_checkpoint_after(unsigned number)
+{
+    const unsigned newest = newest_checkpoint_of(has_directory(0) ? 0 : own_rank());
+
+    for (int rank = 1; newest == number + 1 && has_directory(0) && has_directory(rank); rank++) {
+        if (newest_checkpoint_of(rank) < newest) {
+            return false;
+        }
+    }
+    return newest > number;
+}
+
+/* The launch that finished may have been killed as it tidied up. */
+static _Noreturn void leave_finished(const saved_index_t *index)
 {
     if (0 == own_rank()) {
         note("the job in %s has finished, so there is nothing to resume.", logging_directory);
+        if ((index->count > 0 || index->has_finished) &&
+            saved_note_job_finished(logging_directory)) {
+            undo_discard_all(logging_directory, true);
+        }
     }
     exit(EXIT_SUCCESS);
 }
@@ -67,16 +90,26 @@ static void take_files_back(const char *directory, const char *earlier_command)
 static void start_over(const char *directory)
 {
     char *earlier_command = saved_command_read(directory);
+    log_info_t info;
 
     if (keeper_answers(directory, 0)) {
         die("the job in %s is still running. End it first.", directory);
     }
     if (NULL != earlier_command) {
         take_files_back(directory, earlier_command);
+    } else if (log_info_read_any(&info, directory, &(log_error_t){0})) {
+        if (!parameter_is_true("vprotocol_pessimist_force")) {
+            die("%s holds a job that has no saved checkpoint, and whose files cannot go back to "
+                "its "
+                "start, as it was launched without --resume. Put them back yourself, and start "
+                "again with --force.",
+                directory);
+        }
+        log_info_close(&info);
     }
     free(earlier_command);
     undo_discard_all(directory, false);
-    saved_delete_images(directory);
+    saved_delete(directory);
     const int cause = saved_command_write(directory, getenv(SAVED_COMMAND_VARIABLE));
     if (0 != cause) {
         die("cannot write in %s: %s. Choose another directory with -d.", directory,
@@ -84,39 +117,31 @@ static void start_over(const char *directory)
     }
 }
 
-static void prepare_to_start_over(void)
+bool continue_saved_job(bool may_start)
 {
+    saved_index_t index;
     log_error_t error;
     int claim = -1;
 
     log_directory_create(logging_directory);
-    if (!log_claim(logging_directory, &claim, &error)) {
+    if (!log_claim(logging_directory, &claim, &error) ||
+        !saved_index_read(logging_directory, &index, &error)) {
         die("%s", error.text);
     }
-    log_act_once(logging_directory, start_over);
-}
-
-bool continue_saved_job(bool may_start)
-{
-    const unsigned program_checkpoint = newest_program_checkpoint();
-    saved_index_t index;
-    log_error_t error;
-
-    if (!saved_index_read(logging_directory, &index, &error)) {
-        die("%s", error.text);
-    }
+    const bool has_own_checkpoint = has_program_checkpoint_after(
+        0 == index.count ? 0 : index.checkpoints[0].program_checkpoint);
     /* A program with checkpoints of its own may be resumed for a longer run. */
-    const bool may_repeat = !may_start && (0 != program_checkpoint || 0 == index.size);
-    if (!may_repeat && saved_job_has_finished(logging_directory)) {
-        leave_finished();
+    if ((may_start || !has_own_checkpoint) && saved_job_has_finished(logging_directory)) {
+        leave_finished(&index);
     }
-    if (index.count > 0 && index.checkpoints[0].program_checkpoint >= program_checkpoint) {
-        restore_rank(logging_directory, index, parameter_is_true("vprotocol_pessimist_force"));
+    if (index.count > 0 && !has_own_checkpoint) {
+        restore_rank(logging_directory, index, claim,
+                     parameter_is_true("vprotocol_pessimist_force"));
     }
     char *command = saved_command_read(logging_directory);
-    const bool starts_over = 0 == program_checkpoint && (may_start || NULL != command);
+    const bool starts_over = !has_own_checkpoint && (may_start || NULL != command);
     if (starts_over) {
-        prepare_to_start_over();
+        log_act_once(logging_directory, start_over);
         parameter_set("vprotocol_pessimist_may_resume", "1");
     }
     free(command);

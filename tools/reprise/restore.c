@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/log/ownership.h"
+#include "lib/log/checkpoint.h"
 #include "lib/undo/undo.h"
 #include "tools/reprise/envoy.h"
 #include "tools/reprise/errors.h"
@@ -79,7 +79,6 @@ static verdict_t judge_privacy(restoration_t *job, const char *name)
 static verdict_t judge_launch(restoration_t *job)
 {
     const int size = (int) job->index.size;
-    log_error_t error;
 
     if (size != job->envoy.place.size) {
         return object(job, REFUSED,
@@ -90,16 +89,9 @@ static verdict_t judge_launch(restoration_t *job)
         SOUND != judge_privacy(job, "reprise-undo")) {
         return REFUSED;
     }
-    if (!log_claim(job->directory, &job->claim, &error)) {
-        return object(job, REFUSED, "%s", error.text);
-    }
     if (keeper_answers(job->directory, job->envoy.place.rank)) {
         return object(job, REFUSED, "rank %d of the job in %s is still running. End it first.",
                       job->envoy.place.rank, job->directory);
-    }
-    /* Another launch may have saved, or finished, while this one waited for the claim. */
-    if (!saved_index_read(job->directory, &job->index, &error)) {
-        return object(job, REFUSED, "%s", error.text);
     }
     return SOUND;
 }
@@ -201,6 +193,7 @@ static verdict_t take_files_back(restoration_t *job)
         return object(job, REFUSED, "cannot write in %s: %s. Make room there.", job->directory,
                       strerror(cause));
     }
+    checkpoint_delete_after(job->directory, 0, (int) job->index.checkpoints[0].program_checkpoint);
     note("resuming from checkpoint %u.", since.checkpoint);
     return undo_roll_back_lost_job(job->directory, since, &error)
                ? SOUND
@@ -236,10 +229,11 @@ static _Noreturn void become_rank(const restoration_t *job)
     die("cannot restore rank %d. %s", job->envoy.place.rank, error.text);
 }
 
-void restore_rank(const char *directory, saved_index_t index, bool is_forced)
+void restore_rank(const char *directory, saved_index_t index, int claim, bool is_forced)
 {
     restoration_t job = {.directory = must_have(realpath(directory, NULL)),
                          .index = index,
+                         .claim = claim,
                          .is_forced = is_forced,
                          .envoy = envoy_start()};
     const int rank = job.envoy.place.rank;

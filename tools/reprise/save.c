@@ -49,7 +49,9 @@ static int run(char **operands)
 
     (void) operands;
     /* A save that has begun already may be of a checkpoint from long before. */
-    for (const unsigned own = status.begun + 1; is_running;) {
+    for (unsigned own = status.begun + 1; is_running;) {
+        /* That one may have been put off, and then serves. */
+        own = status.begun + 1 < own ? status.begun + 1 : own;
         if (status.ended >= own && (SAVE_AND_GO_ON == kind || '\0' != *status.failure)) {
             break;
         }

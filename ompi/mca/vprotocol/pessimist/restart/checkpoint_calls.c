@@ -20,6 +20,7 @@ static struct {
     bool has_begun;
     int number;     /* of the latest attempt */
     int previous;   /* the latest that is whole on all ranks */
+    int before;     /* the one before that */
     int written;    /* the latest in which this rank has done its own part */
     range_t pinned; /* these two as of the last snapshot */
     bool windows_are_paused;
@@ -189,9 +190,14 @@ static void delete_before(int kept)
     }
 }
 
-unsigned checkpoints_latest_whole(void)
+program_checkpoints_t checkpoints_describe(void)
 {
-    return (unsigned) checkpoints.previous;
+    const int origin = start_point.memory.number;
+
+    return (program_checkpoints_t){
+        .oldest = (unsigned) (0 != checkpoints.before ? checkpoints.before : checkpoints.previous),
+        .whole = (unsigned) checkpoints.previous,
+        .written = (unsigned) (checkpoints.written > origin ? checkpoints.written : origin)};
 }
 
 void checkpoints_note_snapshot(void)
@@ -268,6 +274,7 @@ static int checkpoint(const regions_t *regions)
         const position_t here = checkpoint_position(number, pessimist.place.job, window_flags());
         checkpoint_keep_position(&here);
         delete_before(checkpoints.previous);
+        checkpoints.before = checkpoints.previous;
         checkpoints.previous = number;
     } else if (mode_policy()->writes_log) {
         checkpoint_delete(own_series(CHECKPOINT_MEMORY), number);
@@ -367,6 +374,9 @@ static int restore(const regions_t *regions)
     checkpoints.number = checkpoints.previous = start_point.memory.number;
 
     meet(MARK_TAG_RESTORE, start_point.origin);
+    if (pessimist.parameters.resume) {
+        log_forget_act(pessimist.place.directory);
+    }
     checkpoints.follows_tail = 0 != start_point.origin && agree_on_tail();
     if (0 == checkpoints.number) {
         resume_windows();

@@ -154,7 +154,7 @@ static void restart_runtime(protection_t *rank)
 
 static obstacle_t prepare_engine(protection_t *rank)
 {
-    rank->page->program_checkpoint = checkpoints_latest_whole();
+    rank->page->program_checkpoints = checkpoints_describe();
     return OBSTACLE_NONE;
 }
 

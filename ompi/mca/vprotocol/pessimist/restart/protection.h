@@ -18,6 +18,7 @@ typedef struct {
     uint64_t restarted_at;         /* The event at which this incarnation began. */
     unsigned checkpoint;           /* That of the snapshot being taken, as kernel_t wants it. */
     unsigned reported_incarnation; /* The latest that has told the keeper that it runs. */
+    bool accepts_loss;             /* As in order_t. */
     bool is_saved;                 /* A later launch may go back to the snapshot being taken. */
     uint64_t standing_since;       /* The time at which it stopped for this checkpoint. */
     bool busy;        /* It is handling control messages or a snapshot, which can reach progress. */

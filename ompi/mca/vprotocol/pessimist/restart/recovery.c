@@ -146,6 +146,7 @@ static void join_checkpoint(void)
 
     rank.checkpoint = is_last ? KERNEL_LAST_CHECKPOINT : rank.page->checkpoint + 1;
     rank.is_saved = rank.page->is_saved_round;
+    rank.accepts_loss = rank.page->accepts_loss;
     if (is_last) {
         (void) take_snapshot(round, false);
     } else if (rollback_is_replaying()) {

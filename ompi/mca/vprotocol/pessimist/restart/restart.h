@@ -15,6 +15,8 @@
 
 #include <stdbool.h>
 
+#include "lib/supervisor/supervisor.h"
+
 /* rollback.c: the logger's part in a snapshot and in a restart. */
 
 /* This forked process is the rank from now on. */
@@ -32,8 +34,7 @@ void rollback_start_afresh(void);
 
 /* checkpoint_calls.c: the program's checkpoints on disk go back with the job. */
 
-/* The number of the latest that is whole on all ranks, or 0. */
-unsigned checkpoints_latest_whole(void);
+program_checkpoints_t checkpoints_describe(void);
 
 /* A snapshot has been committed. The checkpoints that are whole now stay for as long as it does. */
 void checkpoints_note_snapshot(void);

@@ -245,6 +245,7 @@ static void take_files_back(const char *directory)
         }
     }
     saved_delete(directory);
+    checkpoint_delete_after(directory, pessimist.place.rank, start_point.origin);
     if (0 != start_point.origin && !undo_roll_back_lost_job(directory, since, &error)) {
         reprise_fatal("%s", error.text);
     }

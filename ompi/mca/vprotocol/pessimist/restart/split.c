@@ -9,12 +9,14 @@
 
 #include "ompi/proc/proc.h"
 
+#include "lib/log/ownership.h"
 #include "lib/supervisor/exchange.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/contract.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
+#include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 #include "ompi/mca/vprotocol/pessimist/restart/settings.h"
 
@@ -54,6 +56,9 @@ void split_at_start(protection_t *rank)
 {
     endpoint_t *endpoints = host_gather_endpoints();
 
+    if (0 == rank->self.rank && pessimist.parameters.may_resume && !pessimist.parameters.resume) {
+        log_forget_act(rank->directory);
+    }
     host_pause();
     if (!pessimist.kernel->stop_threads()) {
         reprise_fatal(
@@ -115,7 +120,7 @@ void split_restored(protection_t *rank, image_range_t message, uint64_t event)
 {
     enum { EXCHANGE, CLAIM, KEPT_COUNT };
     saved_greeting_t *greeting = message.address;
-    const restored_t restored = {greeting->index, event};
+    const restored_t restored = {greeting->index, checkpoints_describe(), event};
     char **environment = environment_of(greeting);
     int kept[KEPT_COUNT] = {greeting->exchange, greeting->claim};
 

@@ -116,7 +116,9 @@ image_range_t writer_save(const protection_t *rank)
     /* Peers must see a connection close when the worker closes it. */
     (void) RAW(SYS_close_range, STDERR_FILENO + 1, INT_MAX);
     memory_set_oom_score(getpid(), MEMORY_KILL_FIRST);
-    if (!sync_files(rank, images)) {
+    if ('\0' != *label.loss && !rank->accepts_loss) {
+        /* The root tries again later. */
+    } else if (!sync_files(rank, images)) {
         (void) snprintf(report.failure, sizeof report.failure,
                         "Rank %d cannot sync its files and %s: %s. Make room on the disk.",
                         rank->self.rank, rank->directory, strerror(errno));
@@ -127,9 +129,10 @@ image_range_t writer_save(const protection_t *rank)
         free(places.build);
         return result.message;
     } else {
-        report = (save_report_t){result.held, result.written, ""};
+        report = (save_report_t){.held = result.held, .written = result.written};
         memcpy(report.failure, result.error.text, sizeof report.failure);
     }
+    memcpy(report.loss, label.loss, sizeof report.loss);
     page->save_report = report;
     _exit(EXIT_SUCCESS);
 }
