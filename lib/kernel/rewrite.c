@@ -29,11 +29,23 @@ typedef struct {
     const uint8_t *jumps_to;
 } instruction_t;
 
+/* A short instruction that has been decoded before. Most are, and the decoder is slow. */
+typedef struct {
+    uint64_t bytes;
+    int32_t distance; /* from its start to where it jumps */
+    uint8_t size;
+    bool is_site;
+    bool is_direct;
+} known_t;
+
+enum { KNOWN_BITS = 12 };
+
 typedef struct {
     rewrite_kind_t kind;
     rewrite_outcome_t outcome;
     csh decoder, detailed_decoder;
     cs_insn *decoded;
+    known_t *known; /* a hash table */
 
     uint8_t *text;
     size_t text_size;
@@ -69,17 +81,50 @@ static bool is_site(const rewriter_t *rewriter, unsigned id)
                                               : X86_INS_RDTSC == id || X86_INS_RDTSCP == id;
 }
 
-static instruction_t outline(const rewriter_t *rewriter)
+static known_t *place_of(const rewriter_t *rewriter, uint64_t bytes, size_t size)
 {
-    const cs_insn *decoded = rewriter->decoded;
-    /* Only a direct jump or call has a bare number for its operand, apart from a push. */
-    const bool is_direct = '0' == decoded->op_str[0] && X86_INS_PUSH != decoded->id;
+    return &rewriter->known[(bytes + size) * 0x9e3779b97f4a7c15U >> (64 - KNOWN_BITS)];
+}
 
-    return (instruction_t){
-        .address = (uint8_t *) decoded->address,
-        .size = (uint8_t) decoded->size,
-        .is_site = is_site(rewriter, decoded->id),
-        .jumps_to = (const uint8_t *) (is_direct ? strtoul(decoded->op_str, NULL, 0) : 0)};
+/* No instruction begins with another, so the first that matches is the one. */
+static const known_t *recall(const rewriter_t *rewriter, const uint8_t *code, size_t available)
+{
+    uint64_t bytes = 0;
+
+    for (size_t size = 1; size <= reprise_min(available, sizeof bytes); size++) {
+        bytes |= (uint64_t) code[size - 1] << 8 * (size - 1);
+        const known_t *known = place_of(rewriter, bytes, size);
+        if (size == known->size && bytes == known->bytes) {
+            return known;
+        }
+    }
+    return NULL;
+}
+
+/* Its size is 0 if the decoder does not know it. */
+static known_t outline(const rewriter_t *rewriter, const uint8_t *address, size_t available)
+{
+    const uint8_t *code = original_of(rewriter, address);
+    const known_t *recalled = recall(rewriter, code, available);
+    cs_insn *decoded = rewriter->decoded;
+
+    if (NULL != recalled) {
+        return *recalled;
+    }
+    if (!cs_disasm_iter(rewriter->decoder, &code, &available, &(uint64_t){(uintptr_t) address},
+                        decoded)) {
+        return (known_t){0};
+    }
+    /* Only a direct jump or call has a bare number for its operand, apart from a push. */
+    known_t known = {.distance = (int32_t) (strtoul(decoded->op_str, NULL, 0) - decoded->address),
+                     .size = (uint8_t) decoded->size,
+                     .is_site = is_site(rewriter, decoded->id),
+                     .is_direct = '0' == decoded->op_str[0] && X86_INS_PUSH != decoded->id};
+    if (known.size <= sizeof known.bytes) {
+        memcpy(&known.bytes, decoded->bytes, known.size);
+        *place_of(rewriter, known.bytes, known.size) = known;
+    }
+    return known;
 }
 
 /* Operands take most of the decoder's time, so they are decoded only for a site's neighbours. */
@@ -121,11 +166,9 @@ static int compare_addresses(const void *address, const void *instruction)
 /* Returns false if the decoder met an instruction that it does not know. */
 static bool decode(rewriter_t *rewriter, const uint8_t *start, size_t size)
 {
-    const uint8_t *code = original_of(rewriter, start);
-    uint64_t address = (uintptr_t) start;
-
     rewriter->count = 0;
-    while (cs_disasm_iter(rewriter->decoder, &code, &size, &address, rewriter->decoded)) {
+    for (known_t next; 0 != (next = outline(rewriter, start, size)).size;
+         start += next.size, size -= next.size) {
         if (rewriter->count == rewriter->capacity) {
             const size_t capacity = 2 * rewriter->capacity + 1024;
             instruction_t *grown = reallocarray(rewriter->instructions, capacity, sizeof *grown);
@@ -135,7 +178,11 @@ static bool decode(rewriter_t *rewriter, const uint8_t *start, size_t size)
             rewriter->instructions = grown;
             rewriter->capacity = capacity;
         }
-        rewriter->instructions[rewriter->count++] = outline(rewriter);
+        rewriter->instructions[rewriter->count++] =
+            (instruction_t){.address = (uint8_t *) start,
+                            .size = next.size,
+                            .is_site = next.is_site,
+                            .jumps_to = next.is_direct ? start + next.distance : NULL};
     }
     for (size_t i = 0; i < rewriter->count; i++) {
         instruction_t *target =
@@ -486,7 +533,8 @@ rewrite_outcome_t rewrite_object(const struct dl_phdr_info *object, rewrite_kind
     if (CS_ERR_OK != cs_open(CS_ARCH_X86, CS_MODE_64, &rewriter.decoder) ||
         CS_ERR_OK != cs_open(CS_ARCH_X86, CS_MODE_64, &rewriter.detailed_decoder) ||
         CS_ERR_OK != cs_option(rewriter.detailed_decoder, CS_OPT_DETAIL, CS_OPT_ON) ||
-        NULL == (rewriter.decoded = cs_malloc(rewriter.decoder))) {
+        NULL == (rewriter.decoded = cs_malloc(rewriter.decoder)) ||
+        NULL == (rewriter.known = calloc(1 << KNOWN_BITS, sizeof *rewriter.known))) {
         return (rewrite_outcome_t){.failure = "start Capstone"};
     }
     for (int i = 0; i < object->dlpi_phnum && NULL == rewriter.outcome.failure; i++) {
@@ -498,6 +546,7 @@ rewrite_outcome_t rewrite_object(const struct dl_phdr_info *object, rewrite_kind
     const int cause = errno;
     seal_stub_area(&rewriter);
     free(rewriter.instructions);
+    free(rewriter.known);
     cs_free(rewriter.decoded, 1);
     (void) cs_close(&rewriter.decoder);
     (void) cs_close(&rewriter.detailed_decoder);
