@@ -49,32 +49,26 @@ bool call_follows_link(const call_t *call)
     }
 }
 
+/* The upper half of a register that holds an int may be anything, so only the lower counts. */
+static uint64_t mix(uint64_t key, uint32_t argument)
+{
+    key = (key ^ argument) * 0x9e3779b97f4a7c15U;
+    return key ^ key >> 32;
+}
+
 uint32_t call_key(const call_t *call, uint32_t (*key_of)(const call_t *call, int fd))
 {
     uint64_t key = (uint64_t) call->number;
+#pragma GCC unroll 6
     for (int i = 0; i < 6; i++) {
-        long argument = call->arguments[i];
-        switch (call->syscall->arguments[i].kind) {
-        case ARG_FD:
-        case ARG_CHANGED_FD:
-        case ARG_DIRECTORY:
-            argument = key_of(call, (int) argument);
-            __attribute__((fallthrough));
-        case ARG_NUMBER:
-        case ARG_PID:
-            /* The upper half of a register that holds an int may be anything. */
-            key = (key ^ (uint32_t) argument) * 0x9e3779b97f4a7c15U;
-            key ^= key >> 32;
-            break;
-        case ARG_PATH:
-        case ARG_CHANGED_PATH:
-        case ARG_TEXT:
-            if (0 != argument) {
-                key = XXH3_64bits_withSeed((char *) argument, strlen((char *) argument), key);
-            }
-            break;
-        default:
-            break;
+        const unsigned kind = call->syscall->arguments[i].kind;
+        const long argument = call->arguments[i];
+        if (0 != (kind & (ARG_NUMBER | ARG_PID))) {
+            key = mix(key, (uint32_t) argument);
+        } else if (0 != (kind & (ARG_ANY_FD | ARG_DIRECTORY))) {
+            key = mix(key, key_of(call, (int) argument));
+        } else if (0 != (kind & (ARG_ANY_PATH | ARG_TEXT)) && 0 != argument) {
+            key = XXH3_64bits_withSeed((char *) argument, strlen((char *) argument), key);
         }
     }
     return (uint32_t) key;
@@ -110,7 +104,8 @@ size_t call_data_length(const call_t *call)
 static void add_to_hash(void *context, void *bytes, size_t length)
 {
     uint64_t *hash = context;
-    *hash = *hash * 0x9e3779b97f4a7c15U + payload_hash(bytes, length);
+    *hash = *hash * 0x9e3779b97f4a7c15U +
+            (length > XXH3_MIDSIZE_MAX ? payload_hash(bytes, length) : XXH3_64bits(bytes, length));
 }
 
 uint64_t call_data_hash(const call_t *call, size_t length)
@@ -153,11 +148,12 @@ size_t call_visit_outputs(const call_t *call, long result, call_visitor_t *visit
 {
     size_t total = 0;
     /* An interrupted sleep tells how much of it is left. */
-    if (syscall_failed(result) && -EINTR != result) {
+    if (!call_has(call, ARG_ANY_OUTPUT) || (syscall_failed(result) && -EINTR != result)) {
         return 0;
     }
+#pragma GCC unroll 6
     for (int i = 0; i < 6; i++) {
-        if (call->syscall->arguments[i].kind < ARG_BUFFER) {
+        if (0 == (call->syscall->arguments[i].kind & ARG_ANY_OUTPUT)) {
             continue;
         }
         if (ARG_BUFFER_VECTOR == call->syscall->arguments[i].kind && result > 0) {

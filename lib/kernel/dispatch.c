@@ -20,7 +20,8 @@ bool dispatch_answer(call_t *call, long *result)
     return kernel_is_replay() ? replay_call(call, result) : repeat_call(call, result);
 }
 
-static long answer_or_make(call_t *call)
+/* Inlined beside sigsetjmp, it would keep nothing in registers. */
+__attribute__((noinline)) static long answer_or_make(call_t *call)
 {
     long result = 0;
 
@@ -165,17 +166,14 @@ static bool call_specially(call_t *call, long *result)
     }
 }
 
-static long dispatch_with_own_pid(call_t *call)
+__attribute__((noinline)) static long dispatch_with_own_pid(call_t *call, const char *path)
 {
-    const char *path = call_path(call);
     char own[PATH_MAX];
+    const int length = snprintf(own, sizeof own, "/proc/%d/", kernel.pid);
 
-    if (NULL != path && reprise_starts_with(path, "/proc/")) {
-        const int length = snprintf(own, sizeof own, "/proc/%d/", kernel.pid);
-        if (reprise_starts_with(path, own)) {
-            (void) snprintf(own, sizeof own, "/proc/self/%s", path + length);
-            call->arguments[path == (const char *) call->arguments[0] ? 0 : 1] = (long) own;
-        }
+    if (reprise_starts_with(path, own)) {
+        (void) snprintf(own, sizeof own, "/proc/self/%s", path + length);
+        call->arguments[path == (const char *) call->arguments[0] ? 0 : 1] = (long) own;
     }
     return dispatch(call);
 }
@@ -201,7 +199,10 @@ static bool call_for_program(call_t *call, long *result)
     if (FD_STREAM == kind && (SYS_write == call->number || SYS_writev == call->number)) {
         *result = parts_write(call);
     } else {
-        *result = NULL == call_path(call) ? dispatch(call) : dispatch_with_own_pid(call);
+        const char *path = call_path(call);
+        *result = NULL != path && '/' == *path && reprise_starts_with(path, "/proc/")
+                      ? dispatch_with_own_pid(call, path)
+                      : dispatch(call);
     }
     return true;
 }

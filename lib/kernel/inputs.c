@@ -7,11 +7,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "lib/base/copy.h"
 #include "lib/kernel/state.h"
 
 enum {
@@ -94,11 +94,9 @@ static void copy_into_log(int from, const struct stat *status, int number)
     const log_place_t *place = &kernel.host.place;
     char *path = log_numbered_path(place->directory, place->rank, LOG_NAME_INPUT, number);
     const int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    ssize_t part = 0;
 
-    while ((part = sendfile(to, from, NULL, INT_MAX)) > 0) {
-    }
-    if (part < 0 || 0 != futimens(to, (struct timespec[]){status->st_atim, status->st_mtim}) ||
+    if (!reprise_copy_bytes(from, 0, to, 0, INT64_MAX) ||
+        0 != futimens(to, (struct timespec[]){status->st_atim, status->st_mtim}) ||
         0 != close(to)) {
         log_write_failed(path, errno);
     }
@@ -112,8 +110,7 @@ void inputs_preserve(const call_t *call)
 {
     for (int i = 0; i < 4 && NULL != named && kernel.is_attached; i++) {
         struct stat status;
-        const bool is_relative = i > 0 && ARG_DIRECTORY == call->syscall->arguments[i - 1].kind;
-        const int directory = is_relative ? (int) call->arguments[i - 1] : AT_FDCWD;
+        const int directory = call_directory(call, i);
         const char *path = (const char *) call->arguments[i];
         if (ARG_CHANGED_PATH != call->syscall->arguments[i].kind ||
             0 != fstatat(directory, path, &status, 0)) {

@@ -77,8 +77,9 @@ typedef struct {
     bool may_roll_back;
     /* The program has done something that a rollback could not take back. */
     void (*want_checkpoint)(void);
-    /* Called at each moment of each new call, with a number that a later moment exceeds. */
-    void (*may_inject_fault)(uint64_t moment);
+    /* Called at each moment of each new call, with a number that a later moment exceeds, until
+     * it returns false. */
+    bool (*may_inject_fault)(uint64_t moment);
     /* Called in a signal handler of the thread that started MPI, if a prompt has found that outside
      * MPI and free to use libc. True if it returns in a new worker. */
     bool (*on_prompt)(void);

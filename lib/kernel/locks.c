@@ -108,9 +108,9 @@ static inline void *original_at(void *const *place)
 
 #define ORIGINAL(name) ((__typeof__(&(name))) original_at(&originals.name))
 
-/* C11's mtx_t is a pthread_mutex_t. */
+/* C11's mtx_t is a pthread_mutex_t. The first function keeps an ordinary one's way short. */
 #define WRAP(name, may_block, parameters, ...)                                                     \
-    REPRISE_EXPORT int name parameters                                                             \
+    __attribute__((noinline)) static int name##_with_care parameters                               \
     {                                                                                              \
         __typeof__(&(name)) original = ORIGINAL(name);                                             \
         if (!owners_matter_to((pthread_mutex_t *) mutex)) {                                        \
@@ -118,6 +118,12 @@ static inline void *original_at(void *const *place)
         }                                                                                          \
         begin((pthread_mutex_t *) mutex, may_block);                                               \
         return end(original(__VA_ARGS__));                                                         \
+    }                                                                                              \
+    REPRISE_EXPORT int name parameters                                                             \
+    {                                                                                              \
+        return has_originals && !owners_matter_to((pthread_mutex_t *) mutex)                       \
+                   ? ((__typeof__(&(name))) originals.name)(__VA_ARGS__)                           \
+                   : name##_with_care(__VA_ARGS__);                                                \
     }
 
 typedef const struct timespec *deadline_t;

@@ -9,10 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/copy.h"
 #include "lib/base/text.h"
 #include "lib/base/tree.h"
 #include "lib/kernel/state.h"
@@ -215,13 +215,9 @@ static void copy_file(const char *path, const char *upper, const struct stat *st
     char *draft = log_format("%s.draft-%d", upper, kernel_real_pid());
     const int from = open(path, O_RDONLY | O_CLOEXEC);
     const int to = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, status->st_mode);
-    ssize_t part = to < 0 ? -1 : 0;
 
-    while (to >= 0 && from >= 0 && size > 0 &&
-           (part = sendfile(to, from, NULL, size < INT_MAX ? size : INT_MAX)) > 0) {
-        size -= part;
-    }
-    if (part < 0) {
+    /* A file that cannot be read is copied as an empty one. */
+    if (to < 0 || (from >= 0 && !reprise_copy_bytes(from, 0, to, 0, size))) {
         log_stop("cannot copy %s to %s for the replay: %s. Make room there, or name another "
                  "directory with --outputs.",
                  path, upper, strerror(errno));
@@ -396,10 +392,8 @@ static long make_redirected(call_t *call, int64_t size)
         if (argument_is_fd(argument) && needs_real_file(call)) {
             overlay_materialize((int) call->arguments[i]);
         } else if (argument_is_path(argument) && count < 2 && NULL != path && '\0' != *path) {
-            const bool is_relative = i > 0 && ARG_DIRECTORY == call->syscall->arguments[i - 1].kind;
-            paths[count] = follow_links(
-                overlay_absolute(is_relative ? (int) call->arguments[i - 1] : AT_FDCWD, path),
-                call_follows_link(call));
+            paths[count] = follow_links(overlay_absolute(call_directory(call, i), path),
+                                        call_follows_link(call));
             resolved[count] = resolve(paths[count], ARG_CHANGED_PATH == argument.kind,
                                       needs_contents(call) ? size : 0);
             redirected.arguments[i] = (long) resolved[count++];

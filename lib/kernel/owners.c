@@ -1,5 +1,6 @@
 /* Whose a call is. A descriptor tells at once, and otherwise the callers on the stack do. */
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,11 +27,9 @@ static bool is_openmp_registration(const char *path)
 
 static bool is_newer_than_job(const call_t *call, const char *path)
 {
-    const long directory =
-        ARG_DIRECTORY == call->syscall->arguments[0].kind ? call->arguments[0] : AT_FDCWD;
     struct stat status = {0};
 
-    return 0 == RAW(SYS_newfstatat, directory, (long) path, (long) &status) &&
+    return 0 == RAW(SYS_newfstatat, call_directory(call, 1), (long) path, (long) &status) &&
            kernel_nanoseconds(status.st_mtim) > kernel.started;
 }
 
@@ -70,8 +69,17 @@ static bool is_part_of_program(const call_t *call, const char *path)
 static bool is_claimed(const char *path)
 {
     const char *name = thread.claimed_name;
-    const char *slash = strrchr(path, '/');
-    return NULL != name && 0 == strcmp(name, NULL == slash ? path : slash + 1);
+    return NULL != name && 0 == strcmp(name, basename(path));
+}
+
+/* Open MPI's event loop polls from many places, and its descriptors spare unwinding each. */
+static bool polls_for_runtime(const call_t *call)
+{
+    const struct pollfd *first = (const struct pollfd *) call->arguments[0];
+
+    return ARG_POLL_FDS == call->syscall->arguments[0].kind && 0 != (unsigned) call->arguments[1] &&
+           NULL != first && descriptors_is_high(first->fd) &&
+           FD_NONE == descriptors_at(first->fd)->kind;
 }
 
 bool owners_is_programs(const call_t *call)
@@ -89,5 +97,5 @@ bool owners_is_programs(const call_t *call)
         return is_claimed(path) ||
                (owners_caller_is_program(call) && !is_part_of_program(call, path));
     }
-    return owners_caller_is_program(call);
+    return !polls_for_runtime(call) && owners_caller_is_program(call);
 }

@@ -56,7 +56,7 @@ void record_trim(uint64_t below)
     kernel_writer_drop(&kernel.writer, reprise_min(kept_from, below));
 }
 
-static void commit(const gather_t *to, kernel_record_t head)
+static inline void commit(const gather_t *to, kernel_record_t head)
 {
     static uint64_t known_size;
 
@@ -201,11 +201,13 @@ static long make_on_stream(call_t *call, int fd)
  */
 static bool opens_fifo(const call_t *call)
 {
-    struct stat status = {0};
+    struct stat status;
 
-    return SYS_openat == call->number &&
-           (kernel.has_threads || 0 != kernel.shared->signals_caught) &&
-           0 == RAW(SYS_newfstatat, call->arguments[0], call->arguments[1], (long) &status) &&
+    if (SYS_openat != call->number || (!kernel.has_threads && 0 == kernel.shared->signals_caught)) {
+        return false;
+    }
+    status.st_mode = 0;
+    return 0 == RAW(SYS_newfstatat, call->arguments[0], call->arguments[1], (long) &status) &&
            S_ISFIFO(status.st_mode);
 }
 
@@ -235,15 +237,15 @@ long record_call(call_t *call)
 {
     descriptor_t *descriptor = descriptors_at(call_fd(call));
     const uint64_t moment = KERNEL_MOMENTS * kernel.writer.count;
-    const bool may_fault =
-        kernel_is_protected() && SYSCALL_TIMING != call->syscall->effect && thread.is_main;
+    const bool may_fault = NULL != kernel.host.may_inject_fault && kernel_is_protected() &&
+                           SYSCALL_TIMING != call->syscall->effect && thread.is_main;
 
     if (SYSCALL_UNKNOWN == call->syscall->effect ||
         (FD_IDLE == descriptor->kind && !call_only_handles_fd(call))) {
         return make_unknown(call, descriptor);
     }
     if (may_fault) {
-        kernel.host.may_inject_fault(moment);
+        (void) kernel.host.may_inject_fault(moment);
     }
     const change_t change = changes_begin(call);
     const long result = make(call, descriptor);
@@ -253,12 +255,12 @@ long record_call(call_t *call)
     changes_end(call, change, result);
     descriptors_claim(call, result);
     if (may_fault) {
-        kernel.host.may_inject_fault(moment + 1);
+        (void) kernel.host.may_inject_fault(moment + 1);
     }
     seeds_note_cpu_time(call, result, true);
     record_outcome(call, result);
-    if (may_fault) {
-        kernel.host.may_inject_fault(moment + 2);
+    if (may_fault && !kernel.host.may_inject_fault(moment + 2)) {
+        kernel.host.may_inject_fault = NULL;
     }
     return result;
 }

@@ -2,9 +2,11 @@
  * at: the program may make it, but it counts as unlogged. */
 #pragma once
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 #include "lib/base/syscall.h"
@@ -46,24 +48,28 @@ typedef enum {
     FDS_CLOSES,
 } syscall_fds_t;
 
+/* Each is a bit, so that one test finds any of several. */
 typedef enum {
-    ARG_IGNORED,
-    ARG_NUMBER,
-    ARG_PID,
-    ARG_FD,
-    ARG_CHANGED_FD, /* the call changes that file */
-    ARG_DIRECTORY,  /* where the path in the next argument starts */
-    ARG_PATH,
-    ARG_CHANGED_PATH,
-    ARG_TEXT,
-    ARG_DATA,        /* bytes to write; the next argument is their length */
-    ARG_DATA_VECTOR, /* the same in pieces; the next argument is their count */
-    /* The rest are outputs. */
-    ARG_BUFFER, /* gets as many bytes as the result says */
-    ARG_BUFFER_VECTOR,
-    ARG_OUT,      /* gets a structure of a fixed size, unless it is NULL */
-    ARG_POLL_FDS, /* the next argument is their count */
-    ARG_FD_SET,   /* the first argument is its size in bits */
+    ARG_IGNORED = 0,
+    ARG_NUMBER = 1 << 0,
+    ARG_PID = 1 << 1,
+    ARG_FD = 1 << 2,
+    ARG_CHANGED_FD = 1 << 3, /* the call changes that file */
+    ARG_DIRECTORY = 1 << 4,  /* where the path in the next argument starts */
+    ARG_PATH = 1 << 5,
+    ARG_CHANGED_PATH = 1 << 6,
+    ARG_TEXT = 1 << 7,
+    ARG_DATA = 1 << 8,        /* bytes to write; the next argument is their length */
+    ARG_DATA_VECTOR = 1 << 9, /* the same in pieces; the next argument is their count */
+    ARG_BUFFER = 1 << 10,     /* gets as many bytes as the result says */
+    ARG_BUFFER_VECTOR = 1 << 11,
+    ARG_OUT = 1 << 12,      /* gets a structure of a fixed size, unless it is NULL */
+    ARG_POLL_FDS = 1 << 13, /* the next argument is their count */
+    ARG_FD_SET = 1 << 14,   /* the first argument is its size in bits */
+
+    ARG_ANY_FD = ARG_FD | ARG_CHANGED_FD,
+    ARG_ANY_PATH = ARG_PATH | ARG_CHANGED_PATH,
+    ARG_ANY_OUTPUT = ARG_BUFFER | ARG_BUFFER_VECTOR | ARG_OUT | ARG_POLL_FDS | ARG_FD_SET,
 } argument_kind_t;
 
 typedef struct {
@@ -112,12 +118,12 @@ static inline long call_make(call_t *call)
 
 static inline bool argument_is_fd(argument_t argument)
 {
-    return ARG_FD == argument.kind || ARG_CHANGED_FD == argument.kind;
+    return 0 != (argument.kind & ARG_ANY_FD);
 }
 
 static inline bool argument_is_path(argument_t argument)
 {
-    return ARG_PATH == argument.kind || ARG_CHANGED_PATH == argument.kind;
+    return 0 != (argument.kind & ARG_ANY_PATH);
 }
 
 /* Whether the call only looks at a descriptor, or disposes of it. */
@@ -130,8 +136,25 @@ static inline bool call_only_handles_fd(const call_t *call)
 
 static inline bool call_writes(const call_t *call)
 {
-    const int kind = call->syscall->arguments[1].kind;
-    return ARG_DATA == kind || ARG_DATA_VECTOR == kind;
+    return 0 != (call->syscall->arguments[1].kind & (ARG_DATA | ARG_DATA_VECTOR));
+}
+
+/* Whether any argument is of one of those kinds. */
+static inline bool call_has(const call_t *call, unsigned kinds)
+{
+    uint64_t pairs[3];
+
+    _Static_assert(sizeof pairs == sizeof call->syscall->arguments, "two arguments to a word");
+    memcpy(pairs, call->syscall->arguments, sizeof pairs);
+    return 0 != ((pairs[0] | pairs[1] | pairs[2]) & (kinds | (uint64_t) kinds << 32));
+}
+
+/* The directory that the path at `index` starts from, if it is relative. */
+static inline int call_directory(const call_t *call, int index)
+{
+    return index > 0 && ARG_DIRECTORY == call->syscall->arguments[index - 1].kind
+               ? (int) call->arguments[index - 1]
+               : AT_FDCWD;
 }
 
 /* The index of the first argument of that kind, or -1. */
@@ -142,7 +165,11 @@ static inline const char *call_path(const call_t *call)
 {
     const argument_t *kinds = call->syscall->arguments;
 
-    for (int i = 0; i < 3 && !argument_is_fd(kinds[0]); i++) {
+    if (argument_is_fd(kinds[0])) {
+        return NULL;
+    }
+#pragma GCC unroll 3
+    for (int i = 0; i < 3; i++) {
         if (argument_is_path(kinds[i])) {
             return (const char *) call->arguments[i];
         }
@@ -154,13 +181,12 @@ static inline const char *call_path(const call_t *call)
 static inline int call_fd(const call_t *call)
 {
     const argument_t first = call->syscall->arguments[0];
+    const char *path = (const char *) call->arguments[1];
 
-    if (ARG_DIRECTORY == first.kind) {
-        /* This is how libc makes fstat. */
-        const char *path = call_path(call);
-        return NULL == path || '\0' == *path ? (int) call->arguments[0] : -1;
-    }
-    return argument_is_fd(first) ? (int) call->arguments[0] : -1;
+    /* An empty path is how libc makes fstat. */
+    return argument_is_fd(first) || (ARG_DIRECTORY == first.kind && (NULL == path || '\0' == *path))
+               ? (int) call->arguments[0]
+               : -1;
 }
 
 /* Whether a path whose last name is a symbolic link means the link's target. */

@@ -43,7 +43,10 @@ void kernel_writer_commit(kernel_writer_t *writer, kernel_record_t *record)
 {
     const size_t size = kernel_record_size(record->length);
     record->mark = MARK;
-    memset((uint8_t *) (record + 1) + record->length, 0, size - sizeof *record - record->length);
+    if (size > sizeof *record + record->length) {
+        memset((uint8_t *) (record + 1) + record->length, 0,
+               size - sizeof *record - record->length);
+    }
     if (writer->has_place) {
         segment_writer_commit(&writer->segments, size);
     } else {

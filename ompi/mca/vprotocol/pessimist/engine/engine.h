@@ -62,7 +62,7 @@ typedef struct {
      * has the stream that has just grown trimmed. */
     bool (*on_event_growth)(uint64_t size);
     /* These seven are lib/kernel's; kernel_host_t describes them. */
-    void (*on_system_call)(uint64_t moment);
+    bool (*on_system_call)(uint64_t moment);
     bool (*on_system_call_growth)(uint64_t size);
     bool (*is_repeating)(void);
     void (*want_checkpoint)(void);

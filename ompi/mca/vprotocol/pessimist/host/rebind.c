@@ -104,7 +104,8 @@ static bool move_references(const struct dl_phdr_info *object, ElfW(Sxword) tabl
     const size_t count = dynamic_entry(object, size_tag) / sizeof *relocations;
 
     /* Those that name no symbol come first, and are most. */
-    for (size_t i = DT_RELA == table_tag ? dynamic_entry(object, DT_RELACOUNT) : 0; i < count; i++) {
+    for (size_t i = DT_RELA == table_tag ? dynamic_entry(object, DT_RELACOUNT) : 0; i < count;
+         i++) {
         const address_t place = object->dlpi_addr + relocations[i].r_offset;
         if (STN_UNDEF != ELF64_R_SYM(relocations[i].r_info) && 0 == place % sizeof place &&
             rebinding->function == word_at(place) &&

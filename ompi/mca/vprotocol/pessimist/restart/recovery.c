@@ -304,7 +304,7 @@ bool recovery_is_repeating(void)
 }
 
 /* Each moment has its fault once, whichever incarnation comes to it. */
-void recovery_note_system_call(uint64_t moment)
+bool recovery_note_system_call(uint64_t moment)
 {
     const uint64_t interval = recovery_settings.kill_syscalls;
 
@@ -313,6 +313,7 @@ void recovery_note_system_call(uint64_t moment)
         rank.self.page->last_fatal_moment = moment;
         worker_die_unplanned(&rank.self);
     }
+    return 0 != interval;
 }
 
 bool recovery_may_roll_back(const protection_t *protection)

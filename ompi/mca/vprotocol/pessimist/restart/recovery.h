@@ -34,7 +34,7 @@ void recovery_log_grew(int peer, uint64_t length);
 void recovery_note_program_checkpoint(unsigned number);
 
 /* These are for lib/kernel; kernel_host_t describes them. */
-void recovery_note_system_call(uint64_t moment);
+bool recovery_note_system_call(uint64_t moment);
 bool recovery_events_grew(uint64_t size);
 bool recovery_system_calls_grew(uint64_t size);
 bool recovery_is_repeating(void);
