@@ -278,6 +278,12 @@ orphan() {
 }
 test_case "SIGCHLD interrupts no later sleep, and comes after a kill" orphan
 
+cut_appends() {
+    protect shm 1 "${EVERY_CALL[@]}" "$BIN/pitfalls" appends 2>err || fail "$(grep -v 'restarting from' err)"
+    (($(failures_of 0) > 90))
+}
+test_case "an append that a kill has cut in two is finished" cut_appends
+
 changed_mapping() {
     pitfall mapped
     expect_match 'could not log the changes to a file while it was mapped' ../err

@@ -8,15 +8,11 @@
 
 #include "lib/base/sizes.h"
 #include "lib/base/syscall.h"
+#include "lib/base/times.h"
 #include "lib/image/error.h"
 #include "lib/image/hash.h"
 
 enum { PIECE = 256 << 10 };
-
-static uint64_t nanoseconds(struct timespec time)
-{
-    return (uint64_t) time.tv_sec * 1000000000 + (uint64_t) time.tv_nsec;
-}
 
 static long hash_content(int descriptor, image_file_t *file)
 {
@@ -45,8 +41,8 @@ static long describe(const char *path, const image_file_t *known, image_file_t *
 
     file->size = (uint64_t) status.st_size;
     file->inode = status.st_ino;
-    file->modified = nanoseconds(status.st_mtim);
-    file->changed = nanoseconds(status.st_ctim);
+    file->modified = (uint64_t) reprise_nanoseconds(status.st_mtim);
+    file->changed = (uint64_t) reprise_nanoseconds(status.st_ctim);
     if (NULL != known && known->size == file->size && known->inode == file->inode &&
         known->modified == file->modified && known->changed == file->changed) {
         file->hash = known->hash;

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/copy.h"
 #include "lib/kernel/state.h"
 #include "lib/log/saved.h"
 
@@ -50,15 +50,14 @@ static bool copy_file(int spare)
     char path[32];
     struct stat status = {0};
     const int scratch = make_scratch_file();
-    off_t offset = 0;
 
     /* The program may have opened it only for writing. */
     (void) snprintf(path, sizeof path, "/proc/self/fd/%d", spare);
     const int flags = fcntl(spare, F_GETFL);
     const int source = O_WRONLY == (flags & O_ACCMODE) ? open(path, O_RDONLY | O_CLOEXEC) : spare;
     (void) fstat(spare, &status);
-    while (sendfile(scratch, source, &offset, INT_MAX) > 0) {
-    }
+    const off_t offset =
+        reprise_copy_bytes(source, 0, scratch, 0, INT64_MAX) ? lseek(scratch, 0, SEEK_CUR) : 0;
     void *copy = offset != status.st_size || 0 == offset
                      ? MAP_FAILED
                      : mmap(NULL, (size_t) offset, PROT_READ, MAP_SHARED, scratch, 0);

@@ -2,12 +2,10 @@
  * file, lib/undo keeps the old state. An effect that cannot be taken back is noted instead. */
 #include <fcntl.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
@@ -107,21 +105,13 @@ static int keep_range(void *argument)
  * helper with a table of its own does the reading. */
 static void keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
 {
-    static _Alignas(64) char stack[256 << 10];
     range_t range = {file, offset, length};
-    sigset_t all;
-    sigset_t mask;
 
     if (!undo_lacks(file, offset, length)) {
         return;
     }
     if (file_locks_are_used()) {
-        (void) sigfillset(&all);
-        (void) pthread_sigmask(SIG_SETMASK, &all, &mask);
-        const pid_t helper =
-            clone(keep_range, stack + sizeof stack, CLONE_VM | CLONE_VFORK, &range);
-        (void) (helper > 0 && waitpid(helper, NULL, __WCLONE));
-        (void) pthread_sigmask(SIG_SETMASK, &mask, NULL);
+        (void) once_run_helper(keep_range, &range, 0);
     }
     (void) keep_range(&range);
 }
@@ -214,18 +204,15 @@ static bool resolve_directory(char path[PATH_MAX])
 static bool resolve(const call_t *call, int index, char path[PATH_MAX])
 {
     enum { MOST_LINKS = 40 };
-    const bool has_directory = index > 0 &&
-                               ARG_DIRECTORY == call->syscall->arguments[index - 1].kind &&
-                               AT_FDCWD != (int) call->arguments[index - 1];
+    const int directory = call_directory(call, index);
     const char *given = (const char *) call->arguments[index];
     char target[PATH_MAX];
     int length = 0;
 
     if (NULL == given || '/' == *given) {
         length = snprintf(path, PATH_MAX, "%s", NULL == given ? "/" : given);
-    } else if (has_directory) {
-        length = snprintf(path, PATH_MAX, "/proc/self/fd/%d/%s", (int) call->arguments[index - 1],
-                          given);
+    } else if (AT_FDCWD != directory) {
+        length = snprintf(path, PATH_MAX, "/proc/self/fd/%d/%s", directory, given);
     } else {
         length = snprintf(path, PATH_MAX, "./%s", given);
     }
@@ -330,13 +317,17 @@ static void note_effect(const call_t *call)
 
 change_t changes_begin(const call_t *call)
 {
-    change_t change = {0};
+    change_t change = {.interval = changes.interval};
     int count = 0;
 
     if (NULL == changes.shared) {
         return change;
     }
     note_effect(call);
+    if (!call_has(call, ARG_CHANGED_FD | ARG_CHANGED_PATH)) {
+        return change;
+    }
+#pragma GCC unroll 4
     for (int i = 0; i < 4 && count < 2; i++) {
         if (ARG_CHANGED_FD == call->syscall->arguments[i].kind) {
             change.files[count++] = begin_on_descriptor(call, i);
@@ -350,7 +341,9 @@ change_t changes_begin(const call_t *call)
 void changes_end(const call_t *call, change_t change, long result)
 {
     /* A checkpoint may have come while the call was blocked. */
-    note_effect(call);
+    if (change.interval != changes.interval) {
+        note_effect(call);
+    }
     for (int i = 0; i < 2; i++) {
         if (NULL != change.files[i]) {
             undo_end_change(change.files[i], result);

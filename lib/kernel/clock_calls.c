@@ -9,20 +9,20 @@
 
 #define CALLER __builtin_return_address(0)
 
-enum { NANOSECONDS = 1000000000, NANOSECONDS_PER_MICROSECOND = 1000, FIXED_CLOCKS = 16 };
+enum { NANOSECONDS_PER_MICROSECOND = 1000, FIXED_CLOCKS = 16 };
 
 /* How far each clock, as the program last saw it, was ahead of the true one. */
 static _Atomic int64_t leads[FIXED_CLOCKS];
 
 static uint64_t to_nanoseconds(struct timespec time)
 {
-    return (uint64_t) time.tv_sec * NANOSECONDS + (uint64_t) time.tv_nsec;
+    return (uint64_t) reprise_nanoseconds(time);
 }
 
 static struct timespec from_nanoseconds(uint64_t nanoseconds)
 {
-    return (struct timespec){(time_t) (nanoseconds / NANOSECONDS),
-                             (long) (nanoseconds % NANOSECONDS)};
+    return (struct timespec){(time_t) (nanoseconds / REPRISE_NANOSECONDS),
+                             (long) (nanoseconds % REPRISE_NANOSECONDS)};
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
@@ -57,6 +57,8 @@ REPRISE_EXPORT int clock_gettime(clockid_t clock, struct timespec *result)
     const int status = NEXT(clock_gettime)(clock, result);
     if (0 == status) {
         steady_shift(clock, result);
+    }
+    if (0 == status && !thread.is_inside) {
         /* The ids of other threads' CPU clocks are negative, and differ from run to run. */
         const int name = clock >= 0 && clock < FIXED_CLOCKS ? clock : FIXED_CLOCKS;
         const uint64_t live = to_nanoseconds(*result);

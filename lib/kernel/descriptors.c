@@ -176,7 +176,7 @@ static uint64_t classify(int fd, int flags)
     }
     fd_kind_t kind = 0 != (flags & O_APPEND) ? FD_APPEND : FD_FILE;
     if (0 == (flags & (O_ACCMODE | O_PATH | O_DIRECT)) &&
-        inputs_is_large(status.st_size, kernel_nanoseconds(status.st_mtim))) {
+        inputs_is_large(status.st_size, reprise_nanoseconds(status.st_mtim))) {
         kind = FD_INPUT;
     }
     return kind | (uint64_t) status.st_size << CONTENT_KIND_BITS;

@@ -61,7 +61,7 @@ static long identify(call_t *call)
         return -ENOENT;
     }
     identity->size = status.st_size;
-    identity->modified = kernel_nanoseconds(status.st_mtim);
+    identity->modified = reprise_nanoseconds(status.st_mtim);
     return (long) (offsetof(kernel_identity_t, path) + strlen(identity->path) + 1);
 }
 
@@ -154,10 +154,10 @@ static void reopen(const descriptor_t *descriptor)
         stop_changed(descriptor, "has gone");
     }
     if (status.st_size != input->size ||
-        (kernel_nanoseconds(status.st_mtim) != input->modified && !kernel_is_replay())) {
+        (reprise_nanoseconds(status.st_mtim) != input->modified && !kernel_is_replay())) {
         stop_changed(descriptor, "has changed");
     }
-    if (kernel_nanoseconds(status.st_mtim) != input->modified) {
+    if (reprise_nanoseconds(status.st_mtim) != input->modified) {
         kernel_warn("%s has been written or copied since it was recorded. If it has changed, the "
                     "replay will stop.",
                     descriptor->path);

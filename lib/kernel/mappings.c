@@ -82,7 +82,7 @@ static void check_unchanged(const mapped_file_t *file)
     struct stat status;
 
     if (NULL != file && 0 != file->modified && 0 == stat(file->path, &status) &&
-        kernel_nanoseconds(status.st_mtim) != file->modified) {
+        reprise_nanoseconds(status.st_mtim) != file->modified) {
         record_unlogged("the changes to a file while it was mapped");
     }
 }

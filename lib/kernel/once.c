@@ -2,12 +2,15 @@
  * memory first, and after a kill the next worker looks there. What it can tell depends on the call:
  *
  *   - A call that moves a file's offset is made again, once the offset has been put back.
- *   - A short append has happened if the offset has moved.
+ *   - An append has happened if the offset has moved. A kill may cut a longer one in two, and the
+ *     next worker then writes the rest. Where others append too, that one goes to the helper.
  *   - A `close` is completed by the next worker, before another thread can be given the number.
  *   - Any other call that must not be made twice is made by a helper. This is a process on the
  *     worker's memory, which outlives the worker and leaves the outcome in shared memory. */
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <valgrind/valgrind.h>
@@ -24,6 +27,9 @@ typedef enum {
     INTENT_DONE,
     INTENT_STAGES = 8
 } stage_t;
+
+/* Beside a longer append, a helper costs little. */
+enum { LONGEST_FINISHED = 128 << 10 };
 
 /* The intent is a dead incarnation's call, which is done and not logged. */
 static bool is_inherited;
@@ -130,40 +136,74 @@ static _Noreturn void stop_in_doubt(void)
              name);
 }
 
-static long make_by_helper(call_t *call)
+bool once_run_helper(int (*work)(void *), void *argument, int sharing)
 {
-    static _Alignas(64) char stack[64 << 10];
+    static _Alignas(64) char stack[256 << 10];
     const uint64_t all = UINT64_MAX;
     uint64_t mask = 0;
 
     (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &all, (long) &mask, sizeof mask);
-    errand_t errand = {call, once_announce(call)};
     const pid_t helper =
-        clone(help, stack + sizeof stack, CLONE_VM | CLONE_VFORK | CLONE_FILES | CLONE_FS, &errand);
-    if (helper < 0) {
+        clone(work, stack + sizeof stack, CLONE_VM | CLONE_VFORK | sharing, argument);
+    if (helper > 0) {
+        (void) RAW(SYS_wait4, helper, 0, (long) __WCLONE);
+    }
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &mask, 0, sizeof mask);
+    return helper > 0;
+}
+
+static long make_by_helper(call_t *call)
+{
+    if (!once_run_helper(help, &(errand_t){call, once_announce(call)}, CLONE_FILES | CLONE_FS)) {
         log_stop("cannot start a helper process: %s. Raise the limit that `ulimit -u` shows.",
                  strerror(errno));
     }
-    (void) RAW(SYS_wait4, helper, 0, (long) __WCLONE);
     if (INTENT_DONE != stage()) {
         stop_in_doubt();
     }
     if (-EPIPE == intent()->result) {
         (void) RAW(SYS_tgkill, kernel_real_pid(), RAW(SYS_gettid, 0), SIGPIPE);
     }
-    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &mask, 0, sizeof mask);
     return intent()->result;
 }
 
 /* A kill can cut a write short only at the end of a page. */
+static bool may_be_cut(long start, size_t length)
+{
+    return (size_t) start % PAGE + length >= PAGE;
+}
+
+/* Whether the file has long grown only by this descriptor's appends. */
+static bool appends_alone(int fd, long start, size_t length)
+{
+    enum { ENOUGH = 16 };
+    appender_t *seen = &kernel.shared->appenders[fd % APPENDER_SLOTS];
+
+    if (fd != seen->fd || kernel.shared->claims[fd] != seen->claim) {
+        *seen = (appender_t){fd, kernel.shared->claims[fd], 0, start, start};
+    }
+    /* After a kill, the latest may come again. */
+    if (start != seen->end && start != seen->start) {
+        seen->lone_count = -1;
+    } else if (seen->lone_count >= 0 && seen->lone_count < ENOUGH) {
+        seen->lone_count++;
+    }
+    seen->start = start;
+    seen->end = start + (long) length;
+    return ENOUGH == seen->lone_count;
+}
+
 static long append(call_t *call)
 {
     const size_t length = call_data_length(call);
     const long end = SYSCALL_POSITIONAL == call->syscall->effect
                          ? RAW(SYS_lseek, call_fd(call), 0, SEEK_END)
                          : -1;
+    const bool can_be_finished = appends_alone(call_fd(call), end, length) &&
+                                 SYS_write == call->number && length <= LONGEST_FINISHED &&
+                                 !file_locks_are_used();
 
-    if (end < 0 || (size_t) end % PAGE + length >= PAGE) {
+    if (end < 0 || (may_be_cut(end, length) && !can_be_finished)) {
         return make_by_helper(call);
     }
     intent()->offset = end;
@@ -171,6 +211,49 @@ static long append(call_t *call)
     intent()->content = call_data_hash(call, length);
     (void) announce(call, INTENT_APPEND);
     return call_make(call);
+}
+
+/* The program may have opened the file only for writing. */
+static bool file_holds(int fd, long offset, const char *bytes, long length)
+{
+    char path[32];
+
+    (void) snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    const bool is_same = length == pread(file, intent()->outputs, (size_t) length, offset) &&
+                         0 == memcmp(intent()->outputs, bytes, (size_t) length);
+    (void) close(file);
+    return is_same;
+}
+
+/* Writes what a kill has cut off the append, and returns the result of the whole. */
+static long finish_append(const call_t *call)
+{
+    const int fd = intent()->fd;
+    const char *bytes = (const char *) call->arguments[1];
+    const long length = intent()->result;
+    const long offset = RAW(SYS_lseek, fd, 0, SEEK_CUR);
+    const long done = offset - intent()->offset;
+    struct stat status = {0};
+
+    if (0 != offset % PAGE) {
+        return length;
+    }
+    if (SYS_write == call->number && done > 0 && done <= length &&
+        file_holds(fd, intent()->offset, bytes, done)) {
+        if (done == length) {
+            return length;
+        }
+        if (0 == fstat(fd, &status) && offset == status.st_size) {
+            const long rest = RAW(SYS_write, fd, (long) (bytes + done), length - done);
+            if (rest <= 0 || offset + rest == RAW(SYS_lseek, fd, 0, SEEK_CUR)) {
+                return rest <= 0 ? done : done + rest;
+            }
+        }
+    }
+    kernel_differ("the kill may have cut an append in two, and another process has appended to the "
+                  "same file.");
+    stop_in_doubt();
 }
 
 long once_make(call_t *call)
@@ -220,7 +303,7 @@ bool once_recall(call_t *call, long *result)
                       kernel_now(), call_describe(call).text);
     }
     is_inherited = false;
-    *result = intent()->result;
+    *result = INTENT_APPEND == stage() ? finish_append(call) : intent()->result;
     call->content = intent()->content;
     (void) call_visit_outputs(call, *result, restore_output, &(uint8_t *){intent()->outputs});
     return true;
@@ -258,18 +341,8 @@ void once_restart(void)
 
 void once_roll_back(void)
 {
+    memset(kernel.shared->appenders, 0, sizeof kernel.shared->appenders);
     set_stage(INTENT_NONE);
-}
-
-static bool has_appended(void)
-{
-    const long offset = RAW(SYS_lseek, intent()->fd, 0, SEEK_CUR);
-
-    /* Another writer has come between, and ours may then have crossed the end of a page. */
-    if (offset != intent()->offset && 0 == offset % PAGE) {
-        stop_in_doubt();
-    }
-    return offset != intent()->offset;
 }
 
 void once_catch_up(void)
@@ -284,7 +357,9 @@ void once_catch_up(void)
             (void) RAW(SYS_close, intent()->fd);
             set_stage(INTENT_DONE);
         }
-        is_inherited = INTENT_DONE == stage() || (INTENT_APPEND == stage() && has_appended());
+        is_inherited = INTENT_DONE == stage() ||
+                       (INTENT_APPEND == stage() &&
+                        intent()->offset != RAW(SYS_lseek, intent()->fd, 0, SEEK_CUR));
     }
     once_after_commit();
 }

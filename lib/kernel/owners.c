@@ -30,7 +30,7 @@ static bool is_newer_than_job(const call_t *call, const char *path)
     struct stat status = {0};
 
     return 0 == RAW(SYS_newfstatat, call_directory(call, 1), (long) path, (long) &status) &&
-           kernel_nanoseconds(status.st_mtim) > kernel.started;
+           reprise_nanoseconds(status.st_mtim) > kernel.started;
 }
 
 /* One that the job has written is data. A replay tells the two apart by what its log has. */

@@ -10,30 +10,18 @@
 #include <ucontext.h>
 
 #include "lib/kernel/state.h"
+#include "lib/process/machine.h"
 
-enum {
-    NANOSECONDS = 1000000000,
-    LONGEST_DELAY_NANOSECONDS = 100000000,
-    RETRY_NANOSECONDS = 1000000,
-    FIRST_REALTIME = 34
-};
-
-/* The kernel's struct sigaction. */
-typedef struct {
-    void (*handler)(int, siginfo_t *, void *);
-    unsigned long flags;
-    void *restorer;
-    uint64_t mask;
-} action_t;
+enum { LONGEST_DELAY_NANOSECONDS = 100000000, RETRY_NANOSECONDS = 1000000, FIRST_REALTIME = 34 };
 
 static struct {
-    action_t actions[NSIG]; /* the program's */
+    machine_action_t actions[NSIG]; /* the program's */
     bool is_wrapped[NSIG];
     unsigned delivered[NSIG];
     atomic_bool may_be_due;
     bool interrupts_calls;
-    int reserved;         /* or 0 */
-    action_t if_released; /* what would be installed for that */
+    int reserved;                 /* or 0 */
+    machine_action_t if_released; /* what would be installed for that */
 
     int timer, timer_signal;
     pid_t timer_owner;
@@ -97,13 +85,13 @@ static void stop_timer(void)
 
 static void run_handler(int signal, siginfo_t *information, void *context)
 {
-    const action_t action = signals.actions[signal];
+    const machine_action_t action = signals.actions[signal];
 
     if (!signals.is_wrapped[signal]) {
         return;
     }
     if (0 != (action.flags & SA_RESETHAND)) {
-        (void) signals_set_action(&(call_t){.arguments = {signal, (long) &(action_t){0}}});
+        (void) signals_set_action(&(call_t){.arguments = {signal, (long) &(machine_action_t){0}}});
     }
     const bool was_starting_mpi = thread.is_starting_mpi;
     thread.is_starting_mpi = false;
@@ -211,7 +199,7 @@ static void deliver(kernel_delivery_t place, kernel_delivery_t logged_as, uint64
         if (0 == signal) {
             return;
         }
-        const action_t *action = &signals.actions[signal];
+        const machine_action_t *action = &signals.actions[signal];
         const uint64_t more =
             action->mask | (0 != (action->flags & SA_NODEFER) ? 0 : bit_of(signal));
         (void) RAW(SYS_rt_sigprocmask, SIG_BLOCK, (long) &more, (long) &mask, sizeof mask);
@@ -324,7 +312,7 @@ bool signals_restart_calls(void)
     return !signals.interrupts_calls;
 }
 
-static long install(int signal, const action_t *action, action_t *old)
+static long install(int signal, const machine_action_t *action, machine_action_t *old)
 {
     if (signal != signals.reserved) {
         return RAW(SYS_rt_sigaction, signal, (long) action, (long) old, sizeof action->mask);
@@ -342,8 +330,8 @@ void signals_reserve(int signal)
 
     signals.reserved = 0;
     (void) (0 != earlier && install(earlier, &signals.if_released, NULL));
-    (void) (0 != signal &&
-            install(signal, &(action_t){.handler = (void *) SIG_IGN}, &signals.if_released));
+    (void) (0 != signal && install(signal, &(machine_action_t){.handler = (void *) SIG_IGN},
+                                   &signals.if_released));
     signals.reserved = signal;
 }
 
@@ -362,14 +350,14 @@ void signals_arrive(int64_t leap)
 long signals_set_action(call_t *call)
 {
     const int signal = (int) call->arguments[0];
-    const action_t *wanted = (const action_t *) call->arguments[1];
-    action_t *old = (action_t *) call->arguments[2];
+    const machine_action_t *wanted = (const machine_action_t *) call->arguments[1];
+    machine_action_t *old = (machine_action_t *) call->arguments[2];
 
     if (signal < 1 || signal >= NSIG || !is_asynchronous(signal)) {
         return call_make(call);
     }
-    const action_t previous = signals.actions[signal];
-    action_t installed = {0};
+    const machine_action_t previous = signals.actions[signal];
+    machine_action_t installed = {0};
     if (NULL != wanted) {
         installed = signals.actions[signal] = *wanted;
         signals.is_wrapped[signal] = (uintptr_t) wanted->handler > (uintptr_t) SIG_IGN &&
@@ -418,22 +406,15 @@ void signals_roll_back(void)
     signals_catch_up();
 }
 
-static uint64_t now(void)
-{
-    struct timespec time = {0};
-    (void) RAW(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &time);
-    return (uint64_t) time.tv_sec * NANOSECONDS + (uint64_t) time.tv_nsec;
-}
-
 static long set_alarm(call_t *call)
 {
     const long result = reprise_syscall(call->number, call->arguments);
     struct itimerval left = {0};
 
     (void) RAW(SYS_getitimer, ITIMER_REAL, (long) &left);
-    const uint64_t delay =
-        (uint64_t) left.it_value.tv_sec * NANOSECONDS + (uint64_t) left.it_value.tv_usec * 1000;
-    call->content = 0 == delay ? 0 : now() + delay;
+    const uint64_t delay = (uint64_t) left.it_value.tv_sec * REPRISE_NANOSECONDS +
+                           (uint64_t) left.it_value.tv_usec * 1000;
+    call->content = 0 == delay ? 0 : (uint64_t) reprise_raw_clock(CLOCK_MONOTONIC) + delay;
     return result;
 }
 
@@ -462,10 +443,11 @@ long signals_set_timer(call_t *call)
 void signals_catch_up(void)
 {
     const bool has_rung = kernel.shared->signals_received[SIGALRM] != signals.alarms_before;
-    const uint64_t time = now();
+    const uint64_t time = (uint64_t) reprise_raw_clock(CLOCK_MONOTONIC);
     const uint64_t left = signals.deadline > time + 1000 ? signals.deadline - time : 1000;
-    struct itimerval alarm = {signals.interval,
-                              {(time_t) (left / NANOSECONDS), (long) (left % NANOSECONDS / 1000)}};
+    struct itimerval alarm = {
+        signals.interval,
+        {(time_t) (left / REPRISE_NANOSECONDS), (long) (left % REPRISE_NANOSECONDS / 1000)}};
 
     if (has_rung) {
         alarm.it_value = signals.interval;

@@ -131,7 +131,7 @@ static void open_stream(void)
 static void start_logging(void)
 {
     kernel.pid = kernel_real_pid();
-    kernel.started = kernel_nanoseconds(loaded_at);
+    kernel.started = reprise_nanoseconds(loaded_at);
     kernel.is_python = NULL != dlsym(RTLD_DEFAULT, "Py_Initialize");
     map_shared_state();
     callers_start();
@@ -233,7 +233,7 @@ __attribute__((destructor)) static void notice_no_mpi(void)
     thread.is_inside = true;
     char *info = log_info_path(kernel.host.place.directory, kernel.host.place.rank);
     if (0 != stat(info, &status) ||
-        kernel_nanoseconds(status.st_mtim) < kernel_nanoseconds(loaded_at) - TICK_NANOSECONDS) {
+        reprise_nanoseconds(status.st_mtim) < reprise_nanoseconds(loaded_at) - TICK_NANOSECONDS) {
         kernel_warn("%s has ended without calling MPI_Init, so nothing was logged or protected. "
                     "Put `reprise` before a program that uses Open MPI.",
                     program_path());

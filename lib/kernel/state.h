@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include "lib/base/times.h"
 #include "lib/kernel/kernel.h"
 #include "lib/kernel/syscalls.h"
 #include "lib/log/kernel_log.h"
@@ -47,6 +48,16 @@ typedef struct {
     char path[PATH_MAX]; /* of a directory on it */
 } file_system_t;
 
+/* What once.c has seen of a file that the program appends to. */
+typedef struct {
+    int fd;
+    unsigned claim;  /* tells one opening from the next */
+    int lone_count;  /* the appends so far, or -1 once the file has had another writer */
+    long start, end; /* of the latest */
+} appender_t;
+
+enum { APPENDER_SLOTS = 64 };
+
 /* This is shared by all processes of a protected rank, so a restart does not roll it back. */
 typedef struct {
     atomic_uint signals_received[NSIG];
@@ -82,6 +93,7 @@ typedef struct {
 
     bool is_programs[MOST_DESCRIPTORS]; /* by descriptor, as the real table stands */
     unsigned claims[MOST_DESCRIPTORS];  /* how often each has become the program's */
+    appender_t appenders[APPENDER_SLOTS];
     intent_t intent;
 } shared_t;
 
@@ -158,11 +170,6 @@ static inline uint32_t kernel_now(void)
 static inline int32_t kernel_age(const kernel_record_t *record)
 {
     return (int32_t) (kernel_now() - record->event);
-}
-
-static inline int64_t kernel_nanoseconds(struct timespec time)
-{
-    return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 static inline pid_t kernel_real_pid(void)
@@ -326,6 +333,9 @@ void record_finish(void);
 
 /* once.c */
 
+/* Runs `work` to its end in a process on this one's memory, with all signals blocked. `sharing` has
+ * further flags for `clone`. False, with errno set, if it cannot. The lock is held. */
+bool once_run_helper(int (*work)(void *), void *argument, int sharing);
 /* Makes the call so that after a kill at any moment it has had its effect once. */
 long once_make(call_t *call);
 /* For a call whose child does the helper's part: `announce` returns the ticket that the child must
@@ -354,6 +364,7 @@ void once_roll_back(void);
 
 typedef struct {
     undo_file_t *files[2];
+    unsigned interval;
 } change_t;
 
 void changes_begin_interval(unsigned checkpoint, bool is_saved);

@@ -24,7 +24,7 @@ static int64_t real_time(clockid_t clock)
     struct timespec time = {0};
 
     (void) RAW(SYS_clock_gettime, clock, (long) &time);
-    return kernel_nanoseconds(time);
+    return reprise_nanoseconds(time);
 }
 
 /* A deadline may be too far off to count in nanoseconds. */

@@ -10,6 +10,14 @@
 
 typedef void machine_handler_t(int signal, siginfo_t *information, void *context);
 
+/* The kernel's struct sigaction. */
+typedef struct {
+    machine_handler_t *handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+} machine_action_t;
+
 /* Unlike sigaction, these accept the signals that libc keeps for itself. The handler runs with all
  * signals blocked, and the calls that it interrupts are restarted where the kernel can. */
 void machine_set_handler(int signal, machine_handler_t *handler);

@@ -9,12 +9,12 @@
 
 #include "lib/base/text.h"
 #include "lib/base/thread.h"
+#include "lib/base/times.h"
 #include "lib/process/glibc.h"
 #include "lib/process/stopped.h"
 #include "lib/process/waits.h"
 
 enum {
-    NANOSECONDS = 1000000000,
     /* How long one pass waits for its answers, and how long a thread then has to move on. */
     ANSWER_NANOSECONDS = 5000000,
     PASS_GAP_NANOSECONDS = 20000,
@@ -215,13 +215,6 @@ static void install_handler(void)
     }
 }
 
-static int64_t now(void)
-{
-    struct timespec time = {0};
-    (void) RAW(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &time);
-    return time.tv_sec * NANOSECONDS + time.tv_nsec;
-}
-
 typedef struct {
     threads_t *threads;
     stopped_t *stopped; /* The list as it was before the pass. */
@@ -344,7 +337,7 @@ static bool probe(threads_t *threads, int64_t nanoseconds)
                              .sigev_signo = STOP_SIGNAL,
                              .sigev_value.sival_ptr = threads};
     const struct itimerspec delay = {
-        .it_value = {nanoseconds / NANOSECONDS, nanoseconds % NANOSECONDS}};
+        .it_value = {nanoseconds / REPRISE_NANOSECONDS, nanoseconds % REPRISE_NANOSECONDS}};
     int timer = 0;
 
     event._sigev_un._tid = threads->caller.tid;
@@ -390,7 +383,8 @@ static bool attempt(threads_t *threads, unsigned number, int64_t deadline)
     if (NULL == threads->stopped) {
         threads->stopped = stopped_end(threads);
     }
-    for (unsigned pass = 0; !is_done && (0 == pass || now() < deadline); pass++) {
+    for (unsigned pass = 0;
+         !is_done && (0 == pass || reprise_raw_clock(CLOCK_MONOTONIC) < deadline); pass++) {
         threads->avoids_libc = pass < number * CHOOSY_PASSES;
         is_done = make_pass(threads);
     }
@@ -403,7 +397,8 @@ static bool attempt(threads_t *threads, unsigned number, int64_t deadline)
 
 bool threads_stop(threads_t *threads)
 {
-    const int64_t deadline = now() + (int64_t) (threads->patience_seconds * NANOSECONDS);
+    const int64_t deadline = reprise_raw_clock(CLOCK_MONOTONIC) +
+                             (int64_t) (threads->patience_seconds * REPRISE_NANOSECONDS);
 
     if (NULL == glibc_layout()) {
         return false;
@@ -421,7 +416,7 @@ bool threads_stop(threads_t *threads)
     const bool has_stopped = NULL != threads->stopped;
     for (unsigned number = has_stopped ? PATIENT_ATTEMPT : 1; !attempt(threads, number, deadline);
          number++) {
-        if (has_stopped || now() >= deadline) {
+        if (has_stopped || reprise_raw_clock(CLOCK_MONOTONIC) >= deadline) {
             return false;
         }
     }

@@ -7,13 +7,14 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "lib/base/times.h"
 #include "lib/process/machine.h"
 
 #ifndef SYS_epoll_pwait2
 #define SYS_epoll_pwait2 441
 #endif
 
-enum { NANOSECONDS = 1000000000, NANOSECONDS_PER_MILLISECOND = 1000000 };
+enum { NANOSECONDS_PER_MILLISECOND = 1000000 };
 
 typedef enum {
     TIMEOUT_NONE, /* or the kernel counts it down in place */
@@ -86,19 +87,12 @@ static bool has_relative_timeout(const wait_t *wait, const long arguments[6])
     return TIMEOUT_MILLISECONDS == wait->kind ? (int) timeout > 0 : 0 != timeout;
 }
 
-static int64_t now(clockid_t clock)
-{
-    struct timespec time = {0};
-    (void) RAW(SYS_clock_gettime, clock, (long) &time);
-    return time.tv_sec * NANOSECONDS + time.tv_nsec;
-}
-
 static void shorten(struct timespec *time, int64_t nanoseconds)
 {
-    time->tv_sec -= nanoseconds / NANOSECONDS;
-    time->tv_nsec -= nanoseconds % NANOSECONDS;
+    time->tv_sec -= nanoseconds / REPRISE_NANOSECONDS;
+    time->tv_nsec -= nanoseconds % REPRISE_NANOSECONDS;
     if (time->tv_nsec < 0) {
-        time->tv_nsec += NANOSECONDS;
+        time->tv_nsec += REPRISE_NANOSECONDS;
         time->tv_sec--;
     }
     if (time->tv_sec < 0) {
@@ -147,7 +141,7 @@ long waits_make(long number, const long arguments[6])
     const bool is_timed = has_relative_timeout(wait, arguments);
     const bool names_clock = SYS_clock_nanosleep == number && CLOCK_REALTIME != (int) arguments[0];
     const clockid_t clock = names_clock ? (clockid_t) arguments[0] : CLOCK_MONOTONIC;
-    const int64_t start = is_timed ? now(clock) : 0;
+    const int64_t start = is_timed ? reprise_raw_clock(clock) : 0;
     struct timespec room;
     long next[6];
 
@@ -162,7 +156,7 @@ long waits_make(long number, const long arguments[6])
         }
         if (is_timed) {
             /* A clock of processor time starts anew in a copy of the process. */
-            const int64_t elapsed = now(clock) - start;
+            const int64_t elapsed = reprise_raw_clock(clock) - start;
             next[wait->argument] = time_left(wait, arguments, elapsed > 0 ? elapsed : 0, &room);
         }
     }

@@ -10,14 +10,6 @@ enum { RED_ZONE = 128, HAS_RESTORER = 0x04000000 };
 
 static const uint8_t syscall_instruction[] = {0x0f, 0x05};
 
-/* The kernel's struct sigaction. */
-typedef struct {
-    machine_handler_t *handler;
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-} action_t;
-
 /* Unwinders know a signal frame by these very bytes, provided that no function ends just before. */
 void machine_restorer(void) __attribute__((visibility("hidden")));
 __asm__(".text\n"
@@ -30,14 +22,14 @@ __asm__(".text\n"
 
 void machine_set_handler(int signal, machine_handler_t *handler)
 {
-    const action_t action = {handler, SA_SIGINFO | SA_RESTART | HAS_RESTORER, machine_restorer,
-                             UINT64_MAX};
+    const machine_action_t action = {handler, SA_SIGINFO | SA_RESTART | HAS_RESTORER,
+                                     machine_restorer, UINT64_MAX};
     (void) RAW(SYS_rt_sigaction, signal, (long) &action, 0, sizeof action.mask);
 }
 
 machine_handler_t *machine_handler(int signal)
 {
-    action_t action = {0};
+    machine_action_t action = {0};
     (void) RAW(SYS_rt_sigaction, signal, 0, (long) &action, sizeof action.mask);
     return action.handler;
 }

@@ -5,6 +5,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "lib/base/times.h"
 #include "lib/undo/plan.h"
 
 /* How long ranks may have outlived the last sign of life that reached the disk. */
@@ -48,8 +49,8 @@ static bool holds_only_ours(const plan_t *plan, const char *path)
 static bool is_older(const struct stat *now, int64_t time, int64_t slack)
 {
     /* The program may have set the first of these itself. */
-    return now->st_mtim.tv_sec * 1000000000 + now->st_mtim.tv_nsec - slack <= time ||
-           now->st_ctim.tv_sec * 1000000000 + now->st_ctim.tv_nsec - slack <= time;
+    return reprise_nanoseconds(now->st_mtim) - slack <= time ||
+           reprise_nanoseconds(now->st_ctim) - slack <= time;
 }
 
 static bool is_as_we_left_it(const plan_t *plan, const item_t *item, const struct stat *now)

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,14 +61,4 @@ bool entry_covers_block(const char *path, int64_t block)
 
     free(block_path);
     return is_covered;
-}
-
-bool journal_copy(int from, int64_t from_offset, int to, int64_t to_offset, int64_t length)
-{
-    ssize_t part = from < 0 || lseek(to, to_offset, SEEK_SET) < 0 ? -1 : 1;
-
-    for (off_t offset = from_offset; length > 0 && part > 0; length -= part) {
-        part = sendfile(to, from, &offset, (size_t) (length < INT_MAX ? length : INT_MAX));
-    }
-    return part >= 0;
 }

@@ -84,6 +84,3 @@ bool entry_read(const char *path, entry_t *entry);
 
 /* Whether a later journal's block could add nothing to the journal that has this entry. */
 bool entry_covers_block(const char *path, int64_t block);
-
-/* Copies up to `length` bytes, and stops early at the end of the source. */
-bool journal_copy(int from, int64_t from_offset, int to, int64_t to_offset, int64_t length);

@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "lib/base/copy.h"
+#include "lib/base/times.h"
 #include "lib/log/file.h"
 #include "lib/undo/journal.h"
 
@@ -253,8 +255,8 @@ static void keep_block(const undo_file_t *file, const char *name, int64_t block,
     const int64_t left = file->size - block * BLOCK;
     const int source = open(file->path, O_RDONLY | O_CLOEXEC);
     const int draft = begin_draft(file->journal);
-    const bool is_copied =
-        draft >= 0 && journal_copy(source, block * BLOCK, draft, 0, left < BLOCK ? left : BLOCK);
+    const bool is_copied = draft >= 0 && reprise_copy_bytes(source, block * BLOCK, draft, 0,
+                                                            left < BLOCK ? left : BLOCK);
 
     /* Another rank may have kept the file and removed it meanwhile. */
     if (is_copied ? !publish_draft(file->journal, draft, name, syncs) : 0 != access(name, F_OK)) {
@@ -300,7 +302,7 @@ void undo_end_change(undo_file_t *file, int64_t length)
     struct timespec now = {0};
 
     (void) clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    activity->changed_at = file->is_mapped ? INT64_MAX : now.tv_sec * 1000000000 + now.tv_nsec;
+    activity->changed_at = file->is_mapped ? INT64_MAX : reprise_nanoseconds(now);
     activity->appended += activity->appending > 0 && length > 0 ? length : 0;
     activity->appending = 0;
 }

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "lib/base/copy.h"
 #include "lib/base/tree.h"
 #include "lib/log/file.h"
 #include "lib/undo/plan.h"
@@ -58,11 +59,11 @@ static bool copy_aside(const plan_t *plan, const item_t *item, const char *aside
     const int from = open(item->path, O_RDONLY | O_CLOEXEC);
     const int to = open(aside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     const int64_t start = is_whole ? 0 : item->size;
-    bool is_copied = journal_copy(from, start, to, start, INT64_MAX);
+    bool is_copied = reprise_copy_bytes(from, start, to, start, INT64_MAX);
 
     for (int64_t block = 0; is_copied && block < block_count(start); block++) {
         is_copied = !has_block(plan, item, block) ||
-                    journal_copy(from, block * BLOCK, to, block * BLOCK, BLOCK);
+                    reprise_copy_bytes(from, block * BLOCK, to, block * BLOCK, BLOCK);
     }
     const int cause = errno;
     (void) close(from);
@@ -137,7 +138,7 @@ static bool restore_file(const plan_t *plan, const item_t *item)
 
     for (int64_t block = 0; is_done && block < block_count(item->size); block++) {
         const int old = plan_open_block(plan, item, block);
-        is_done = old < 0 || journal_copy(old, 0, fd, block * BLOCK, BLOCK);
+        is_done = old < 0 || reprise_copy_bytes(old, 0, fd, block * BLOCK, BLOCK);
         (void) close(old);
     }
     /* A later journal's last block may be longer. */

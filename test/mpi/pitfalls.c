@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/time.h>
@@ -130,6 +131,33 @@ static void restart_file(void)
     put("restart", "new");
 }
 
+/* For --kill-syscalls 1. In every other incarnation, a limit on the file's size cuts each append
+ * short at the end of a page, just as a kill can. The file is longer than any of the log's. */
+static void cut_appends(void)
+{
+    enum { START = 64 << 20, RECORDS = 30, UNCUT = 20, LENGTH = 6000, PAGE = 4096 };
+    static char written[RECORDS][LENGTH];
+    static char found[sizeof written + 1];
+    const int fd = open("appended", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    struct rlimit usual;
+
+    CHECK(0 == getrlimit(RLIMIT_FSIZE, &usual) && 0 == ftruncate(fd, START));
+    for (int i = 0; i < RECORDS; i++) {
+        struct rlimit limit = usual;
+        for (int j = 0; j < LENGTH; j++) {
+            written[i][j] = (char) (i + j % 251);
+        }
+        if (i >= UNCUT && 1 == counter("vprotocol_pessimist_restarts") % 2) {
+            limit.rlim_cur = (START + (rlim_t) i * LENGTH + PAGE) / PAGE * PAGE;
+        }
+        CHECK(0 == setrlimit(RLIMIT_FSIZE, &limit));
+        CHECK(LENGTH == write(fd, written[i], LENGTH));
+        CHECK(0 == setrlimit(RLIMIT_FSIZE, &usual));
+    }
+    CHECK(sizeof written == pread(open("appended", O_RDONLY), found, sizeof found, START));
+    CHECK(0 == memcmp(written, found, sizeof written));
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -141,6 +169,7 @@ int main(int argc, char **argv)
                   {"handler", handler_that_prints},
                   {"child", child_in_the_background},
                   {"mapped", mapped_files},
+                  {"appends", cut_appends},
                   {"restart", restart_file}};
     size_t scene = 0;
 

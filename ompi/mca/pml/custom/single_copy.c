@@ -4,6 +4,8 @@
 #include <sys/uio.h>
 #include <time.h>
 
+#include "lib/base/times.h"
+
 /* Time for a sender to get from its send to its wait, or to copy one piece. */
 enum { PATIENCE_NS = 4000 };
 
@@ -48,7 +50,7 @@ static int64_t now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
+    return reprise_nanoseconds(now);
 }
 
 static bool sender_would_stream(const custom_control_block_t *control, uint64_t token)
