@@ -4,6 +4,7 @@
 # own; from outside, those are hosts/a/local and hosts/b/local. Process ids are shared.
 #
 # A case calls make_hosts, and then `launch hosts RANKS ...` puts the first half of the ranks on a.
+# It may add a third host, c, on which `launch` puts none.
 
 readonly HOSTS_NETWORK=10.0.0.0/24
 
@@ -12,7 +13,7 @@ make_hosts() {
         skip "two hosts need root, and the right to make namespaces"
     export REPRISE_TEST_HOSTS=$PWD/hosts
     mkdir -p local hosts/{a,b}/{local,tmp}
-    printf '%s\n' '127.0.0.1 localhost' '10.0.0.1 a' '10.0.0.2 b' >hosts/names
+    printf '%s\n' '127.0.0.1 localhost' '10.0.0.1 a' '10.0.0.2 b' '10.0.0.3 c' >hosts/names
     start_host a
     start_host b
     on_host a ip link add wire type veth peer name wire netns "$(<hosts/b/pid)"
@@ -20,6 +21,21 @@ make_hosts() {
     connect_host b 10.0.0.2
     wait_until wire_is_up a
     wait_until wire_is_up b
+}
+
+# Host a becomes the switch.
+add_third_host() {
+    mkdir -p hosts/c/{local,tmp}
+    start_host c
+    on_host a ip -batch - <<<"link add spur type veth peer name wire netns $(<hosts/c/pid)
+        link add switch type bridge
+        address flush dev wire
+        address add 10.0.0.1/24 dev switch
+        link set wire master switch
+        link set spur master switch up
+        link set switch up"
+    connect_host c 10.0.0.3
+    wait_until wire_is_up c
 }
 
 # The namespaces have no name, so nothing outlives the process that holds them, nor it the case.
@@ -64,21 +80,36 @@ host_processes() {
     done
 }
 
+# kill_host NAME: all of it goes at once, and nothing can be started there any more.
+kill_host() {
+    local pids
+    mapfile -t pids < <(host_processes "$1" && cat "$REPRISE_TEST_HOSTS/$1/pid")
+    rm "$REPRISE_TEST_HOSTS/$1/pid"
+    kill -STOP "${pids[@]}" 2>/dev/null || true
+    kill -KILL "${pids[@]}" 2>/dev/null || true
+}
+
 remove_hosts() {
     local host
-    [[ -n ${REPRISE_TEST_HOSTS:-} ]] || return 0
-    for host in a b; do
-        { host_processes "$host" && cat "$REPRISE_TEST_HOSTS/$host/pid"; } |
-            xargs kill -KILL 2>/dev/null || true
+    for host in a b c; do
+        if [[ -n ${REPRISE_TEST_HOSTS:-} && -s $REPRISE_TEST_HOSTS/$host/pid ]]; then
+            kill_host "$host"
+        fi
     done
 }
 
 # Makes LAUNCHER start its RANKS from host a.
 spread_over_hosts() {
-    local agent="$SOURCE/test/on-host --shell" first=$((($1 + 1) / 2))
+    local first=$((($1 + 1) / 2))
+    reach_hosts
+    LAUNCHER=("$SOURCE/test/on-host" a "${LAUNCHER[@]}" --host "a:$first,b:$first")
+}
+
+# Adds to LAUNCHER the options by which mpirun gets from one host to another.
+reach_hosts() {
+    local agent="$SOURCE/test/on-host --shell"
     [[ -n ${REPRISE_TEST_HOSTS:-} ]] || fail "call make_hosts before launching on them"
-    LAUNCHER=("$SOURCE/test/on-host" a "${LAUNCHER[@]}" --host "a:$first,b:$first"
-        --mca btl_tcp_if_include "$HOSTS_NETWORK")
+    LAUNCHER+=(--mca btl_tcp_if_include "$HOSTS_NETWORK")
     if [[ $OMPI_SERIES == 4.1 ]]; then
         LAUNCHER+=(--mca plm_rsh_agent "$agent" --mca oob_tcp_if_include "$HOSTS_NETWORK")
     else

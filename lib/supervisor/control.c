@@ -82,13 +82,18 @@ static const queued_t *enqueue(channel_peer_t *peer, const control_message_t *me
     return item;
 }
 
+void channel_reopen(channel_t *channel, int peer)
+{
+    if (ROUTE_CLOSED == channel->peers[peer].state) {
+        channel->peers[peer].state = ROUTE_OPENING;
+        channel->ops->connect(channel->context, peer);
+    }
+}
+
 static void connect_if_needed(channel_t *channel, int rank)
 {
-    channel_peer_t *peer = &channel->peers[rank];
-
-    if (ROUTE_CLOSED == peer->state && NULL != peer->oldest) {
-        peer->state = ROUTE_OPENING;
-        channel->ops->connect(channel->context, rank);
+    if (NULL != channel->peers[rank].oldest) {
+        channel_reopen(channel, rank);
     }
 }
 

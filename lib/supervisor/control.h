@@ -117,6 +117,8 @@ bool channel_receive(channel_t *channel, const control_message_t *message,
 void channel_connected(channel_t *channel, int peer);
 void channel_acknowledged(channel_t *channel, int peer, uint64_t acknowledgement);
 void channel_disconnected(channel_t *channel, int peer);
+/* Connects even though there is nothing to send, to learn whether the peer is still there. */
+void channel_reopen(channel_t *channel, int peer);
 
 /* The peer has left for good, so all messages to it are dropped. */
 void channel_abandon(channel_t *channel, int peer);

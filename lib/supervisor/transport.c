@@ -97,8 +97,10 @@ static struct bufferevent *await_secret(transport_t *transport, int fd,
         reprise_must_have(bufferevent_socket_new(transport->base, fd, BEV_OPT_CLOSE_ON_FREE));
 
     socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    /* A firewall may forget an idle connection without telling either end. */
+    /* A host may fall silent, and a firewall may forget an idle connection. Neither tells us. */
     socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    socket_set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, NETWORK_SECONDS / 2);
+    socket_set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, NETWORK_SECONDS / 4);
     socket_set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, NETWORK_SECONDS * 1000);
     bufferevent_setcb(connection, on_secret, NULL, on_event, argument);
     bufferevent_setwatermark(connection, EV_READ, ENDPOINT_SECRET_SIZE, 0);
@@ -211,6 +213,7 @@ static void on_listen_again(int fd, short what, void *argument)
 static void on_route_event(struct bufferevent *connection, short what, void *argument)
 {
     route_t *route = argument;
+    const bool is_silent = 0 != (what & BEV_EVENT_ERROR) && ECONNRESET != errno && EPIPE != errno;
 
     if (BEV_EVENT_CONNECTED == what) {
         route->was_accepted = true;
@@ -223,6 +226,10 @@ static void on_route_event(struct bufferevent *connection, short what, void *arg
                          "keeper: lost its connection to the keeper of rank %d", route->peer);
         route->is_authenticated = false;
         channel_disconnected(&route->transport->channel, route->peer);
+        /* A keeper that is cut off must end its rank before another launch resumes the job. */
+        if (is_silent) {
+            channel_reopen(&route->transport->channel, route->peer);
+        }
     } else {
         system_set_timer(route->attempt, 0);
     }

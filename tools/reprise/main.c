@@ -18,6 +18,7 @@ extern const verb_t replay_verb;
 extern const verb_t protect_verb;
 extern const verb_t resume_verb;
 extern const verb_t save_verb;
+extern const verb_t supervise_verb;
 extern const verb_t kill_verb;
 extern const verb_t inspect_verb;
 extern const verb_t env_verb;
@@ -32,6 +33,7 @@ static const verb_t *const verbs[] = {
     &protect_verb,
     &resume_verb,
     &save_verb,
+    &supervise_verb,
     &kill_verb,
     &inspect_verb,
     &env_verb,
@@ -46,7 +48,7 @@ static void print_help(FILE *stream)
                            "Runs, records, replays and protects unmodified Open MPI programs.\n\n"
                            "Commands:\n");
     for (const verb_t *const *verb = verbs; NULL != *verb; verb++) {
-        (void) fprintf(stream, "  %-8s %s\n", (*verb)->name, (*verb)->summary);
+        (void) fprintf(stream, "  %-9s %s\n", (*verb)->name, (*verb)->summary);
     }
     (void) fprintf(stream, "\nExamples:\n"
                            "  mpirun -n 4 reprise run ./app\n"

@@ -12,6 +12,7 @@
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
+#include "tools/reprise/slurm.h"
 
 static const char *rollback = "auto";
 
@@ -64,6 +65,7 @@ void protect_prepare(char **command)
         0 != strcmp(rollback, "job")) {
         usage_error(REPRISE_UNITS_REFUSAL, "--rollback", "auto, rank or job", rollback);
     }
+    slurm_plan_stop(logging_directory);
     logging_prepare("protect");
     export_command(command);
     exclude_network_btls();
@@ -102,7 +104,7 @@ const option_t protect_options[] = {
      .argument = "TIME",
      .type = OPTION_TIME,
      .words = "never",
-     .help = "the same, this long after the launch",
+     .help = "the same, this long after the launch (default: for Slurm's limit)",
      .parameter = "vprotocol_pessimist_stop_after"},
     {.name = "resume",
      .help = "continue DIR's job, start if it has none, and exit 0 if it has finished",
