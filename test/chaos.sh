@@ -19,7 +19,9 @@ UNEXPECTED=.
 first_seed=$CHAOS_SEED
 for transport in "${transports[@]}"; do
     for kind in "${kinds[@]}"; do
-        (($(jobs -pr | wc -l) < CHAOS_JOBS)) || wait -n
+        while (($(jobs -pr | wc -l) >= CHAOS_JOBS)); do
+            wait -n
+        done
         test_case "$kind over $transport" chaos_until "$transport" "$kind" "$first_seed" 80 "$share" &
         first_seed=$((first_seed + 101))
     done

@@ -179,3 +179,50 @@ outlives_its_installation() {
     finish shm resume
 }
 test_case "a saved job needs nothing of the installation that saved it" outlives_its_installation
+
+# entangled TRANSPORT KIND VERB [OPTION...]: runs test/mpi/entangled.c in the background.
+entangled() {
+    : >out
+    launch_in_background "$1" 4 reprise "$3" -d log "${@:4}" "$BIN/entangled" "$2" 1 30 >>out 2>err
+    JOB=$!
+}
+
+# stop_entangled KIND [OPTION...]: saves it while no rank calls MPI.
+stop_entangled() {
+    touch hold
+    entangled shm "$1" protect "${@:2}"
+    wait_until has_printed_more_than 39
+    save_now --stop
+    expect_status 75 wait "$JOB"
+    rm hold
+}
+
+# finish_entangled KIND [OPTION...]
+finish_entangled() {
+    entangled shm "$1" resume "${@:2}"
+    expect_status 0 wait "$JOB"
+    expect_equal 4 "$(cat history-* | grep -c agrees)"
+    expect_equal $((4 * 30)) "$(wc -l <shared)"
+}
+
+keeps_shared_memory() {
+    export NO_SYSTEM_V=1
+    stop_entangled memory --rollback rank
+    finish_entangled memory
+}
+test_case "windows and mapped files are shared again, with what they held" keeps_shared_memory
+
+refuses_system_v() {
+    stop_entangled memory
+    entangled shm memory resume
+    expect_status 1 wait "$JOB"
+    expect_match 'cannot hold the id of a System V segment' err
+}
+test_case "a System V segment is refused by name" refuses_system_v
+
+keeps_threads_in_mpi() {
+    stop_entangled threads
+    finish_entangled threads --kill-at 1:finalize
+    expect_match 'all ranks roll back' err
+}
+test_case "a job whose threads use MPI together goes on" keeps_threads_in_mpi

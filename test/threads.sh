@@ -146,6 +146,25 @@ serves_while_absent() {
 }
 on_both "a rank that computes resends what a recovering peer needs" serves_while_absent
 
+# test/saved.sh has the rest of this, which needs no hosts.
+keeps_sharers_together() {
+    local job=(-d log "$BIN/entangled" memory 1 30)
+    make_hosts
+    export NO_SYSTEM_V=1
+    touch hold
+    : >out
+    launch_in_background hosts 4 -x NO_SYSTEM_V reprise protect "${job[@]}" >out 2>err
+    wait_until grep -q 'rank 0 round 9' out
+    on_host a reprise save -d log --stop
+    wait $! || expect_equal 75 $?
+    rm hold
+    expect_failure 'ranks 0 and 1 had shared windows or mappings on one host' \
+        launch hosts 4 --map-by node reprise resume "${job[@]}"
+    launch shm 4 reprise resume "${job[@]}" >out
+    expect_equal 4 "$(cat history-* | grep -c agrees)"
+}
+test_case "ranks that share memory resume only on one host" keeps_sharers_together
+
 has_scores() {
     local pid usual
     usual=$(</proc/self/oom_score_adj)

@@ -52,6 +52,7 @@ typedef enum {
     KERNEL_MAPPING_OTHER,
     KERNEL_MAPPING_PROGRAMS, /* The program shares it, or its file. */
     KERNEL_MAPPING_COPY,     /* It was made for an image to take in. */
+    KERNEL_MAPPING_SEGMENT,  /* Ranks share it, and one of them has a private copy. */
 } kernel_mapping_t;
 
 /* What the logger gives this library. Any of the program's threads may make these calls. */
@@ -166,6 +167,8 @@ typedef struct {
 
     /* For a snapshot that is saved: NULL, or a phrase for something that its image will lack. */
     const char *(*loss)(void);
+    /* The host's name if the rank may share memory with others there, and otherwise empty. */
+    const char *(*sharing_host)(void);
     kernel_mapping_t (*classify_mapping)(uintptr_t address);
     /* In a restored process, which is then the rank until it has split off a keeper. It closes all
      * descriptors but the standard ones and `kept`, and renumbers those. Returns NULL, or a cause

@@ -85,7 +85,6 @@ void moving_prepare(void)
     note_loss(open_files_copy_nameless());
     note_loss(children_are_running() ? "a command that is still running" : NULL);
     note_loss(mappings_loss());
-    note_loss(kernel.shared->shares_memory ? "memory that ranks share" : NULL);
     threads_note_cpus(&program_threads);
     (void) getrlimit(RLIMIT_NOFILE, &moving.files);
     moving.highest = STDERR_FILENO;
@@ -94,13 +93,16 @@ void moving_prepare(void)
 
 const char *moving_loss(void)
 {
-    return moving.loss;
+    return NULL != moving.loss ? moving.loss : segments_loss();
 }
 
 kernel_mapping_t moving_classify(uintptr_t address)
 {
     if (carried_hold(address)) {
         return KERNEL_MAPPING_COPY;
+    }
+    if (segments_hold(address)) {
+        return KERNEL_MAPPING_SEGMENT;
     }
     return mappings_hold(address) ? KERNEL_MAPPING_PROGRAMS : KERNEL_MAPPING_OTHER;
 }
@@ -198,6 +200,8 @@ const char *moving_arrive(int *kept, size_t count, bool is_forced)
     if (!carried_restore()) {
         problem = "it cannot make its pipes and its files without a name again. Make room in the "
                   "log directory";
+    } else if (!segments_arrive()) {
+        problem = "it cannot make the memory that ranks share again. Make room in /dev/shm";
     } else if (!carried_restore_stdin(input) && !is_forced) {
         problem = "its stdin ends before the place that the program had read to. Give it the same "
                   "input as before, or add --force";
@@ -218,6 +222,7 @@ void moving_settle(void)
 {
     kernel_lock();
     (void) close(moving.silent_peer);
+    segments_settle();
     descriptors_save_outputs();
     threads_move_caller(&program_threads);
     snapshots_keep_descriptors();

@@ -4,7 +4,9 @@
  *
  * A snapshot shares a segment with its worker, so it needs a private copy. That is taken while all
  * ranks and all their threads stand still, by whichever of the sharers comes first. In a rollback
- * that one copies it back, and the others wait for it before they run. */
+ * that one copies it back, and the others wait for it before they run.
+ *
+ * An image holds only that copy. The restored sharers meet in a new file, which it then fills. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -36,7 +38,13 @@ typedef struct {
 static struct {
     mapping_t *items;
     size_t count;
+    char host[HOST_NAME_MAX + 1];
+    const char *loss;
 } segments;
+
+typedef struct {
+    bool may_copy, is_saved;
+} purpose_t;
 
 static bool parse_mapping(char *line, mapping_t *segment)
 {
@@ -96,9 +104,9 @@ static bool claim(mapping_t *segment)
     struct sockaddr_un name = {.sun_family = AF_UNIX};
 
     (void) snprintf(name.sun_path + 1, sizeof name.sun_path - 1,
-                    "reprise-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%zx",
+                    "reprise-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%zx-%x",
                     kernel.host.place.job, segment->device, segment->inode, segment->offset,
-                    segment->size);
+                    segment->size, segment->protection);
     segment->claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     return 0 == bind(segment->claim, (const struct sockaddr *) &name, sizeof name) ||
            EADDRINUSE != errno;
@@ -131,16 +139,50 @@ static void take_copy(mapping_t *segment)
     segment->copied = copy_mapped(copy, (const void *) segment->start, segment->size);
 }
 
-static void save(mapping_t segment, void *may_copy)
+static bool is_open(const mapping_t *segment)
 {
+    struct stat status;
+
+    for (int fd = 0; fd < descriptors_limit(); fd++) {
+        if (FD_NONE != descriptors_at(fd)->kind && 0 == fstat(fd, &status) &&
+            segment->inode == status.st_ino) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void note_loss(const mapping_t *segment)
+{
+    if (reprise_starts_with(segment->path, "/SYSV")) {
+        segments.loss = "the id of a System V segment";
+    } else if (0 == (segment->protection & PROT_READ)) {
+        segments.loss = "shared memory that cannot be read";
+    } else if (is_open(segment)) {
+        segments.loss = "the tie between a deleted file's descriptor and its mapping";
+    }
+}
+
+static bool is_writable(const mapping_t *segment)
+{
+    return 0 != (segment->protection & PROT_WRITE);
+}
+
+static void save(mapping_t segment, void *context)
+{
+    const purpose_t *purpose = context;
     struct stat status = {0};
 
     if (!mappings_is_writable_file(segment.start)) {
         return;
     }
     if (reprise_ends_with(segment.path, " (deleted)")) {
+        if (purpose->is_saved) {
+            note_loss(&segment);
+        }
         segment.path = NULL;
-        if (*(bool *) may_copy && 0 != (segment.protection & PROT_WRITE) && claim(&segment)) {
+        if ((purpose->is_saved || (purpose->may_copy && is_writable(&segment))) &&
+            claim(&segment)) {
             take_copy(&segment);
         }
     } else {
@@ -159,16 +201,19 @@ static bool is_consistent(unsigned checkpoint)
     return 0 != checkpoint && KERNEL_LAST_CHECKPOINT != checkpoint;
 }
 
-void segments_save(unsigned checkpoint)
+void segments_save(unsigned checkpoint, bool is_saved)
 {
-    bool may_copy = is_consistent(checkpoint) && kernel.host.may_roll_back;
+    purpose_t purpose = {is_consistent(checkpoint) && kernel.host.may_roll_back,
+                         is_consistent(checkpoint) && is_saved};
 
+    segments.loss = NULL;
     for (; segments.count > 0; segments.count--) {
         free(segments.items[segments.count - 1].path);
     }
     if (kernel.shared->shares_memory) {
         system_v_hold();
-        visit_shared_mappings(save, &may_copy);
+        (void) gethostname(segments.host, sizeof segments.host);
+        visit_shared_mappings(save, &purpose);
     }
 }
 
@@ -221,15 +266,22 @@ static bool map_again(const mapping_t *segment)
     return is_mapped;
 }
 
+static bool put_back(const mapping_t *segment)
+{
+    if (NULL != segment->path) {
+        return map_again(segment);
+    }
+    return NULL == segment->copy || !is_writable(segment) ||
+           segment->copied == copy_mapped((void *) segment->start, segment->copy, segment->copied);
+}
+
 const char *segments_roll_back(unsigned checkpoint)
 {
     const char *problem = NULL;
 
     system_v_roll_back(checkpoint);
     for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
-        if (NULL != one->path
-                ? !map_again(one)
-                : one->copied != copy_mapped((void *) one->start, one->copy, one->copied)) {
+        if (!put_back(one)) {
             problem = "cannot put back the memory that it shares";
         }
     }
@@ -240,4 +292,75 @@ const char *segments_roll_back(unsigned checkpoint)
 void segments_restart(void)
 {
     drop_copies();
+}
+
+const char *segments_loss(void)
+{
+    return segments.loss;
+}
+
+const char *segments_host(void)
+{
+    return 0 == segments.count ? "" : segments.host;
+}
+
+bool segments_hold(uintptr_t address)
+{
+    for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
+        if (NULL == one->path && address - one->start < one->size) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The caller frees it. Ranks of several hosts may have come to one. */
+static char *meeting_name(const mapping_t *segment)
+{
+    return log_format("/reprise-%" PRIx64 "-%s-%" PRIx64 "-%" PRIx64, kernel.host.place.job,
+                      segments.host, segment->device, segment->inode);
+}
+
+/* A rollback fills only the mappings that it can write to. */
+static bool meet_sharers(const mapping_t *segment)
+{
+    char *name = meeting_name(segment);
+    const int fd = shm_open(name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
+    void *start = (void *) segment->start;
+    const bool is_mapped =
+        0 == posix_fallocate(fd, (off_t) segment->offset, (off_t) segment->size) &&
+        MAP_FAILED != mmap(start, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+                           (off_t) segment->offset);
+
+    if (is_mapped && NULL != segment->copy && !is_writable(segment)) {
+        memcpy(start, segment->copy, segment->copied);
+    }
+    if (!is_mapped) {
+        (void) shm_unlink(name);
+    }
+    (void) close(fd);
+    free(name);
+    return is_mapped && 0 == mprotect(start, segment->size, segment->protection);
+}
+
+bool segments_arrive(void)
+{
+    bool have_all_met = true;
+
+    system_v_arrive();
+    for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
+        have_all_met = have_all_met && (NULL != one->path || meet_sharers(one));
+    }
+    return have_all_met;
+}
+
+void segments_settle(void)
+{
+    for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
+        if (NULL == one->path) {
+            char *name = meeting_name(one);
+            (void) shm_unlink(name);
+            free(name);
+        }
+    }
 }

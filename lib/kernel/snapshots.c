@@ -185,7 +185,7 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
         moving_prepare();
     }
     mappings_save();
-    segments_save(checkpoint);
+    segments_save(checkpoint, is_saved);
     snapshots.unlogged = kernel.shared->unlogged;
     snapshots.records = kernel.writer.count;
     kernel_unlock();

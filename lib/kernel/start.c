@@ -386,6 +386,7 @@ const kernel_t reprise_kernel = {
     .note_program_checkpoint = changes_note_program_checkpoint,
     .sync_files = moving_sync_files,
     .reserve_signal = signals_reserve,
+    .sharing_host = segments_host,
     .loss = moving_loss,
     .classify_mapping = moving_classify,
     .arrive = moving_arrive,

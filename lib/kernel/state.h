@@ -548,12 +548,19 @@ void side_heap_start(void);
 
 void segments_add_window(void *address);
 /* Exactly one of the next three follows each `save`, in the same worker or in a new one. */
-void segments_save(unsigned checkpoint);
+void segments_save(unsigned checkpoint, bool is_saved);
 void segments_discard(void);
 void segments_restart(void);
 /* Returns NULL, or a phrase that begins with "cannot". The files must have gone back. */
 const char *segments_roll_back(unsigned checkpoint);
 void segments_begin_interval(unsigned checkpoint);
+/* For a snapshot that is saved. The first two are as in kernel_t. */
+const char *segments_loss(void);
+const char *segments_host(void);
+bool segments_hold(uintptr_t address);
+/* In a restored rank. Every rank must have called the first before any calls the second. */
+bool segments_arrive(void);
+void segments_settle(void);
 
 /* system_v.c */
 
@@ -565,6 +572,7 @@ void system_v_hold(void);
 void system_v_let_go(void);
 void system_v_begin_interval(unsigned checkpoint);
 void system_v_roll_back(unsigned checkpoint);
+void system_v_arrive(void);
 
 /* children.c */
 

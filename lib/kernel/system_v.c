@@ -159,3 +159,10 @@ void system_v_roll_back(unsigned checkpoint)
             0 == shmctl(one->id, IPC_STAT, &status) && 0 != (status.shm_perm.mode & SHM_DEST);
     }
 }
+
+/* Those ids may be someone else's now. */
+void system_v_arrive(void)
+{
+    made.count = 0;
+    kernel.shared->new_segments.count = 0;
+}

@@ -46,6 +46,7 @@ typedef struct {
     char directory[1024];
     char command[2048];
     char loss[512]; /* something of the rank's that the image lacks, such as "a socket"; or empty */
+    char sharing_host[72]; /* ranks with the same one may share memory; or empty */
 } saved_label_t;
 
 /* What `reprise` tells the rank that it restores. The launch's environment follows, with a zero

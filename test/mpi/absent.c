@@ -54,7 +54,7 @@ static void allocate(void)
 
 static double seconds_now(void)
 {
-    struct timespec now;
+    struct timespec now = {0};
 
     CHECK(0 == RAW(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &now));
     return (double) now.tv_sec + (double) now.tv_nsec / 1e9;
@@ -67,7 +67,7 @@ static void sleep_in_turns(void)
 
     CHECK(0 == sem_init(&never, 0, 0));
     while (!may_go()) {
-        struct timespec deadline;
+        struct timespec deadline = {0};
         const double begun = seconds_now();
         CHECK(0 == RAW(SYS_clock_gettime, CLOCK_REALTIME, (long) &deadline));
         deadline.tv_sec += (deadline.tv_nsec + turn.tv_nsec) / 1000000000;

@@ -5,7 +5,10 @@
  *   progress   The ranks draw tickets from windows whose owners make no MPI call meanwhile.
  *   memory     Two threads of each rank draw tickets from each kind of memory that ranks can share.
  *   pointer    The ranks write and read records through a shared file pointer.
- *   absent     The ranks compute, sleep and wait for long between their calls. */
+ *   absent     The ranks compute, sleep and wait for long between their calls.
+ *
+ * After round 9 the ranks sleep for as long as the file `hold` exists. With NO_SYSTEM_V set, a
+ * window stands in for that kind of memory. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -32,7 +35,10 @@ static uint64_t mix(uint64_t value)
 /* Threads may lose each other's updates, which only adds to the races. */
 static uint64_t absorb(uint64_t value)
 {
-    return state = mix(state + value);
+    const uint64_t next = mix(state + value);
+
+    state = next;
+    return next;
 }
 
 /* A ticket that was drawn twice, or skipped, upsets the balance. */
@@ -193,7 +199,7 @@ static void close_booth(int booth)
         CHECK(booths[booth][0] == booths[booth][COUNTER_BYTES / sizeof(uint64_t) - 1]);
         account_for_tickets(booths[booth][0], node_leader * BOOTHS + booth);
     }
-    if (IN_WINDOW == booth || IN_PASSING_WINDOW == booth) {
+    if (NULL != windows[booth]) {
         MPI_Win_free(&windows[booth]);
     } else {
         CHECK(0 ==
@@ -253,7 +259,11 @@ static void open_memory(void)
     node_leader = rank;
     MPI_Bcast(&node_leader, 1, MPI_INT, 0, node);
     share_window(IN_WINDOW);
-    share_segment();
+    if (NULL == getenv("NO_SYSTEM_V")) {
+        share_segment();
+    } else {
+        share_window(IN_SYSTEM_V);
+    }
     share_file(IN_DELETED_FILE);
     share_file(IN_NAMED_FILE);
     share_window(IN_PASSING_WINDOW);
@@ -413,6 +423,9 @@ int main(int argc, char **argv)
     for (const int rounds = (int) strtol(argv[3], NULL, 10); round_now < rounds; round_now++) {
         kind->play();
         report(history);
+        while (9 == round_now && 0 == access("hold", F_OK)) {
+            CHECK(0 == usleep(10000));
+        }
     }
     kind->close();
 

@@ -162,11 +162,11 @@ envoy_t envoy_start(void)
     return envoy;
 }
 
-uint8_t *envoy_gather(const envoy_t *envoy, uint8_t own)
+void *envoy_gather(const envoy_t *envoy, const void *own, uint32_t size)
 {
-    uint8_t *all = must_have(malloc((size_t) envoy->place.size));
+    void *all = must_have(calloc((size_t) envoy->place.size, size));
 
-    if (!exchange_gather(envoy->socket, &own, sizeof own, all, envoy->place.size)) {
+    if (!exchange_gather(envoy->socket, own, size, all, envoy->place.size)) {
         die("has lost the other ranks before they could resume. Start the job again.");
     }
     return all;

@@ -17,5 +17,5 @@ typedef struct {
 
 envoy_t envoy_start(void);
 
-/* Returns every rank's byte, which the caller frees. */
-uint8_t *envoy_gather(const envoy_t *envoy, uint8_t own);
+/* Returns every rank's `size` bytes, which the caller frees. */
+void *envoy_gather(const envoy_t *envoy, const void *own, uint32_t size);

@@ -1,5 +1,6 @@
 #include "tools/reprise/restore.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ typedef struct {
     bool is_forced;
     envoy_t envoy;
     int claim;
+    saved_label_t label; /* of the chosen checkpoint */
     char objection[4096];
 } restoration_t;
 
@@ -40,7 +42,7 @@ __attribute__((format(printf, 3, 4))) static verdict_t object(restoration_t *job
 /* The first rank with the worst verdict says why. A refusal ends the launch. */
 static verdict_t agree(const restoration_t *job, verdict_t own)
 {
-    uint8_t *all = envoy_gather(&job->envoy, (uint8_t) own);
+    uint8_t *all = envoy_gather(&job->envoy, &(uint8_t){own}, 1);
     int worst = 0;
 
     for (int rank = 0; rank < job->envoy.place.size; rank++) {
@@ -53,7 +55,7 @@ static verdict_t agree(const restoration_t *job, verdict_t own)
     }
     /* The launcher would end that rank before it had spoken. */
     if (REFUSED == verdict) {
-        free(envoy_gather(&job->envoy, 0));
+        free(envoy_gather(&job->envoy, &(uint8_t){0}, 1));
         exit(EXIT_FAILURE);
     }
     return verdict;
@@ -143,14 +145,13 @@ static verdict_t object_to_image(restoration_t *job, unsigned number, const imag
 static verdict_t judge_image(restoration_t *job, unsigned number)
 {
     image_label_t bytes = {0};
-    saved_label_t label;
     image_error_t error;
 
     if (!image_read_label(job->images, number, &bytes, &error)) {
         return object_to_image(job, number, &error);
     }
-    memcpy(&label, bytes.bytes, sizeof label);
-    const verdict_t verdict = judge_label(job, &label, number);
+    memcpy(&job->label, bytes.bytes, sizeof job->label);
+    const verdict_t verdict = judge_label(job, &job->label, number);
     if (SOUND == verdict && !image_check(job->images, number, job->envoy.progress, &error)) {
         return object_to_image(job, number, &error);
     }
@@ -173,6 +174,30 @@ static void choose_checkpoint(restoration_t *job)
                                  "copy, or start again with `reprise protect --force`.",
                                  job->directory));
     }
+}
+
+static verdict_t judge_placement(restoration_t *job)
+{
+    const launch_place_t place = job->envoy.place;
+    const char *former = job->label.sharing_host;
+    char host[HOST_NAME_MAX + 1] = "";
+    verdict_t verdict = SOUND;
+
+    (void) gethostname(host, sizeof host);
+    const uint64_t own[2] = {XXH3_64bits(former, strnlen(former, sizeof job->label.sharing_host)),
+                             XXH3_64bits(host, strlen(host))};
+    uint64_t(*all)[2] = envoy_gather(&job->envoy, own, sizeof own);
+    for (int rank = place.size - 1; rank >= 0 && '\0' != *former && !job->is_forced; rank--) {
+        if (own[0] == all[rank][0] && own[1] != all[rank][1]) {
+            verdict = object(job, REFUSED,
+                             "ranks %d and %d had shared windows or mappings on one host, and are "
+                             "now on two. Place them together again. If they share nothing with "
+                             "each other, use --force.",
+                             place.rank, rank);
+        }
+    }
+    free(all);
+    return verdict;
 }
 
 /* The index goes first, so that no later launch takes a checkpoint that the files are behind. */
@@ -241,6 +266,7 @@ void restore_rank(const char *directory, saved_index_t index, int claim, bool is
     job.images = saved_images_path(job.directory, rank);
     (void) agree(&job, judge_launch(&job));
     choose_checkpoint(&job);
+    (void) agree(&job, judge_placement(&job));
     job.index.has_stopped = false;
     saved_note_rank_running(job.directory, rank);
     (void) agree(&job, 0 == rank ? take_files_back(&job) : SOUND);

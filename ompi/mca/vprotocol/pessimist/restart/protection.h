@@ -72,7 +72,7 @@ bool recovery_may_roll_back(const protection_t *rank);
 _Noreturn void participants_give_up(const protection_t *rank, const char *unlogged);
 
 /* Tells the keeper of a new incarnation, if it has yet to be told. */
-void recovery_report_running(protection_t *rank);
+void recovery_report_running(protection_t *protection);
 
 /* These go round a drain and the snapshot after it. Memory that ranks share must hold still from
  * before the first of them forks. */

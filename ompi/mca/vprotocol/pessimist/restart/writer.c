@@ -35,6 +35,9 @@ static image_treatment_t treat(const image_mapping_t *mapping, void *context)
     const places_t *places = context;
     const kernel_mapping_t kind = pessimist.kernel->classify_mapping(mapping->start);
 
+    if (KERNEL_MAPPING_SEGMENT == kind) {
+        return IMAGE_BLANK;
+    }
     if (KERNEL_MAPPING_OTHER != kind) {
         const bool has_file = mapping->is_shared && !mapping->is_deleted;
         return KERNEL_MAPPING_COPY == kind ? IMAGE_COPY : has_file ? IMAGE_BY_PATH : IMAGE_USUAL;
@@ -75,6 +78,8 @@ static saved_label_t make_label(const protection_t *rank)
     (void) snprintf(label.directory, sizeof label.directory, "%s", rank->directory);
     (void) snprintf(label.command, sizeof label.command, "%s", NULL == command ? "" : command);
     (void) snprintf(label.loss, sizeof label.loss, "%s", NULL == loss ? "" : loss);
+    (void) snprintf(label.sharing_host, sizeof label.sharing_host, "%s",
+                    pessimist.kernel->sharing_host());
     return label;
 }
 
