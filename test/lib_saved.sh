@@ -67,7 +67,7 @@ expect_each_step_once() {
         diff <(sed -n '0~8p' expected) <(grep -a "^ *$rank " parallel)
         expect_equal "marker-$rank-$steps" "$(echo "marker-$rank-"*)"
     done
-    expect_equal $((steps / 8 * RANKS * 16)) "$(stat -c %s parallel)"
+    expect_equal $(((steps - steps % 8) * RANKS * 2)) "$(stat -c %s parallel)"
 }
 
 expect_nothing_printed_twice() {

@@ -113,8 +113,7 @@ refuses_by_name() {
     lose_job
 
     expect_refusal 'holds a saved job. Go on with .reprise resume' protect
-    (RANKS=2 && launch shm 2 reprise resume -d log "${TRAVELLER[@]}" 2>&1 || true) >said
-    expect_match 'from a job of 3 ranks, but this one has 2' said
+    RANKS=2 expect_refusal 'from a job of 3 ranks, but this one has 2' resume
     (TRAVELLER=(./program 2000) && expect_refusal 'command was ../program 1000.' protect --resume)
     chmod g+w log/reprise-saved/rank-1
     expect_refusal 'user could have written' resume
