@@ -11,6 +11,7 @@
 #include "lib/base/invariant.h"
 #include "lib/base/sizes.h"
 #include "lib/base/text.h"
+#include "lib/log/file.h"
 
 #define RANK_PREFIX "rank-"
 
@@ -149,4 +150,15 @@ int log_replace_bytes(const char *path, const void *bytes, size_t size)
 {
     return reprise_fits_file_limit(size) ? log_replace_file(path, put_span, &(span_t){bytes, size})
                                          : EFBIG;
+}
+
+static bool put_synced(FILE *file, const void *span)
+{
+    return put_span(file, span) && 0 == fflush(file) && 0 == fsync(fileno(file));
+}
+
+int log_replace_synced(const char *path, const void *bytes, size_t size)
+{
+    const int cause = log_replace_file(path, put_synced, &(span_t){bytes, size});
+    return 0 != cause || log_sync_name(path) ? cause : errno;
 }

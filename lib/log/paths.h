@@ -91,3 +91,5 @@ typedef bool log_file_filler_t(FILE *file, const void *context);
  * or an errno value and leaves no draft. */
 int log_replace_file(const char *path, log_file_filler_t *fill, const void *context);
 int log_replace_bytes(const char *path, const void *bytes, size_t size);
+/* The same, and the new file outlasts the host. */
+int log_replace_synced(const char *path, const void *bytes, size_t size);

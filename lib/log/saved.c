@@ -58,26 +58,11 @@ bool saved_index_read(const char *directory, saved_index_t *index, log_error_t *
     return is_sound;
 }
 
-typedef struct {
-    const void *bytes;
-    size_t size;
-} contents_t;
-
-static bool put_synced(FILE *file, const void *context)
-{
-    const contents_t *contents = context;
-    return 1 == fwrite(contents->bytes, contents->size, 1, file) && 0 == fflush(file) &&
-           0 == fsync(fileno(file));
-}
-
 /* Frees the path. */
-static int replace_synced(char *path, contents_t contents)
+static int replace_synced(char *path, const void *bytes, size_t size)
 {
-    int cause = log_replace_file(path, put_synced, &contents);
+    const int cause = log_replace_synced(path, bytes, size);
 
-    if (0 == cause && !log_sync_name(path)) {
-        cause = errno;
-    }
     free(path);
     return cause;
 }
@@ -88,7 +73,7 @@ int saved_index_write(const char *directory, const saved_index_t *index)
 
     sealed.preamble = log_preamble(LOG_SAVED);
     sealed.checksum = checksum_of(&sealed);
-    return replace_synced(log_format(INDEX_PATH, directory), (contents_t){&sealed, sizeof sealed});
+    return replace_synced(log_format(INDEX_PATH, directory), &sealed, sizeof sealed);
 }
 
 char *saved_command_read(const char *directory)
@@ -108,8 +93,7 @@ char *saved_command_read(const char *directory)
 
 int saved_command_write(const char *directory, const char *command)
 {
-    return replace_synced(log_format(COMMAND_PATH, directory),
-                          (contents_t){command, strlen(command)});
+    return replace_synced(log_format(COMMAND_PATH, directory), command, strlen(command));
 }
 
 static char *finished_path(const char *directory, int rank)

@@ -9,13 +9,13 @@ typedef struct {
     uint8_t bits[ATTRIBUTES_MOST_CPUS / 8];
 } cpus_t;
 
-static bool has(const uint8_t *cpus, int cpu)
+static bool has(const uint8_t *cpus, unsigned cpu)
 {
     return 0 != (cpus[cpu / 8] & 1 << cpu % 8);
 }
 
 /* The next after `cpu`, going round. There must be one. */
-static int next_of(const cpus_t *cpus, int cpu)
+static unsigned next_of(const cpus_t *cpus, unsigned cpu)
 {
     do {
         cpu = (cpu + 1) % ATTRIBUTES_MOST_CPUS;
@@ -30,8 +30,11 @@ static void translate(uint8_t *own, const cpus_t *old, const cpus_t *new)
     if (0 == memcmp(own, old, sizeof *old)) {
         result = *new;
     }
-    for (int cpu = 0, partner = -1; cpu < ATTRIBUTES_MOST_CPUS; cpu++) {
-        partner = has(old->bits, cpu) ? next_of(new, partner) : partner;
+    for (unsigned cpu = 0, partner = ATTRIBUTES_MOST_CPUS - 1; cpu < ATTRIBUTES_MOST_CPUS; cpu++) {
+        if (!has(old->bits, cpu)) {
+            continue;
+        }
+        partner = next_of(new, partner);
         if (has(own, cpu)) {
             result.bits[partner / 8] |= (uint8_t) (1 << partner % 8);
         }

@@ -326,11 +326,10 @@ static void finish_job(const saving_t *saving)
 {
     const char *directory = saving->settings->directory;
 
-    if (!saving->self->page->outlives_launch) {
-        undo_discard_all(directory, true);
-    } else if (saving->settings->sync_files() &&
-               saved_note_rank_finished(directory, saving->self->rank, saving->self->size) &&
-               saved_note_job_finished(directory)) {
+    if (!saving->self->page->outlives_launch ||
+        (saving->settings->sync_files() &&
+         saved_note_rank_finished(directory, saving->self->rank, saving->self->size) &&
+         saved_note_job_finished(directory))) {
         undo_discard_all(directory, true);
     }
 }

@@ -65,7 +65,7 @@ static _Noreturn void leave_finished(const saved_index_t *index)
 
 static void take_files_back(const char *directory, const char *earlier_command)
 {
-    const char *command = getenv(SAVED_COMMAND_VARIABLE);
+    const char *command = protected_command;
     const bool is_forced = parameter_is_true("vprotocol_pessimist_force");
     log_error_t error;
 
@@ -110,7 +110,7 @@ static void start_over(const char *directory)
     free(earlier_command);
     undo_discard_all(directory, false);
     saved_delete(directory);
-    const int cause = saved_command_write(directory, getenv(SAVED_COMMAND_VARIABLE));
+    const int cause = saved_command_write(directory, protected_command);
     if (0 != cause) {
         die("cannot write in %s: %s. Choose another directory with -d.", directory,
             strerror(cause));

@@ -4,9 +4,8 @@
 #include "lib/supervisor/exchange.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/keepers.h"
-#include "tools/reprise/verb.h"
+#include "tools/reprise/logging.h"
 
-static const char *directory = "reprise-log";
 static const char *rank_text;
 
 static int run(char **operands)
@@ -18,7 +17,7 @@ static int run(char **operands)
     const int rank = (int) option_integer("--rank", rank_text, 0, INT_MAX);
     const control_message_t message = {.kind = CONTROL_KILL, .from = rank, .to = rank};
 
-    if (!exchange_send(keeper_call(directory, rank), &message, control_size(&message))) {
+    if (!exchange_send(keeper_call(logging_directory, rank), &message, control_size(&message))) {
         die("the keeper of rank %d has hung up. The job is most likely ending.", rank);
     }
     return 0;
@@ -32,12 +31,7 @@ const verb_t kill_verb = {
     .examples = "  reprise kill -d log --rank 2\n",
     .options =
         (const option_t[]){
-            {.name = "dir",
-             .letter = 'd',
-             .argument = "DIR",
-             .help = "the job's log directory (default: reprise-log)",
-             .parameter = "vprotocol_pessimist_dir",
-             .value = &directory},
+            LOGGING_DIRECTORY_OPTION,
             {.name = "rank", .argument = "RANK", .help = "the rank to kill", .value = &rank_text},
             {0},
         },

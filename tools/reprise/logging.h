@@ -21,6 +21,9 @@ void logging_prepare(const char *mode);
 
 extern const option_t protect_options[];
 
+/* The program and its arguments, quoted as for a shell. protect_prepare sets it. */
+extern const char *protected_command;
+
 /* Does as logging_prepare for a job whose ranks are to come back. */
 void protect_prepare(char **command);
 

@@ -14,6 +14,7 @@
 #include "tools/reprise/parameters.h"
 #include "tools/reprise/slurm.h"
 
+const char *protected_command = "";
 static const char *rollback = "auto";
 
 /* A protected job has a TCP link of its own, and some BTLs start threads that a fork would lose.
@@ -55,8 +56,8 @@ static void export_command(char **command)
     for (; NULL != *command; command++) {
         process_quote(line, *command);
     }
-    set_variable(SAVED_COMMAND_VARIABLE, (char *) must_have(0 == fclose(line) ? text : NULL) + 1);
-    free(text);
+    protected_command = (char *) must_have(0 == fclose(line) ? text : NULL) + 1;
+    set_variable(SAVED_COMMAND_VARIABLE, protected_command);
 }
 
 void protect_prepare(char **command)

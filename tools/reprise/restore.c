@@ -13,6 +13,7 @@
 #include "tools/reprise/envoy.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/keepers.h"
+#include "tools/reprise/logging.h"
 
 /* The worst of the ranks' verdicts is the job's. */
 typedef enum { SOUND, DAMAGED, REFUSED } verdict_t;
@@ -105,7 +106,7 @@ static bool begins(const char *whole, const char *cut, size_t room)
 
 static verdict_t judge_label(restoration_t *job, const saved_label_t *label, unsigned number)
 {
-    const char *command = getenv(SAVED_COMMAND_VARIABLE);
+    const char *command = protected_command;
 
     if (label->job != job->index.job || (int) label->rank != job->envoy.place.rank) {
         return object(job, DAMAGED,

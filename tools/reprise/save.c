@@ -8,11 +8,10 @@
 #include "lib/supervisor/terminal.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/keepers.h"
-#include "tools/reprise/verb.h"
+#include "tools/reprise/logging.h"
 
 enum { TURN_US = 50000 };
 
-static const char *directory = "reprise-log";
 static const char *stops;
 
 /* A request for SAVE_NONE only asks how things stand. */
@@ -29,11 +28,12 @@ static int report_end_of_job(void)
     saved_index_t index;
     log_error_t error;
 
-    if (!saved_index_read(directory, &index, &error)) {
+    if (!saved_index_read(logging_directory, &index, &error)) {
         die("%s", error.text);
     }
     if (!index.has_stopped) {
-        die("the job ended before it was saved. `reprise inspect %s` shows how.", directory);
+        die("the job ended before it was saved. `reprise inspect %s` shows how.",
+            logging_directory);
     }
     printf("Checkpoint %u is saved, and the job has stopped.\n", index.checkpoints[0].number);
     return 0;
@@ -42,7 +42,7 @@ static int report_end_of_job(void)
 static int run(char **operands)
 {
     const save_t kind = NULL == stops ? SAVE_AND_GO_ON : SAVE_AND_STOP;
-    const int keeper = keeper_call(directory, 0);
+    const int keeper = keeper_call(logging_directory, 0);
     terminal_line_t line = {.verb = "saving", .begun_at = process_now()};
     save_status_t status = {0};
     bool is_running = ask(keeper, kind, &status);
@@ -80,12 +80,7 @@ const verb_t save_verb = {
                 "  reprise save -d log --stop\n",
     .options =
         (const option_t[]){
-            {.name = "dir",
-             .letter = 'd',
-             .argument = "DIR",
-             .help = "the job's log directory (default: reprise-log)",
-             .parameter = "vprotocol_pessimist_dir",
-             .value = &directory},
+            LOGGING_DIRECTORY_OPTION,
             {.name = "stop", .help = "then end the job, with status 75", .value = &stops},
             {0},
         },
