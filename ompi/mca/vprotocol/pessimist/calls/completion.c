@@ -235,10 +235,22 @@ __attribute__((noinline)) static int wait_one_slowly(ompi_request_t **request,
     return leave_with(OMPI_SUCCESS == result ? result : reprise_failure(result, 1, request));
 }
 
+/* A send that was written at once has left nothing to wait for. */
+__attribute__((noinline)) static int wait_one_protected(ompi_request_t **request,
+                                                        ompi_status_public_t *status)
+{
+    if (&ompi_request_empty != *request || !call_log_pass_quickly()) {
+        return wait_one_slowly(request, status);
+    }
+    call_log_record((event_t){.kind = EVENT_WAIT, .value = request_age(*request)});
+    return pessimist.completion.req_wait(request, status);
+}
+
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
 {
     if (slow_path_is_needed()) {
-        return wait_one_slowly(request, status);
+        return slow_path_has_only(SLOW_PROTECTED) ? wait_one_protected(request, status)
+                                                  : wait_one_slowly(request, status);
     }
     call_log_record((event_t){.kind = EVENT_WAIT, .value = request_age(*request)});
     return pessimist.completion.req_wait(request, status);

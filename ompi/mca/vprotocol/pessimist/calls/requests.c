@@ -288,11 +288,20 @@ static int start_slowly(size_t count, ompi_request_t **requests)
         if (!REQUEST_COMPLETE(requests[i])) {
             return MPI_ERR_REQUEST;
         }
-        call_log_enter(tracker->start);
+        const bool is_quick = slow_path_has_only(SLOW_PROTECTED) &&
+                              EVENT_ISEND == tracker->start.kind && !has_buffered_sends &&
+                              call_log_pass_quickly();
+        if (is_quick) {
+            call_log_record(tracker->start);
+        } else {
+            call_log_enter(tracker->start);
+        }
         call_log_hold();
         const int status = post_proxy(tracker);
         call_log_release();
-        call_log_leave();
+        if (!is_quick) {
+            call_log_leave();
+        }
         result = OMPI_SUCCESS == status ? result : status;
     }
     return result;

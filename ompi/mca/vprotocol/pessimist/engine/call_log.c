@@ -15,9 +15,9 @@
 enum { MISSES_PER_PROGRESS = 16 };
 
 event_writer_t call_log_writer;
+int call_log_holds;
 
 static struct {
-    int holds;
     event_t latest_call;
     uint64_t activity;
     unsigned misses;
@@ -31,19 +31,19 @@ static struct {
 void call_log_hold(void)
 {
     serializer_enter();
-    call_log.holds++;
+    call_log_holds++;
 }
 
 void call_log_release(void)
 {
-    REPRISE_ASSERT(call_log.holds > 0);
-    call_log.holds--;
+    REPRISE_ASSERT(call_log_holds > 0);
+    call_log_holds--;
     serializer_leave();
 }
 
 bool call_log_is_held(void)
 {
-    return call_log.holds > 0;
+    return call_log_holds > 0;
 }
 
 static void count_event(const event_t *event)
@@ -117,7 +117,7 @@ static void take_step(const reprise_rma_engine_t *rma, uint64_t step)
 static inline bool step_is_due(void)
 {
     return mode_is_replaying() && EVENT_STEP == call_log.next.kind &&
-           serializer_state.depth == call_log.next.tag && 0 == call_log.holds;
+           serializer_state.depth == call_log.next.tag && 0 == call_log_holds;
 }
 
 __attribute__((noinline)) static void replay_step(void)
@@ -153,7 +153,7 @@ __attribute__((noinline)) static int take_ready_steps(void)
                 break;
             }
             replay_step();
-        } else if (0 == call_log.holds && !call_log_must_stand_still() &&
+        } else if (0 == call_log_holds && !call_log_must_stand_still() &&
                    reprise_parts.rma_engine->next_step(&step)) {
             call_log_note((event_t){
                 .kind = EVENT_STEP, .peer = (int32_t) step, .tag = serializer_state.depth});
@@ -168,7 +168,7 @@ __attribute__((noinline)) static int take_ready_steps(void)
 /* A snapshot is taken only between calls, or while the outermost call waits. */
 static void offer_safe_point(int depth)
 {
-    if (mode_policy()->is_recoverable && depth == serializer_state.depth && 0 == call_log.holds) {
+    if (mode_policy()->is_recoverable && depth == serializer_state.depth && 0 == call_log_holds) {
         pessimist.observer.on_safe_point(call_log_events());
     }
 }
@@ -209,7 +209,7 @@ static bool is_poll_outcome(const event_t *event)
 
 static bool is_outermost(void)
 {
-    return 0 == serializer_state.depth && 0 == call_log.holds;
+    return 0 == serializer_state.depth && 0 == call_log_holds;
 }
 
 bool call_log_is_idle(void)
@@ -340,11 +340,11 @@ void call_log_leave(void)
         if (NULL == reprise_parts.rma_engine) {
             slow_path_remove(SLOW_RMA);
         }
-        if (0 == call_log.holds && (mode_is_replaying() ? EVENT_COMM_RELEASE == call_log.next.kind
+        if (0 == call_log_holds && (mode_is_replaying() ? EVENT_COMM_RELEASE == call_log.next.kind
                                                         : slow_path_has(SLOW_SWEEP))) {
             comms_sweep();
         }
-        if (0 == call_log.holds && slow_path_has(SLOW_KERNEL)) {
+        if (0 == call_log_holds && slow_path_has(SLOW_KERNEL)) {
             slow_path_remove(SLOW_KERNEL);
             pessimist.kernel->attend();
         }
@@ -375,7 +375,7 @@ uint64_t call_log_pin_address(uint64_t live)
 void call_log_wait_turn(void)
 {
     offer_safe_point(1);
-    if (serializer_is_needed() && 0 == call_log.holds) {
+    if (serializer_is_needed() && 0 == call_log_holds) {
         serializer_wait_turn();
     } else {
         reprise_wait_turn();
@@ -404,7 +404,7 @@ static void bear_with(event_t call)
     }
 }
 
-static void enter_unlogged(event_t call)
+void call_log_enter_late(event_t call)
 {
     call_log.latest_call = call;
     serializer_state.depth++;
@@ -422,7 +422,7 @@ static bool enter_surplus_poll(void)
         return false;
     }
     bear_with(poll);
-    enter_unlogged(poll);
+    call_log_enter_late(poll);
     return true;
 }
 
@@ -439,7 +439,7 @@ bool call_log_make_up_for_test(event_t call, ompi_request_t *request)
         return false;
     }
     call_log.missed_completions--;
-    enter_unlogged(call);
+    call_log_enter_late(call);
     while (reprise_is_pending(request)) {
         /* A replay has its watchdog. */
         if (mode_is_restarted()) {

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
+#include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
 
 /* This is for the engine alone. Its counts advance in a replay too, where it writes nothing. */
 PESSIMIST_HIDDEN extern event_writer_t call_log_writer;
+/* The count of call_log_hold, visible only for call_log_pass_quickly. */
+PESSIMIST_HIDDEN extern int call_log_holds;
 
 /* How many events have been recorded or replayed. This is the rank's logical clock. */
 static inline uint64_t call_log_events(void)
@@ -37,6 +40,17 @@ __attribute__((always_inline)) static inline bool call_log_record_predicted(even
  * either of them, and in each wait between them. */
 bool call_log_enter(event_t call);
 void call_log_leave(void);
+
+/* A protected rank's way round those two, while nothing needs its attention. If it returns true,
+ * the caller records the call, and must not wait or run progress until call_log_enter_late. */
+static inline bool call_log_pass_quickly(void)
+{
+    return slow_path_has_only(SLOW_PROTECTED) && !serializer_is_needed() && 0 == call_log_holds &&
+           pessimist.observer.on_quiet_call(call_log_events());
+}
+
+/* That call has to wait after all. It then ends with call_log_leave. */
+void call_log_enter_late(event_t call);
 
 /* Work on the logger's state or the PML's that must be done in one piece runs between these two,
  * inside a call or outside. They log nothing, and hold off snapshots and one-sided steps. So never

@@ -25,7 +25,7 @@ void mode_fix_policy(pessimist_mode_t mode, bool is_alone)
     }
     mode_state.policy = is_alone ? alone : policies[mode];
     if (PESSIMIST_RECORD != mode) {
-        slow_path_add(SLOW_ALWAYS);
+        slow_path_add(PESSIMIST_PROTECT == mode ? SLOW_PROTECTED : SLOW_ALWAYS);
     }
 }
 
@@ -36,7 +36,7 @@ void mode_set_replaying(bool is_replaying)
     const phase_t free_running = mode_policy()->writes_log ? PHASE_LIVE : PHASE_UNLOGGED;
 
     /* The fast path never reads the log. */
-    REPRISE_ASSERT(!is_replaying || slow_path_has(SLOW_ALWAYS) || slow_path_has(SLOW_TAIL));
+    REPRISE_ASSERT(!is_replaying || slow_path_has(SLOW_ALWAYS | SLOW_PROTECTED | SLOW_TAIL));
     mode_state.phase = is_replaying ? PHASE_REPLAYING : free_running;
     mode_trace("the phase is %s after event %" PRIu64, names[mode_state.phase], call_log_events());
 }

@@ -43,14 +43,15 @@ typedef enum {
 
 /* The fast path only records, on pml/custom, in a single thread. These are reasons to leave it. */
 typedef enum {
-    SLOW_ALWAYS = 1,    /* the policy, the PML or the thread level rules it out */
-    SLOW_RMA = 2,       /* one-sided steps must be placed among the calls */
-    SLOW_SWEEP = 4,     /* freed communicators are due to be released */
-    SLOW_NESTED = 8,    /* a slow-path call is under way */
-    SLOW_VOLATILE = 16, /* Open MPI is exchanging names and pids, which differ from run to run */
-    SLOW_GROUP = 32,    /* MPI_Comm_create_group is under way */
-    SLOW_TAIL = 64,     /* a resumed job began by repeating the earlier recording's tail */
-    SLOW_KERNEL = 128,  /* lib/kernel has a signal to deliver, or logged calls to check */
+    SLOW_ALWAYS = 1,      /* a replay, the PML or the thread level rules it out */
+    SLOW_RMA = 2,         /* one-sided steps must be placed among the calls */
+    SLOW_SWEEP = 4,       /* freed communicators are due to be released */
+    SLOW_NESTED = 8,      /* a slow-path call is under way */
+    SLOW_VOLATILE = 16,   /* Open MPI is exchanging names and pids, which differ from run to run */
+    SLOW_GROUP = 32,      /* MPI_Comm_create_group is under way */
+    SLOW_TAIL = 64,       /* a resumed job began by repeating the earlier recording's tail */
+    SLOW_KERNEL = 128,    /* lib/kernel has a signal to deliver, or logged calls to check */
+    SLOW_PROTECTED = 256, /* the rank has safe points; see call_log_pass_quickly */
 } slow_reason_t;
 
 /* This is private to the functions below. It is visible only so that they can be inlined. */
@@ -94,6 +95,11 @@ static inline bool mode_is_replaying(void)
 static inline bool slow_path_is_needed(void)
 {
     return __builtin_expect(0 != mode_state.slow_reasons, 0);
+}
+
+static inline bool slow_path_has_only(slow_reason_t reason)
+{
+    return reason == mode_state.slow_reasons;
 }
 
 static inline bool slow_path_has(slow_reason_t reason)

@@ -47,6 +47,17 @@ __attribute__((always_inline)) static inline void sender_log_record(const transf
     }
 }
 
+/* The same for a protected rank with no duplicates to expect. It counts what it does not log. */
+__attribute__((always_inline)) static inline void sender_log_record_or_count(const transfer_t *send,
+                                                                             int receiver)
+{
+    if (pessimist.has_payloads) {
+        sender_log_record(send, receiver);
+    } else {
+        sender_logs[receiver]->writer.count++;
+    }
+}
+
 /* Goes on from message `numbers[receiver]` of each log. Whatever it holds beyond that is due to be
  * sent again, and is then a duplicate. */
 void sender_logs_seek(const uint64_t *numbers);

@@ -206,6 +206,20 @@ void recovery_safe_point(uint64_t event)
     }
 }
 
+/* While the rank recovers, `next_stop` is 0. */
+bool recovery_note_quiet_call(uint64_t event)
+{
+    shared_page_t *page = rank.page;
+
+    if (NULL == page || event >= rank.next_stop ||
+        atomic_load_explicit(&page->attention, memory_order_relaxed)) {
+        return false;
+    }
+    atomic_store_explicit(&page->calls, ++rank.calls, memory_order_relaxed);
+    atomic_store_explicit(&page->event, event, memory_order_relaxed);
+    return true;
+}
+
 /* A peer that recovers needs the messages in this rank's log, which flow only while the PML turns.
  * If they did flow, the next prompt should come soon. */
 static void serve_peers(void)
