@@ -119,7 +119,7 @@ static verdict_t judge_label(restoration_t *job, const saved_label_t *label, uns
                       "the job was saved in %s, and can go on only there. Move %s back.",
                       label->directory, job->directory);
     }
-    if (!job->is_forced && '\0' != *label->command &&
+    if (!job->is_forced && NULL != command && '\0' != *label->command &&
         !begins(command, label->command, sizeof label->command)) {
         return object(job, REFUSED,
                       "%s holds a job whose command was `%s`, and this is `%s`. Give the same "
