@@ -32,7 +32,7 @@ loses_a_host() {
     touch enough
     expect_status 0 wait "$JOB"
     expect_each_step_once
-    expect_equal 'reprise: host c does not answer, and is left out.' "$(grep 'left out' err)"
+    expect_equal 'reprise: host c does not answer, and is left out.' "$(grep -a 'left out' err)"
     expect_equal 1 "$(grep -c 'launching again' err)"
 }
 
