@@ -35,6 +35,12 @@ PartitionName=all Nodes=a,b,c Default=yes
 END
 }
 
+# start_daemon HOST COMMAND...: one that stays in the foreground, so that an interrupt ends it too.
+start_daemon() {
+    "$SOURCE/test/on-host" "$@" &>/dev/null &
+    disown
+}
+
 start_slurm() {
     local files=$PWD/slurm host
     command -v slurmd >/dev/null || fail "Slurm is missing: run ./quickstart deps slurm"
@@ -44,11 +50,12 @@ start_slurm() {
     export SLURM_CONF=$files/slurm.conf
     write_configuration "$files" >"$SLURM_CONF"
     mungekey --create --keyfile "$files/key"
-    on_host a munged --force --key-file "$files/key" --socket "$files/munge" \
+    start_daemon a munged -F --force --key-file "$files/key" --socket "$files/munge" \
         --pid-file "$files/munge.pid" --log-file "$files/munge.log" --seed-file "$files/seed"
-    on_host a slurmctld
+    wait_until test -S "$files/munge"
+    start_daemon a slurmctld -D
     for host in a b c; do
-        on_host "$host" slurmd
+        start_daemon "$host" slurmd -D
     done
     wait_until all_nodes_are_idle
 }
