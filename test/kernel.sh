@@ -136,6 +136,7 @@ once() {
 test_case "commands and children run once" once commands "${EVERY_CALL[@]}" --every 0.05
 test_case "signals and timers come once" once signals "${EVERY_CALL[@]}"
 test_case "and once after a rollback" once signals --rollback job --kill-at 0:30,0:90
+test_case "a rollback puts the locks on files back" once relocks --rollback job --every 1h --kill-at 0:30
 test_case "threads' file calls take effect once" once threads --kill-syscalls 3 --max-restarts 1000
 
 events_wait() {

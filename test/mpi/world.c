@@ -8,6 +8,7 @@
 #include <pwd.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -168,6 +169,39 @@ static void locks(int step)
     }
 }
 
+static int lock_holder, lock_prober;
+
+/* A lock of each kind. The two ranges are ten bytes each. */
+static void set_locks(int whole, short type, off_t start)
+{
+    struct flock range = {.l_type = type, .l_start = start, .l_len = 10};
+
+    CHECK(0 == flock(lock_holder, whole) && 0 == fcntl(lock_holder, F_SETLK, &range));
+    range.l_start += 10;
+    CHECK(0 == fcntl(lock_holder, F_OFD_SETLK, &range));
+}
+
+static short lock_at(off_t place)
+{
+    struct flock range = {.l_type = F_WRLCK, .l_start = place, .l_len = 1};
+
+    CHECK(0 == fcntl(lock_prober, F_OFD_GETLK, &range));
+    return range.l_type;
+}
+
+/* It trades the locks that it had in MPI_Init for others, and a rollback must trade them back. */
+static void relocks(int step)
+{
+    if (0 == step) {
+        CHECK(0 != flock(lock_prober, LOCK_SH | LOCK_NB));
+        CHECK(F_WRLCK == lock_at(0) && F_WRLCK == lock_at(19) && F_UNLCK == lock_at(20));
+        CHECK(F_UNLCK == lock_at(100) && F_UNLCK == lock_at(110));
+        set_locks(LOCK_UN, F_UNLCK, 0);
+        set_locks(LOCK_SH, F_RDLCK, 100);
+    }
+    tell("lock", (uint64_t) lock_at(100));
+}
+
 static void memory(int step)
 {
     static long *shared;
@@ -302,7 +336,8 @@ int main(int argc, char **argv)
     } scenes[] = {{"seeds", seeds},     {"addresses", addresses}, {"commands", commands},
                   {"signals", signals}, {"locks", locks},         {"memory", memory},
                   {"input", input},     {"large", large},         {"unlogged", unlogged},
-                  {"threads", threads}, {"events", events},       {"results", results}};
+                  {"threads", threads}, {"events", events},       {"results", results},
+                  {"relocks", relocks}};
     size_t scene = 0;
 
     while (0 != strcmp(argv[1], scenes[scene].name)) {
@@ -311,6 +346,11 @@ int main(int argc, char **argv)
     argument = argc > 2 ? argv[2] : "";
     if (locks == scenes[scene].step) {
         CHECK(0 == lockf(open("locked", O_RDWR | O_CREAT, 0600), F_LOCK, 0));
+    }
+    if (relocks == scenes[scene].step) {
+        lock_holder = open("locked", O_RDWR | O_CREAT, 0600);
+        lock_prober = open("locked", O_RDWR);
+        set_locks(LOCK_EX, F_WRLCK, 0);
     }
     MPI_Init(&argc, &argv);
     for (int step = 0; step < STEPS; step++) {
