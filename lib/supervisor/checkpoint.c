@@ -59,6 +59,7 @@ void checkpoint_commit(protocol_t *protocol)
     page->checkpoint++;
     protocol->wish = WISH_NONE;
     protocol->crashed_histories = 0;
+    protocol->kills = (streak_t){0};
     commit_candidate(protocol);
     if (0 == protocol->snapshot.pid) {
         checkpoint_request(protocol, page->checkpoint, WISH_NOW);
