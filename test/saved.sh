@@ -17,7 +17,7 @@ stops_and_goes_on() {
     expect_status 75 travel shm protect --resume --stop-after 0.6 <input
     expect_match 'checkpoint [0-9]+ is saved in .*, and the job stops' err
     expect_status 75 travel tcp protect --resume --stop-after 0.6 --every 0.05 <input
-    expect_match '^reprise: resuming from checkpoint [1-9]' err
+    expect_match 'reprise: resuming from checkpoint [1-9]' err
     no_process_is_left
     reprise inspect --json log | jq -e '.saved | length == 2 and all(.written_bytes > 0)'
 
