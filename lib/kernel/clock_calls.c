@@ -41,7 +41,9 @@ REPRISE_EXPORT int gettimeofday(struct timeval *result, void *zone)
 {
     /* Volatile, because the header promises the compiler what the kernel does not demand. */
     struct timeval *volatile wanted = result;
+    thread.clock_reader = CALLER;
     const int status = NEXT(gettimeofday)(result, zone);
+    thread.clock_reader = NULL;
     if (0 == status && NULL != wanted) {
         const struct timespec live = {result->tv_sec,
                                       result->tv_usec * NANOSECONDS_PER_MICROSECOND};
@@ -54,7 +56,9 @@ REPRISE_EXPORT int gettimeofday(struct timeval *result, void *zone)
 
 REPRISE_EXPORT int clock_gettime(clockid_t clock, struct timespec *result)
 {
+    thread.clock_reader = CALLER;
     const int status = NEXT(clock_gettime)(clock, result);
+    thread.clock_reader = NULL;
     if (0 == status) {
         steady_shift(clock, result);
     }

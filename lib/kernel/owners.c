@@ -82,6 +82,13 @@ static bool polls_for_runtime(const call_t *call)
            FD_NONE == descriptors_at(first->fd)->kind;
 }
 
+/* A reading is a system call on a machine whose clock the vDSO cannot read. */
+static bool reads_clock_for_runtime(const call_t *call)
+{
+    return SYSCALL_TIMING == call->syscall->effect && NULL != thread.clock_reader &&
+           !callers_is_program_code(thread.clock_reader);
+}
+
 bool owners_is_programs(const call_t *call)
 {
     const int fd = call_fd(call);
@@ -97,5 +104,6 @@ bool owners_is_programs(const call_t *call)
         return is_claimed(path) ||
                (owners_caller_is_program(call) && !is_part_of_program(call, path));
     }
-    return !polls_for_runtime(call) && owners_caller_is_program(call);
+    return !polls_for_runtime(call) && !reads_clock_for_runtime(call) &&
+           owners_caller_is_program(call);
 }

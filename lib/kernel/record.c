@@ -56,14 +56,14 @@ void record_trim(uint64_t below)
     kernel_writer_drop(&kernel.writer, reprise_min(kept_from, below));
 }
 
-static inline void commit(const gather_t *to, kernel_record_t head)
+/* The caller has filled in the fields that are its own. */
+static void commit(const gather_t *to)
 {
     static uint64_t known_size;
 
-    head.length = (uint16_t) to->length;
-    head.event = kernel_now();
-    head.pieces = to->pieces;
-    *to->record = head;
+    to->record->length = (uint16_t) to->length;
+    to->record->event = kernel_now();
+    to->record->pieces = to->pieces;
     kernel_writer_commit(&kernel.writer, to->record);
     if (kernel_is_protected() && known_size != kernel_writer_size(&kernel.writer)) {
         known_size = kernel_writer_size(&kernel.writer);
@@ -79,7 +79,8 @@ void record_append(kernel_record_t head, const void *payload, size_t length)
 
     reserve(&to);
     gather(&to, (void *) payload, length);
-    commit(&to, head);
+    *to.record = head;
+    commit(&to);
 }
 
 void record_outcome(call_t *call, long result)
@@ -97,10 +98,11 @@ void record_outcome(call_t *call, long result)
         (void) call_visit_outputs(call, result, gather, &to);
     }
     once_before_commit();
-    commit(&to, (kernel_record_t){.number = (uint16_t) call->number,
-                                  .key = call->key,
-                                  .result = result,
-                                  .content = call->content});
+    to.record->number = (uint16_t) call->number;
+    to.record->key = call->key;
+    to.record->result = result;
+    to.record->content = call->content;
+    commit(&to);
     once_after_commit();
 }
 

@@ -130,7 +130,8 @@ typedef struct {
     bool is_starting_mpi; /* all that it does is for the runtime, which spares unwinding */
     bool claims_memory;
     const char *claimed_name;
-    bool is_spawning; /* a child of posix_spawn is running on this thread's memory */
+    bool is_spawning;         /* a child of posix_spawn is running on this thread's memory */
+    const void *clock_reader; /* the caller, while libc reads a clock for it */
     kernel_fork_t fork;
     sigjmp_buf *start_of_call; /* where it goes back to if it is revived while waiting */
 } thread_state_t;

@@ -69,7 +69,8 @@ static inline size_t fill(custom_peer_t *peer, custom_request_t *request, size_t
     return size;
 }
 
-static inline void commit(custom_peer_t *peer, const custom_packet_t *packet, room_t room)
+__attribute__((always_inline)) static inline void commit(custom_peer_t *peer,
+                                                         const custom_packet_t *packet, room_t room)
 {
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_publish(&peer->shm.writer, packet, room.size);
