@@ -122,12 +122,20 @@ job_processes() {
         } }'
 }
 
-# kill_job PID: every process below it, at once.
+# freeze_job PID: stops it and all below it, also those that are being forked, and lists the latter.
+freeze_job() {
+    local before=none now
+    kill -STOP "$1" 2>/dev/null || true
+    while now=$(job_processes "$1" | sort) && [[ $now != "$before" ]]; do
+        before=$now
+        xargs -r kill -STOP <<<"$now" 2>/dev/null || true
+    done
+    echo "$now"
+}
+
+# kill_job PID: it and every process below it, at once.
 kill_job() {
-    local all
-    mapfile -t all < <(job_processes "$1")
-    kill -STOP "${all[@]}" 2>/dev/null || true
-    kill -KILL "${all[@]}" 2>/dev/null || true
+    { freeze_job "$1" && echo "$1"; } | xargs kill -KILL 2>/dev/null || true
 }
 
 # Put before a rank's command, this sends its stdout to the file out-RANK. In the job's own stdout,

@@ -52,7 +52,7 @@ stop_after_steps() {
 
 lose_job() {
     kill_job "$JOB"
-    wait "$JOB" || true
+    wait "$JOB" 2>/dev/null || true
 }
 
 # After the last launch: the files hold each step once.

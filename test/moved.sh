@@ -83,12 +83,11 @@ make_disk() {
 # As when the host loses power: what has not been synced is gone, and the next boot has another id.
 lose_power() {
     local processes
-    processes=$(job_processes "$JOB")
-    xargs kill -STOP <<<"$processes" 2>/dev/null || true
+    processes=$(freeze_job "$JOB")
     /usr/bin/python3 -c 'import fcntl, os, struct
 EXT4_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
 fcntl.ioctl(os.open(".", os.O_RDONLY), EXT4_IOC_SHUTDOWN, struct.pack("I", NO_LOG_FLUSH))'
-    xargs kill -KILL <<<"$processes" 2>/dev/null || true
+    xargs -r kill -KILL <<<"$processes" 2>/dev/null || true
     lose_job
     cd "$DISK" || exit
     wait_until umount mounted 2>/dev/null

@@ -93,23 +93,26 @@ static int isend_copy(const transfer_t *send, ompi_request_t **request)
     return OMPI_SUCCESS;
 }
 
-/* A buffered send must fail before it is logged or not at all, since the log's readers take every
- * message for sent. Whether a short one needs the attached buffer depends on the moment, so that
- * gets a copy of ours if the buffer is full. A long one is tried for size first. */
-static bool overflows_attached_buffer(const transfer_t *send)
+static bool fits_attached_buffer(const transfer_t *send)
 {
-    if (MCA_PML_BASE_SEND_BUFFERED != send->mode || transfer_length(send) <= LONGEST_COPIED_SEND) {
-        return false;
-    }
     /* A failure runs progress, which may free what earlier sends held. */
     for (int attempt = 0; attempt < 2; attempt++) {
         void *space = mca_pml_base_bsend_request_alloc_buf(transfer_length(send));
         if (NULL != space) {
             mca_pml_base_bsend_request_free(space);
-            return false;
+            return true;
         }
     }
-    return true;
+    return false;
+}
+
+/* A buffered send must fail before it is logged or not at all, since the log's readers take every
+ * message for sent. Whether a short one needs the attached buffer depends on the moment, so that
+ * gets a copy of ours if the buffer is full. A long one is tried for size first. */
+static bool overflows_attached_buffer(const transfer_t *send)
+{
+    return MCA_PML_BASE_SEND_BUFFERED == send->mode &&
+           transfer_length(send) > LONGEST_COPIED_SEND && !fits_attached_buffer(send);
 }
 
 static int deliver(const transfer_t *send, ompi_request_t **request)
@@ -138,9 +141,13 @@ static int deliver_then_log(const transfer_t *send, ompi_request_t **request)
  * of a duplicate has it already, or gets it from the log when the two reconnect. */
 static int log_then_deliver_if_new(const transfer_t *send, ompi_request_t **request)
 {
+    /* A handshake between the log and the PML would send the message twice, so nothing there may
+     * run progress, as a failure to get buffer space does. */
+    const bool needs_copy = MCA_PML_BASE_SEND_BUFFERED == send->mode &&
+                            0 != transfer_length(send) && !fits_attached_buffer(send);
     uint64_t number = 0;
     if (!sender_log_submit(send, &number) || is_to_self(send)) {
-        return deliver(send, request);
+        return needs_copy ? isend_copy(send, request) : deliver(send, request);
     }
     *request = &ompi_request_empty;
     if (MCA_PML_BASE_SEND_SYNCHRONOUS == send->mode) {
