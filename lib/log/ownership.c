@@ -51,7 +51,8 @@ static start_t start_of(const char *path, const char *mark)
     }
     const ssize_t length = read(file, bytes, sizeof bytes);
     (void) close(file);
-    if (0 == length) {
+    /* A host that loses power may have stored a file's length, and not its bytes. */
+    if (length >= 0 && 0 == memcmp(bytes, (const char[sizeof bytes]){0}, sizeof bytes)) {
         return START_EMPTY;
     }
     return 0 == strncmp(bytes, mark, strlen(mark)) ? START_MARKED : START_OTHER;
