@@ -200,9 +200,12 @@ static int walk_entry(const walk_t *walk, log_name_t name, const char *entry)
     }
 
     char *path = log_format("%s/%s", walk->root, entry);
+    errno = 0;
     const bool is_own = is_ours(path, name, is_draft, walk->run);
+    /* The rank's keeper may have renamed a draft since it was listed. */
+    const bool is_gone = !is_own && ENOENT == errno;
     int cause = is_own && LOG_FORM_STREAM == form ? walk_stream(walk, name, path) : 0;
-    if (0 == cause) {
+    if (0 == cause && !is_gone) {
         cause = report(walk, (entry_t){name, path, .is_draft = is_draft, .is_ours = is_own});
     }
     free(path);
