@@ -70,7 +70,7 @@ static void fill_in(info_header_t *header, size_t size, const log_info_t *info)
     header->check = file_check((const uint8_t *) header, size);
 }
 
-void log_info_write(const log_info_t *info)
+static void write_with(const log_info_t *info, int (*replace)(const char *, const void *, size_t))
 {
     size_t size = sizeof(info_header_t);
     for (int i = 0; i < LOG_TEXT_COUNT; i++) {
@@ -84,7 +84,7 @@ void log_info_write(const log_info_t *info)
     log_require_own_names(info->place.directory, info->place.rank);
     log_directory_create(directory);
     fill_in(header, size, info);
-    const int cause = log_replace_bytes(path, header, size);
+    const int cause = replace(path, header, size);
     if (0 != cause) {
         log_write_failed(path, cause);
     }
@@ -93,6 +93,12 @@ void log_info_write(const log_info_t *info)
     free(directory);
 }
 
+void log_info_write(const log_info_t *info)
+{
+    write_with(info, log_replace_bytes);
+}
+
+/* A checkpoint on disk may rest on the file that this replaces. */
 void log_info_clear_flags(const log_place_t *place, uint32_t flags)
 {
     log_info_t info;
@@ -101,7 +107,7 @@ void log_info_clear_flags(const log_place_t *place, uint32_t flags)
     if (log_info_read(&info, place->directory, place->rank, &error)) {
         if (0 != (info.flags & flags)) {
             info.flags &= ~flags;
-            log_info_write(&info);
+            write_with(&info, log_replace_synced);
         }
         log_info_close(&info);
     }
