@@ -104,6 +104,10 @@ bool owners_is_programs(const call_t *call)
         return is_claimed(path) ||
                (owners_caller_is_program(call) && !is_part_of_program(call, path));
     }
+    /* Open MPI hooks these, as it does mmap. */
+    if (SYS_shmat == call->number || SYS_shmdt == call->number) {
+        return callers_map_for_program(call->frame->resume, call->frame);
+    }
     return !polls_for_runtime(call) && !reads_clock_for_runtime(call) &&
            owners_caller_is_program(call);
 }
