@@ -71,7 +71,8 @@ expect_each_step_once() {
 }
 
 expect_nothing_printed_twice() {
-    expect_equal "$(seq -f 'step %.0f' "$(grep -c ^step out)")" "$(grep ^step out)"
+    grep ^step out >printed
+    seq -f 'step %.0f' "$(wc -l <printed)" | diff - printed
 }
 
 # finish TRANSPORT VERB [OPTION...]
