@@ -98,12 +98,12 @@ ends_as_clean_run() {
     expect_match 'rank 1: died' err
 }
 
-# nap MILLISECONDS: for a random time below that. Waiting on an empty pipe spares a process.
+# nap MILLISECONDS: for a random time below that.
+# A `read -t` would spare a process, but bash 5.2 can then block SIGCHLD and miss a job's end.
 nap() {
     local time
     printf -v time '0.%06d' $(((RANDOM << 15 | RANDOM) % ($1 * 1000) + 1))
-    [[ -v NAP_PIPE ]] || exec {NAP_PIPE}<> <(:)
-    read -r -t "$time" -u "$NAP_PIPE" || true
+    sleep "$time"
 }
 
 # kill_some RANKS SPARED: one, several or all of the others at once. Adds their number to KILLS.
