@@ -184,6 +184,15 @@ resumes_a_protected_job() {
     expect_equal 4 "$(reprise inspect "$LOG" --json | jq '[.ranks[].failures[]] | length')"
 }
 
+does_not_fall_back_behind_its_files() {
+    lose first 'protect --max-restarts 0' die=27 lone
+    lose second 'resume --max-restarts 0' die=27 lone
+    damage rank-1/checkpoint-3
+    expect_failure 'go back to checkpoint 2, but its files can go back only to checkpoint 3' saver resume
+    saver 'resume --force' >third 2>&1
+    expect_match '^restored 2 ' third
+}
+
 # A step that was printed has happened. No resume may give it another result.
 survives_losses_at_random_moments() {
     local verb=$1 loss
@@ -223,6 +232,7 @@ test_case "a resume runs freely when it must" runs_freely_when_it_must
 test_case "a resume does without a checkpoint, or the log" makes_do
 test_case "a checkpoint fails on all ranks, and the job goes on" fails_on_all_ranks_and_goes_on
 test_case "a protected job resumes protected" resumes_a_protected_job
+test_case "it does not fall back behind its files" does_not_fall_back_behind_its_files
 test_case "a recorded job is lost at random moments" survives_losses_at_random_moments record
 test_case "a protected job is lost at random moments" survives_losses_at_random_moments protect
 test_case "hosts with their own disks resume" resumes_on_hosts_with_their_own_disks

@@ -232,17 +232,45 @@ static void make_room(void)
     free(earlier);
 }
 
+static int find_origin(void)
+{
+    const checkpoint_series_t series = own_series(CHECKPOINT_POSITION);
+    int oldest = 0;
+    position_t position;
+    log_error_t error;
+
+    for (int number = checkpoint_newest(series); number > 0;
+         number = checkpoint_before(series, number)) {
+        oldest = number;
+    }
+    if (0 == oldest || !position_read(series.directory, series.rank, oldest, &position, &error)) {
+        return 0;
+    }
+    position_close(&position);
+    return 0 != (position.head.flags & POSITION_IS_ORIGIN) ? oldest : 0;
+}
+
+/* A resume keeps the old state of files only from its own checkpoint on. */
+static bool files_can_go_back(const char *directory, undo_interval_t since, log_error_t *error)
+{
+    const int earliest = mode_policy()->is_recoverable ? find_origin() : 0;
+
+    return start_point.origin >= earliest
+               ? undo_check_lost_job(directory, since, error)
+               : log_refuse(error, LOG_MISSING, "its files can go back only to checkpoint %d.",
+                            earliest);
+}
+
 static void take_files_back(const char *directory)
 {
     const undo_interval_t since = {.program_checkpoint = (unsigned) start_point.origin};
     log_error_t error;
 
-    if (0 != start_point.origin) {
-        if (!undo_check_lost_job(directory, since, &error) && !pessimist.parameters.force) {
-            reprise_fatal("the job must go back to checkpoint %d, but %s Nothing has been changed. "
-                          "With --force it would go on.",
-                          start_point.origin, error.text);
-        }
+    if (0 != start_point.origin && !files_can_go_back(directory, since, &error) &&
+        !pessimist.parameters.force) {
+        reprise_fatal("the job must go back to checkpoint %d, but %s Nothing has been changed. "
+                      "With --force it would go on.",
+                      start_point.origin, error.text);
     }
     saved_delete(directory);
     checkpoint_delete_after(directory, pessimist.place.rank, start_point.origin);
@@ -271,24 +299,6 @@ unsigned resume_prepare(void)
     make_room();
     /* A tail repeats only under the rules of its own format, and a recording has one format. */
     return 0 == start_point.origin ? LOG_VERSION : (unsigned) common.format;
-}
-
-static int find_origin(void)
-{
-    const checkpoint_series_t series = own_series(CHECKPOINT_POSITION);
-    int oldest = 0;
-    position_t position;
-    log_error_t error;
-
-    for (int number = checkpoint_newest(series); number > 0;
-         number = checkpoint_before(series, number)) {
-        oldest = number;
-    }
-    if (0 == oldest || !position_read(series.directory, series.rank, oldest, &position, &error)) {
-        return 0;
-    }
-    position_close(&position);
-    return 0 != (position.head.flags & POSITION_IS_ORIGIN) ? oldest : 0;
 }
 
 void resume_prepare_replay(void)
