@@ -57,6 +57,19 @@ survives_losses() {
 }
 test_case "a lost job goes back with its files, and is protected again" survives_losses shm
 
+spares_another_jobs_files() {
+    set_off shm protect --resume
+    await_steps 5
+    lose_job
+    cp shared results
+    TRAVELLER=("$BIN/victim" steady 1)
+    expect_status 1 travel shm protect --resume
+    expect_match 'holds a job whose command was' err
+    expect_status 0 travel shm protect --resume --force
+    cmp results shared
+}
+test_case "--force with another command leaves the lost job's files alone" spares_another_jobs_files
+
 stops_on_signal() {
     set_off shm protect --save-on USR1
     await_steps 5

@@ -69,7 +69,11 @@ static void take_files_back(const char *directory, const char *earlier_command)
     const bool is_forced = parameter_is_true("vprotocol_pessimist_force");
     log_error_t error;
 
-    if (!is_forced && 0 != strcmp(command, earlier_command)) {
+    if (0 != strcmp(command, earlier_command)) {
+        /* The new job would not write another job's results again. */
+        if (is_forced) {
+            return;
+        }
         die("%s holds a job whose command was `%s`, and this is `%s`. Give the same command, or "
             "another directory with -d, or overwrite it with --force.",
             directory, earlier_command, command);
@@ -100,9 +104,8 @@ static void start_over(const char *directory)
     } else if (log_info_read_any(&info, directory, &(log_error_t){0})) {
         if (!parameter_is_true("vprotocol_pessimist_force")) {
             die("%s holds a job that has no saved checkpoint, and whose files cannot go back to "
-                "its "
-                "start, as it was launched without --resume. Put them back yourself, and start "
-                "again with --force.",
+                "its start, as it was launched without --resume. Put them back yourself, and "
+                "start again with --force.",
                 directory);
         }
         log_info_close(&info);
