@@ -6,7 +6,7 @@
 
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
-#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log_polls.h"
 
 enum { NONE_ACTIVE = -1 };
 

@@ -2,7 +2,7 @@
  * finds from that source is no longer a matter of chance, because messages do not overtake. */
 #include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
-#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log_polls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 

@@ -2,19 +2,13 @@
 
 #include <inttypes.h>
 
-#include "ompi/runtime/mpiruntime.h"
-
-#include "lib/supervisor/process.h"
 #include "ompi/mca/common/reprise/request.h"
 #include "ompi/mca/vprotocol/pessimist/engine/breakpoint.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log_polls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 #include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
-#include "ompi/mca/vprotocol/pessimist/engine/standstill.h"
-
-/* A replayed miss need not look, but other ranks may be waiting for this one's progress. */
-enum { MISSES_PER_PROGRESS = 16 };
 
 event_writer_t call_log_writer;
 int call_log_holds;
@@ -22,10 +16,7 @@ int call_log_holds;
 static struct {
     event_t latest_call;
     uint64_t activity;
-    unsigned misses;
-    bool is_in_rma;                        /* a thread that takes turns is between two boundaries */
-    uint64_t missed_completions;           /* by tests that the program has left out */
-    uint64_t surplus_event, surplus_since; /* where and when polls began that the log lacks */
+    bool is_in_rma; /* a thread that takes turns is between two boundaries */
 
     event_t next; /* while replaying */
     event_t after_next;
@@ -109,7 +100,7 @@ static void end_replay(void)
     require_sound(&call_log.reader.segments);
     event_reader_close(&call_log.reader);
     mode_set_replaying(false);
-    call_log.missed_completions = 0;
+    call_log_forget_polls();
 
     if (PHASE_UNLOGGED == mode_phase() && !recording_is_complete()) {
         reprise_warn("the recording ends here, after event %" PRIu64 ". Running on freely.",
@@ -257,6 +248,13 @@ const event_t *call_log_next(void)
     return &call_log.next;
 }
 
+const event_t *call_log_after_next(void)
+{
+    call_log.has_after_next =
+        call_log.has_after_next || event_reader_next(&call_log.reader, &call_log.after_next);
+    return call_log.has_after_next ? &call_log.after_next : NULL;
+}
+
 const event_t *call_log_peek(void)
 {
     replay_due_steps();
@@ -264,132 +262,15 @@ const event_t *call_log_peek(void)
     return mode_is_replaying() ? &call_log.next : NULL;
 }
 
-static bool is_poll_outcome(const event_t *event)
-{
-    return event->kind >= EVENT_IPROBE && event->kind <= EVENT_TEST_SOME;
-}
-
-static bool is_outermost(void)
+bool call_log_is_idle(void)
 {
     return 0 == serializer_state.depth && 0 == call_log_holds;
 }
 
-bool call_log_is_idle(void)
+void call_log_count_call(void)
 {
-    return is_outermost();
-}
-
-static void note_call(void)
-{
-    if (is_outermost() && mode_policy()->is_recoverable) {
+    if (call_log_is_idle() && mode_policy()->is_recoverable) {
         pessimist.observer.on_call();
-    }
-}
-
-static bool poll_is_next(void)
-{
-    return mode_is_replaying() && EVENT_POLL == call_log.next.kind &&
-           (!turns_are_taken() || turns_is_mine());
-}
-
-static bool may_be_left_out(const event_t *outcome)
-{
-    return MPI_THREAD_SINGLE != ompi_mpi_thread_provided && outcome->kind >= EVENT_TEST &&
-           outcome->kind <= EVENT_TEST_SOME;
-}
-
-/* The thread has stopped polling before a test that succeeded in the recording. The request is
- * then still its own, and it will wait for that, which the recording did not have to. */
-static void skip_outcomes(event_t call)
-{
-    while (mode_is_replaying() && is_poll_outcome(&call_log.next)) {
-        const event_t *outcome = &call_log.next;
-        if (!may_be_left_out(outcome)) {
-            call_log_diverged(call);
-        }
-        if (EVENT_GET_STATUS != outcome->kind && EVENT_KEEPS_REQUESTS != outcome->tag) {
-            call_log.missed_completions +=
-                EVENT_TEST_ALL == outcome->kind ? outcome->value : outcome->peer >= 0;
-        }
-        call_log_advance();
-    }
-}
-
-/* A thread that polls until the others are done does so more or less often each time. A failed poll
- * tells it nothing, so that is no difference. Those that it leaves out are passed here, and count
- * as calls, while those that it adds fail and count for nothing. */
-static void skip_failed_polls(event_t call)
-{
-    while (poll_is_next() && is_outermost()) {
-        note_call();
-        call_log_advance();
-        serializer_state.depth++;
-        replay_due_steps();
-        skip_outcomes(call);
-        replay_due_steps();
-        serializer_state.depth--;
-        replay_due_steps();
-    }
-}
-
-void call_log_skip_poll(void)
-{
-    call_log_advance();
-    replay_due_steps();
-    skip_outcomes(call_log.latest_call);
-}
-
-static bool failed_poll_is_next(void)
-{
-    const event_t *after = &call_log.after_next;
-
-    if (!mode_is_replaying() || EVENT_POLL != call_log.next.kind) {
-        return false;
-    }
-    call_log.has_after_next =
-        call_log.has_after_next || event_reader_next(&call_log.reader, &call_log.after_next);
-    const bool is_aside = EVENT_STEP == after->kind || EVENT_COMM_ROUND == after->kind;
-    return call_log.has_after_next && !is_poll_outcome(after) && !(is_aside && after->tag > 0);
-}
-
-bool call_log_skip_failed_polls(void)
-{
-    const uint64_t before = call_log_events();
-
-    while (failed_poll_is_next()) {
-        call_log_advance();
-    }
-    return call_log_events() > before;
-}
-
-static bool has_only_polls(uint32_t count)
-{
-    event_reader_t *reader = reprise_must_have(malloc(sizeof *reader));
-    event_t event;
-
-    recording_open_events(reader, LOG_CALLS, call_log_events());
-    while (count > 0 && event_reader_next(reader, &event) &&
-           (EVENT_POLL == event.kind || may_be_left_out(&event))) {
-        count--;
-    }
-    const bool has_ended =
-        0 == count && !(event_reader_next(reader, &event) && is_poll_outcome(&event));
-    event_reader_close(reader);
-    free(reader);
-    return has_ended;
-}
-
-void call_log_skip_polls(uint32_t count)
-{
-    if (poll_is_next() && is_outermost() && has_only_polls(count)) {
-        for (const uint64_t end = call_log_events() + count; call_log_events() < end;) {
-            note_call();
-            call_log_advance();
-            skip_outcomes(call_log.latest_call);
-        }
-        if (turns_are_taken()) {
-            turns_note_return();
-        }
     }
 }
 
@@ -401,33 +282,37 @@ static void notice_threads(void)
     }
 }
 
-/* Moves on to where the recording has the call, past the polls that this thread has left out. */
-static void reach(event_t call)
+static inline bool catch_up(const event_t *call)
 {
-    for (;; skip_failed_polls(call)) {
-        replay_due_steps();
-        notice_threads();
-        if (turns_are_taken() && mode_is_replaying()) {
-            (void) turns_await(&call);
-        }
-        if (!poll_is_next() || EVENT_POLL == call.kind || !is_outermost()) {
-            return;
-        }
-    }
+    replay_due_steps();
+    notice_threads();
+    return !turns_are_taken() || !mode_is_replaying() || turns_await(call);
+}
+
+bool call_log_catch_up(const event_t *call)
+{
+    return catch_up(call);
+}
+
+void call_log_reach_call(event_t call)
+{
+    do {
+        (void) catch_up(&call);
+    } while (EVENT_POLL == call_log.next.kind && call_log_leave_out_polls(call));
 }
 
 void call_log_reach(event_kind_t kind)
 {
-    reach((event_t){.kind = kind});
+    call_log_reach_call((event_t){.kind = kind});
 }
 
 /* Catches up with what comes before a call, and then checks or notes the call. */
 static bool pass(event_t call)
 {
-    note_call();
+    call_log_count_call();
     offer_safe_point(0);
     if (mode_is_replaying()) {
-        reach(call);
+        call_log_reach_call(call);
     }
     call_log.latest_call = call;
     if (!mode_is_replaying()) {
@@ -506,7 +391,7 @@ bool call_log_recall(event_t *event)
 {
     serializer_enter();
     if (mode_is_replaying()) {
-        reach(*event);
+        call_log_reach_call(*event);
     }
     const bool is_recorded = mode_is_replaying();
     if (is_recorded) {
@@ -569,28 +454,6 @@ void call_log_await(ompi_request_t *request)
     }
 }
 
-/* A program that goes on and on with a call that the log lacks waits for something that it did not
- * have before. */
-static void bear_with(event_t call)
-{
-    const double patience = pessimist.parameters.patience;
-
-    if (turns_are_taken()) {
-        const standstill_t *still = standstill_watch();
-        if (patience > 0 && (still->idle > patience || standstill_is_long(still))) {
-            call_log_diverged(call);
-        }
-        return;
-    }
-    const uint64_t now = process_now();
-    if (0 == call_log.surplus_since || call_log.surplus_event != call_log_events()) {
-        call_log.surplus_event = call_log_events();
-        call_log.surplus_since = now;
-    } else if (patience > 0 && (double) (now - call_log.surplus_since) > patience * 1e6) {
-        call_log_diverged(call);
-    }
-}
-
 void call_log_enter_late(event_t call)
 {
     if (turns_are_taken()) {
@@ -599,65 +462,6 @@ void call_log_enter_late(event_t call)
     call_log.latest_call = call;
     serializer_state.depth++;
     slow_path_add(SLOW_NESTED);
-}
-
-/* Starts a poll if the log has none here. */
-static bool enter_surplus_poll(void)
-{
-    const event_t poll = {.kind = EVENT_POLL};
-
-    serializer_enter();
-    replay_due_steps();
-    notice_threads();
-    const bool has_turn = !turns_are_taken() || turns_await(&poll);
-    if (!is_outermost() || !mode_is_replaying() || (has_turn && poll_is_next())) {
-        serializer_leave();
-        return false;
-    }
-    bear_with(poll);
-    call_log_enter_late(poll);
-    return true;
-}
-
-bool call_log_make_up_for_test(event_t call, ompi_request_t *request)
-{
-    serializer_enter();
-    reach(call);
-    if (!is_outermost() || !mode_is_replaying() || 0 == call_log.missed_completions ||
-        event_equals(&call_log.next, &call)) {
-        serializer_leave();
-        return false;
-    }
-    call_log.missed_completions--;
-    call_log_enter_late(call);
-    while (reprise_is_pending(request)) {
-        /* A replay has its watchdog. */
-        if (mode_is_restarted()) {
-            bear_with(call);
-        }
-        call_log_wait_turn();
-    }
-    return true;
-}
-
-const event_t *call_log_poll(bool *is_dictated)
-{
-    const bool is_surplus = mode_is_replaying() && enter_surplus_poll();
-
-    *is_dictated = is_surplus || call_log_enter((event_t){.kind = EVENT_POLL});
-    if (!*is_dictated) {
-        return NULL;
-    }
-    const event_t *next = is_surplus && turns_are_taken() ? NULL : call_log_peek();
-    if (NULL != next && is_poll_outcome(next)) {
-        return next;
-    }
-    if (0 == ++call_log.misses % MISSES_PER_PROGRESS) {
-        call_log_hold();
-        opal_progress();
-        call_log_release();
-    }
-    return NULL;
 }
 
 event_t call_log_latest_call(void)

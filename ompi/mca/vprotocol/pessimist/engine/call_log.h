@@ -135,21 +135,8 @@ void call_log_offer_safe_point(void);
 void call_log_wait_turn(void);
 void call_log_await(ompi_request_t *request);
 
-/* Starts a poll, which ends with call_log_leave. If its outcome was recorded, sets `is_dictated`
- * and returns that, still to be advanced past, or NULL for a miss. */
-const event_t *call_log_poll(bool *is_dictated);
-
-/* While replaying: if this wait stands in for a recorded test that the program has left out, enters
- * it without an event, and returns true once the request is complete. */
-bool call_log_make_up_for_test(event_t call, ompi_request_t *request);
-
-/* Moves past that many recorded events, but only if all are polls that a program may leave out. */
-void call_log_skip_polls(uint32_t count);
-
-/* These are for turns.c. The last two move past the next poll, and past any number that fail. */
+/* Takes the recorded one-sided steps that come next, as far as this thread may. */
 void call_log_take_due_steps(void);
-void call_log_skip_poll(void);
-bool call_log_skip_failed_polls(void);
 
 /* Replays from that place to the end of what the log holds now. */
 void call_log_seek(uint64_t events, uint64_t receives);

@@ -3,7 +3,7 @@
 #include <pthread.h>
 
 #include "ompi/mca/common/reprise/lock.h"
-#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log_polls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/recording.h"
 #include "ompi/mca/vprotocol/pessimist/engine/serializer.h"
 

@@ -4,7 +4,7 @@
 
 #include "ompi/mca/common/reprise/compat_threads.h"
 #include "ompi/mca/common/reprise/lock.h"
-#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log_polls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/lock_order.h"
 #include "ompi/mca/vprotocol/pessimist/engine/scout.h"
 #include "ompi/mca/vprotocol/pessimist/engine/standstill.h"
