@@ -102,6 +102,28 @@ loads_from_the_top_directory() {
     expect_match '^total heat 1000' output
 }
 
+# uninstall: from the prefix that install_another_build has made.
+uninstall() {
+    mkdir -p "root${prefix%/*}"
+    ln -sfn "$PWD/prefix" "root$prefix"
+    make -s -C "$BUILD" uninstall DESTDIR="$PWD/root"
+}
+
+uninstalls_shared_files_last() {
+    install_another_build
+    local builds=prefix/${LIBRARIES#"$STAGE"/}/reprise
+    ln -sfn "${COMPONENTS##*/}" "$builds/latest"
+    find prefix ! -path "$builds/${COMPONENTS##*/}*" | sort >shared
+    uninstall
+    find prefix | sort | diff shared -
+    expect_equal 'the other build' "$(REPRISE_USE_BUILD=latest reprise --version)"
+
+    rm -r prefix
+    cp -a "$STAGE" prefix
+    uninstall
+    expect_equal '' "$(find prefix ! -type d)"
+}
+
 test_case "another series of Open MPI is refused" is_refused 3.1.6 version 3.1.6
 test_case "another patch release is refused" is_refused "${OMPI_VERSION}1" version "${OMPI_VERSION}1"
 test_case "other layouts are refused" is_refused '.*, configured with another ompi_communicator_t' layout
@@ -113,3 +135,4 @@ test_case "what env has set for another build is refused" refuses_the_path_of_an
 test_case "another installation of the same release is mentioned" mentions_another_installation
 test_case "a variable picks it" can_be_told
 test_case "lib/reprise works as a component path" loads_from_the_top_directory
+test_case "make uninstall leaves the shared files until the last build goes" uninstalls_shared_files_last
