@@ -41,6 +41,15 @@ exports_a_run() {
     expect_failure 'cannot write /dev/full' reprise inspect log --perfetto /dev/full
 }
 
+exports_more_ranks_than_descriptors() {
+    launch_counted shm 10 reprise record -d log --no-payloads "$BIN/timed" chatter
+    if ! (ulimit -Sn 12 && reprise inspect log --otf2 otf2 2>complaints); then
+        expect_match 'built without OTF2' complaints
+        skip "it was built without libotf2"
+    fi
+    expect_equal 100000 "$(otf2-print -Werror otf2/traces.otf2 | grep -c ^MPI_RECV)"
+}
+
 # exports_recoveries ROLLBACK EVERY MARK...: each of the marks is there once.
 exports_recoveries() {
     local mark
@@ -131,6 +140,7 @@ divergence_names_the_calls() {
 
 test_case "a divergence names the program's calls" divergence_names_the_calls
 test_case "both exports have the report's messages" exports_a_run
+test_case "OTF2 takes more ranks than the soft limit on descriptors" exports_more_ranks_than_descriptors
 test_case "a rank's recovery is exported and drawn, and its trimmed log paired" pairs_a_trimmed_log
 test_case "a rollback is exported and drawn" exports_recoveries job 200ms death rollback 'lost work'
 test_case "a cycle of messages is named, also after a kill" names_a_cycle_of_messages protect --every 300ms

@@ -4,7 +4,14 @@
 
 #include "test/mpi/check.h"
 
-enum { TAG = 7, ROUNDS = 5, LONG_ROUNDS = 150, LONG = 1 << 20, NAP_US = 20000 };
+enum {
+    TAG = 7,
+    ROUNDS = 5,
+    LONG_ROUNDS = 150,
+    CHATTER_ROUNDS = 10000,
+    LONG = 1 << 20,
+    NAP_US = 20000
+};
 
 static int rank, next;
 static char buffer[2][LONG], ballast[LONG];
@@ -80,6 +87,15 @@ static void pipeline(void)
         usleep(NAP_US / 4);
         MPI_Barrier(MPI_COMM_WORLD);
         MPI_Wait(&requests[(wanted + 2 + (lead > 0)) % 2], MPI_STATUS_IGNORE);
+    }
+}
+
+/* Each rank's events fill more than a chunk of OTF2. */
+static void chatter(void)
+{
+    for (int round = 0; round < CHATTER_ROUNDS; round++) {
+        MPI_Sendrecv(buffer[1], 1, MPI_BYTE, rank, TAG, buffer[0], 1, MPI_BYTE, rank, TAG,
+                     MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
 }
 
@@ -173,9 +189,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } scenarios[] = {
-        {"mixed", mixed},           {"pipeline", pipeline}, {"ring", ring}, {"wildcard", wildcard},
-        {"collective", collective}, {"locks", locks},       {"slow", slow}, {"turns", turns}};
+    } scenarios[] = {{"mixed", mixed},       {"pipeline", pipeline},     {"ring", ring},
+                     {"wildcard", wildcard}, {"collective", collective}, {"locks", locks},
+                     {"slow", slow},         {"turns", turns},           {"chatter", chatter}};
     size_t chosen = 0;
 
     MPI_Init(&argc, &argv);

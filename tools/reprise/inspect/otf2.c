@@ -10,8 +10,7 @@ void export_otf2_check(const char *directory)
 {
     (void) directory;
     die("this Reprise was built without OTF2. Install libotf2 (Debian package libotf2-trace-dev) "
-        "and "
-        "build it again, or use --perfetto.");
+        "and build it again, or use --perfetto.");
 }
 
 void export_otf2(const char *directory, const summary_t *summary)
@@ -26,14 +25,15 @@ void export_otf2(const char *directory, const summary_t *summary)
 #include <inttypes.h>
 #include <otf2/otf2.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "lib/log/arrays.h"
 
 #define ARCHIVE "traces"
 
-/* Messages name ranks as MPI_COMM_WORLD does. They are said to be on the first communicator unless
- * the log knows theirs, which then comes one after its index. */
+/* Messages name ranks as MPI_COMM_WORLD does. A communicator's reference is its index plus 1. This
+ * one stands in for intercommunicators, and for those that the log does not tell of. */
 enum { ALL_RANKS = 0 };
 
 typedef struct {
@@ -291,7 +291,7 @@ static void define_locations(otf2_t *otf2)
     free((void *) hosts);
 }
 
-/* Group 0 has the locations, so each communicator's own comes one after its reference. */
+/* Group 0 has the locations, so a communicator's group is its reference plus 1. */
 static void define_comm(otf2_t *otf2, OTF2_CommRef reference, const char *text,
                         const uint64_t *members, int count)
 {
@@ -364,6 +364,17 @@ void export_otf2_check(const char *directory)
     }
 }
 
+/* libotf2 keeps a location's file open from its first flush on. */
+static void allow_a_file_for_each_rank(void)
+{
+    struct rlimit files;
+
+    if (0 == getrlimit(RLIMIT_NOFILE, &files)) {
+        files.rlim_cur = files.rlim_max;
+        (void) setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
 void export_otf2(const char *directory, const summary_t *summary)
 {
     static const OTF2_FlushCallbacks flushing = {always_flush, NULL};
@@ -372,6 +383,7 @@ void export_otf2(const char *directory, const summary_t *summary)
     otf2_t otf2 = {summary, directory, .locations = allocate_zeroed(count, sizeof(location_t)),
                    .location_count = count};
 
+    allow_a_file_for_each_rank();
     (void) OTF2_Error_RegisterCallback(on_error, &otf2);
     otf2.archive = must_have(OTF2_Archive_Open(
         directory, ARCHIVE, OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
