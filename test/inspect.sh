@@ -89,6 +89,15 @@ finds_damage() {
     xmllint --noout picture.svg
 }
 
+names_a_damaged_index() {
+    record_gather 1
+    mkdir -p "$LOG/reprise-saved"
+    echo rubbish >"$LOG/reprise-saved/index"
+    expect_failure 'reprise-saved/index' reprise inspect "$LOG"
+    expect_failure 'reprise-saved/index' reprise inspect "$LOG" --json
+    expect_failure 'reprise-saved/index' reprise inspect "$LOG" --perfetto trace.json
+}
+
 # expect_damage REGEX COMMAND...: the command, run in a copy of the log, damages it.
 expect_damage() {
     rm -rf copy
@@ -123,6 +132,8 @@ explains_bad_usage() {
     expect_failure '--rank takes .* 0 to 0' reprise inspect "$LOG" --svg picture.svg --rank 1
     expect_failure '--event takes' reprise inspect "$LOG" --svg picture.svg --event 99999
     expect_failure 'cannot write /dev/full' reprise inspect "$LOG" --svg /dev/full
+    # shellcheck disable=SC2016  # the inner shell expands it
+    expect_failure 'cannot write the output' sh -c 'reprise inspect "$0" >/dev/full' "$LOG"
 }
 
 test_case "a run is reported and drawn" reports_and_draws_a_run
@@ -131,6 +142,7 @@ test_case "failures are listed" lists_failures
 test_case "a wide run without payloads is counted" counts_without_payloads
 test_case "the rank that crashed is blamed" blames_the_rank_that_crashed
 test_case "damage is found" finds_damage
+test_case "every form of the report names a damaged index of saved checkpoints" names_a_damaged_index
 test_case "a finished recording must have the ends of its streams" finds_lost_ends
 test_case "a rank that crashed may have a cut stream" accepts_a_cut_after_a_crash
 test_case "bad usage is explained" explains_bad_usage

@@ -227,7 +227,7 @@ int verb_main(const verb_t *verb, int argc, char **argv)
         read_parameter(list.items[i]);
     }
     const int status = verb->run(operands);
-    if (EXIT_SUCCESS == status && (0 != fflush(stdout) || 0 != ferror(stdout))) {
+    if (0 != fflush(stdout) || 0 != ferror(stdout)) {
         die("cannot write the output: %s.", strerror(errno));
     }
     return status;

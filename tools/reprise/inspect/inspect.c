@@ -68,14 +68,20 @@ static void write_diagram(const summary_t *summary)
     free(shown.marks);
 }
 
-/* These forms have no place for the recording's faults. */
+/* For a fault that the chosen form has no place for. */
+static void note_fault(const log_error_t *error)
+{
+    if (LOG_OK != error->status) {
+        note("%s", error->text);
+    }
+}
+
 static void write_file(const summary_t *summary)
 {
     for (int number = 0; number < summary->size; number++) {
-        if (LOG_OK != summary->ranks[number].error.status) {
-            note("%s", summary->ranks[number].error.text);
-        }
+        note_fault(&summary->ranks[number].error);
     }
+    note_fault(&summary->saved_error);
     if (NULL != svg) {
         write_diagram(summary);
     } else if (NULL != otf2) {
@@ -115,12 +121,10 @@ static int inspect(char **operands)
     if (NULL != svg || NULL != perfetto || NULL != otf2) {
         write_file(&summary);
     } else if (NULL != json) {
+        note_fault(&summary.saved_error);
         report_as_json(&summary);
     } else {
         report_as_text(&summary);
-    }
-    if (0 != fflush(stdout) || 0 != ferror(stdout)) {
-        die("cannot write the report: %s.", strerror(errno));
     }
 
     const bool is_intact = summary_is_intact(&summary);
