@@ -95,7 +95,7 @@ static void begin_wait(trace_reader_t *reader, const call_t *call, action_kind_t
     reader->is_waiting = true;
 }
 
-/* Of so many requests, those that cannot have been sends were receives. */
+/* Of `count` requests, at most `open_requests` were no receives, so the rest were. */
 static void begin_wait_for_all(trace_reader_t *reader, const call_t *call, uint64_t count)
 {
     const uint64_t others = reprise_min(count, reader->open_requests);

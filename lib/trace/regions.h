@@ -3,7 +3,7 @@
 
 #include "lib/trace/trace.h"
 
-/* Those below the first are the values of mpi_call_t. */
+/* The values below REGION_COLLECTIVE are those of mpi_call_t. */
 typedef enum {
     REGION_NONE = CALL_NONE,
     REGION_COLLECTIVE = CALL_COUNT, /* one that the log does not name */
@@ -13,7 +13,7 @@ typedef enum {
     REGION_COUNT = REGION_FIRST_EVENT + EVENT_MATCH
 } trace_region_t;
 
-/* That which the event begins, if it is no part of a named call. */
+/* The region of an event that is no part of a named call, or REGION_NONE. */
 trace_region_t region_of_event(const event_t *event);
 
 /* NULL for a value that is no region. */

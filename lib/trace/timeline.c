@@ -191,7 +191,7 @@ static void schedule(walk_t *walk, process_t *process)
     agenda_add(&walk->agenda, process->rank, due);
 }
 
-/* Whether the rank's log cannot have its end of a message from that time. */
+/* Whether the rank's log is missing, or begins too late to have a message from that time. */
 static bool is_out_of_reach(const walk_t *walk, int rank, uint64_t time)
 {
     const trace_reader_t *reader = walk->processes[rank].reader;

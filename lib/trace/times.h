@@ -23,7 +23,7 @@ uint64_t time_of_wait(time_reader_t *reader, uint64_t calls);
 uint64_t time_of_entry(time_reader_t *reader, uint64_t calls);
 uint64_t time_of_event(time_reader_t *reader, uint64_t calls);
 
-/* When it did the next thing, of either kind. */
+/* When it next entered a named call or logged an event. This reads no further. */
 uint64_t time_of_next(const time_reader_t *reader, uint64_t calls);
 
 /* The last that is known of the rank. */

@@ -5,7 +5,7 @@
 
 /* One thing that a rank waits for. */
 typedef struct {
-    awaited_t what;             /* AWAITED_LOCK_CLAIMANT is not used */
+    awaited_t what;             /* AWAITED_LOCK_CLAIMANT only among a wait's `locks` */
     int peer;                   /* or -1 for any member of `comm`, or any rank if that is NULL */
     const communicator_t *comm; /* or NULL */
     uint32_t comm_id;

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "tools/reprise/errors.h"
+#include "tools/reprise/same_file.h"
 
 /* The two lines of a build's file `open-mpi`. */
 typedef enum { PART_LIBRARY, PART_LAUNCHER } part_t;
@@ -38,15 +39,7 @@ static bool join(char path[PATH_MAX], const char *directory, const char *name)
     return snprintf(path, PATH_MAX, "%s/%s", directory, name) < PATH_MAX;
 }
 
-static bool is_same_file(const char *one, const char *other)
-{
-    struct stat first;
-    struct stat second;
-    return 0 == stat(one, &first) && 0 == stat(other, &second) && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-/* The link `latest` goes before the times, which a copy of the prefix may have lost. */
+/* The link `latest` counts for more than file times, which a copy of the prefix may have lost. */
 static time_t installed_at(const char *root, const char *build)
 {
     char directory[PATH_MAX];

@@ -84,8 +84,8 @@ static void take_files_back(const char *directory, const char *earlier_command)
     }
 }
 
-/* A launch with --resume leaves its command, which says that its journals reach back to MPI_Init.
- */
+/* Only a launch with --resume saves its command, and only such a launch's journals reach back to
+ * MPI_Init. */
 static void start_over(const char *directory)
 {
     char *earlier_command = saved_command_read(directory);

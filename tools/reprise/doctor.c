@@ -21,6 +21,7 @@
 #include "tools/reprise/launch.h"
 #include "tools/reprise/logging.h"
 #include "tools/reprise/parameters.h"
+#include "tools/reprise/same_file.h"
 #include "tools/reprise/verb.h"
 
 enum { MOST_WORDS = 6 };
@@ -40,14 +41,6 @@ static volatile sig_atomic_t interruption; /* the signal, or 0 */
 static char *launcher(void)
 {
     return 0 == access(REPRISE_MPIRUN, X_OK) ? REPRISE_MPIRUN : "mpirun";
-}
-
-static bool is_same_file(const char *path, const char *other_path)
-{
-    struct stat one;
-    struct stat other;
-    return 0 == stat(path, &one) && 0 == stat(other_path, &other) && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
 }
 
 /* The trials use the build's own launcher, but the user's jobs will use the first on PATH. */

@@ -24,8 +24,7 @@ static void require(pmix_status_t status)
 {
     if (PMIX_SUCCESS != status) {
         die("cannot reach the other ranks through PMIx: %s. Start the job with mpirun, or with "
-            "srun "
-            "--mpi=pmix.",
+            "srun --mpi=pmix.",
             PMIx_Error_string(status));
     }
 }

@@ -71,8 +71,7 @@ int keeper_call(const char *directory, int rank)
     const int fd = connect_to(&endpoint, PATIENCE_SECONDS);
     if (fd < 0) {
         die("the keeper of rank %d does not answer. If the job is still running, run this on one "
-            "of "
-            "its hosts.",
+            "of its hosts.",
             rank);
     }
     return fd;

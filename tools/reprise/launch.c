@@ -12,8 +12,6 @@
 #include "tools/reprise/errors.h"
 #include "tools/reprise/parameters.h"
 
-enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
-
 char *own_executable(void)
 {
     char *self = realpath("/proc/self/exe", NULL);

@@ -33,5 +33,7 @@ bool list_has(const char *list, const char *item);
 /* Adds a library among our components to LD_PRELOAD. */
 void preload_library(const char *name);
 
-/* Becomes the program. Failing that, says why and exits as a shell would. */
+enum { STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127 };
+
+/* Becomes the program. Failing that, says why and exits with one of those, as a shell would. */
 _Noreturn void exec_program(char **command);

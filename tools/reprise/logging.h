@@ -27,7 +27,7 @@ extern const char *protected_command;
 /* Does as logging_prepare for a job whose ranks are to come back. */
 void protect_prepare(char **command);
 
-/* The part of that which any rank needs that takes snapshots, or is restored from one. */
+/* Turns off the network BTLs, for any rank that takes snapshots or is restored from one. */
 void protect_prepare_transports(void);
 
 /* continuing.c. If the job has a saved checkpoint, this becomes its rank, and if it has finished,

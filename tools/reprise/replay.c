@@ -74,7 +74,7 @@ static void settle_outputs(void)
 {
     const char *outputs = parameter_get("vprotocol_pessimist_outputs");
 
-    if (NULL != outputs && '\0' != *outputs) {
+    if (NULL != outputs) {
         parameter_set("vprotocol_pessimist_outputs", log_absolute_path(outputs));
     }
 }

@@ -99,6 +99,7 @@ static verdict_t judge_launch(restoration_t *job)
     return SOUND;
 }
 
+/* A label keeps only as much of a text as fits its `room`. */
 static bool begins(const char *whole, const char *cut, size_t room)
 {
     return 0 == strncmp(whole, cut, room - 1);
@@ -119,7 +120,7 @@ static verdict_t judge_label(restoration_t *job, const saved_label_t *label, uns
                       "the job was saved in %s, and can go on only there. Move %s back.",
                       label->directory, job->directory);
     }
-    if (!job->is_forced && NULL != command && '\0' != *label->command &&
+    if (!job->is_forced && '\0' != *label->command &&
         !begins(command, label->command, sizeof label->command)) {
         return object(job, REFUSED,
                       "%s holds a job whose command was `%s`, and this is `%s`. Give the same "

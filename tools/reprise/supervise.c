@@ -20,9 +20,9 @@
 #include "tools/reprise/parameters.h"
 #include "tools/reprise/verb.h"
 
-enum { STATUS_OF_SIGNAL = 128, STATUS_NOT_EXECUTABLE = 126, STATUS_NOT_FOUND = 127, GO_ON = -1 };
+enum { STATUS_OF_SIGNAL = 128, GO_ON = -1 };
 
-/* Keepers that are cut off from the rest give up within either of these. */
+/* Both are longer than it takes keepers that are cut off from the rest to give up. */
 enum { SILENT_SECONDS = 90, LEFTOVER_SECONDS = 120 };
 enum { TURN_SECONDS = 2, GRACE_SECONDS = 20 };
 
@@ -245,7 +245,7 @@ static int judge(const job_t *before, const job_t *after, int status)
                : GO_ON;
 }
 
-/* Each try waits for some seconds. */
+/* The loop needs no pause, since log_claim waits for some seconds itself. */
 static bool await_no_job(unsigned seconds, log_error_t *error)
 {
     const uint64_t deadline = process_now() + (uint64_t) seconds * 1000000;

@@ -18,6 +18,7 @@ uint64_t export_walk(const summary_t *summary, const exporter_t *exporter);
 /* In the Trace Event Format. */
 void export_perfetto(FILE *out, const summary_t *summary);
 
-/* The first dies unless the second can be used with that directory, which dies on any error. */
+/* Dies if this build lacks OTF2, or the directory has an archive already. */
 void export_otf2_check(const char *directory);
+/* Dies on any error. */
 void export_otf2(const char *directory, const summary_t *summary);

@@ -23,8 +23,9 @@ typedef struct {
 hang_t hang_of(const summary_t *summary);
 void hang_free(hang_t *hang);
 
-/* Such as "MPI_Allreduce on communicator 3", and "a message with tag 7". */
+/* Such as "MPI_Allreduce on communicator 3". */
 phrase_t phrase_wait(const wait_t *wait);
+/* Completes "waiting for rank 2 ...". For AWAITED_OUTSIDE it takes the place of the rank too. */
 phrase_t phrase_need(const need_t *need);
 
 /* The report's section. It prints nothing for HANG_NONE. */

@@ -68,7 +68,7 @@ static void put_entry(FILE *out, const mark_t *mark, uint64_t time)
     (void) fputs("}}", out);
 }
 
-/* Each end of a flow binds to the slice that is open. A message whose other end is in no log has
+/* Each end of a flow binds to the slice that is open. A message whose send is no logged event has
  * only an instant. */
 static void put_message(FILE *out, const mark_t *mark, uint64_t time)
 {

@@ -375,7 +375,7 @@ summary_t summary_read(const char *directory, size_t last_calls)
     rank_summary_t *ranks = allocate_zeroed(size, sizeof *ranks);
     const trace_t trace = {job.size, allocate_zeroed(size, sizeof *trace.ranks),
                            allocate_zeroed(1, sizeof *trace.communicators)};
-    summary_t summary = {directory, &ranks[job.place.rank].info, job.size, ranks, .trace = trace};
+    summary_t summary = {&ranks[job.place.rank].info, job.size, ranks, .trace = trace};
     traffic_row_t row = {.size = job.size,
                          .to = allocate_zeroed(size, sizeof *row.to),
                          .receivers = allocate_zeroed(size, sizeof *row.receivers)};

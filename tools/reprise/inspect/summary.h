@@ -54,7 +54,6 @@ typedef struct {
 } rollback_summary_t;
 
 typedef struct {
-    const char *directory;
     const log_info_t *job; /* that of the first rank that has one */
     int size;
     rank_summary_t *ranks;
