@@ -1,14 +1,6 @@
 # Turns "repeat entrant pattern size value" rows into a Markdown table of medians. The speed-up is
 # that of the first entrant over the best of the others, taken within each repeat, with its range.
-# The medians also go to the file named by `medians`, for the charts.
-
-function median(values, count,    i, j, swapped) {
-    for (i = 2; i <= count; i++)
-        for (j = i; j > 1 && values[j - 1] > values[j]; j--) {
-            swapped = values[j]; values[j] = values[j - 1]; values[j - 1] = swapped
-        }
-    return (values[int((count + 1) / 2)] + values[int(count / 2) + 1]) / 2
-}
+# The medians also go to the file named by `medians`, for the charts. It needs median.awk.
 
 function print_header(    e) {
     printf "| pattern | size |"
