@@ -59,7 +59,7 @@ for ((seed = SEED; seed < SEED + PROGRAMS / 25; seed++)); do
 done
 
 record() {
-    launch shm 1 reprise record -d log "$BIN/wayward" "$1" >recorded
+    launch shm 1 reprise record -d log "$BIN/wayward" "$@" >recorded
     expect_match '^[1-9][0-9]* events' recorded
 }
 
@@ -99,6 +99,19 @@ a_lock_is_left_out() {
     expect_match 'thread 1 has not taken the lock that it took next' err
 }
 
+a_thread_is_left_out() {
+    record idle
+    ends_as_recorded idle single --strict
+    rm -r log
+    record idle-wait
+    ends_as_recorded idle-wait single --strict
+}
+
+a_callback_starts_a_thread() {
+    record pool inside
+    ends_as_recorded pool inside --strict
+}
+
 a_protected_run_lacks_the_order() {
     launch shm 1 reprise protect -d log "$BIN/wayward" late
     expect_failure 'this recording lacks their order' replay late slow
@@ -108,4 +121,6 @@ test_case "a thread may poll more or less often" polls_may_differ
 test_case "a slow thread is waited for, and one that never comes is named" a_thread_is_late
 test_case "a call in another thread is reported, and goes on" another_thread_calls
 test_case "a lock that is left out is reported, and the replay goes on" a_lock_is_left_out
+test_case "a thread that made no call may be left out" a_thread_is_left_out
+test_case "the first thread may start inside an MPI call" a_callback_starts_a_thread
 test_case "a protected run's threads are not replayed by chance" a_protected_run_lacks_the_order

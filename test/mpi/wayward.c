@@ -86,7 +86,13 @@ static void locks(bool is_second)
     }
 }
 
+static void idle(bool is_second)
+{
+    (void) is_second;
+}
+
 static void (*scene)(bool is_second);
+static pthread_t second;
 
 static void *play_second(void *unused)
 {
@@ -94,13 +100,37 @@ static void *play_second(void *unused)
     return unused;
 }
 
+static int start_second(void *state, MPI_Status *status)
+{
+    (void) status;
+    CHECK(0 == pthread_create(&second, NULL, play_second, state));
+    return MPI_SUCCESS;
+}
+
+static int do_nothing(void *state)
+{
+    (void) state;
+    return MPI_SUCCESS;
+}
+
+static void start_second_inside_mpi(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    int flag = 0;
+
+    MPI_Grequest_start(start_second, do_nothing, NULL, NULL, &request);
+    MPI_Grequest_complete(request);
+    MPI_Test(&request, &flag, MPI_STATUS_IGNORE);
+    CHECK(flag);
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*play)(bool is_second);
-    } scenes[] = {{"polls", polls}, {"late", late}, {"pool", pool}, {"locks", locks}};
-    pthread_t second;
+    } scenes[] = {{"polls", polls}, {"late", late}, {"pool", pool},
+                  {"locks", locks}, {"idle", idle}, {"idle-wait", idle}};
     int level = 0;
 
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
@@ -110,9 +140,19 @@ int main(int argc, char **argv)
     const bool overlaps = polls == scene || late == scene;
     MPI_Init_thread(&argc, &argv, overlaps ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &level);
     CHECK(NULL != scene && 0 == pthread_barrier_init(&barrier, NULL, 2));
-    CHECK(0 == pthread_create(&second, NULL, play_second, NULL));
+    MPI_Request receive = MPI_REQUEST_NULL;
+    if (0 == strcmp(argv[1], "idle-wait")) {
+        MPI_Irecv(NULL, 0, MPI_INT, 0, 8, MPI_COMM_SELF, &receive);
+        MPI_Send(NULL, 0, MPI_INT, 0, 8, MPI_COMM_SELF);
+    }
+    if (twisted("inside")) {
+        start_second_inside_mpi();
+    } else if (!twisted("single")) {
+        (void) start_second(NULL, NULL);
+    }
     scene(false);
-    CHECK(0 == pthread_join(second, NULL));
+    CHECK(twisted("single") || 0 == pthread_join(second, NULL));
+    MPI_Wait(&receive, MPI_STATUS_IGNORE);
     MPI_Barrier(MPI_COMM_WORLD);
     talk_to_self(0);
     (void) printf("%llu events\n", counter("vprotocol_pessimist_events"));

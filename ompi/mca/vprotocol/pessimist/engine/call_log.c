@@ -278,7 +278,12 @@ void call_log_count_call(void)
 static void notice_threads(void)
 {
     if (OPAL_UNLIKELY(mode_is_replaying() && EVENT_THREAD == call_log.next.kind)) {
+        const bool has_lock = serializer_is_needed();
         turns_begin();
+        /* The caller has entered for a call that does not yet count in the depth. */
+        if (!has_lock && serializer_is_needed()) {
+            serializer_enter();
+        }
     }
 }
 

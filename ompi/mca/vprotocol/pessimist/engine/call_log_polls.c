@@ -173,8 +173,14 @@ static bool enter_surplus_poll(void)
 
 bool call_log_make_up_for_test(event_t call, ompi_request_t *request)
 {
+    const bool took_turn = turns_are_taken();
+
     serializer_enter();
     call_log_reach_call(call);
+    /* If turns have only just begun, the caller's call_log_end_turn needs an entry to end. */
+    if (!took_turn) {
+        call_log_take_turn(call.kind);
+    }
     if (!call_log_is_idle() || !mode_is_replaying() || 0 == polls.missed_completions ||
         event_equals(call_log_next(), &call)) {
         serializer_leave();

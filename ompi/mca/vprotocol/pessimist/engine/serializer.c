@@ -65,7 +65,7 @@ static void release(void)
 
 /* The program keeps its threads apart, but cannot keep this one from a safe point that a signal
  * brings on in the first. */
-void serializer_start_locking(void)
+static void use_lock(void)
 {
     reprise_lock();
     reprise_use_locks();
@@ -88,7 +88,7 @@ static void note_presence(bool is_in_mpi)
 void serializer_enter_slowly(void)
 {
     if (!takes_lock() && mode_policy()->is_recoverable) {
-        serializer_start_locking();
+        use_lock();
     }
     if (!takes_lock()) {
         return;
@@ -101,6 +101,19 @@ void serializer_enter_slowly(void)
     if (0 == mine.locked_entries++) {
         note_presence(true);
         acquire();
+    }
+}
+
+void serializer_start_locking(int entries)
+{
+    const bool is_sole = !serializer_is_needed();
+
+    use_lock();
+    if (is_sole) {
+        mine.depth = serializer_state.depth;
+        for (int entry = 0; entry < entries; entry++) {
+            serializer_enter_slowly();
+        }
     }
 }
 

@@ -24,8 +24,9 @@ void serializer_leave_slowly(void);
 /* Called by the thread that starts MPI. */
 void serializer_start(void);
 
-/* From now on that thread takes the lock too. */
-void serializer_start_locking(void);
+/* From now on that thread takes the lock too. If it is the caller, and has entered `entries` times
+ * without the lock, it has that afterwards. */
+void serializer_start_locking(int entries);
 
 static inline bool serializer_is_needed(void)
 {

@@ -35,7 +35,8 @@ void turns_begin(void)
     if (!is_recorded && !is_new) {
         return;
     }
-    serializer_start_locking();
+    /* A callback that MPI runs may start the thread. */
+    serializer_start_locking(serializer_state.depth + call_log_holds);
     slow_path_add(SLOW_ALWAYS);
     turns.named = turns.owner = actors_self();
     turns.must_restate = true;
