@@ -10,6 +10,7 @@ enum {
     POSITION_IS_ORIGIN = 1,  /* the recording began by restoring this checkpoint */
     POSITION_HAS_EPOCHS = 2, /* an RMA epoch was open, whose state no checkpoint holds */
     POSITION_LACKS_TAIL = 4, /* the earlier recording's is still being copied */
+    POSITION_HAS_MOVES = 8,  /* the log counts a shared file pointer from an earlier place */
 };
 
 typedef struct {
@@ -41,5 +42,5 @@ bool position_read(const char *directory, int rank, int number, position_t *posi
                    log_error_t *error);
 void position_close(position_t *position);
 
-/* Whether the same communicators exist, and no RMA epoch, whose state no checkpoint holds. */
+/* Whether the same communicators exist, and no RMA epoch is open. */
 bool position_fits(const position_t *one, const position_t *other);

@@ -20,11 +20,11 @@ static uint64_t start_of(const tail_t *tail, log_content_t content)
 }
 
 /* A position may count fewer matches than had been logged. The surplus is about receives from
- * before the position, so it is no part of the tail. */
+ * before the position, so it is no part of the tail. Locks are about no receive. */
 static bool next_in_tail(event_reader_t *reader, const tail_t *tail, event_t *event)
 {
     while (event_reader_next(reader, event)) {
-        if (LOG_MATCHES != reader->segments.stream.content ||
+        if (LOG_MATCHES != reader->segments.stream.content || EVENT_LOCK == event->kind ||
             reader->base > tail->position.receives) {
             return true;
         }
@@ -61,7 +61,7 @@ static bool close_reader(event_reader_t *reader, log_error_t *error)
 static void renumber(event_t *event, const copier_t *copier, const tail_t *from, const tail_t *to)
 {
     const log_content_t content = copier->reader.segments.stream.content;
-    if (LOG_MATCHES == content) {
+    if (LOG_MATCHES == content && EVENT_LOCK != event->kind) {
         const uint64_t receive =
             copier->reader.base - from->position.receives + to->position.receives;
         event->value = receive - copier->writer.base;

@@ -1,19 +1,41 @@
-/* sharing SCENE: ranks race over something that they share, and each prints a digest of what it
- * saw.
- */
+/* sharing SCENE [pauses]: ranks race over something that they share, and each prints a digest of
+ * what it saw. With `pauses`, rank 0 stops three times, until the file go-N exists. */
+#include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
+#include "include/reprise.h"
 #include "test/mpi/check.h"
 
 enum { ROUNDS = 40, MOST_RANKS = 8 };
 
 static uint64_t digest;
+static bool pauses;
 
 static void see(uint64_t value)
 {
     digest ^= value;
     digest = random_next(&digest);
     (void) sched_yield();
+}
+
+static bool has_pause(int round)
+{
+    return pauses && round > 0 && 0 == round % (ROUNDS / 4);
+}
+
+static void pause_in(int round)
+{
+    char name[16];
+    int flag = 0;
+
+    (void) printf("pause %d\n", round / (ROUNDS / 4));
+    (void) fflush(stdout);
+    (void) snprintf(name, sizeof name, "go-%d", round / (ROUNDS / 4));
+    while (0 != access(name, F_OK)) {
+        MPI_Iprobe(0, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+        (void) usleep(1000);
+    }
 }
 
 static void use_atomics(MPI_Win window, int round)
@@ -51,26 +73,56 @@ static void test_for_all(MPI_Win window)
     MPI_Group_free(&all);
 }
 
-static void window(void)
+/* Returns rank 0's cells. */
+static long *share_cells(MPI_Win *window)
 {
-    MPI_Win window = MPI_WIN_NULL;
     MPI_Aint size = 0;
     long *cells = NULL;
     int unit = 0;
 
     MPI_Win_allocate_shared(4 * sizeof(long), sizeof(long), MPI_INFO_NULL, MPI_COMM_WORLD, &cells,
-                            &window);
+                            window);
     memset(cells, 0, 4 * sizeof(long));
-    MPI_Win_shared_query(window, 0, &size, &unit, &cells);
+    MPI_Win_shared_query(*window, 0, &size, &unit, &cells);
+    return cells;
+}
+
+/* The other ranks then wait for shared locks, and get them together. */
+static void pause_with_lock(MPI_Win window, int round)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (0 == world_rank()) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (0 == world_rank()) {
+        pause_in(round);
+        MPI_Win_unlock(0, window);
+    }
+}
+
+static void race_over(MPI_Win window, long *cells)
+{
     MPI_Barrier(MPI_COMM_WORLD);
     for (int round = 0; round < ROUNDS; round++) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
         const long before = cells[0]++;
         MPI_Win_unlock(0, window);
         see((uint64_t) before);
+        if (has_pause(round)) {
+            pause_with_lock(window, round);
+        }
         use_atomics(window, round);
     }
     MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void window(void)
+{
+    MPI_Win window = MPI_WIN_NULL;
+    long *cells = share_cells(&window);
+
+    race_over(window, cells);
     test_for_all(window);
     CHECK(ROUNDS * world_size() == cells[0]);
     MPI_Win_free(&window);
@@ -88,6 +140,9 @@ static void pointer(void)
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
     MPI_File_open(MPI_COMM_WORLD, "shared", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
     for (int round = 0; round < ROUNDS; round += 2) {
+        if (has_pause(round) && 0 == rank) {
+            pause_in(round);
+        }
         MPI_File_write_shared(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
         see(0);
         MPI_File_iwrite_shared(file, &rank, 1, MPI_INT, &request);
@@ -106,6 +161,66 @@ static void pointer(void)
     MPI_File_close(&file);
     MPI_Allreduce(MPI_IN_PLACE, counts, MOST_RANKS, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     CHECK(ROUNDS + 1 == counts[rank]);
+}
+
+/* The scenes below take one checkpoint, which a resume starts from. */
+static bool is_resumed(void)
+{
+    CHECK(0 == reprise_protect(0, &digest, sizeof digest));
+    return reprise_restore() > 0;
+}
+
+static void resumed_window(void)
+{
+    MPI_Win window = MPI_WIN_NULL;
+    long *cells = share_cells(&window);
+
+    CHECK(0 != world_rank() || 0 == reprise_protect(1, cells, 4 * sizeof *cells));
+    if (!is_resumed()) {
+        race_over(window, cells);
+        CHECK(1 == reprise_checkpoint());
+    }
+    race_over(window, cells);
+    MPI_Win_free(&window);
+}
+
+static void resumed_pointer(void)
+{
+    MPI_File file = MPI_FILE_NULL;
+    MPI_Offset position = 0;
+
+    MPI_File_open(MPI_COMM_WORLD, "shared", MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_APPEND,
+                  MPI_INFO_NULL, &file);
+    if (!is_resumed()) {
+        MPI_File_write_shared(file, "x", 1, MPI_CHAR, MPI_STATUS_IGNORE);
+        CHECK(1 == reprise_checkpoint());
+    }
+    MPI_File_get_position_shared(file, &position);
+    CHECK(world_size() == position);
+    MPI_File_close(&file);
+}
+
+static void *take_turns(void *name)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+    for (int round = 0; round < ROUNDS; round++) {
+        (void) pthread_mutex_lock(&mutex);
+        see(NULL == name);
+        (void) pthread_mutex_unlock(&mutex);
+        (void) usleep(100);
+    }
+    return NULL;
+}
+
+static void resumed_threads(void)
+{
+    pthread_t second;
+
+    CHECK(is_resumed() || 1 == reprise_checkpoint());
+    CHECK(0 == pthread_create(&second, NULL, take_turns, "second"));
+    (void) take_turns(NULL);
+    CHECK(0 == pthread_join(second, NULL));
 }
 
 static void expect_unsupported(int error)
@@ -152,12 +267,16 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {{"window", window},
                   {"pointer", pointer},
+                  {"resumed-window", resumed_window},
+                  {"resumed-pointer", resumed_pointer},
+                  {"resumed-threads", resumed_threads},
                   {"refusals", refusals},
                   {"refused-pointer", refused_pointer}};
     size_t scene = 0;
 
-    MPI_Init(&argc, &argv);
-    CHECK(2 == argc && world_size() <= MOST_RANKS);
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &(int){0});
+    CHECK(argc >= 2 && world_size() <= MOST_RANKS);
+    pauses = argc > 2;
     while (0 != strcmp(argv[1], scenes[scene].name)) {
         CHECK(++scene < sizeof scenes / sizeof *scenes);
     }

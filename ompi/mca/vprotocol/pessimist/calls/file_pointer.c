@@ -1,8 +1,10 @@
+#include "ompi/mca/vprotocol/pessimist/calls/file_pointer.h"
 #include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "lib/base/report.h"
@@ -28,6 +30,20 @@ typedef struct {
 
 /* A rank that has moved the pointer by itself says so with this, in the next collective call. */
 static const int64_t HAS_MOVED = (int64_t) 1 << 62;
+
+/* How many open files have a `moved` other than 0. */
+static atomic_int moved_pointers;
+
+bool file_pointers_have_moved(void)
+{
+    return 0 != moved_pointers;
+}
+
+static void set_moved(pointer_t *pointer, int64_t moved)
+{
+    moved_pointers += (0 != moved) - (0 != pointer->moved);
+    pointer->moved = moved;
+}
 
 static void *find_in_ompio(const char *name)
 {
@@ -72,9 +88,15 @@ static int close_pointer(ompio_file_t *file)
     if (NULL != pointer && pointer->tally >= 0) {
         const char *claimed = claim_tally(pointer->tally_path);
         (void) close(pointer->tally);
-        (void) unlink(pointer->tally_path);
+        /* A replay from a saved checkpoint knows the recording's, which may still be in use. */
+        if (mode_policy()->writes_log) {
+            (void) unlink(pointer->tally_path);
+        }
         (void) pessimist.kernel->claim_file(claimed);
         free(pointer->tally_path);
+    }
+    if (NULL != pointer) {
+        set_moved(pointer, 0);
     }
     free(pointer);
     file->f_sharedfp_data = NULL;
@@ -123,6 +145,10 @@ static int64_t add_to_tally(const pointer_t *pointer, int64_t length)
             return -1;
         }
         reprise_wait_turn();
+        /* A replay from a saved checkpoint has begun in that wait, and has no tally. */
+        if (!mode_policy()->writes_log) {
+            return pointer->tally_in_position;
+        }
     }
     bool is_added = pread(pointer->tally, &count, sizeof count, 0) >= 0;
     if (is_added && length > 0) {
@@ -162,7 +188,7 @@ static void move_alone(ompio_file_t *file, int64_t length, MPI_Offset *position)
 
     call_log_hold();
     int64_t moved = pointer->moved;
-    pointer->moved += length;
+    set_moved(pointer, moved + length);
     call_log_release();
 
     if (mode_policy()->writes_log) {
@@ -227,11 +253,12 @@ static int reduce(const ompio_file_t *file, int64_t *value, MPI_Op operation)
 static int catch_up(ompio_file_t *file)
 {
     pointer_t *pointer = pointer_of(file);
-    const int status = reduce(file, &pointer->moved, MPI_SUM);
+    int64_t moved = pointer->moved;
+    const int status = reduce(file, &moved, MPI_SUM);
 
-    pointer->position += pointer->moved;
-    pointer->tally_in_position += pointer->moved;
-    pointer->moved = 0;
+    pointer->position += moved;
+    pointer->tally_in_position += moved;
+    set_moved(pointer, 0);
     return status;
 }
 

@@ -85,6 +85,11 @@ void comms_start_interval(uint64_t number)
     opal_hash_table_remove_all(comms.occurrences);
 }
 
+uint64_t comms_interval(void)
+{
+    return comms.checkpoint;
+}
+
 void comms_begin_create_group(comms_group_call_t *call)
 {
     call_log_hold();

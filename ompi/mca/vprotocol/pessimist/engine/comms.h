@@ -85,6 +85,8 @@ size_t comms_id_limit(void);
 
 /* From a checkpoint on, names and sweeps depend on its number and not on what came before. */
 void comms_start_interval(uint64_t number);
+/* That number, or 0. */
+uint64_t comms_interval(void);
 
 /* Which context id is free next would depend on when a freed communicator's last request ends. So
  * we keep every communicator alive, and let go of the unused ones here, as events of the log. */

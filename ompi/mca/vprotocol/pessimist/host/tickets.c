@@ -12,8 +12,12 @@
 #include "ompi/win/win.h"
 
 #include "lib/base/list.h"
+#include "lib/base/sizes.h"
 #include "ompi/mca/common/reprise/compat_counts.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
+#include "ompi/mca/vprotocol/pessimist/engine/comms.h"
+
+enum { INTERVAL_SHIFT = 36 };
 
 typedef struct {
     _Alignas(64) _Atomic uint64_t issued;
@@ -52,6 +56,22 @@ static window_t *window_of(const ompi_win_t *win)
     return REPRISE_CONTAINER_OF(link, window_t, link);
 }
 
+/* Tickets jump ahead at each checkpoint of the program's, so that a run which starts from there,
+ * with new counters, issues the same ones. */
+static uint64_t next_ticket(uint64_t issued)
+{
+    return reprise_max(issued, comms_interval() << INTERVAL_SHIFT);
+}
+
+static uint64_t issue(counter_t *counter)
+{
+    uint64_t issued = counter->issued;
+
+    while (!atomic_compare_exchange_weak(&counter->issued, &issued, next_ticket(issued) + 1)) {
+    }
+    return next_ticket(issued);
+}
+
 /* These two run under the serializer, so that a rank logs its tickets in their order. */
 static ticket_t await_ticket(const ompi_win_t *win, int target)
 {
@@ -59,7 +79,7 @@ static ticket_t await_ticket(const ompi_win_t *win, int target)
                        .event = {EVENT_PINNED, .peer = target, .tag = PIN_TICKET}};
 
     ticket.is_recorded = call_log_recall(&ticket.event);
-    while (ticket.is_recorded && ticket.counter->issued < ticket.event.value) {
+    while (ticket.is_recorded && next_ticket(ticket.counter->issued) < ticket.event.value) {
         serializer_wait_turn();
     }
     return ticket;
@@ -80,7 +100,11 @@ static int lock(int type, int target, int assertion, ompi_win_t *win)
 
     const int status = original.osc_lock(type, target, assertion, win);
     serializer_enter();
-    ticket.event.value = ticket.counter->issued++;
+    /* A replay from a saved checkpoint may have begun in that wait. */
+    if (!ticket.is_recorded) {
+        ticket = await_ticket(win, target);
+    }
+    ticket.event.value = issue(ticket.counter);
     log_ticket(&ticket);
     serializer_leave();
     return status;
@@ -110,7 +134,7 @@ static ticket_t begin_atomic(const ompi_win_t *win, int target)
 
 static int end_atomic(ticket_t ticket, int status)
 {
-    ticket.event.value = ticket.counter->issued++;
+    ticket.event.value = issue(ticket.counter);
     ticket.counter->is_busy = false;
     log_ticket(&ticket);
     serializer_leave();

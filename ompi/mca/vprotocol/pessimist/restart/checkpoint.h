@@ -36,6 +36,7 @@ typedef enum {
     TAIL_UNFIT,
     TAIL_UNSYNCED,
     TAIL_INCOMPLETE,
+    TAIL_MOVED,
     TAIL_OBSTACLE_COUNT
 } tail_obstacle_t;
 

@@ -328,6 +328,7 @@ static bool agree_on_tail(void)
         [TAIL_UNFIT] = "because an RMA epoch was open, or the communicators or windows differ",
         [TAIL_UNSYNCED] = "because a machine may have died before it stored all of the log",
         [TAIL_INCOMPLETE] = "because not all of that is left",
+        [TAIL_MOVED] = "because that depends on where a shared file pointer was",
     };
     uint64_t verdict = TAIL_UNWANTED;
     const bool is_recalled = recall_outcome(&verdict);

@@ -2,6 +2,7 @@
 
 #include "lib/log/info.h"
 #include "lib/log/tail.h"
+#include "ompi/mca/vprotocol/pessimist/calls/file_pointer.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
 
@@ -18,7 +19,7 @@ position_t checkpoint_position(int number, uint64_t checkpoint_job, uint64_t fla
                  .readings = cursor.readings,
                  .checkpoint_job = checkpoint_job,
                  .boot = log_boot_id(),
-                 .flags = flags},
+                 .flags = flags | (file_pointers_have_moved() ? POSITION_HAS_MOVES : 0)},
         .comms = comms,
         .comm_count = comm_count,
         .sent = cursor.sent,
@@ -130,6 +131,9 @@ static uint64_t judge(const position_t *there, const tail_t *tail, uint64_t flag
     }
     if (!position_fits(&here, there)) {
         return TAIL_UNFIT;
+    }
+    if (0 != ((here.head.flags | there->head.flags) & POSITION_HAS_MOVES)) {
+        return TAIL_MOVED;
     }
     return outlived_its_rank(tail) ? tail->place.job | TAIL_OBSTACLE_COUNT : TAIL_UNSYNCED;
 }
