@@ -1,4 +1,4 @@
-/* What the three event streams of a rank say. The numbers are part of the log format. */
+/* What a rank's event streams say. The numbers are part of the log format. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 /* The MPI calls that the log names, because their own messages or steps do not show what they are.
- * A call's place in the list is its number in the log format, so a new one goes at the end. */
+ * A call's place in MPI_CALLS is its number in the log format, so a new one goes last of all. */
 #pragma once
 
 #include <stdbool.h>

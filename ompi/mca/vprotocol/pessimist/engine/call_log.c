@@ -145,7 +145,7 @@ void call_log_diverged(event_t called)
 static void take_step(const reprise_rma_engine_t *rma, uint64_t step)
 {
     call_log_hold();
-    /* A replay may take it in another thread. */
+    /* A replay may take the step in another thread, so it is never volatile. */
     const bool sets_aside = turns_are_taken() && mode_set_volatile(false);
     rma->take_step(step);
     if (sets_aside) {
@@ -348,7 +348,7 @@ __attribute__((noinline)) static bool take_turn_to_return(void)
     return !turns_is_out();
 }
 
-/* Its replay may have to let other threads in, which the RMA engine's lock would prevent. */
+/* A sweep's replay may have to let other threads in, which a one-sided call would prevent. */
 static bool sweep_may_begin(void)
 {
     return slow_path_has(SLOW_SWEEP) && !call_log.is_in_rma;

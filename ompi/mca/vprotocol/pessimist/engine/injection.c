@@ -60,7 +60,7 @@ bool injection_next(const ompi_communicator_t *comm, int source)
     return mode_policy()->is_alone && inject_from(comms_world_rank(comm, source));
 }
 
-/* Payloads that a replay has added hold no message that it skipped. */
+/* Payloads that `--payloads-for` has added begin at the checkpoint, and need no seek. */
 void injection_seek(int sender, uint64_t number)
 {
     if (mode_policy()->is_alone && pessimist.has_payloads && number > 0) {

@@ -150,7 +150,7 @@ bool lock_order_await(int *result)
     return true;
 }
 
-/* The lock is held. */
+/* The caller holds order.lock. */
 static void pass(void)
 {
     standstill_note_activity();
@@ -163,7 +163,7 @@ static void pass(void)
     }
 }
 
-/* The lock is held. False if there is no room. */
+/* The caller holds order.lock. False if there is no room. */
 static bool remember(actor_t *me, int result)
 {
     const size_t count = order.unwritten_count;

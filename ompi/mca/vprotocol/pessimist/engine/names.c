@@ -8,7 +8,7 @@
 
 static __thread named_call_t own_call;
 
-/* It goes round the serializer, since a replay writes no notes and must take the same turns. */
+/* This bypasses the serializer, since a replay writes no notes and must take the same turns. */
 static bool lock_if_needed(void)
 {
     const bool is_needed = serializer_is_needed();

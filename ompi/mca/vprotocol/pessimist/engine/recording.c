@@ -17,7 +17,6 @@
 #include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat.h"
-#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/payloads.h"
 
 /* Of the run that is being replayed. */
@@ -372,7 +371,8 @@ bool recording_has_clock(void)
     return 0 != (recorded.flags & LOG_HAS_CLOCK);
 }
 
-void recording_require_untrimmed(uint64_t number, uint64_t wanted)
+/* Ends the job if a stream that should have opened at `wanted` opened at a later `number`. */
+static void require_untrimmed(uint64_t number, uint64_t wanted)
 {
     if (number > wanted && 0 != (recorded.flags & LOG_ONLY_RECORDS)) {
         reprise_fatal("%s no longer has that part of its log. Start from a later checkpoint.",
@@ -389,7 +389,7 @@ void recording_open_events(event_reader_t *reader, log_content_t content, uint64
 {
     event_reader_open(reader, &pessimist.place, content, number);
     require_sound(&reader->segments);
-    recording_require_untrimmed(reader->number, number);
+    require_untrimmed(reader->number, number);
     if (reader->number < number) {
         reprise_fatal("events are gone from %s. Leave the log directory alone while the job runs.",
                       reader->segments.stream.directory);
@@ -414,7 +414,7 @@ void recording_open_messages(message_reader_t *reader, int sender, uint64_t firs
             refuse_without_payloads(&info);
         }
         message_reader_open(reader, &info.place, pessimist.place.rank, first);
-        recording_require_untrimmed(reader->number, first);
+        require_untrimmed(reader->number, first);
     }
     log_info_close(&info);
 }

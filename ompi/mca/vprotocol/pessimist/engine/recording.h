@@ -35,9 +35,6 @@ bool recording_has_system_calls(void);
 /* Opens one of this rank's event streams at `number`, or ends the job. */
 void recording_open_events(event_reader_t *reader, log_content_t content, uint64_t number);
 
-/* Ends the job if a stream that should have opened at `wanted` opened at a later `number`. */
-void recording_require_untrimmed(uint64_t number, uint64_t wanted);
-
 /* Opens the messages that another rank has sent to this one, from number `first` on, or ends the
  * job. */
 void recording_open_messages(message_reader_t *reader, int sender, uint64_t first);

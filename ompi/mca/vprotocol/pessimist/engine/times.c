@@ -10,8 +10,6 @@
  * there is as good, and a call that does not wait is spared the cost. */
 #include "ompi/mca/vprotocol/pessimist/engine/notes.h"
 
-#include <time.h>
-
 #include "lib/base/sizes.h"
 #include "lib/base/times.h"
 #include "ompi/mca/common/reprise/lock.h"
@@ -52,9 +50,7 @@ static struct {
 
 static uint64_t read_clock(void)
 {
-    struct timespec now = {0};
-    (void) clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t) reprise_nanoseconds(now);
+    return (uint64_t) reprise_clock(CLOCK_REALTIME);
 }
 
 /* A log without payloads is meant to stay small, so its times thin out as they add up. */

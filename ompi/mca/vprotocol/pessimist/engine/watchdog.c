@@ -2,8 +2,7 @@
  * that computes, or that a debugger has stopped, holds off the verdict for as long as it likes. */
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
-#include <time.h>
-
+#include "lib/base/times.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/standstill.h"
 
@@ -18,7 +17,7 @@ typedef struct {
 
 static struct {
     uint64_t activity;
-    time_t since;
+    double since;
     unsigned turns;
     bool is_busy;
 
@@ -28,11 +27,9 @@ static struct {
     uint64_t last_sum;
 } watch;
 
-static time_t now(void)
+static double now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    return time.tv_sec;
+    return (double) reprise_clock(CLOCK_MONOTONIC_COARSE) / REPRISE_NANOSECONDS;
 }
 
 static bool is_stuck(void)
@@ -46,7 +43,7 @@ static bool is_stuck(void)
         watch.turns++;
         return false;
     }
-    return (turns_are_taken() ? standstill_watch()->quiet : (double) (now() - watch.since)) >
+    return (turns_are_taken() ? standstill_watch()->quiet : now() - watch.since) >
            pessimist.parameters.patience;
 }
 

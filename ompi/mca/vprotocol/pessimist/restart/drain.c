@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
-#include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 
 static const uint64_t UNKNOWN = UINT64_MAX;
 
@@ -31,7 +31,7 @@ drain_t *drain_open(protection_t *rank)
 
 static void answer(const drain_t *drain, int peer)
 {
-    worker_tell(&drain->rank->self, peer, CONTROL_TOTAL, rollback_sent_count(peer));
+    worker_tell(&drain->rank->self, peer, CONTROL_TOTAL, sender_log_count(peer));
 }
 
 static bool is_connected(const drain_t *drain, int peer)
@@ -59,7 +59,7 @@ static void await_all_from(drain_t *drain, int peer)
     int64_t asked_generation = -1;
 
     drain->asked = peer;
-    drain->total = peer == rank->self.rank ? rollback_sent_count(peer) : UNKNOWN;
+    drain->total = peer == rank->self.rank ? sender_log_count(peer) : UNKNOWN;
     /* A rank that is restored here for a replay has no keeper to ask through. */
     while (!rank->page->released && requests_have_freed_receives() &&
            peers_messages_arrived(peer) < drain->total) {

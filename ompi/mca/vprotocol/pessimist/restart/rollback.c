@@ -57,8 +57,3 @@ bool rollback_is_replaying(void)
 {
     return !cursor_is_at_end();
 }
-
-uint64_t rollback_sent_count(int peer)
-{
-    return sender_log_count(peer);
-}

@@ -1,12 +1,10 @@
-/* What recovery asks of the logger. Peers are ranks of MPI_COMM_WORLD.
+/* What recovery asks of the logger.
  *
  * A snapshot is a fork at a safe point. All of the logger's state is in memory or in the log, so a
  * process that comes from a snapshot knows where it was, and the log says what happened next. */
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include "ompi/mca/vprotocol/pessimist/restart/restart.h"
 
@@ -15,6 +13,3 @@ void rollback_prepare_fork(void);
 
 /* Whether any logged call, reading or message has yet to be repeated. No snapshot may be taken. */
 bool rollback_is_replaying(void);
-
-/* The number of messages to `peer`, those of earlier incarnations included. */
-uint64_t rollback_sent_count(int peer);
