@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The keeper as the outside world meets it: signals, connections, hopeless restarts and tracing.
+# The keeper as the outside world meets it: signals, connections, output, hopeless restarts and tracing.
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=test/lib_recovery.sh
@@ -105,6 +105,12 @@ PYTHON
     finish_job 1
 }
 test_case "a lost connection between keepers is reopened" lost_route
+
+large_pipe() {
+    protect shm 1 "$BIN/flood" 150000 >out
+    seq 0 149999 | cmp - out
+}
+test_case "no output is lost from a pipe that the program has enlarged" large_pipe
 
 repeating_kill() {
     expect_failure 'rank 1: died of signal 9 .* at the same point time after time' \

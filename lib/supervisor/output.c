@@ -5,6 +5,7 @@
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@
 #include "lib/supervisor/process.h"
 #include "lib/supervisor/system.h"
 
-/* One read empties a pipe, so it never splits what a single short write put there. */
+/* One read empties a pipe of this size, so it never splits what a single short write put there. */
 enum { PIPE_SIZE = 64 * 1024, TAG_SIZE = 384 };
 
 /* A diagnostic is a line that Open MPI or Reprise wrote, and is known by the tag that it starts
@@ -39,9 +40,8 @@ struct output {
     bool merged;
     const char *host;
     char tags[TAG_COUNT][TAG_SIZE];
-    uint64_t started_at; /* When the worker set out from its snapshot. */
-    uint64_t
-        repeating_until; /* From then on, lines that it has not repeated are taken to be void. */
+    uint64_t started_at;      /* When the worker set out from its snapshot. */
+    uint64_t repeating_until; /* A snapshot after this time ends the wait for repeated lines. */
 };
 
 static void show(void *context, const char *bytes, size_t length);
@@ -69,7 +69,8 @@ output_t *output_prepare(void)
     const bool has_err = 0 == fstat(err->fd, &second);
 
     /* Two pipes would lose the order between streams that end in one place. */
-    output->merged = has_out && has_err && system_is_same_file(&first, &second);
+    output->merged =
+        has_out && has_err && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
     if (has_err) {
         open_pipe(err);
     }
@@ -201,10 +202,17 @@ void output_relay(output_t *output, struct event_base *base, const keeper_settin
     }
 }
 
+/* The program may have enlarged a pipe. A child of its may still write there, so this takes only
+ * what is there now. */
 void output_drain(output_t *output)
 {
-    relay_once(&output->streams[OUT]);
-    relay_once(&output->streams[ERR]);
+    for (stream_t *stream = output->streams; stream < output->streams + STREAM_COUNT; stream++) {
+        int waiting = 0;
+        (void) ioctl(stream->pipe[0], FIONREAD, &waiting);
+        for (; waiting > 0; waiting -= PIPE_SIZE) {
+            relay_once(stream);
+        }
+    }
 }
 
 static void expect_no_repeats(output_t *output)
@@ -233,8 +241,8 @@ void output_mark_snapshot(output_t *output)
     }
 }
 
-/* A checkpoint may come before the new history is as far as the old one was. So that is given ample
- * time: ten times what the old one took, and a minute. */
+/* A checkpoint may come before the new history is as far as the old one was. So repeats are
+ * expected across checkpoints, for ten times what the old history took and a minute more. */
 void output_roll_back(output_t *output)
 {
     enum { SLOWDOWN = 10, MARGIN_US = 60000000 };
