@@ -80,6 +80,11 @@ typedef struct {
     uint32_t kind, protection, flags;
 } image_region_t;
 
+static inline bool image_region_has_file(const image_region_t *region)
+{
+    return REGION_FILE == region->kind || REGION_SHARED_FILE == region->kind;
+}
+
 typedef struct {
     uint64_t address, hash;
     uint64_t offset; /* in the pack */
@@ -91,7 +96,7 @@ typedef struct {
 typedef struct {
     image_range_t scaffold; /* all that is left of the restorer, including this record */
     image_range_t message;
-    image_range_t carried[IMAGE_MOST_CARRIED];
+    image_range_t reserved[8];
 } image_handover_t;
 
 _Static_assert(136 == sizeof(image_header_t) && 48 == sizeof(image_file_t) &&

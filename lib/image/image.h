@@ -54,8 +54,8 @@ typedef struct {
 } image_mapping_t;
 
 typedef enum {
-    /* Code, shared files that can be written, and files of over 64 MiB go by path. Other files are
-     * copied. Shared memory with no file is copied and stays shared. */
+    /* Code, shared mappings of files, and mappings of over 64 MiB go by path. Others are copied, as
+     * are read-only shared ones under /usr. Shared memory with no file is copied as shared. */
     IMAGE_USUAL,
     IMAGE_BLANK,       /* It comes back as private zeroes. */
     IMAGE_COPY,        /* It comes back as private memory. This suits the files of our own build. */
@@ -66,7 +66,7 @@ typedef enum {
     IMAGE_BY_PATH
 } image_treatment_t;
 
-enum { IMAGE_MOST_LABEL = 4096, IMAGE_MOST_CARRIED = 8 };
+enum { IMAGE_MOST_LABEL = 4096 };
 
 typedef struct {
     const char *directory; /* It is made if it is missing, but its parent is not. */
@@ -94,10 +94,8 @@ typedef struct {
     image_error_t error;
     /* IMAGE_SAVED, in bytes: the memory that the image holds, and what this save put on disk. */
     uint64_t held, written;
-    /* IMAGE_RESTORED. Each of these is a mapping at a new address, for the caller to munmap or
-     * mremap. The message has none if its size is 0. */
+    /* IMAGE_RESTORED. Unless its size is 0, this is a new mapping, for the caller to munmap. */
     image_range_t message;
-    image_range_t carried[IMAGE_MOST_CARRIED];
 } image_result_t;
 
 /* Saves the calling process, and returns once the image is synced. It returns again in each process
@@ -132,9 +130,6 @@ typedef struct {
     const void *message;        /* Any bytes, for image_save to return. */
     size_t message_size;
     bool spares_files; /* Shared mappings of files come back as private ones. */
-    /* Mappings of the caller's that the restored process gets, still shared if they were. Each is
-     * page-aligned and lies within one mapping, or has a size of 0. */
-    image_range_t carried[IMAGE_MOST_CARRIED];
 } image_restore_t;
 
 /* Turns the calling process, which must have one thread, into the saved one. Its id and all its

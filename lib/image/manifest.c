@@ -73,10 +73,10 @@ static bool has_sound_regions(const image_manifest_t *manifest)
 
     for (size_t i = 0; i < image_count(manifest, SECTION_REGIONS); i++) {
         const image_region_t *region = &image_regions(manifest)[i];
-        const bool has_file = REGION_FILE == region->kind || REGION_SHARED_FILE == region->kind;
         if (region->start < passed || region->end <= region->start ||
             0 != (region->start | region->end) % IMAGE_PAGE || region->kind >= REGION_KIND_COUNT ||
-            (has_file && region->file >= image_count(manifest, SECTION_FILES))) {
+            (image_region_has_file(region) &&
+             region->file >= image_count(manifest, SECTION_FILES))) {
             return false;
         }
         for (passed = region->start; page < last_page && page->address < region->end; page++) {

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "lib/base/syscall.h"
+#include "lib/base/times.h"
 #include "lib/image/error.h"
 
 enum {
@@ -34,7 +35,7 @@ bool image_packer_start(image_packer_t *packer, const image_store_t *store)
     }
     /* A checkpoint's number can come round again after a fall back, so it makes no name. */
     if (RAW(SYS_getrandom, (long) &packer->pack.id, sizeof packer->pack.id) < 0) {
-        packer->pack.id = (uint64_t) image_now();
+        packer->pack.id = (uint64_t) reprise_raw_clock(CLOCK_MONOTONIC);
     }
     packer->syncer.file = packer->file = image_store_create(store, name_of(packer));
     packer->store = packer->file < 0 ? NULL : store;
@@ -83,11 +84,12 @@ static int compress(image_packer_t *packer, const void *bytes, char *target)
     if (!is_sample && !is_worth_compressing(packer)) {
         return 0;
     }
-    const double begun = is_sample ? image_now() : 0;
+    const int64_t begun = is_sample ? reprise_raw_clock(CLOCK_MONOTONIC) : 0;
     const int size = LZ4_compress_fast_extState(packer->compressor.bytes, bytes, target, IMAGE_PAGE,
                                                 IMAGE_PAGE - LEAST_GAIN, 1);
     if (is_sample) {
-        blend(&packer->compress_nanoseconds, image_now() - begun, 0 == packer->page_count);
+        const int64_t taken = reprise_raw_clock(CLOCK_MONOTONIC) - begun;
+        blend(&packer->compress_nanoseconds, (double) taken, 0 == packer->page_count);
         blend(&packer->compress_gain, 0 == size ? 0 : IMAGE_PAGE - size, 0 == packer->page_count);
     }
     return size;

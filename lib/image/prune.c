@@ -17,8 +17,7 @@ static bool keep(image_buffer_t *names, image_name_t name, image_error_t *error)
     return image_buffer_add(names, &name, sizeof name) || image_out_of_memory(error);
 }
 
-/* Nothing is deleted if a manifest is there but cannot be read, since it might be readable later.
- */
+/* Nothing is deleted if a manifest is there but unreadable, since that might pass. */
 static bool keep_image(image_buffer_t *names, const image_store_t *store, uint64_t number)
 {
     const image_name_t name = image_name(IMAGE_MANIFEST_PREFIX, number);

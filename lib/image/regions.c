@@ -12,15 +12,14 @@
 
 static bool fail(const image_reader_t *reader, const image_region_t *region, long result)
 {
-    const bool has_file = REGION_FILE == region->kind || REGION_SHARED_FILE == region->kind;
-
     if (-ENOMEM == result) {
         return image_out_of_memory(reader->store.error);
     }
     return image_refuse(reader->store.error,
                         "cannot map %s for the saved job: %s. Put that right, or resume it on a "
                         "host like the one that saved it.",
-                        has_file ? image_path(&reader->manifest, region->file) : "memory",
+                        image_region_has_file(region) ? image_path(&reader->manifest, region->file)
+                                                      : "memory",
                         strerror((int) -result));
 }
 
@@ -73,7 +72,7 @@ static long map(const image_manifest_t *manifest, const image_region_t *region, 
                        (is_unreserved ? MAP_NORESERVE : 0) |
                        (0 != (region->flags & REGION_GROWS_DOWN) ? MAP_GROWSDOWN : 0);
 
-    if (REGION_FILE != region->kind && REGION_SHARED_FILE != region->kind) {
+    if (!image_region_has_file(region)) {
         return RAW(SYS_mmap, place, size, protection, flags | MAP_ANONYMOUS, -1);
     }
     const bool is_written = is_shared && 0 != (region->flags & REGION_MAY_WRITE);

@@ -1,11 +1,11 @@
 /* The image's addresses may be in use by the restorer. So it reserves a site, where neither has
  * anything, and builds the image's mappings there:
  *
- *   message | carried mappings | vDSO and its data | runner | script | a slot for each region
- *                                                  '------------- the scaffold -------------'
+ *   message | vDSO and its data | runner | script | a slot for each region
+ *                               '------------- the scaffold -------------'
  *
- * Up to that point, any failure leaves the restorer as it was. The script then moves what is to be
- * kept onto the site, unmaps all that is outside, and moves each region from its slot to its place.
+ * Up to that point, any failure leaves the restorer as it was. The script then moves the vDSO
+ * onto the site, unmaps all that is outside, and moves each region from its slot to its place.
  * Moving a mapping copies no page. The restored process unmaps the scaffold. */
 #include <errno.h>
 #include <string.h>
@@ -106,14 +106,10 @@ static void lay_out(restorer_t *self, uintptr_t site)
 {
     const image_manifest_t *manifest = &self->reader.manifest;
     const size_t region_count = image_count(manifest, SECTION_REGIONS);
-    const size_t step_count =
-        STATE_FORGET_STEPS + IMAGE_MOST_CARRIED + 2 * self->kernel_map_count + region_count + 3;
+    const size_t step_count = STATE_FORGET_STEPS + 2 * self->kernel_map_count + region_count + 3;
     uintptr_t next = self->site = site;
 
     self->handover.message = take_range(&next, self->request->message_size);
-    for (int i = 0; i < IMAGE_MOST_CARRIED; i++) {
-        self->handover.carried[i] = take_range(&next, self->request->carried[i].size);
-    }
     self->kernel_place = self->kernel_slot = next;
     if (self->kernel_map_count > 0) {
         const image_map_t *last = &self->kernel_maps[self->kernel_map_count - 1];
@@ -288,13 +284,6 @@ static void write_steps(const restorer_t *self, image_step_t *step)
     uintptr_t next = self->first_slot;
 
     step = image_state_forget(step);
-    for (int i = 0; i < IMAGE_MOST_CARRIED; i++) {
-        const image_range_t *carried = &self->request->carried[i];
-        if (0 != carried->size) {
-            *step++ = move((uintptr_t) carried->address, carried->size,
-                           (uintptr_t) self->handover.carried[i].address);
-        }
-    }
     if (self->kernel_map_count > 0) {
         step = move_kernel_maps(self, step, self->kernel_maps->region.start, self->kernel_slot);
     }
@@ -341,22 +330,6 @@ static bool build_scaffold(const restorer_t *self)
     return protect(self, self->runner, IMAGE_PAGE, PROT_READ | PROT_EXEC);
 }
 
-static bool can_carry(const restorer_t *self, const image_range_t *range)
-{
-    const uintptr_t start = (uintptr_t) range->address;
-    bool is_in_one = 0 == range->size;
-
-    for (size_t i = 0; i < image_maps_count(&self->own); i++) {
-        const image_region_t *own = &image_map_at(&self->own, i)->region;
-        is_in_one |= 0 == start % (size_t) getpagesize() && start >= own->start &&
-                     start < own->end && range->size <= own->end - start;
-    }
-    return is_in_one || image_refuse(self->reader.store.error,
-                                     "the range at %p cannot be carried into a restored process. "
-                                     "It must begin a page, and lie within one mapping.",
-                                     range->address);
-}
-
 static bool prepare(restorer_t *self, image_error_t *error)
 {
     const image_restore_t *request = self->request;
@@ -367,11 +340,6 @@ static bool prepare(restorer_t *self, image_error_t *error)
         !image_check_host(&self->reader) || !image_stat_read(fields, error) ||
         !image_maps_read(&self->own, error)) {
         return false;
-    }
-    for (int i = 0; i < IMAGE_MOST_CARRIED; i++) {
-        if (!can_carry(self, &request->carried[i])) {
-            return false;
-        }
     }
     find_kernel_maps(self);
     return reserve_site(self) && build_regions(self) && build_scaffold(self);

@@ -19,7 +19,8 @@
 #define MEMORY "/proc/self/mem"
 
 enum { MOST_COPIED = 64 << 20, ENTRIES_AT_ONCE = 8192 };
-enum { NOT_REUSED = -1, NOT_YET_USED = 0 /* The new pack has this index. */ };
+/* An old pack never gets the index 0, which is the new pack's. */
+enum { NOT_REUSED = -1, NOT_YET_USED = 0 };
 
 /* Which of a region's pages the image holds. */
 typedef enum { HOLD_NONE, HOLD_OWN, HOLD_ALL } hold_t;
@@ -242,9 +243,9 @@ static const char *path_at(const image_maps_t *maps, uintptr_t address)
     return map->mapping.path;
 }
 
-/* A page beyond the end of its file would raise SIGBUS if it were read directly. So would one of a
- * file that another host has deleted, which is told apart by being code, or not being at the end.
- */
+/* A page beyond the end of its file would raise SIGBUS if it were read directly, and is left out.
+ * A page of a file that another host has deleted is unreadable too, and must fail the save. It is
+ * known by being code, or by having a readable page after it. */
 static bool save_all_pages(saver_t *saver, const image_region_t *region)
 {
     bool has_ended = false;
@@ -423,7 +424,6 @@ image_outcome_t image_save(const image_request_t *request, image_result_t *resul
     }
     /* The image has `saver` and `result` as they were at some point of the save. */
     *result = (image_result_t){.message = handover->message};
-    memcpy(result->carried, handover->carried, sizeof result->carried);
     (void) RAW(SYS_munmap, (long) handover->scaffold.address, (long) handover->scaffold.size);
     image_state_restore(&state);
     return IMAGE_RESTORED;

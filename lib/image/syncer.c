@@ -4,19 +4,12 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
-#include <time.h>
 
+#include "lib/base/times.h"
 #include "lib/process/machine.h"
 
 enum { MOST_BEHIND = 32, STACK_SIZE = 64 << 10 };
 static const unsigned STOPPED = UINT_MAX;
-
-double image_now(void)
-{
-    struct timespec time = {0};
-    (void) RAW(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &time);
-    return 1e9 * (double) time.tv_sec + (double) time.tv_nsec;
-}
 
 static void await_change(void *word, unsigned value)
 {
@@ -35,13 +28,13 @@ static void sync_to(image_syncer_t *syncer, unsigned end)
 {
     const long start = (long) syncer->synced * SYNCER_CHUNK;
     const long size = (long) end * SYNCER_CHUNK - start;
-    const double begun = image_now();
+    const int64_t begun = reprise_raw_clock(CLOCK_MONOTONIC);
     const long result = RAW(SYS_fdatasync, syncer->file);
 
     if (result < 0) {
         syncer->failure = result;
     }
-    syncer->time_by_size += (image_now() - begun) * (double) size;
+    syncer->time_by_size += (double) (reprise_raw_clock(CLOCK_MONOTONIC) - begun) * (double) size;
     syncer->size_squared += (double) size * (double) size;
     syncer->nanoseconds = syncer->time_by_size / syncer->size_squared;
     publish(&syncer->synced, end);

@@ -16,7 +16,7 @@ typedef struct {
     int file;
     atomic_uint written, synced; /* in chunks */
     _Atomic long failure;        /* a negated errno */
-    /* For each byte, or 0 before the first sync. */
+    /* The time that a sync takes for each byte, or 0 before the first. */
     _Atomic double nanoseconds;
 
     double time_by_size, size_squared;
@@ -30,6 +30,3 @@ long image_syncer_advance(image_syncer_t *syncer);
 /* Ends the thread, which may leave chunks unsynced. Returns the failure, which the kernel will not
  * report again, or 0. */
 long image_syncer_stop(image_syncer_t *syncer);
-
-/* In nanoseconds. */
-double image_now(void);

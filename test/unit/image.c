@@ -38,7 +38,6 @@ static char directory[] = "/tmp/reprise-image-XXXXXX";
 
 /* Shared with the restorers. */
 static struct {
-    int visits;
     image_progress_t progress;
     image_error_t error;
 } * shared;
@@ -98,8 +97,7 @@ static int try_restore(uint64_t number)
                                      .number = number,
                                      .progress = &shared->progress,
                                      .message = MESSAGE,
-                                     .message_size = sizeof MESSAGE,
-                                     .carried[1] = {shared, (size_t) getpagesize()}};
+                                     .message_size = sizeof MESSAGE};
     const pid_t child = fork();
 
     if (0 == child) {
@@ -204,10 +202,8 @@ static void kernel_state_comes_back(void **unused)
     for (int round = 0; round < 4; round++) {
         (void) personality(0 == round ? ADDR_NO_RANDOMIZE : PER_LINUX);
         save("state");
-        shared->visits = 0;
         restore(0);
         restore(0);
-        assert_int_equal(2, shared->visits);
     }
     (void) personality((unsigned) persona);
     assert_true(image_read_label(STORE, 0, &label, &error));

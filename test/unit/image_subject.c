@@ -222,8 +222,6 @@ static void keep_state(void)
 
     save(0);
     CHECK(sizeof MESSAGE == result.message.size && 0 == strcmp(MESSAGE, result.message.address));
-    CHECK((size_t) getpagesize() == result.carried[1].size && 0 == result.carried[0].size);
-    ++*(int *) result.carried[1].address;
     CHECK(fcntl(RESTORERS_DESCRIPTOR, F_GETFD) >= 0);
     for (int i = 0; i < 4; i++) {
         const size_t size = read_file(files[i], contents[4], PAGE);

@@ -17,8 +17,8 @@
 
 enum { CHECKPOINT, RANK, EXCHANGE, NODE_RANKS, IS_FORCED, FIELD_COUNT };
 
-/* A debugger reads the symbols of the file that it has started, while the image has its own code.
- */
+/* Any MPI program counts, but one with another path is refused unless forced: a debugger would read
+ * that file's symbols, while the image has its own code. */
 static bool is_recorded_program(const char *directory, int rank, bool is_forced)
 {
     log_info_t info;
