@@ -19,8 +19,8 @@ typedef struct {
     uint64_t mask;
 } machine_action_t;
 
-/* Unlike sigaction, these accept the signals that libc keeps for itself. The handler runs with all
- * signals blocked, and the calls that it interrupts are restarted where the kernel can. */
+/* Unlike sigaction, these two accept the signals that libc keeps for itself. The handler runs with
+ * all signals blocked, and the calls that it interrupts are restarted where the kernel can. */
 void machine_set_handler(int signal, machine_handler_t *handler);
 
 static inline machine_handler_t *machine_handler(int signal)

@@ -412,7 +412,8 @@ bool threads_stop(threads_t *threads)
         prompt_hooks = &threads->hooks;
     }
     install_handler();
-    /* Another attempt would let threads run that were to stay stopped, so the one is patient. */
+    /* A failed attempt lets all threads run. So if some are to stay stopped, only one is made, and
+     * that is patient. */
     const bool has_stopped = NULL != threads->stopped;
     for (unsigned number = has_stopped ? PATIENT_ATTEMPT : 1; !attempt(threads, number, deadline);
          number++) {

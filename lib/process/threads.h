@@ -22,8 +22,8 @@
  *   fork.h         A fork that runs no handlers of pthread_atfork.
  *   memory.h       Whether there is room for the copy, and whom the OOM killer takes if not.
  *
- * A signal handler takes no argument, so the action that ours has replaced, and whose hook takes
- * prompts, are the process's state. All other state is passed in. */
+ * A prompt carries no argument, and nor does glibc's use of the signal. So two things are global:
+ * the hooks that take prompts, and glibc's handler. All other state is passed in. */
 #pragma once
 
 #include <stdatomic.h>

@@ -4,12 +4,6 @@
 #include "lib/base/invariant.h"
 #include "lib/supervisor/protocol.h"
 
-static bool has_branch(const protocol_t *protocol, int branch)
-{
-    return branch < TREE_BRANCHES &&
-           tree_child(protocol->self->rank, branch) < protocol->self->size;
-}
-
 static void report(protocol_t *protocol, bool finished)
 {
     protocol->barrier.reported = finished;
@@ -25,7 +19,7 @@ static void report_change(protocol_t *protocol)
     const barrier_t *barrier = &protocol->barrier;
     bool finished = barrier->finished;
 
-    for (int branch = 0; has_branch(protocol, branch); branch++) {
+    for (int branch = 0; branch < tree_child_count(protocol->self); branch++) {
         finished = finished && barrier->branch_finished[branch];
     }
     if (finished != barrier->reported && !protocol->self->page->released) {

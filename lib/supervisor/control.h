@@ -19,7 +19,7 @@ typedef enum {
     CONTROL_DISCONNECTED,  /* The sender has stopped all traffic with the receiver. */
     CONTROL_UNFINISHED,    /* `numbers` is part of the receive state that follows. */
     CONTROL_RECEIVE_STATE, /* `value` messages have arrived, those in `numbers` only in part. */
-    CONTROL_TOTAL_WANTED,  /* The sender asks for the next, once the receiver has finished. */
+    CONTROL_TOTAL_WANTED,  /* Asks for CONTROL_TOTAL, once the receiver has finished. */
     CONTROL_TOTAL,         /* The sender has finished, after `value` messages to the receiver. */
 
     /* These go to a keeper from its own rank. */
@@ -27,7 +27,7 @@ typedef enum {
     CONTROL_DRAINED,        /* All that it has sent has arrived, in that round. */
     CONTROL_SNAPSHOT_READY, /* The snapshot `value` has been forked in the round `numbers[0]`. */
     CONTROL_DECLINED,       /* The worker has no snapshot for the round `value`. */
-    CONTROL_NO_WRITER,      /* The snapshot could not fork one. */
+    CONTROL_NO_WRITER,      /* The page says that no writer was forked. This wakes the keeper. */
     CONTROL_RUNNING,        /* The worker has been running since the time `value`. */
     CONTROL_CAUGHT_UP,      /* Its replay ended at the event `value`. */
     CONTROL_FINISHED,       /* It is in MPI_Finalize. */
@@ -37,7 +37,7 @@ typedef enum {
     CONTROL_SHORT_OF_MEMORY, /* A keeper tells keeper 0 that its node lacks `value` bytes. */
     CONTROL_RESENT,          /* A worker sends `value` bytes again because this rank failed. */
     CONTROL_SUBTREE_STATE,   /* `value` is 1 if the sender and all ranks under it have finished. */
-    CONTROL_CHECKPOINT_WANTED, /* A rank has a wish_t for one after the checkpoint `value`. */
+    CONTROL_CHECKPOINT_WANTED, /* A wish_t for a checkpoint after the one numbered `value`. */
     CONTROL_ROLLBACK_WANTED, /* A rank that has seen `value` rollbacks has a cause_t for another. */
     CONTROL_ORDER,           /* The order_t of the round `value`. */
     CONTROL_REPORT,          /* The sender's subtree has carried that out, at a cost_t. */

@@ -1,8 +1,8 @@
 /* Joins a restarted worker to the others again. Each pair goes through these steps by itself:
  *
  *   1. The new incarnation disconnects, and says so. On hearing that, the other does the same.
- *   2. Once a side has heard this said of the present two incarnations, the other sends nothing
- * more. It drops what has come meanwhile, and sends its receive state.
+ *   2. A side that hears this, about the present two incarnations, knows that the other sends no
+ *      more. It drops what has come meanwhile, and sends its receive state.
  *   3. On getting the other's receive state, it reconnects and resends what that lacks. The sum of
  *      the two incarnations names the new connection, so stragglers from an old one are known.
  *

@@ -49,7 +49,8 @@ static void replace_file(const char *path, const void *bytes, size_t length)
     }
 }
 
-/* Waits for the one before, so that dying snapshots and their memory cannot pile up. */
+/* Waits for the one before, so that dying snapshots and their memory cannot pile up. With a
+ * `snapshot` of 0 it only waits. */
 static void discard_snapshot(void *context, pid_t snapshot)
 {
     keeper_t *keeper = context;
@@ -425,7 +426,7 @@ static _Noreturn void keep(keeper_t *keeper, pid_t child)
     keeper->transport = transport_open(base, self, settings, receive, keeper);
     prompter_t *prompter = prompter_open(base, self->page);
     keeper->save_plan = 0 == self->rank ? save_plan_open(base, &keeper->protocol, settings) : NULL;
-    keeper->saving = saving_open(&keeper->protocol, settings, keeper->transport, keeper->save_plan);
+    keeper->saving = saving_open(&keeper->protocol, settings, keeper->save_plan);
     start_protocol(keeper, child);
     replace_file(keeper->endpoint_path, &settings->endpoints[self->rank], sizeof(endpoint_t));
 

@@ -28,7 +28,7 @@ signals_t *signals_prepare(const protected_rank_t *self);
 typedef struct {
     /* This is called whenever a child may have ended. */
     void (*reap)(void *context);
-    /* That signal, if it is not 0, is for the keeper alone. */
+    /* This signal, unless it is 0, goes to `take_own_signal` and not to the program. */
     int own_signal;
     void (*take_own_signal)(void *context);
     void *context;
@@ -67,7 +67,7 @@ typedef struct save_plan save_plan_t;
 save_plan_t *save_plan_open(struct event_base *base, protocol_t *protocol,
                             const keeper_settings_t *settings);
 void save_plan_want(save_plan_t *plan, save_t kind);
-/* An attempt at a checkpoint has ended. */
+/* Asks for a checkpoint if a save is wanted. Called whenever an attempt at one has ended. */
 void save_plan_pursue(save_plan_t *plan);
 /* Some rank has done what cannot be taken back. */
 void save_plan_note_effect(save_plan_t *plan);
@@ -76,7 +76,8 @@ void save_plan_note_begin(save_plan_t *plan, save_t kind);
 void save_plan_put_off(save_plan_t *plan);
 void save_plan_note_end(save_plan_t *plan, unsigned number, const char *failure);
 
-/* Saving is each keeper's part in that, and its care of what a later launch would need. */
+/* Saving is each keeper's part in a save. It also deletes the images and the journals that no later
+ * launch or replay can need. */
 typedef struct saving saving_t;
 
 typedef struct {
@@ -85,8 +86,7 @@ typedef struct {
 } replay_start_t;
 
 /* `plan` is NULL but at the root. */
-saving_t *saving_open(protocol_t *protocol, const keeper_settings_t *settings,
-                      transport_t *transport, save_plan_t *plan);
+saving_t *saving_open(protocol_t *protocol, const keeper_settings_t *settings, save_plan_t *plan);
 void saving_request(saving_t *saving, save_t kind);
 /* As protocol_ops_t.save_for_replay. */
 void saving_for_replay(saving_t *saving);
@@ -94,7 +94,7 @@ void saving_for_replay(saving_t *saving);
 replay_start_t saving_replay_start(const saving_t *saving);
 /* Takes the kinds from CONTROL_SAVE_WANTED to CONTROL_SAVED_FOR_REPLAY, but CONTROL_CRASHED. */
 void saving_receive(saving_t *saving, const control_message_t *message);
-/* For every checkpoint. The worker need not stand still for the second. */
+/* Both are called for every checkpoint, the second once the worker runs again. */
 void saving_note_commit(saving_t *saving, pid_t snapshot);
 void saving_tidy_journals(const saving_t *saving);
 /* Called before the files go back to the checkpoint in memory. */
@@ -119,12 +119,10 @@ typedef struct {
 
 void room_note_worker(pid_t worker);
 void room_note_snapshot(const room_t *room, pid_t snapshot);
-/* Called after each snapshot. Returns the bytes that the node lacks, the first time that it does.
- */
+/* Called after each snapshot. Returns the bytes that the node lacks, but only the first time. */
 uint64_t room_shortage(room_t *room);
 
-/* The failure log is the account of the rank's failures and checkpoints, on disk and to the user.
- */
+/* The failure log tells of the rank's failures and checkpoints, on disk and to the user. */
 typedef struct failure_log failure_log_t;
 
 /* The process must still have the program's command line. */
@@ -140,6 +138,7 @@ void failure_log_announce_restart(failure_log_t *log, uint64_t snapshot_event,
 void failure_log_explain_loss(failure_log_t *log, const char *reason, replay_start_t start);
 void failure_log_explain_objection(failure_log_t *log, const cause_t *cause, const char *objection,
                                    bool is_forced);
+
 void failure_log_note_snapshot(failure_log_t *log);
 /* Writes down how the rank has spent its time. Unless it is at the end, it does so only seldom. */
 void failure_log_note_usage(failure_log_t *log, bool is_at_end);

@@ -6,10 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "lib/base/times.h"
 #include "lib/log/error.h"
 #include "lib/process/fork.h"
 
@@ -113,17 +112,11 @@ void process_quote_command(FILE *line)
 
 double process_age(void)
 {
-    struct timespec now = {0};
-
-    (void) syscall(SYS_clock_gettime, CLOCK_BOOTTIME, &now);
-    return (double) now.tv_sec + (double) now.tv_nsec / 1e9 -
+    return (double) reprise_raw_clock(CLOCK_BOOTTIME) / REPRISE_NANOSECONDS -
            (double) stat_field(STAT_START_TIME) / (double) sysconf(_SC_CLK_TCK);
 }
 
 uint64_t process_now(void)
 {
-    struct timespec now = {0};
-    /* Not through the C library, whose clock a recorded run replaces. */
-    (void) syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-    return (uint64_t) now.tv_sec * 1000000 + (uint64_t) now.tv_nsec / 1000;
+    return (uint64_t) reprise_raw_clock(CLOCK_MONOTONIC) / 1000;
 }

@@ -8,8 +8,8 @@
 
 typedef enum { PROCESS_PARENT, PROCESS_CHILD, PROCESS_FAILED } process_side_t;
 
-/* In a child of `keeper`, forks another, which the program therefore never meets in wait(). Its pid
- * is in `published` before the keeper can reap it. Other threads must be stopped. */
+/* Called in a child of `keeper`. Forks another child of the keeper, so that the program never meets
+ * it in wait(). Its pid is in `published` before it runs. Other threads must be stopped. */
 process_side_t process_fork_for(pid_t keeper, _Atomic pid_t *published);
 
 /* Makes this child of `keeper` die with it. */
@@ -31,5 +31,5 @@ void process_quote_command(FILE *line);
 /* The seconds since this process was forked. */
 double process_age(void);
 
-/* Microseconds on the monotonic clock. */
+/* Microseconds on the monotonic clock. The reading is neither logged nor replayed. */
 uint64_t process_now(void);

@@ -120,7 +120,7 @@ static const char *judge_failure(protocol_t *protocol, int signal, bool was_inje
     if (protocol->failures++ >= protocol->most_restarts) {
         return "and has had all the restarts that --max-restarts allows";
     }
-    /* The first snapshot is not to be waited for, as a later one is. */
+    /* A death during a later checkpoint waits for the round to end, but the first has no round. */
     return 0 == page->snapshots ? "and its snapshot was killed too" : NULL;
 }
 

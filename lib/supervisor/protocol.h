@@ -22,10 +22,19 @@ static inline int tree_parent(int rank)
     return (rank - 1) / TREE_BRANCHES;
 }
 
-/* The child exists only if the result is below the job's size. */
 static inline int tree_child(int rank, int branch)
 {
     return TREE_BRANCHES * rank + 1 + branch;
+}
+
+static inline int tree_child_count(const protected_rank_t *self)
+{
+    int count = 0;
+
+    while (count < TREE_BRANCHES && tree_child(self->rank, count) < self->size) {
+        count++;
+    }
+    return count;
 }
 
 typedef enum {
@@ -95,6 +104,7 @@ typedef struct {
      * "Rank R had to roll back, ...". */
     void (*give_up)(void *context, const char *reason);
 
+    /* The job is saved, and this keeper is to exit. */
     void (*leave)(void *context);
 
     /* Only at the root: a rank has asked for a checkpoint, and the root has become free. */
@@ -165,7 +175,7 @@ typedef struct {
     bool snapshot_is_final; /* It was taken in MPI_Finalize, so it needs no peer. */
     wish_t wish;            /* How urgently this subtree has asked for the next one. */
 
-    save_t wanted_save; /* The root's owner sets these two, for the next checkpoint. */
+    save_t wanted_save; /* The root's save plan sets these two, for the next checkpoint. */
     bool accepts_loss;
     step_t step_after_halt; /* It is STEP_STOP until the save has ended. */
 
@@ -204,7 +214,7 @@ bool protocol_is_failure(const protocol_t *protocol, int signal, bool was_inject
 void protocol_worker_died(protocol_t *protocol, int signal, bool was_injected);
 bool protocol_child_died(protocol_t *protocol, pid_t child);
 
-/* The rest is for the protocol's own files. */
+/* The rest is for the protocol's own files, and for saving, which uses the same tree. */
 
 /* The worker is dead. Restarts it, or asks for a rollback. */
 void protocol_recover(protocol_t *protocol);
@@ -245,7 +255,9 @@ static inline bool protocol_is_halting(const protocol_t *protocol)
 /* `details` may be NULL. */
 void round_tell_parent(protocol_t *protocol, control_kind_t kind, uint64_t value,
                        const void *details, size_t size);
-/* At the root. The order keeps the patience and the cause of the one before. */
+void round_tell_children(protocol_t *protocol, control_kind_t kind, uint64_t value,
+                         const void *details, size_t size);
+/* At the root. But for its round and its step, the order is the same as the one before. */
 void round_begin(protocol_t *protocol, step_t step);
 void round_receive_order(protocol_t *protocol, const control_message_t *message);
 void round_receive_report(protocol_t *protocol, const control_message_t *message);

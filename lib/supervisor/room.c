@@ -1,6 +1,5 @@
 /* The keeper's care of memory: whom the OOM killer takes, and whether the node has room for the
  * snapshots. */
-#include <arpa/inet.h>
 #include <stdlib.h>
 
 #include "lib/log/paths.h"

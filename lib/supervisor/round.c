@@ -24,6 +24,14 @@ void round_tell_parent(protocol_t *protocol, control_kind_t kind, uint64_t value
     tell(protocol, tree_parent(protocol->self->rank), kind, value, details, size);
 }
 
+void round_tell_children(protocol_t *protocol, control_kind_t kind, uint64_t value,
+                         const void *details, size_t size)
+{
+    for (int branch = 0; branch < tree_child_count(protocol->self); branch++) {
+        tell(protocol, tree_child(protocol->self->rank, branch), kind, value, details, size);
+    }
+}
+
 static void obey(protocol_t *protocol, const order_t *order)
 {
     static const char *const names[] = {
@@ -39,13 +47,8 @@ static void obey(protocol_t *protocol, const order_t *order)
     REPRISE_ASSERT(order->round == protocol->round.order.round + 1 && !self->page->released);
     supervisor_trace(self, TRACE_STEPS, "keeper: round %" PRIu64 " is %s", order->round,
                      names[order->step]);
-    protocol->round = (round_t){.order = *order, .awaited = 1};
-    for (int branch = 0; branch < TREE_BRANCHES && tree_child(self->rank, branch) < self->size;
-         branch++) {
-        protocol->round.awaited++;
-        tell(protocol, tree_child(self->rank, branch), CONTROL_ORDER, order->round, order,
-             sizeof *order);
-    }
+    protocol->round = (round_t){.order = *order, .awaited = 1 + tree_child_count(self)};
+    round_tell_children(protocol, CONTROL_ORDER, order->round, order, sizeof *order);
     if (STEP_LEAVE == order->step) {
         protocol->ops->leave(protocol->context);
     } else if (round_rolls_back(protocol) || STEP_RESUME == order->step) {

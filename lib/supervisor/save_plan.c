@@ -9,8 +9,8 @@
 #include "lib/supervisor/terminal.h"
 #include "lib/undo/undo.h"
 
-/* The job runs for at least this many times what the last save took, before one that comes by
- * default, or after such an effect. */
+/* Between two saves, the job runs for at least this many times what the earlier one took: if the
+ * later comes by default, and if it follows such an effect. */
 enum { DEFAULT_SPACING = 100, SOON_SPACING = 20 };
 
 enum { LEAST_DEFAULT_SECONDS = 15 * 60, ALIVE_SECONDS = 10 };

@@ -25,7 +25,6 @@ struct saving {
     const protected_rank_t *self;
     const keeper_settings_t *settings;
     protocol_t *protocol;
-    transport_t *transport;
     save_plan_t *plan; /* Only the root has one. */
 
     save_t requested; /* What this subtree has asked for since the last save. */
@@ -38,30 +37,11 @@ struct saving {
     int awaited;  /* The reports that are missing, this keeper's own included. */
     save_report_t report;
 
-    bool is_crash_due;    /* At the root: that save waits for another to end. */
+    /* These are about the save that follows a crash. */
+    bool is_crash_due;    /* At the root: it waits for another save to end. */
     bool is_after_crash;  /* It has begun. */
-    replay_start_t crash; /* It has succeeded. */
+    replay_start_t crash; /* Where a replay can start, once it has succeeded. */
 };
-
-static void tell(const saving_t *saving, int rank, control_kind_t kind, const void *details,
-                 size_t size)
-{
-    control_message_t message = {.kind = kind, .from = saving->self->rank, .to = rank};
-
-    control_put_details(&message, details, size);
-    transport_send(saving->transport, &message);
-}
-
-static void tell_children(const saving_t *saving, control_kind_t kind, const void *details,
-                          size_t size)
-{
-    const protected_rank_t *self = saving->self;
-
-    for (int branch = 0; branch < TREE_BRANCHES && tree_child(self->rank, branch) < self->size;
-         branch++) {
-        tell(saving, tree_child(self->rank, branch), kind, details, size);
-    }
-}
 
 static log_place_t place_of(const saving_t *saving)
 {
@@ -121,7 +101,7 @@ static void end(saving_t *saving, const saved_index_t *index)
 {
     const protected_rank_t *self = saving->self;
 
-    tell_children(saving, CONTROL_SAVE_ENDED, index, sizeof *index);
+    round_tell_children(saving->protocol, CONTROL_SAVE_ENDED, 0, index, sizeof *index);
     saving->index = *index;
     saving->current.number = 0;
     saving->requested = SAVE_NONE;
@@ -203,7 +183,7 @@ static void end_after_crash(saving_t *saving, const save_report_t *report)
     const log_place_t place = place_of(saving);
     const unsigned checkpoint = saving->self->page->checkpoint;
 
-    tell_children(saving, CONTROL_SAVED_FOR_REPLAY, report, sizeof *report);
+    round_tell_children(saving->protocol, CONTROL_SAVED_FOR_REPLAY, 0, report, sizeof *report);
     if ('\0' == *report->failure && interval_is_logged(&place, checkpoint)) {
         saving->crash = (replay_start_t){checkpoint, report->lacks_messages};
     }
@@ -276,7 +256,7 @@ static void add_report(saving_t *saving, const save_report_t *report)
     if (protocol_is_root(saving->protocol)) {
         (saving->is_after_crash ? conclude_after_crash : conclude)(saving);
     } else {
-        tell(saving, tree_parent(saving->self->rank), CONTROL_SAVE_REPORT, sum, sizeof *sum);
+        round_tell_parent(saving->protocol, CONTROL_SAVE_REPORT, 0, sum, sizeof *sum);
     }
 }
 
@@ -299,10 +279,7 @@ static void begin(saving_t *saving)
                                            .program_checkpoint = saving->programs.whole};
     saving->begun_at = process_now();
     saving->report = (save_report_t){0};
-    saving->awaited = 1;
-    for (int branch = 0; branch < TREE_BRANCHES; branch++) {
-        saving->awaited += tree_child(self->rank, branch) < self->size;
-    }
+    saving->awaited = 1 + tree_child_count(self);
 }
 
 static void start_writer(saving_t *saving, pid_t snapshot)
@@ -316,7 +293,9 @@ static void start_writer(saving_t *saving, pid_t snapshot)
                     saving->self->rank);
     saving->source = snapshot;
     page->has_no_writer = 0 == snapshot;
-    (void) (0 != snapshot && kill(snapshot, SAVE_SIGNAL));
+    if (0 != snapshot) {
+        (void) kill(snapshot, SAVE_SIGNAL);
+    }
 }
 
 void saving_note_commit(saving_t *saving, pid_t snapshot)
@@ -341,7 +320,7 @@ static void begin_after_crash(saving_t *saving)
 {
     shared_page_t *page = saving->self->page;
 
-    tell_children(saving, CONTROL_SAVE_FOR_REPLAY, "", 0);
+    round_tell_children(saving->protocol, CONTROL_SAVE_FOR_REPLAY, 0, NULL, 0);
     saving->is_after_crash = true;
     page->saves_for_replay = true;
     begin(saving);
@@ -420,16 +399,11 @@ bool saving_note_child_end(saving_t *saving, pid_t child)
 
 void saving_request(saving_t *saving, save_t kind)
 {
-    const int rank = saving->self->rank;
-
     if (NULL != saving->plan) {
         save_plan_want(saving->plan, kind);
     } else if (kind > saving->requested) {
         saving->requested = kind;
-        transport_send(saving->transport, &(control_message_t){.kind = CONTROL_SAVE_WANTED,
-                                                               .from = rank,
-                                                               .to = tree_parent(rank),
-                                                               .value = kind});
+        round_tell_parent(saving->protocol, CONTROL_SAVE_WANTED, kind, NULL, 0);
     }
 }
 
@@ -450,17 +424,13 @@ void saving_receive(saving_t *saving, const control_message_t *message)
     }
 }
 
-saving_t *saving_open(protocol_t *protocol, const keeper_settings_t *settings,
-                      transport_t *transport, save_plan_t *plan)
+saving_t *saving_open(protocol_t *protocol, const keeper_settings_t *settings, save_plan_t *plan)
 {
     saving_t *saving = reprise_must_have(malloc(sizeof *saving));
     shared_page_t *page = protocol->self->page;
 
-    *saving = (saving_t){.self = protocol->self,
-                         .settings = settings,
-                         .protocol = protocol,
-                         .transport = transport,
-                         .plan = plan};
+    *saving = (saving_t){
+        .self = protocol->self, .settings = settings, .protocol = protocol, .plan = plan};
     if (NULL != settings->restored) {
         saving->index = settings->restored->index;
         saving->programs = page->program_checkpoints = settings->restored->programs;

@@ -7,7 +7,6 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/report.h"
@@ -20,17 +19,6 @@ static inline int system_must(int result, const char *purpose)
                       strerror(errno));
     }
     return result;
-}
-
-static inline bool system_is_same_file(const struct stat *one, const struct stat *other)
-{
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
-
-static inline void system_replace_descriptor(int fd, int replacement)
-{
-    const bool closes_on_exec = 0 != (fcntl(fd, F_GETFD) & FD_CLOEXEC);
-    (void) dup3(replacement, fd, closes_on_exec ? O_CLOEXEC : 0);
 }
 
 /* Calls `handler` whenever `fd` can be read. */
