@@ -111,7 +111,7 @@ static int keep_range(void *argument)
 }
 
 /* Closing the file that we read would drop the program's POSIX locks on it. So if it has any, a
- * helper with a table of its own does the reading. */
+ * helper with a table of its own does the reading, and leaves nothing for the second call. */
 static void keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
 {
     range_t range = {file, offset, length};
@@ -240,14 +240,8 @@ static bool resolve(const call_t *call, int index, char path[PATH_MAX])
     return false;
 }
 
-static bool moves_names(const call_t *call)
-{
-    return OLD_rename == call->number || SYS_renameat == call->number ||
-           SYS_renameat2 == call->number;
-}
-
-/* From where the call may take the file's bytes away, or give them another name to be changed by.
- */
+/* The offset from which the file's bytes must be kept, because the call may remove them, or give
+ * the file another name under which they could change. INT64_MAX if there is none. */
 static int64_t first_byte_at_risk(const call_t *call)
 {
     switch (call->number) {
@@ -261,7 +255,7 @@ static int64_t first_byte_at_risk(const call_t *call)
     case SYS_linkat:
         return 0;
     default:
-        return moves_names(call) ? 0 : INT64_MAX;
+        return call_renames(call) ? 0 : INT64_MAX;
     }
 }
 
@@ -275,7 +269,7 @@ static undo_file_t *begin_on_name(const call_t *call, int index)
         !resolve(call, index, path)) {
         return NULL;
     }
-    if (moves_names(call) && 0 == lstat(path, &status) && S_ISDIR(status.st_mode)) {
+    if (call_renames(call) && 0 == lstat(path, &status) && S_ISDIR(status.st_mode)) {
         changes_note_irreversible("the renaming of a directory");
     }
     undo_file_t *file = undo_keep_name(changes.shared, path);
@@ -333,7 +327,7 @@ change_t changes_begin(const call_t *call)
         return change;
     }
     note_effect(call);
-    if (!call_has(call, ARG_CHANGED_FD | ARG_CHANGED_PATH)) {
+    if (!call_changes_files(call)) {
         return change;
     }
 #pragma GCC unroll 4
@@ -368,7 +362,7 @@ unsigned changes_interval(void)
     return changes.interval;
 }
 
-/* Stores pass unseen, so the change never ends. */
+/* We do not see stores into a mapping, so the file counts as changing from now on. */
 void changes_note_mapping(const char *path, int64_t offset, int64_t length)
 {
     if (NULL == changes.shared) {

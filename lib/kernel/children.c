@@ -157,11 +157,11 @@ static void before_fork(void)
     descriptors_share();
     mappings_note_fork();
     forking.is_answered = dispatch_answer(&forking.call, &forking.result);
-    forking.is_under_way = forking.is_answered || !once_recall(&forking.call, &forking.result);
-    if (!forking.is_under_way) {
+    if (!forking.is_answered && once_recall(&forking.call, &forking.result)) {
         record_outcome(&forking.call, forking.result);
-        forking.is_under_way = forking.is_answered = true;
+        forking.is_answered = true;
     }
+    forking.is_under_way = true;
     kernel_unlock();
 }
 

@@ -94,25 +94,15 @@ static long lift(int fd)
     return high;
 }
 
-static int *pair_of(const call_t *call)
-{
-    return (int *) call->arguments[call_find(call, ARG_OUT)];
-}
-
-static bool names_its_copy(const call_t *call)
-{
-    return OLD_dup2 == call->number || SYS_dup3 == call->number;
-}
-
 long descriptors_lift(const call_t *call, long result)
 {
-    if (result < 0 || names_its_copy(call)) {
+    if (result < 0 || call_names_its_copy(call)) {
         return result;
     }
     if (FDS_PAIR != call->syscall->fds) {
         return lift((int) result);
     }
-    int *pair = pair_of(call);
+    int *pair = call_pair(call);
     pair[0] = (int) lift(pair[0]);
     pair[1] = (int) lift(pair[1]);
     return pair[0] < 0 || pair[1] < 0 ? -EMFILE : result;
@@ -239,7 +229,7 @@ static void apply_copy(const call_t *call, int fd)
     descriptor_t copy = *descriptors_at((int) call->arguments[0]);
 
     if (fd != (int) call->arguments[0]) {
-        copy.recorded = names_its_copy(call) ? recorded_number(fd) : fd;
+        copy.recorded = call_names_its_copy(call) ? recorded_number(fd) : fd;
         copy.path = NULL == copy.path ? NULL : log_format("%s", copy.path);
         put(fd, copy);
     }
@@ -274,8 +264,8 @@ void descriptors_apply(const call_t *call, long result)
     } else if (FDS_OPENS == call->syscall->fds) {
         apply_open(call, (int) result);
     } else if (FDS_PAIR == call->syscall->fds) {
-        apply_open(call, pair_of(call)[0]);
-        apply_open(call, pair_of(call)[1]);
+        apply_open(call, call_pair(call)[0]);
+        apply_open(call, call_pair(call)[1]);
     } else if (FDS_COPIES == call->syscall->fds) {
         apply_copy(call, (int) result);
     } else {
@@ -308,8 +298,8 @@ static void claim(long fd)
 void descriptors_claim(const call_t *call, long result)
 {
     if (FDS_PAIR == call->syscall->fds && 0 == result) {
-        claim(pair_of(call)[0]);
-        claim(pair_of(call)[1]);
+        claim(call_pair(call)[0]);
+        claim(call_pair(call)[1]);
     } else if (FDS_OPENS == call->syscall->fds || FDS_COPIES == call->syscall->fds) {
         claim(result);
     }

@@ -77,16 +77,12 @@ long dispatch(call_t *call)
     return result;
 }
 
-static long keep_reading(call_t *call)
-{
-    return call->arguments[2];
-}
-
 void dispatch_reading(int source, void *bytes, size_t size)
 {
     static const syscall_t row = {"a reading", SYSCALL_TIMING,
                                   .arguments = {{ARG_NUMBER, 0}, {ARG_BUFFER, 0}}};
-    call_t call = {KERNEL_READING, {source, (long) bytes, (long) size}, &row, .make = keep_reading};
+    call_t call = {
+        KERNEL_READING, {source, (long) bytes, (long) size}, &row, .make = call_keep_buffer};
     const int program_errno = errno;
 
     if (ROLE_RANK == kernel.role && thread.is_main && !thread.is_inside) {
@@ -219,7 +215,7 @@ static bool call_on_memory(call_t *call, long *result)
 {
     enum { DROPPABLE = 0x08 };
 
-    /* Denied this, libc gets its random numbers by system calls. */
+    /* Without MAP_DROPPABLE, libc gets its random numbers by system calls and not from the vDSO. */
     if (SYS_mmap == call->number && DROPPABLE == (call->arguments[3] & MAP_TYPE)) {
         *result = -EINVAL;
         return true;

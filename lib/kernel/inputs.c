@@ -214,18 +214,14 @@ void inputs_open(int fd)
     }
 }
 
-static long keep_digest(call_t *call)
-{
-    return call->arguments[2];
-}
-
 static void check_digest(int fd)
 {
     static const syscall_t row = {"read", SYSCALL_QUERY,
                                   .arguments = {{ARG_FD, 0}, {ARG_BUFFER, 0}}};
     const descriptor_t *descriptor = descriptors_at(fd);
     uint64_t logged = descriptor->input->digest;
-    call_t call = {KERNEL_DIGEST, {fd, (long) &logged, sizeof logged}, &row, .make = keep_digest};
+    call_t call = {
+        KERNEL_DIGEST, {fd, (long) &logged, sizeof logged}, &row, .make = call_keep_buffer};
 
     descriptor->input->undigested = 0;
     (void) dispatch_locked(&call);

@@ -74,7 +74,6 @@ void once_after_commit(void);
 void once_restart(void);
 /* Called when a restarted rank has used up its log. */
 void once_catch_up(void);
-
 /* Forgets the dead incarnation's call. */
 void once_roll_back(void);
 

@@ -313,8 +313,7 @@ static void share_again(call_t *mapped, const char *path, size_t length)
     (void) close(fd);
 }
 
-/* Anonymous pages would come back as zeros once the program has advised that it is done with them.
- */
+/* After MADV_DONTNEED, anonymous pages would come back as zeros and not as the file's bytes. */
 static void back_by_file(long address, long length)
 {
     const int fd = memfd_create("reprise-mapped", MFD_CLOEXEC);
@@ -433,12 +432,7 @@ const char *mappings_loss(void)
 
 bool mappings_hold(uintptr_t address)
 {
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (address >= region->start && address < region->end) {
-            return true;
-        }
-    }
-    return false;
+    return NULL != find_region(address);
 }
 
 void mappings_save(void)

@@ -5,7 +5,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* mappings.c and heap.c */
+/* mappings.c */
 
 long mappings_map_anonymous(call_t *call);
 long mappings_map_file(call_t *call);
@@ -22,12 +22,14 @@ void mappings_note_lasting(const char *phrase);
 /* Memory that other ranks share, and the phrase for it; or NULL if the program does not see it. */
 void mappings_add_segment(uintptr_t start, size_t length, const char *phrase);
 void mappings_remove_segment(uintptr_t start);
-/* Whether the address is in one of those, or in a shared mapping of a file that may be written. */
+/* Whether the address is in such memory, or in a shared mapping of a file that may be written. */
 bool mappings_is_writable_file(uintptr_t address);
 void mappings_begin_interval(void);
 void mappings_save(void);
 void mappings_discard(void);
 void mappings_restore(void);
+
+/* heap.c and side_heap.c */
 
 /* Whether the program's heap is libc's, and so holds nothing of the runtime's. */
 bool heap_is_split(void);

@@ -31,7 +31,8 @@ typedef enum {
     INTENT_STAGES = 8
 } stage_t;
 
-/* Beside a longer append, a helper costs little. */
+/* The longest append that the next worker may have to finish. Beside a longer one, a helper costs
+ * little. */
 enum { LONGEST_FINISHED = 128 << 10 };
 
 /* The intent is a dead incarnation's call, which is done and not logged. */

@@ -360,17 +360,8 @@ void overlay_materialize(int fd)
 
 static bool removes_first_path(const call_t *call)
 {
-    switch (call->number) {
-    case OLD_unlink:
-    case SYS_unlinkat:
-    case OLD_rmdir:
-    case OLD_rename:
-    case SYS_renameat:
-    case SYS_renameat2:
-        return true;
-    default:
-        return false;
-    }
+    return OLD_unlink == call->number || SYS_unlinkat == call->number ||
+           OLD_rmdir == call->number || call_renames(call);
 }
 
 static bool needs_contents(const call_t *call)

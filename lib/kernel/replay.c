@@ -65,11 +65,6 @@ static logged_t *find(const call_t *call)
     return NULL;
 }
 
-static bool changes_files(const call_t *call)
-{
-    return call_find(call, ARG_CHANGED_FD) >= 0 || call_find(call, ARG_CHANGED_PATH) >= 0;
-}
-
 /* Gives a new descriptor the recorded number, if that is free. */
 static int renumber(long fd, int recorded)
 {
@@ -101,7 +96,7 @@ static long open_file(call_t *call, int recorded)
         fd = RAW(SYS_dup, descriptors_output(kind));
     } else if (FD_IDLE == kind) {
         fd = call_make(call);
-    } else if (overlay_has_outputs() && changes_files(call) && FD_STREAM != kind) {
+    } else if (overlay_has_outputs() && call_changes_files(call) && FD_STREAM != kind) {
         call_t open = *call;
         open.arguments[2] = (open.arguments[2] & ~O_EXCL) | O_CREAT;
         open.arguments[3] = 0 != (call->arguments[2] & O_CREAT) ? call->arguments[3] : 0666;
@@ -117,7 +112,7 @@ static long open_file(call_t *call, int recorded)
 
 static long open_pair(call_t *call)
 {
-    int *pair = (int *) call->arguments[call_find(call, ARG_OUT)];
+    int *pair = call_pair(call);
     const int recorded[2] = {pair[0], pair[1]};
     const long made = FD_IDLE == content_kind(call->content) ? call_make(call) : -1;
 
@@ -135,7 +130,7 @@ static long copy_descriptor(call_t *call, int recorded)
 {
     long fd = call_make(call);
 
-    if (OLD_dup2 != call->number && SYS_dup3 != call->number) {
+    if (!call_names_its_copy(call)) {
         fd = renumber(fd, recorded);
     }
     descriptors_apply(call, fd);
@@ -175,7 +170,7 @@ static long follow(call_t *call, long result)
     if (result > 0 && call_writes(call)) {
         result = compare_write(call, result);
     }
-    if (overlay_has_outputs() && changes_files(call) &&
+    if (overlay_has_outputs() && call_changes_files(call) &&
         FD_STREAM != descriptors_at(call_fd(call))->kind) {
         call_t mirror = *call;
         if (ARG_DATA == call->syscall->arguments[1].kind) {

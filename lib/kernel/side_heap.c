@@ -23,7 +23,7 @@ enum {
 typedef struct {
     uint32_t class;
     uint32_t padding; /* between the start of the block and this header */
-    uint64_t unused;
+    uint64_t unused;  /* makes it as large as malloc's alignment */
 } header_t;
 
 typedef struct free_block {
@@ -50,7 +50,7 @@ static unsigned class_of(size_t size)
     return 4 * shift + (unsigned) (last >> shift) - 3;
 }
 
-/* Some kernels for small aarch64 machines have 39 or 42 bits. No stream can be used here. */
+/* Some kernels for small aarch64 machines have 39 or 42 bits. stdio would allocate. */
 static void require_wide_addresses(void)
 {
     static const char text[] =

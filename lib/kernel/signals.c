@@ -235,7 +235,7 @@ void signals_deliver_before(const call_t *call)
     }
 }
 
-/* The signal that is sent only stands in for the timer. */
+/* The signal is counted here. The one that is sent only wakes the worker, as its timer would. */
 void signals_pass_on(const siginfo_t *information)
 {
     const int signal = information->si_signo;

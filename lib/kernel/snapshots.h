@@ -5,7 +5,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* snapshots.c has the functions of kernel_t from `before_split` on. */
+/* snapshots.c has the functions of kernel_t for the split, snapshots and restarts. */
 
 void snapshots_before_split(void);
 void snapshots_after_split(void);
@@ -25,7 +25,7 @@ void snapshots_keep_descriptors(void);
 /* Closes one of the runtime's descriptors. */
 long snapshots_close(int fd);
 
-/* moving.c has the functions of kernel_t from `loss` on. */
+/* moving.c has those for saving a rank and restoring it. */
 
 void moving_note_written(int fd, dev_t device);
 bool moving_sync_files(void);

@@ -133,7 +133,7 @@ static inline bool call_only_handles_fd(const call_t *call)
            SYS_newfstatat == call->number;
 }
 
-/* Where there is no pause, libc polls nothing for ever. */
+/* On processors that lack `pause`, libc calls ppoll with no descriptors and no timeout. */
 static inline bool call_awaits_signal(const call_t *call)
 {
     return OLD_pause == call->number || SYS_rt_sigsuspend == call->number ||
@@ -143,6 +143,18 @@ static inline bool call_awaits_signal(const call_t *call)
 static inline bool call_writes(const call_t *call)
 {
     return 0 != (call->syscall->arguments[1].kind & (ARG_DATA | ARG_DATA_VECTOR));
+}
+
+/* Whether it is told the number that its copy of a descriptor is to have. */
+static inline bool call_names_its_copy(const call_t *call)
+{
+    return OLD_dup2 == call->number || SYS_dup3 == call->number;
+}
+
+static inline bool call_renames(const call_t *call)
+{
+    return OLD_rename == call->number || SYS_renameat == call->number ||
+           SYS_renameat2 == call->number;
 }
 
 /* Whether any argument is of one of those kinds. */
@@ -155,6 +167,11 @@ static inline bool call_has(const call_t *call, unsigned kinds)
     return 0 != ((pairs[0] | pairs[1] | pairs[2]) & (kinds | (uint64_t) kinds << 32));
 }
 
+static inline bool call_changes_files(const call_t *call)
+{
+    return call_has(call, ARG_CHANGED_FD | ARG_CHANGED_PATH);
+}
+
 /* The directory that the path at `index` starts from, if it is relative. */
 static inline int call_directory(const call_t *call, int index)
 {
@@ -165,6 +182,18 @@ static inline int call_directory(const call_t *call, int index)
 
 /* The index of the first argument of that kind, or -1. */
 int call_find(const call_t *call, argument_kind_t kind);
+
+/* The two descriptors of a call with FDS_PAIR. */
+static inline int *call_pair(const call_t *call)
+{
+    return (int *) call->arguments[call_find(call, ARG_OUT)];
+}
+
+/* A `make` for a call of our own, whose buffer already holds what is to be logged. */
+static inline long call_keep_buffer(call_t *call)
+{
+    return call->arguments[2];
+}
 
 /* Its first path, or NULL. */
 static inline const char *call_path(const call_t *call)

@@ -14,7 +14,6 @@ typedef struct {
     unsigned checkpoint;  /* the latest when it was made */
     bool is_removal_void; /* the history that removed it has been undone */
     void *held;           /* during a snapshot */
-    size_t size;
 } made_t;
 
 static struct {
@@ -22,6 +21,7 @@ static struct {
     size_t count;
 } made;
 
+/* One more than its number, so that 0 stands for the time before MPI_Init. */
 static unsigned latest_checkpoint;
 
 static made_t *find_made(int id)
@@ -36,7 +36,7 @@ static made_t *find_made(int id)
 
 static bool is_jobs(const struct shmid_ds *status)
 {
-    return status->shm_ctime >= kernel.started / 1000000000;
+    return status->shm_ctime >= kernel.started / REPRISE_NANOSECONDS;
 }
 
 static bool note_got(int id)
@@ -109,7 +109,6 @@ bool system_v_note(const call_t *call, long result)
 
 void system_v_begin_interval(unsigned checkpoint)
 {
-    /* Those of before MPI_Init count as made after no checkpoint. */
     latest_checkpoint = checkpoint + 1;
 }
 
@@ -123,12 +122,11 @@ void system_v_hold(void)
             (0 != (status.shm_perm.mode & SHM_DEST) && !one->is_removal_void)) {
             continue;
         }
-        one->size = status.shm_segsz;
         one->held = shmat(one->id, NULL, 0);
         if (syscall_failed((long) one->held)) {
             one->held = NULL;
         } else {
-            mappings_add_segment((uintptr_t) one->held, one->size, NULL);
+            mappings_add_segment((uintptr_t) one->held, status.shm_segsz, NULL);
         }
         made.items[kept++] = *one;
     }

@@ -48,7 +48,7 @@ static bool holds_only_ours(const plan_t *plan, const char *path)
 
 static bool is_older(const struct stat *now, int64_t time, int64_t slack)
 {
-    /* The program may have set the first of these itself. */
+    /* The program may have set the time of modification itself. */
     return reprise_nanoseconds(now->st_mtim) - slack <= time ||
            reprise_nanoseconds(now->st_ctim) - slack <= time;
 }

@@ -45,6 +45,12 @@ static inline XXH128_hash_t key_of(const char *path)
     return XXH3_128bits(path, strlen(path));
 }
 
+/* For structures that begin with a key. */
+static inline int compare_keys(const void *one, const void *other)
+{
+    return memcmp(one, other, sizeof(XXH128_hash_t));
+}
+
 static inline char *journal_path(const char *directory, undo_interval_t interval)
 {
     return log_format(UNDO_DIRECTORY "/%u-%u", directory, interval.checkpoint,

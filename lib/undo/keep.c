@@ -192,11 +192,6 @@ static bool write_entry(const undo_journal_t *journal, const char *name, const c
                          (size_t) (target + strlen(target) + 1 - (char *) &entry), syncs);
 }
 
-static int compare_keys(const void *one, const void *other)
-{
-    return memcmp(one, other, sizeof(XXH128_hash_t));
-}
-
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
 {
     const XXH128_hash_t key = key_of(path);
@@ -230,7 +225,7 @@ undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
     return file;
 }
 
-/* The first such block, or -1. */
+/* The first block of the range that has yet to be kept, or -1. */
 static int64_t find_lacking(const undo_file_t *file, int64_t offset, int64_t length)
 {
     if (offset < 0 || offset >= file->size || length <= 0) {

@@ -10,15 +10,10 @@
 #include "lib/base/text.h"
 #include "lib/log/file.h"
 
-static int by_key(const void *one, const void *other)
-{
-    return memcmp(one, other, sizeof(XXH128_hash_t));
-}
-
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key)
 {
     return 0 == plan->count ? NULL
-                            : bsearch(&key, plan->items, plan->count, sizeof(item_t), by_key);
+                            : bsearch(&key, plan->items, plan->count, sizeof(item_t), compare_keys);
 }
 
 /* Such an entry was not synced, and may be empty. */
@@ -124,7 +119,7 @@ static bool load(plan_t *plan, log_error_t *error)
         }
     }
     if (plan->count > 0) {
-        qsort(plan->items, plan->count, sizeof *plan->items, by_key);
+        qsort(plan->items, plan->count, sizeof *plan->items, compare_keys);
     }
     for (size_t i = 0; i < plan->journal_count; i++) {
         load_notes(plan, plan->journals[i]);
@@ -183,6 +178,12 @@ int plan_open_block(const plan_t *plan, const item_t *item, int64_t block)
     return fd;
 }
 
+bool plan_has_block(const plan_t *plan, const item_t *item, int64_t block)
+{
+    const int fd = plan_open_block(plan, item, block);
+    return fd >= 0 && 0 == close(fd);
+}
+
 bool plan_lacks_bytes(const plan_t *plan, const item_t *item, const struct stat *now)
 {
     const int64_t present = S_ISREG(now->st_mode) ? now->st_size : 0;
@@ -191,11 +192,9 @@ bool plan_lacks_bytes(const plan_t *plan, const item_t *item, const struct stat 
         return false;
     }
     for (int64_t block = present / BLOCK; block < block_count(item->size); block++) {
-        const int fd = plan_open_block(plan, item, block);
-        if (fd < 0) {
+        if (!plan_has_block(plan, item, block)) {
             return true;
         }
-        (void) close(fd);
     }
     return false;
 }

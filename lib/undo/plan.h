@@ -35,6 +35,7 @@ void plan_close(const plan_t *plan);
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key);
 /* A descriptor for the block's old bytes, or -1 if it was never changed. */
 int plan_open_block(const plan_t *plan, const item_t *item, int64_t block);
+bool plan_has_block(const plan_t *plan, const item_t *item, int64_t block);
 /* Whether the file has lost bytes that the job never changed, and that no journal has therefore. */
 bool plan_lacks_bytes(const plan_t *plan, const item_t *item, const struct stat *now);
 /* What has the name now. All zeros if nothing has. */

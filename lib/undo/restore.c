@@ -38,18 +38,12 @@ static char *make_way_aside(aside_t *place, const item_t *item)
     return path;
 }
 
-static bool has_block(const plan_t *plan, const item_t *item, int64_t block)
-{
-    const int fd = plan_open_block(plan, item, block);
-    return fd >= 0 && 0 == close(fd);
-}
-
 static int64_t kept_blocks(const plan_t *plan, const item_t *item)
 {
     int64_t count = 0;
 
     for (int64_t block = 0; block < block_count(item->size); block++) {
-        count += has_block(plan, item, block);
+        count += plan_has_block(plan, item, block);
     }
     return count;
 }
@@ -62,7 +56,7 @@ static bool copy_aside(const plan_t *plan, const item_t *item, const char *aside
     bool is_copied = reprise_copy_bytes(from, start, to, start, INT64_MAX);
 
     for (int64_t block = 0; is_copied && block < block_count(start); block++) {
-        is_copied = !has_block(plan, item, block) ||
+        is_copied = !plan_has_block(plan, item, block) ||
                     reprise_copy_bytes(from, block * BLOCK, to, block * BLOCK, BLOCK);
     }
     const int cause = errno;
