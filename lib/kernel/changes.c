@@ -178,7 +178,7 @@ static undo_file_t *begin_on_descriptor(const call_t *call, int index)
 {
     const int fd = (int) call->arguments[index];
     const fd_kind_t kind = descriptors_at(fd)->kind;
-    undo_file_t *file = FD_FILE == kind || FD_APPEND == kind ? file_of(fd) : NULL;
+    undo_file_t *file = fd_kind_is_file(kind) ? file_of(fd) : NULL;
 
     if (NULL != file && FD_APPEND == kind && call_writes(call)) {
         undo_begin_change(file, UNDO_APPENDS, (int64_t) call_data_length(call));

@@ -225,8 +225,11 @@ static void apply_open(const call_t *call, int fd)
 
 static void apply_copy(const call_t *call, int fd)
 {
-    descriptors_at((int) call->arguments[0])->knows_offset = false;
-    descriptor_t copy = *descriptors_at((int) call->arguments[0]);
+    descriptor_t *original = descriptors_at((int) call->arguments[0]);
+
+    original->knows_offset = false;
+    original->has_copies = true;
+    descriptor_t copy = *original;
 
     if (fd != (int) call->arguments[0]) {
         copy.recorded = call_names_its_copy(call) ? recorded_number(fd) : fd;
@@ -235,22 +238,36 @@ static void apply_copy(const call_t *call, int fd)
     }
 }
 
+/* Copies of a descriptor have one offset, and one O_APPEND. */
+static void update_copies(const descriptor_t *changed)
+{
+    for (descriptor_t *copy = descriptor_table; copy < descriptor_table + descriptors.limit;
+         copy++) {
+        if (changed->opening == copy->opening) {
+            copy->offset = changed->offset;
+            copy->flags = (copy->flags & ~O_APPEND) | (changed->flags & O_APPEND);
+            copy->kind = fd_kind_is_file(copy->kind) ? changed->kind : copy->kind;
+        }
+    }
+}
+
 static void apply_other(const call_t *call, long result)
 {
     descriptor_t *descriptor = descriptors_at(call_fd(call));
 
     file_locks_note(call);
-    if (SYS_fcntl == call->number && F_SETFL == (int) call->arguments[1] &&
-        (FD_FILE == descriptor->kind || FD_APPEND == descriptor->kind)) {
+    if (call_sets_flags(call) && fd_kind_is_file(descriptor->kind)) {
+        descriptor->flags = (descriptor->flags & ~O_APPEND) | ((int) call->arguments[2] & O_APPEND);
         descriptor->kind = 0 != (call->arguments[2] & O_APPEND) ? FD_APPEND : FD_FILE;
         descriptor->knows_offset = false;
     } else if (SYS_lseek == call->number) {
         descriptor->offset = result;
-    } else if (SYSCALL_POSITIONAL == call->syscall->effect) {
+    } else if (call_moves_offset(call)) {
         descriptor->offset += result;
         descriptor->knows_offset &= SYS_read == call->number || SYS_write == call->number;
-    } else if (SYS_pwritev2 == call->number) {
-        descriptor->knows_offset = false;
+    }
+    if (descriptor->has_copies) {
+        update_copies(descriptor);
     }
 }
 

@@ -34,6 +34,7 @@ typedef struct {
     struct input *input;
 
     uint64_t opening; /* copies have the same */
+    bool has_copies;  /* or has had */
     /* These are for changes.c. */
     undo_file_t *undo;
     unsigned undo_interval, pipe_interval;
@@ -58,6 +59,11 @@ static inline descriptor_t *descriptors_at(int fd)
 static inline bool fd_kind_is_output(fd_kind_t kind)
 {
     return FD_STDOUT == kind || FD_STDERR == kind;
+}
+
+static inline bool fd_kind_is_file(fd_kind_t kind)
+{
+    return FD_FILE == kind || FD_APPEND == kind;
 }
 
 /* Takes over what is open when logging starts. */

@@ -234,8 +234,7 @@ static long read_input(call_t *call, int fd)
 {
     descriptor_t *descriptor = descriptors_at(fd);
     input_t *input = descriptor->input;
-    const bool moves = SYS_read == call->number || SYS_readv == call->number ||
-                       (SYS_preadv2 == call->number && -1 == call->arguments[3]);
+    const bool moves = call_moves_offset(call);
     const long result =
         RAW(ARG_BUFFER == call->syscall->arguments[1].kind ? SYS_pread64 : SYS_preadv,
             inputs_source(fd), call->arguments[1], call->arguments[2],

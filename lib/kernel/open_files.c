@@ -36,7 +36,7 @@ static open_files_t committed, next;
 
 static bool is_ordinary(fd_kind_t kind)
 {
-    return FD_FILE == kind || FD_APPEND == kind || FD_INPUT == kind || FD_DEVICE == kind;
+    return fd_kind_is_file(kind) || FD_INPUT == kind || FD_DEVICE == kind;
 }
 
 static const open_file_t *find_opening(const open_files_t *files, uint64_t opening)

@@ -145,10 +145,23 @@ static inline bool call_writes(const call_t *call)
     return 0 != (call->syscall->arguments[1].kind & (ARG_DATA | ARG_DATA_VECTOR));
 }
 
+/* Whether it works at the file's own offset, and moves that. */
+static inline bool call_moves_offset(const call_t *call)
+{
+    return SYS_preadv2 == call->number || SYS_pwritev2 == call->number
+               ? -1 == call->arguments[3]
+               : SYSCALL_POSITIONAL == call->syscall->effect;
+}
+
 /* Whether it is told the number that its copy of a descriptor is to have. */
 static inline bool call_names_its_copy(const call_t *call)
 {
     return OLD_dup2 == call->number || SYS_dup3 == call->number;
+}
+
+static inline bool call_sets_flags(const call_t *call)
+{
+    return SYS_fcntl == call->number && F_SETFL == (int) call->arguments[1];
 }
 
 static inline bool call_renames(const call_t *call)
