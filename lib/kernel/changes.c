@@ -350,6 +350,10 @@ void changes_end(const call_t *call, change_t change, long result)
     if (change.interval != changes.interval) {
         note_effect(call);
     }
+    /* Later changes through a descriptor must be noted under the file's new name. */
+    for (int fd = 0; call_renames(call) && fd < descriptors_limit(); fd++) {
+        descriptors_at(fd)->undo_interval = 0;
+    }
     for (int i = 0; i < 2; i++) {
         if (NULL != change.files[i]) {
             undo_end_change(change.files[i], result);
