@@ -186,9 +186,10 @@ static long make_on_stream(call_t *call, int fd)
     struct pollfd wanted = {.fd = fd, .events = call_writes(call) ? POLLOUT : POLLIN};
     call_t wait = {.number = SYS_ppoll, .arguments = {(long) &wanted, 1}};
     const long flags = RAW(SYS_fcntl, fd, F_GETFL);
-    const bool is_allowed = (flags & O_ACCMODE) != (call_writes(call) ? O_RDONLY : O_WRONLY);
+    const bool may_block = (flags & O_ACCMODE) != (call_writes(call) ? O_RDONLY : O_WRONLY) &&
+                           0 == (flags & O_NONBLOCK) && 0 != call->arguments[2];
 
-    while (is_allowed && 0 == (flags & O_NONBLOCK) && -EINTR == record_wait(&wait)) {
+    while (may_block && -EINTR == record_wait(&wait)) {
         if (!signals_restart_calls()) {
             return -EINTR;
         }
