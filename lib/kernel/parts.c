@@ -1,5 +1,6 @@
 /* Calls that are logged as several simpler ones. */
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/uio.h>
 
 #include "lib/base/sizes.h"
@@ -65,6 +66,32 @@ static long transfer(long number, long placed_number, end_t end, char *bytes, lo
     return result;
 }
 
+/* The next call must read again what could not be written. */
+static void give_back(end_t from, long length)
+{
+    if (NULL != from.offset) {
+        *from.offset -= length;
+    } else {
+        (void) dispatch_part(SYS_lseek, (const long[6]){from.fd, -length, SEEK_CUR});
+    }
+}
+
+/* A pipe takes nothing back, so no more is read from one than is sure to be written. Returns how
+ * much that is, or -EAGAIN. */
+static long room_at(long fd, long most)
+{
+    struct pollfd wanted = {.fd = (int) fd, .events = POLLOUT};
+    const struct timespec no_wait = {0};
+    call_t look = {SYS_ppoll, .arguments = {(long) &wanted, 1, (long) &no_wait}};
+    const long flags = dispatch_part(SYS_fcntl, (const long[6]){fd, F_GETFL});
+
+    if (flags < 0 || 0 == (flags & O_NONBLOCK)) {
+        return most;
+    }
+    syscall_normalize(&look);
+    return dispatch(&look) > 0 ? PIPE_BUF : -EAGAIN;
+}
+
 /* The kernel would copy bytes that neither the program nor the log sees. */
 long parts_copy(const call_t *call)
 {
@@ -73,20 +100,30 @@ long parts_copy(const call_t *call)
     const bool is_sendfile = SYS_sendfile == call->number;
     const end_t from = {given[is_sendfile], (off_t *) given[1 + is_sendfile]};
     const end_t to = {given[is_sendfile ? 0 : 2], is_sendfile ? NULL : (off_t *) given[3]};
-    const long wanted = (long) reprise_min((size_t) given[is_sendfile ? 3 : 4], MOST);
+    const bool is_from_pipe = FD_STREAM == descriptors_at((int) from.fd)->kind;
+    const long room = is_from_pipe ? room_at(to.fd, PIECE) : MOST;
+
+    if (room < 0) {
+        return room;
+    }
+    const long wanted = (long) reprise_min((size_t) given[is_sendfile ? 3 : 4], (size_t) room);
     char *bytes = log_must_have(side_heap_allocate(PIECE, 1));
     long total = 0;
     long result = 1;
 
     /* A pipe gives what it has, and must not be waited for again. */
-    while (result > 0 && total < wanted &&
-           (0 == total || FD_STREAM != descriptors_at((int) from.fd)->kind)) {
+    while (result > 0 && total < wanted && (0 == total || !is_from_pipe)) {
         const long length = result = transfer(SYS_read, SYS_pread64, from, bytes,
                                               (long) reprise_min((size_t) (wanted - total), PIECE));
-        for (long done = 0; result > 0 && done < length; done += result) {
+        long done = 0;
+        while (done < length && (result > 0 || (-EINTR == result && is_from_pipe))) {
             result = transfer(SYS_write, SYS_pwrite64, to, bytes + done, length - done);
-            total += result > 0 ? result : 0;
+            done += result > 0 ? result : 0;
         }
+        if (done < length) {
+            give_back(from, length - done);
+        }
+        total += done;
     }
     side_heap_free(bytes);
     return 0 == total && result < 0 ? result : total;
