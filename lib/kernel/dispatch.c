@@ -220,8 +220,11 @@ static bool call_on_memory(call_t *call, long *result)
         *result = -EINVAL;
         return true;
     }
-    if (SYS_munmap == call->number) {
+    if (SYS_munmap == call->number ||
+        (SYS_mmap == call->number && 0 != (call->arguments[3] & MAP_FIXED))) {
         mappings_forget((uintptr_t) call->arguments[0], (size_t) call->arguments[1]);
+    }
+    if (SYS_munmap == call->number) {
         return false;
     }
     if (SYS_mmap == call->number && 0 == (call->arguments[3] & MAP_ANONYMOUS)) {

@@ -435,14 +435,46 @@ bool mappings_hold(uintptr_t address)
     return NULL != find_region(address);
 }
 
+typedef enum { TO_COPIES, FROM_COPIES } direction_t;
+
+/* The program may have protected any part of a region. */
+static void copy_part(maps_line_t line, void *direction)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        const uintptr_t start = reprise_max(line.start, region->start);
+        const uintptr_t end = reprise_min(line.start + line.size, region->end);
+        if (NULL == region->copy || start >= end) {
+            continue;
+        }
+        char *copy = (char *) region->copy + (start - region->start);
+        (void) mprotect((void *) start, end - start, line.protection | PROT_READ | PROT_WRITE);
+        if (TO_COPIES == *(const direction_t *) direction) {
+            memcpy(copy, (const void *) start, end - start);
+        } else {
+            memcpy((void *) start, copy, end - start);
+        }
+        (void) mprotect((void *) start, end - start, line.protection);
+    }
+}
+
+static void copy_regions(direction_t direction)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (NULL != region->copy) {
+            maps_visit(copy_part, &direction);
+            return;
+        }
+    }
+}
+
 void mappings_save(void)
 {
     for (region_t *region = mappings.regions; NULL != region; region = region->next) {
         if (NULL == region->file) {
-            const size_t size = region->end - region->start;
-            region->copy = memcpy(log_must_have(malloc(size)), (void *) region->start, size);
+            region->copy = log_must_have(malloc(region->end - region->start));
         }
     }
+    copy_regions(TO_COPIES);
 }
 
 void mappings_discard(void)
@@ -455,10 +487,6 @@ void mappings_discard(void)
 
 void mappings_restore(void)
 {
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->copy) {
-            memcpy((void *) region->start, region->copy, region->end - region->start);
-        }
-    }
+    copy_regions(FROM_COPIES);
     mappings_discard();
 }

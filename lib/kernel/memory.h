@@ -5,6 +5,19 @@
 
 #pragma GCC visibility push(hidden)
 
+/* maps.c */
+
+typedef struct {
+    uintptr_t start;
+    size_t size;
+    int protection;
+    bool is_shared;
+    uint64_t device, inode, offset;
+    char *path; /* lasts only for the visit */
+} maps_line_t;
+
+void maps_visit(void (*visit)(maps_line_t line, void *context), void *context);
+
 /* mappings.c */
 
 long mappings_map_anonymous(call_t *call);

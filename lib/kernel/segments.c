@@ -49,55 +49,17 @@ typedef struct {
     bool may_copy, is_saved;
 } purpose_t;
 
-static bool parse_mapping(char *line, mapping_t *segment)
+static void add_if_at(maps_line_t line, void *address)
 {
-    char *rest = line;
-
-    line[strcspn(line, "\n")] = '\0';
-    segment->start = strtoull(rest, &rest, 16);
-    segment->size = strtoull(rest + 1, &rest, 16) - segment->start;
-    const char *access = rest + 1;
-    segment->protection = ('r' == access[0] ? PROT_READ : 0) | ('w' == access[1] ? PROT_WRITE : 0) |
-                          ('x' == access[2] ? PROT_EXEC : 0);
-    segment->offset = strtoull(access + strlen("rwxs"), &rest, 16);
-    segment->device = strtoull(rest, &rest, 16) << 32;
-    segment->device |= strtoull(rest + 1, &rest, 16);
-    segment->inode = strtoull(rest, &rest, 10);
-    segment->path = rest + strspn(rest, " ");
-    return 's' == access[3];
-}
-
-/* The path lasts only for the call. */
-static void visit_shared_mappings(void (*visit)(mapping_t segment, void *context), void *context)
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    char *line = NULL;
-    size_t room = 0;
-
-    if (NULL == maps) {
-        log_stop("cannot read /proc/self/maps: %s. See that /proc is mounted.", strerror(errno));
-    }
-    while (getline(&line, &room, maps) > 0) {
-        mapping_t segment = {.claim = -1};
-        if (parse_mapping(line, &segment)) {
-            visit(segment, context);
-        }
-    }
-    free(line);
-    (void) fclose(maps);
-}
-
-static void add_if_at(mapping_t segment, void *address)
-{
-    if ((uintptr_t) address - segment.start < segment.size) {
-        mappings_add_segment(segment.start, segment.size, "a shared-memory window");
+    if (line.is_shared && (uintptr_t) address - line.start < line.size) {
+        mappings_add_segment(line.start, line.size, "a shared-memory window");
     }
 }
 
 void segments_add_window(void *address)
 {
     kernel_lock();
-    visit_shared_mappings(add_if_at, address);
+    maps_visit(add_if_at, address);
     kernel_unlock();
 }
 
@@ -171,12 +133,14 @@ static bool is_writable(const mapping_t *segment)
     return 0 != (segment->protection & PROT_WRITE);
 }
 
-static void save(mapping_t segment, void *context)
+static void save(maps_line_t line, void *context)
 {
     const purpose_t *purpose = context;
+    mapping_t segment = {line.start, line.size,   line.protection, line.device,
+                         line.inode, line.offset, line.path,       .claim = -1};
     struct stat status = {0};
 
-    if (!mappings_is_writable_file(segment.start)) {
+    if (!line.is_shared || !mappings_is_writable_file(line.start)) {
         return;
     }
     if (reprise_ends_with(segment.path, " (deleted)")) {
@@ -216,7 +180,7 @@ void segments_save(unsigned checkpoint, bool is_saved)
     if (kernel.shared->shares_memory) {
         system_v_hold();
         (void) gethostname(segments.host, sizeof segments.host);
-        visit_shared_mappings(save, &purpose);
+        maps_visit(save, &purpose);
     }
 }
 
