@@ -274,10 +274,38 @@ links_and_copies() {
 }
 test_case "--outputs follows no link to a real file, and gets copies whole" links_and_copies
 
+shared_offsets() {
+    pitfall offsets --outputs ../outputs
+    expect_equal 'abcdefg abcdefg' "$(<shared) $(<../outputs/shared)"
+}
+test_case "--outputs follows the offset and flags that copies of a descriptor share" shared_offsets
+
+# rolls_back SCENE FILE TEXT
+rolls_back() {
+    echo old >ledger
+    protect shm 1 --rollback job --every 1h --kill-at 0:10 "$BIN/pitfalls" "$1"
+    expect_equal "1 $3" "$(failures_of 0) $(<"$2")"
+}
+test_case "a rollback puts back a file whose O_APPEND was cleared through a copy" rolls_back ledger ledger new
+test_case "a rollback accepts a file that was written after its renaming" rolls_back renamed final abcd
+
+# survives SCENE OPTION...
+survives() {
+    protect shm 1 --force "${@:2}" "$BIN/pitfalls" "$1"
+    expect_equal 1 "$(failures_of 0)"
+}
+test_case "a read of no bytes does not wait for a pipe" survives nothing --kill-at 0:10
+test_case "shared anonymous memory goes back whatever its protection" survives guarded --every 0.05 --rollback job
+
+full_pipe() {
+    pitfall full --strict
+    survives full --kill-at 0:10
+}
+test_case "sendfile and splice lose nothing at a full pipe" full_pipe
+
 orphan() {
     pitfall child
-    protect shm 1 --force --kill-at 0:20 "$BIN/pitfalls" child
-    expect_equal 1 "$(failures_of 0)"
+    survives child --kill-at 0:20
 }
 test_case "SIGCHLD interrupts no later sleep, and comes after a kill" orphan
 

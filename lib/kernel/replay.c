@@ -166,7 +166,8 @@ static long follow(call_t *call, long result)
         return copy_descriptor(call, (int) result);
     } else if (SYS_chdir == call->number || SYS_fchdir == call->number) {
         overlay_change_directory(call);
-    } else if (call_sets_flags(call) && fd_kind_is_file(descriptors_at(call_fd(call))->kind)) {
+    }
+    if (call_sets_flags(call) && fd_kind_is_file(descriptors_at(call_fd(call))->kind)) {
         (void) call_make(call);
     }
     if (result > 0 && call_writes(call)) {

@@ -8,6 +8,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -158,6 +159,102 @@ static void cut_appends(void)
     CHECK(0 == memcmp(written, found, sizeof written));
 }
 
+/* Leaves "abcdefg" in the file. */
+static void shared_offsets(void)
+{
+    const int fd = open("shared", O_RDWR | O_CREAT, 0600);
+    const int copy = dup(fd);
+    char letter = 0;
+
+    CHECK(1 == write(fd, "?", 1) && 1 == write(copy, "b", 1) && 1 == write(fd, "c", 1));
+    CHECK(1 == pwritev2(fd, &(struct iovec){"d", 1}, 1, -1, 0) && 1 == write(fd, "e", 1));
+    CHECK(1 == preadv2(fd, &(struct iovec){&letter, 1}, 1, 0, 0) && 1 == write(fd, "f", 1));
+    CHECK(0 == fcntl(copy, F_SETFL, O_APPEND) && 0 == lseek(fd, 0, SEEK_SET));
+    CHECK(1 == write(fd, "g", 1));
+    CHECK(0 == fcntl(copy, F_SETFL, 0) && 0 == lseek(copy, 0, SEEK_SET) && 1 == write(fd, "a", 1));
+}
+
+/* For a rollback. */
+static void end_of_appending(void)
+{
+    const int fd = open("ledger", O_RDWR | O_APPEND);
+    char letter = 0;
+
+    CHECK(1 == pread(fd, &letter, 1, 0) && 'o' == letter);
+    CHECK(0 == fcntl(dup(fd), F_SETFL, 0) && 3 == write(fd, "new", 3));
+}
+
+/* For a rollback, which allows a file's time to be 20 ms off. */
+static void rename_while_open(void)
+{
+    const int fd = creat("draft", 0600);
+
+    CHECK(2 == write(fd, "ab", 2) && 0 == rename("draft", "final") && 0 == usleep(100000));
+    CHECK(2 == write(fd, "cd", 2));
+}
+
+enum { COPIED_WORDS = 50000 };
+
+/* Returns the number of the next word. */
+static int expect_words(int from, int next)
+{
+    int words[1024];
+
+    for (ssize_t size; (size = read(from, words, sizeof words)) > 0;) {
+        for (size_t i = 0; i < (size_t) size / sizeof *words; i++) {
+            CHECK(next++ == words[i]);
+        }
+    }
+    return next;
+}
+
+static void copies_into_full_pipe(void)
+{
+    static int words[COPIED_WORDS];
+    const int fd = open("words", O_RDWR | O_CREAT, 0600);
+    int wide[2];
+    int narrow[2];
+    off_t offset = 0;
+
+    for (int i = 0; i < COPIED_WORDS; i++) {
+        words[i] = i;
+    }
+    CHECK(sizeof words == pwrite(fd, words, sizeof words, 0) && 0 == pipe2(narrow, O_NONBLOCK));
+    CHECK(0 == pipe(wide) && fcntl(wide[1], F_SETPIPE_SZ, sizeof words) > 0);
+    CHECK(sizeof words == write(wide[1], words, sizeof words) && 0 == close(wide[1]));
+    for (int way = 0; way < 3; way++) {
+        for (int next = 0; next < COPIED_WORDS; next = expect_words(narrow[0], next)) {
+            CHECK(0 < (2 == way ? splice(wide[0], NULL, narrow[1], NULL, sizeof words, 0)
+                                : sendfile(narrow[1], fd, way ? &offset : NULL, sizeof words)));
+        }
+    }
+}
+
+static void read_of_nothing(void)
+{
+    int ends[2];
+
+    CHECK(0 == pipe(ends) && 0 == read(ends[0], ends, 0));
+}
+
+/* For a kill after a snapshot. The pages are writable, readable, neither, and replaced. */
+static void guarded_memory(void)
+{
+    const size_t page = (size_t) getpagesize();
+    char *pages = mmap(NULL, 4 * page, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    CHECK(0 == mprotect(pages + page, page, PROT_READ));
+    CHECK(0 == mprotect(pages + 2 * page, page, PROT_NONE));
+    CHECK(MAP_FAILED !=
+          mmap(pages + 3 * page, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
+    while (counter("vprotocol_pessimist_snapshots") < 2) {
+        pass_time();
+    }
+    CHECK(0 == mprotect(pages, 3 * page, PROT_READ | PROT_WRITE));
+    CHECK(0 == pages[0]++ && 0 == pages[page]++ && 0 == pages[2 * page]++);
+    CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -170,6 +267,12 @@ int main(int argc, char **argv)
                   {"child", child_in_the_background},
                   {"mapped", mapped_files},
                   {"appends", cut_appends},
+                  {"offsets", shared_offsets},
+                  {"ledger", end_of_appending},
+                  {"renamed", rename_while_open},
+                  {"full", copies_into_full_pipe},
+                  {"nothing", read_of_nothing},
+                  {"guarded", guarded_memory},
                   {"restart", restart_file}};
     size_t scene = 0;
 
