@@ -30,6 +30,11 @@ static void put_and_get(MPI_Win win, uint64_t *random)
     CHECK(0 == memcmp(fetched, model + around, wider) && salt == fetched[wider]);
 }
 
+static uint64_t copies_by_origin(void)
+{
+    return counter("pml_custom_single_copies") + counter("pml_custom_staged_copies");
+}
+
 static void be_origin(MPI_Win win, const char *scene)
 {
     const bool is_away = 0 == strcmp(scene, "away");
@@ -37,7 +42,7 @@ static void be_origin(MPI_Win win, const char *scene)
 
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
     put_and_get(win, &random);
-    if (0 == counter("pml_custom_single_copies") && NULL == strstr(scene, "origin")) {
+    if (0 == copies_by_origin() && NULL == strstr(scene, "origin")) {
         MPI_Abort(MPI_COMM_WORLD, SKIPPED);
     }
     if (is_away) {
@@ -53,11 +58,12 @@ static void be_origin(MPI_Win win, const char *scene)
         CHECK(0 == mkdir("done", S_IRWXU));
     }
     /* On one core, the target helps only if the origin is preempted in mid-copy. */
-    while (0 == strcmp(scene, "polls") && 0 == counter("pml_custom_split_copies")) {
+    while (0 == strcmp(scene, "polls") &&
+           (0 == counter("pml_custom_split_copies") || 0 == counter("pml_custom_staged_copies"))) {
         put_and_get(win, &random);
     }
     MPI_Win_unlock(1, win);
-    CHECK((NULL != strstr(scene, "origin")) == (counter("pml_custom_single_copies") < ROUNDS));
+    CHECK((NULL != strstr(scene, "origin")) == (copies_by_origin() < ROUNDS));
     /* A refused origin learns of that during its first copy, which the target may help with. */
     CHECK(NULL == strstr(scene, "refused") ||
           counter("pml_custom_split_copies") <= (NULL != strstr(scene, "origin") ? 1U : 0U));

@@ -122,6 +122,8 @@ typedef struct {
 typedef struct {
     /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
     void (*turn)(void);
+    /* The same, for a wait that expects many messages. */
+    void (*bulk_turn)(void);
     /* The caller will take such turns until this many of its long sends are done, so receivers may
      * count on its help with the copying. 0 withdraws that. */
     void (*stay_for_sends)(size_t count);
@@ -174,9 +176,10 @@ typedef struct {
      * is not copied, and stays in place until a receive has taken it. */
     void (*inject)(const reprise_message_t *message);
 
-    /* Narrows a receive that is still posted to one source, keeping its place in the order. With
-     * MPI_PROC_NULL it matches nothing, but can be cancelled. It holds for this start only. */
-    void (*redirect)(struct ompi_request_t *receive, int source);
+    /* Narrows each posted receive to the source that `source_of` gives it, unless that is
+     * MPI_ANY_SOURCE. It keeps its place in the order. With MPI_PROC_NULL it matches nothing, but
+     * can be cancelled. That holds for this start only. No blocking receive may be under way. */
+    void (*redirect_posted)(int (*source_of)(const struct ompi_request_t *receive));
 
     /* The next two are for a process that is restored from a checkpoint, and runs without its
      * peers. The first ends all that is under way with one that is disconnected. Its sends

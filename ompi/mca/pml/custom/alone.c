@@ -3,7 +3,7 @@
 #include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/comm.h"
-#include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/recv.h"
 
 /* One that no receive has matched yet becomes like an injected message. */
 static void finish_message(custom_message_t *message, const void *data)
@@ -42,21 +42,6 @@ void custom_do_without(ompi_proc_t *proc, const void *(*fetch)(ompi_proc_t *peer
     custom_unlock();
 }
 
-typedef struct {
-    custom_request_t **requests;
-    size_t count;
-} posted_t;
-
-static void add_posted(custom_index_entry_t *entry, void *argument)
-{
-    posted_t *posted = argument;
-
-    posted->requests = (custom_request_t **) reprise_must_have(
-        reallocarray((void *) posted->requests, posted->count + 1, sizeof(custom_request_t *)));
-    posted->requests[posted->count++] =
-        REPRISE_CONTAINER_OF(entry, custom_request_t, receive.posted.entry);
-}
-
 /* A request that has completed may be back in its pool, whose memory stays. */
 static bool awaits_one_source(const custom_request_t *request)
 {
@@ -66,13 +51,8 @@ static bool awaits_one_source(const custom_request_t *request)
 
 void custom_feed_posted(bool (*inject_next)(const ompi_communicator_t *comm, int source))
 {
-    posted_t posted = {0};
-
     custom_lock();
-    REPRISE_LIST_FOREACH (link, custom_contexts()) {
-        const custom_context_t *context = REPRISE_CONTAINER_OF(link, custom_context_t, all);
-        custom_index_visit(&context->matcher.posted, add_posted, &posted);
-    }
+    const custom_posted_list_t posted = custom_list_posted();
     custom_unlock();
     for (size_t i = 0; i < posted.count; i++) {
         const custom_request_t *request = posted.requests[i];

@@ -9,9 +9,9 @@
 #include "ompi/mca/pml/custom/pml_custom.h"
 #include "ompi/mca/pml/custom/progress.h"
 #include "ompi/mca/pml/custom/recv.h"
+#include "ompi/mca/pml/custom/remote_copy.h"
 #include "ompi/mca/pml/custom/shm.h"
 #include "ompi/mca/pml/custom/single_copy.h"
-#include "ompi/mca/pml/custom/split_copy.h"
 #include "ompi/mca/pml/custom/tcp.h"
 
 custom_state_t custom;
@@ -58,13 +58,14 @@ static void watch_next_receive(uint64_t token)
 
 static const reprise_pml_t contract = {
     .wait = {.turn = custom_wait_turn,
+             .bulk_turn = custom_bulk_wait_turn,
              .stay_for_sends = custom_single_copy_stay,
              .idle_polls = custom_idle_polls,
              .envelope_of = custom_envelope_of},
-    .am = {.set_handler = custom_am_set_handler, .sendi = custom_sendi, .copy = custom_split_copy},
+    .am = {.set_handler = custom_am_set_handler, .sendi = custom_sendi, .copy = custom_remote_copy},
     .replay = {.watch_next_receive = watch_next_receive,
                .inject = custom_inject,
-               .redirect = custom_redirect,
+               .redirect_posted = custom_redirect_posted,
                .do_without = custom_do_without,
                .feed_posted = custom_feed_posted,
                .visit_unmatched = custom_visit_unmatched},
@@ -123,7 +124,6 @@ static mca_pml_base_module_t *component_init(int *priority, bool progress_thread
 
     custom.prefetching = NULL;
     custom.open_offers = 0;
-    custom.long_exchange = custom_node_core_cache() / 2;
     custom.comms_are_gone = false;
     custom_buffers_init();
     reprise_list_init(&custom.busy_peers);

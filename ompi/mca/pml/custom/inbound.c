@@ -1,10 +1,11 @@
 #include "ompi/mca/pml/custom/inbound.h"
 
+#include "lib/base/times.h"
 #include "ompi/mca/pml/custom/am.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
+#include "ompi/mca/pml/custom/remote_copy.h"
 #include "ompi/mca/pml/custom/single_copy.h"
-#include "ompi/mca/pml/custom/split_copy.h"
 
 custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
 
@@ -162,7 +163,8 @@ static void finish_if_complete(custom_message_t *message)
 static bool copy_once(custom_message_t *message, const custom_buffer_t *buffer)
 {
     return 0 != message->rts.address && NULL == buffer->packer &&
-           custom_single_copy(message->peer, &message->rts, buffer->bytes, message->end);
+           custom_single_copy(message->peer, &message->rts, buffer->bytes, message->end,
+                              &message->timed);
 }
 
 static void send_cts(custom_message_t *message, const custom_buffer_t *buffer)
@@ -293,6 +295,7 @@ static void receive_rts(custom_peer_t *peer, const custom_packet_t *packet, cons
     message->rts = rts;
     message->end = rts.length;
     message->abandoned = false;
+    message->timed = CUSTOM_UNTIMED;
     message->request = NULL;
     message->registration = NULL;
     reprise_list_append(&peer->unfinished, &message->link);
@@ -325,12 +328,24 @@ void custom_note_data(const custom_peer_t *peer, const custom_packet_t *data, si
     finish_if_complete(message);
 }
 
+static void write_timed(custom_message_t *message, const void *payload, size_t size)
+{
+    const int64_t begun = reprise_clock(CLOCK_MONOTONIC);
+
+    custom_buffer_write(&message->request->buffer, message->received, payload, size);
+    custom_single_copy_note_piece(message->peer, message->timed, message->end, size,
+                                  reprise_clock(CLOCK_MONOTONIC) - begun);
+    message->timed = CUSTOM_UNTIMED;
+}
+
 static void receive_data(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
 {
     custom_message_t *message = message_of(peer, packet);
 
     REPRISE_ASSERT(message->received + packet->size <= message->length);
-    if (NULL != message->request) {
+    if (CUSTOM_UNTIMED != message->timed && message->received + packet->size > message->end / 2) {
+        write_timed(message, payload, packet->size);
+    } else if (NULL != message->request) {
         custom_buffer_write(&message->request->buffer, message->received, payload, packet->size);
     } else if (!message->abandoned) {
         memcpy(message->data + message->received, payload, packet->size);
@@ -385,7 +400,9 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
         custom_reply(peer, CUSTOM_FLUSHED, packet->token, NULL, 0);
         break;
     case CUSTOM_HELP:
-        custom_on_help(peer, payload);
+    case CUSTOM_STORE:
+    case CUSTOM_LOAD:
+        custom_on_offer(peer, (custom_packet_t *) packet, (void *) payload);
         break;
     case CUSTOM_FLUSHED:
         peer->drain.answered = packet->token;

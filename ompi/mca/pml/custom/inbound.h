@@ -3,6 +3,7 @@
 
 #include "ompi/mca/pml/custom/put.h"
 #include "ompi/mca/pml/custom/request.h"
+#include "ompi/mca/pml/custom/single_copy.h"
 
 enum { CUSTOM_MESSAGE_INLINE = 40 };
 
@@ -21,6 +22,7 @@ typedef struct custom_message {
     custom_rts_t rts; /* its token is 0 from a disconnect until the RTS is resent */
     size_t end;       /* of the data that is to come */
     bool abandoned;
+    custom_copy_kind_t timed;  /* whose chooser waits for the time of a piece */
     custom_request_t *request; /* once matched */
     custom_registration_t *registration;
     reprise_list_t link; /* in its peer's `unfinished`, or empty */

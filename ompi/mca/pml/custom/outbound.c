@@ -11,8 +11,6 @@ enum {
     LONGEST_BATCH = 512,
     /* Nor do these from sharing a write to a socket. */
     LONGEST_GATHERED = 4096,
-    /* A long message takes longer pieces, so that it has about this many. */
-    PIECES = 16,
 };
 
 typedef struct {
@@ -167,7 +165,7 @@ static bool write_data(custom_peer_t *peer, custom_request_t *request)
     custom_send_t *send = &request->send;
     const size_t piece = CUSTOM_ROUTE_RING != peer->route
                              ? SIZE_MAX
-                             : reprise_round_up(send->end / PIECES + 1, CUSTOM_RING_PIECE);
+                             : custom_adaptive_copy_piece(&peer->shm.copier, send->end);
 
     while (send->offset < send->end) {
         const size_t size =

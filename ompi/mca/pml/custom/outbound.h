@@ -7,8 +7,6 @@
 
 /* Every route takes a payload of this size, which is enough for any control packet or element. */
 enum { CUSTOM_SMALLEST_PIECE = 512 };
-/* Anything longer crosses a ring in pieces, so that the receiver's copy overlaps the sender's. */
-enum { CUSTOM_RING_PIECE = 4096 };
 
 /* Writes what it can, and leaves the peer in custom.busy_peers if more remains. Returns the number
  * of packets written. */

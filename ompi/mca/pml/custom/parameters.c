@@ -49,6 +49,8 @@ static const reprise_counter_entry_t counters[] = {
      "Messages, puts and gets copied straight between two processes"},
     {"split_copies", &custom.counters.split_copies,
      "Puts and gets of which the target copied a part"},
+    {"staged_copies", &custom.counters.staged_copies,
+     "Puts and gets that origin and target copied through a ring"},
     {"puts", &custom.counters.puts, "Messages written to the receive buffer by a BTL's put"},
     {"shm_peers", &custom.counters.shm_peers, "Processes sent to through shared memory"},
     {"btl_peers", &custom.counters.btl_peers, "Processes sent to through a BTL"},
@@ -66,9 +68,9 @@ static void register_single_copy(const mca_base_component_t *component)
     if (OPAL_SUCCESS == mca_base_var_enum_create("single_copy", values, &names)) {
         (void) mca_base_component_var_register(
             component, "single_copy",
-            "When a receiver reads a large message straight from a sender on its node. auto does "
-            "unless the sender is waiting for it, when two copies at once are faster. From half "
-            "a core's L2 cache on, it also does if the receiver is sending a large message too",
+            "When the kernel copies a large message, put or get straight between two processes of "
+            "a node. auto does unless the other process is waiting in MPI, and two copies at once "
+            "have proved faster",
             MCA_BASE_VAR_TYPE_INT, names, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
             &custom.parameters.single_copy);
         OBJ_RELEASE(names);

@@ -6,6 +6,7 @@
 #include "ompi/proc/proc.h"
 
 #include "ompi/mca/pml/custom/core/adaptive_copy.h"
+#include "ompi/mca/pml/custom/core/chooser.h"
 #include "ompi/mca/pml/custom/core/index.h"
 
 typedef enum {
@@ -23,9 +24,10 @@ typedef struct {
     custom_adaptive_copy_t copier;
     size_t fifo_index; /* of our FIFO, and of its pending flag */
     pid_t pid;         /* 0 unless we may read its memory */
-    bool was_away;     /* it left our last offer of a split copy alone, at this heartbeat */
+    bool was_away;     /* it left our last offer alone, at this heartbeat */
     uint32_t away_since;
-    uint8_t leads[2]; /* of this process in a split copy, inward and outward */
+    uint8_t leads[2];           /* of this process in a split copy, inward and outward */
+    custom_chooser_t *choosers; /* NULL until the first long copy; see custom_chooser_for */
 } custom_shm_link_t;
 
 typedef struct {

@@ -7,6 +7,7 @@
 
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/outbound.h"
+#include "ompi/mca/pml/custom/recv.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/tcp.h"
 
@@ -54,17 +55,20 @@ void custom_recovery_forget(custom_peer_t *peer)
     }
 }
 
-void custom_redirect(ompi_request_t *handle, int source)
+void custom_redirect_posted(int (*source_of)(const ompi_request_t *receive))
 {
-    custom_request_t *request = (custom_request_t *) handle;
-    custom_receive_t *receive = &request->receive;
-
     custom_lock();
-    if (CUSTOM_FOR_RECEIVE == request->direction && receive->is_posted) {
-        custom_match_narrow(&receive->context->matcher, &receive->posted, source,
-                            custom_key_tag(receive->key));
+    const custom_posted_list_t posted = custom_list_posted();
+    for (size_t i = 0; i < posted.count; i++) {
+        custom_receive_t *receive = &posted.requests[i]->receive;
+        const int source = source_of(&posted.requests[i]->super);
+        if (MPI_ANY_SOURCE != source) {
+            custom_match_narrow(&receive->context->matcher, &receive->posted, source,
+                                custom_key_tag(receive->key));
+        }
     }
     custom_unlock();
+    free((void *) posted.requests);
 }
 
 static void set_sends_aside(custom_peer_t *peer, uint64_t logged)

@@ -109,3 +109,43 @@ int custom_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_m
     custom_serve_rma();
     return OMPI_SUCCESS;
 }
+
+/* It only counts while there is no array. */
+static void add_posted(custom_index_entry_t *entry, void *argument)
+{
+    custom_posted_list_t *posted = argument;
+
+    if (NULL != posted->requests) {
+        posted->requests[posted->count] =
+            REPRISE_CONTAINER_OF(entry, custom_request_t, receive.posted.entry);
+    }
+    posted->count++;
+}
+
+static void add_all_posted(custom_posted_list_t *posted)
+{
+    posted->count = 0;
+    REPRISE_LIST_FOREACH (link, custom_contexts()) {
+        const custom_context_t *context = REPRISE_CONTAINER_OF(link, custom_context_t, all);
+        custom_index_visit(&context->matcher.posted, add_posted, posted);
+    }
+}
+
+static int by_posting(const void *left, const void *right)
+{
+    const uint64_t first = (*(custom_request_t *const *) left)->receive.posted.posting_number;
+    const uint64_t second = (*(custom_request_t *const *) right)->receive.posted.posting_number;
+    return (first > second) - (first < second);
+}
+
+custom_posted_list_t custom_list_posted(void)
+{
+    custom_posted_list_t posted = {0};
+
+    add_all_posted(&posted);
+    posted.requests = (custom_request_t **) reprise_must_have(
+        calloc(posted.count + 1, sizeof(custom_request_t *)));
+    add_all_posted(&posted);
+    qsort((void *) posted.requests, posted.count, sizeof(custom_request_t *), by_posting);
+    return posted;
+}

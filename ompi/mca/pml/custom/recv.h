@@ -16,6 +16,14 @@ int custom_mrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_me
 int custom_imrecv(void *address, size_t count, ompi_datatype_t *datatype, ompi_message_t **message,
                   ompi_request_t **handle);
 
+typedef struct {
+    custom_request_t **requests; /* the caller frees this */
+    size_t count;
+} custom_posted_list_t;
+
+/* The posted receives of all communicators, each one's in the order of their posting. */
+custom_posted_list_t custom_list_posted(void);
+
 /* An active receive takes its unexpected message, or joins the posted queue. */
 __attribute__((always_inline)) static inline void custom_receive_post(custom_request_t *request)
 {

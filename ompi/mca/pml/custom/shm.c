@@ -250,6 +250,7 @@ void custom_shm_unmap(custom_peer_t *peer)
             munmap(peer->shm.control, control_block_size(own.fifos));
         }
     }
+    free(peer->shm.choosers);
     peer->shm = (custom_shm_link_t){0};
 }
 

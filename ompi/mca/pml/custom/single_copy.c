@@ -81,7 +81,24 @@ bool custom_copy_by_kernel(custom_peer_t *peer, reprise_copy_t copy)
     return true;
 }
 
-bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length)
+custom_chooser_t *custom_chooser_for(custom_peer_t *peer, custom_copy_kind_t kind, size_t length)
+{
+    /* Each class is for lengths four times those of the one before. */
+    enum { SHORTEST_CLASS = 64 << 10, CLASSES = 6 };
+    size_t class = 0;
+
+    while (class + 1 < CLASSES && length >= (size_t) SHORTEST_CLASS << 2 * class) {
+        class ++;
+    }
+    if (NULL == peer->shm.choosers) {
+        peer->shm.choosers =
+            reprise_must_have(calloc((size_t) CUSTOM_PUTS * CLASSES, sizeof(custom_chooser_t)));
+    }
+    return &peer->shm.choosers[(size_t) (kind - CUSTOM_RECEIVES) * CLASSES + class];
+}
+
+bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length,
+                        custom_copy_kind_t *timed)
 {
     if (peer->proc == ompi_proc_local()) {
         memcpy(to, custom_token_record(offer->address), length);
@@ -90,13 +107,30 @@ bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to
     if (0 == peer->shm.pid) {
         return false;
     }
-    const bool is_better = CUSTOM_ALWAYS == custom.parameters.single_copy ||
-                           (0 != custom.open_offers && length >= custom.long_exchange) ||
-                           !sender_would_stream(peer->shm.control, offer->token);
-    const bool is_done =
-        is_better && custom_copy_by_kernel(peer, (reprise_copy_t){.here = (uintptr_t) to,
-                                                                  .there = offer->address,
-                                                                  .length = length});
+    const custom_copy_kind_t kind = 0 == custom.open_offers ? CUSTOM_RECEIVES : CUSTOM_EXCHANGES;
+    custom_chooser_t *chooser = custom_chooser_for(peer, kind, length);
+    if (CUSTOM_AUTO == custom.parameters.single_copy && CUSTOM_BY_RING == chooser->way &&
+        sender_would_stream(peer->shm.control, offer->token)) {
+        *timed = kind;
+        return false;
+    }
+    const int64_t begun = reprise_clock(CLOCK_MONOTONIC);
+    const bool is_done = custom_copy_by_kernel(
+        peer, (reprise_copy_t){.here = (uintptr_t) to, .there = offer->address, .length = length});
+    if (CUSTOM_BY_KERNEL == chooser->way) {
+        custom_chooser_note(chooser, CUSTOM_BY_KERNEL, length,
+                            reprise_clock(CLOCK_MONOTONIC) - begun);
+    }
     custom.counters.single_copies += is_done;
     return is_done;
+}
+
+/* The time until the message is whole would depend on what the sender has chosen for its own. */
+void custom_single_copy_note_piece(custom_peer_t *peer, custom_copy_kind_t kind, size_t length,
+                                   size_t size, int64_t time)
+{
+    const int copies = CUSTOM_EXCHANGES == kind ? 2 : 1;
+
+    custom_chooser_note(custom_chooser_for(peer, kind, length), CUSTOM_BY_RING, length,
+                        (int64_t) ((double) (copies * time) * (double) length / (double) size));
 }

@@ -1,10 +1,8 @@
 /* Large messages that the receiver reads straight from a sender on its node.
  *
  * The sender offers its address, and the receiver chooses. Streaming through the ring lets two
- * cores copy at once, which beats the kernel's one copy. But it stands still unless the sender
- * stays in MPI and has a processor, and two copies lose if both cores are sending more than their
- * own caches hold.
- */
+ * cores copy at once, which often beats the kernel's one copy. But it stands still unless the
+ * sender stays in MPI and has a processor. */
 #pragma once
 
 #include "ompi/mca/pml/custom/recv_ring.h"
@@ -41,8 +39,26 @@ uint64_t custom_single_copy_awaited(size_t count, ompi_request_t *const *request
 /* Implements reprise_pml_wait_t.stay_for_sends. */
 void custom_single_copy_stay(size_t count);
 
-/* Takes up an offer if that is the better way. After the kernel has refused once, it never is. */
-bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length);
+/* The kinds of copy that are timed apart. In an exchange the receiver is sending a long message
+ * too.
+ */
+typedef enum {
+    CUSTOM_UNTIMED,
+    CUSTOM_RECEIVES,
+    CUSTOM_EXCHANGES,
+    CUSTOM_GETS,
+    CUSTOM_PUTS,
+} custom_copy_kind_t;
+
+custom_chooser_t *custom_chooser_for(custom_peer_t *peer, custom_copy_kind_t kind, size_t length);
+
+/* Takes up an offer if that is the better way. After the kernel has refused once, it never is. If
+ * the ring is better, it sets `timed`, and a piece of the message should be given to the next. */
+bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length,
+                        custom_copy_kind_t *timed);
+/* Copying `size` bytes of that message out of the ring has taken so many nanoseconds. */
+void custom_single_copy_note_piece(custom_peer_t *peer, custom_copy_kind_t kind, size_t length,
+                                   size_t size, int64_t time);
 
 /* False if the kernel refuses, and then `peer->shm.pid` is 0. */
 bool custom_copy_by_kernel(custom_peer_t *peer, reprise_copy_t copy);

@@ -47,6 +47,7 @@ typedef struct {
     reprise_counter_t credit_stalls;
     reprise_counter_t single_copies;
     reprise_counter_t split_copies;
+    reprise_counter_t staged_copies;
     reprise_counter_t puts;
     reprise_counter_t shm_peers;
     reprise_counter_t btl_peers;
@@ -65,7 +66,6 @@ typedef struct {
     reprise_list_t deferred;         /* requests whose end must run outside the lock */
     size_t open_offers;              /* see single_copy.h */
     bool comms_are_gone;             /* finalizing has taken the references that requests held */
-    size_t long_exchange; /* the length at which a send and a receive fill a core's cache */
     custom_counters_t counters;
     custom_parameters_t parameters;
     /* Only a build with assertions keeps these. */

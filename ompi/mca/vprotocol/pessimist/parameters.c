@@ -60,7 +60,8 @@ int parameters_register(const mca_base_component_t *component)
         "Whether to overwrite an earlier recording, or replay one under another program name");
     add(component, "strict", MCA_BASE_VAR_TYPE_BOOL, NULL, &parameters->strict,
         "Whether a replay stops, and not just warns, when a message's content or the program's "
-        "use of the clock differs. A restarted rank always stops");
+        "use of the clock differs. A protected job then ends, and does not roll back, when a "
+        "restarted rank differs");
     add(component, "rank", MCA_BASE_VAR_TYPE_INT, NULL, &parameters->alone,
         "The rank that `reprise replay --rank` runs alone, or -1");
     add(component, "patience", MCA_BASE_VAR_TYPE_STRING, NULL, (void *) &patience,

@@ -2,7 +2,7 @@
 
 #include "lib/base/bypass.h"
 
-enum { COPIES_PER_TRIAL = 61, GREATEST_SCORE = 2, LINES_PER_PREFETCH = 4 };
+enum { COPIES_PER_TRIAL = 61, LINES_PER_PREFETCH = 4 };
 
 #if defined(__x86_64__)
 
@@ -10,7 +10,8 @@ enum { COPIES_PER_TRIAL = 61, GREATEST_SCORE = 2, LINES_PER_PREFETCH = 4 };
 
 enum { LONGEST_CACHED_PIECE = 8192 };
 
-/* memcpy would use `rep movsb` here, which is slow on lines that another core holds. */
+/* memcpy would use `rep movsb`, which some processors are slow at on lines that another core holds.
+ */
 __attribute__((target("avx2"))) static void copy_lines_wide(char *to, const char *from, size_t size)
 {
     for (size_t i = 0; i < size; i += CUSTOM_CACHE_LINE) {
@@ -21,7 +22,7 @@ __attribute__((target("avx2"))) static void copy_lines_wide(char *to, const char
     }
 }
 
-static void copy_ordinary(char *to, const char *from, size_t size)
+static void copy_by_vectors(char *to, const char *from, size_t size)
 {
     const size_t lines = __builtin_cpu_supports("avx2") ? size - size % CUSTOM_CACHE_LINE : 0;
     if (0 != lines) {
@@ -30,35 +31,55 @@ static void copy_ordinary(char *to, const char *from, size_t size)
     custom_copy(to + lines, from + lines, size - lines);
 }
 
-/* In cycles for each KiB. */
-static uint64_t cost_of(void (*copy)(char *, const char *, size_t), void *to, const void *from,
-                        size_t size)
+static void copy_by_string(char *to, const char *from, size_t size)
+{
+    memcpy(to, from, size);
+}
+
+/* The handicaps are in eighths. Vectors gain from the prefetching that a trial leaves out, and
+ * bypassing also sends the reader to memory. */
+static const struct {
+    void (*copy)(char *to, const char *from, size_t size);
+    unsigned handicap;
+} kinds[CUSTOM_KINDS_OF_STORE] = {
+    [CUSTOM_VECTOR_STORES] = {copy_by_vectors, 8},
+    [CUSTOM_STRING_STORES] = {copy_by_string, 9},
+    [CUSTOM_BYPASSING_STORES] = {reprise_copy_bypassing, 11},
+};
+
+static void try_stores(custom_adaptive_copy_t *copier, custom_stores_t stores, void *to,
+                       const void *from, size_t size)
 {
     _mm_mfence();
     const uint64_t start = __rdtsc();
-    copy(to, from, size);
+    kinds[stores].copy(to, from, size);
     _mm_mfence();
-    return (__rdtsc() - start) * 1024 / size;
+    const uint64_t cost = (__rdtsc() - start) * 1024 / size * kinds[stores].handicap;
+
+    if (CUSTOM_VECTOR_STORES == stores || cost < copier->leading_cost) {
+        copier->leader = stores;
+        copier->leading_cost = cost;
+    }
+    if (CUSTOM_KINDS_OF_STORE - 1 == stores) {
+        copier->stores = copier->leader == copier->last_winner ? copier->leader : copier->stores;
+        copier->last_winner = copier->leader;
+    }
 }
 
 void custom_adaptive_copy_write(custom_adaptive_copy_t *copier, void *to, const void *from,
                                 size_t size)
 {
-    const unsigned phase = copier->copies++ % COPIES_PER_TRIAL;
+    enum { FIRST_TRIED = COPIES_PER_TRIAL - CUSTOM_KINDS_OF_STORE };
 
-    if (COPIES_PER_TRIAL - 2 == phase) {
-        copier->trial_cost = cost_of(copy_ordinary, to, from, size);
-    } else if (COPIES_PER_TRIAL - 1 == phase) {
-        /* Bypassing must win clearly, since it also sends the reader to memory. */
-        const bool won =
-            4 * copier->trial_cost > 5 * cost_of(reprise_copy_bypassing, to, from, size);
-        if (won ? copier->score < GREATEST_SCORE : copier->score > -GREATEST_SCORE) {
-            copier->score += won ? 1 : -1;
-        }
-    } else if (copier->score > 0) {
-        reprise_copy_bypassing(to, from, size);
+    if (size < CUSTOM_ADAPTIVE_COPY_MIN) {
+        memcpy(to, from, size);
+        return;
+    }
+    const unsigned phase = copier->copies++ % COPIES_PER_TRIAL;
+    if (phase >= FIRST_TRIED) {
+        try_stores(copier, phase - FIRST_TRIED, to, from, size);
     } else {
-        copy_ordinary(to, from, size);
+        kinds[copier->stores].copy(to, from, size);
     }
 }
 
@@ -69,7 +90,7 @@ void custom_adaptive_copy_read(void *to, const void *from, size_t size)
     if (size > LONGEST_CACHED_PIECE) {
         memcpy(to, from, size);
     } else {
-        copy_ordinary(to, from, size);
+        copy_by_vectors(to, from, size);
     }
 }
 
@@ -89,6 +110,18 @@ void custom_adaptive_copy_read(void *to, const void *from, size_t size)
 
 #endif
 
+/* A long message has about 16 pieces. Stores other than vectors are slow to start or to end, and
+ * want fewer. */
+size_t custom_adaptive_copy_piece(const custom_adaptive_copy_t *copier, size_t length)
+{
+    enum { PIECES = 16, FEWEST_PIECES = 2, LONG_PIECE = 16 << 10 };
+    const size_t least = CUSTOM_VECTOR_STORES == copier->stores
+                             ? CUSTOM_RING_PIECE
+                             : reprise_min(length / FEWEST_PIECES, LONG_PIECE);
+
+    return reprise_round_up(reprise_max(length / PIECES + 1, least), CUSTOM_RING_PIECE);
+}
+
 bool custom_adaptive_copy_prefetch(custom_adaptive_copy_t *copier,
                                    const custom_ring_writer_t *writer)
 {
@@ -97,7 +130,7 @@ bool custom_adaptive_copy_prefetch(custom_adaptive_copy_t *copier,
     /* Prefetched lines would make ordinary stores look better than they are. */
     const bool trial_is_near = copier->copies % COPIES_PER_TRIAL >= COPIES_PER_TRIAL - 10;
 
-    if (copier->score > 0 || trial_is_near) {
+    if (CUSTOM_VECTOR_STORES != copier->stores || trial_is_near) {
         return false;
     }
     if (copier->prefetched < writer->payload_next) {

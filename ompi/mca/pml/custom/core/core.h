@@ -2,9 +2,9 @@
  * run them under the sanitizers without a launcher. Nothing here includes the parent directory.
  *
  * wire.h defines the packets. ring.h carries them through shared memory, and adaptive_copy moves
- * long payloads in and out of a ring. match implements MPI's matching rules on the hash table of
- * index, and pool supplies requests and messages. This header has the memory primitives that they
- * share. */
+ * long payloads in and out of a ring. chooser decides between a ring and the kernel's copy. match
+ * implements MPI's matching rules on the hash table of index, and pool supplies requests and
+ * messages. This header has the memory primitives that they share. */
 #pragma once
 
 #include <stddef.h>

@@ -31,7 +31,10 @@ typedef enum {
     CUSTOM_CREDIT,   /* token: the bytes returned */
     CUSTOM_FLUSH,    /* token: any number, which the receiver sends back in a FLUSHED */
     CUSTOM_FLUSHED,
-    CUSTOM_HELP, /* payload: a part of a copy that the receiver may take on; only in a ring */
+    /* These are offers, and only for a ring; see offer.h. */
+    CUSTOM_HELP,  /* payload: a part of a copy for the kernel to make */
+    CUSTOM_STORE, /* token: an address of the receiver's; payload: the bytes to store there */
+    CUSTOM_LOAD,  /* the same, but the receiver fills the payload from there */
 } custom_packet_kind_t;
 
 typedef struct {
@@ -43,7 +46,10 @@ typedef struct {
 typedef struct {
     union {
         custom_envelope_t envelope;
-        uint64_t token;
+        struct {
+            uint64_t token;
+            uint32_t offer; /* its state, which both sides change in the ring's slot */
+        };
     };
     uint32_t size; /* of the payload */
     uint16_t kind;

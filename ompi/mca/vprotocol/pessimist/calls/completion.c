@@ -246,14 +246,18 @@ __attribute__((noinline)) static int wait_one_slowly(ompi_request_t **request,
     return leave_with(OMPI_SUCCESS == result ? result : reprise_failure(result, 1, request));
 }
 
-/* A send that was written at once has left nothing to wait for. */
+/* A request of another kind may run the program's callbacks as it is collected. */
 __attribute__((noinline)) static int wait_one_protected(ompi_request_t **request,
                                                         ompi_status_public_t *status)
 {
-    if (&ompi_request_empty != *request || !call_log_pass_quickly()) {
+    if ((&ompi_request_empty != *request && OMPI_REQUEST_PML != (*request)->req_type) ||
+        !call_log_pass_quickly()) {
         return wait_one_slowly(request, status);
     }
-    call_log_record((event_t){.kind = EVENT_WAIT, .value = request_age(*request)});
+    const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
+
+    call_log_record(call);
+    call_log_await_late(call, *request);
     return pessimist.completion.req_wait(request, status);
 }
 

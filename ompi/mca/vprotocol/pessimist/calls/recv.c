@@ -5,11 +5,6 @@
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 
-static inline void watch_latest_receive(const ompi_communicator_t *comm)
-{
-    reprise_parts.pml->replay.watch_next_receive(matches_token(call_log_receives(), comm));
-}
-
 static int post_from(int source, int tag, const transfer_t *receive, ompi_request_t **request)
 {
     const int status = pessimist.pml.pml_irecv(receive->buffer, receive->count, receive->datatype,
@@ -28,7 +23,7 @@ int recv_post(const transfer_t *receive, ompi_request_t **request, bool *unwatch
     const bool is_open = MPI_ANY_SOURCE == source && mode_policy()->writes_log;
     *unwatched = is_open && NULL == reprise_parts.pml;
     if (is_open && !*unwatched) {
-        watch_latest_receive(receive->comm);
+        matches_watch_latest(receive->comm);
     }
     return MPI_PROC_NULL == source ? post_from(MPI_ANY_SOURCE, TAG_NEVER_SENT, receive, request)
                                    : post_from(source, receive->tag, receive, request);
@@ -41,8 +36,10 @@ static int post_for_program(const transfer_t *receive, ompi_request_t **request)
     const int status = recv_post(receive, request, &unwatched);
     if (OMPI_SUCCESS == status) {
         request_adopt_receive(*request);
-        if (unwatched || mode_policy()->is_recoverable) {
-            request_track_receive(*request, receive, unwatched);
+        if (unwatched) {
+            request_watch_receive(*request, receive);
+        } else if (mode_policy()->is_recoverable) {
+            request_guard_receive(*request);
         }
     }
     call_log_release();
@@ -66,6 +63,39 @@ __attribute__((noinline)) static int recv_slowly(void *buffer, size_t count,
     return result;
 }
 
+/* Logs and posts a receive, for a call that needs no slow path. */
+__attribute__((always_inline)) static inline int
+post_quickly(event_t call, const transfer_t *receive, ompi_request_t **request)
+{
+    call_log_record(call);
+    if (MPI_ANY_SOURCE == receive->rank) {
+        matches_watch_latest(receive->comm);
+    }
+    const int status = pessimist.pml.pml_irecv(receive->buffer, receive->count, receive->datatype,
+                                               receive->rank, receive->tag, receive->comm, request);
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        request_adopt_receive(*request);
+    }
+    return status;
+}
+
+/* The PML's own wait would have no safe points. */
+__attribute__((noinline)) static int recv_protected(void *buffer, size_t count,
+                                                    ompi_datatype_t *datatype, int source, int tag,
+                                                    ompi_communicator_t *comm,
+                                                    ompi_status_public_t *status)
+{
+    if (!call_log_pass_quickly()) {
+        return recv_slowly(buffer, count, datatype, source, tag, comm, status);
+    }
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
+    const event_t call = comms_event(EVENT_RECV, &receive);
+    ompi_request_t *request = NULL;
+    const int result = post_quickly(call, &receive, &request);
+
+    return OMPI_SUCCESS == result ? request_finish_late(call, request, status) : result;
+}
+
 __attribute__((noinline)) static int recv_quickly(void *buffer, size_t count,
                                                   ompi_datatype_t *datatype, int source, int tag,
                                                   ompi_communicator_t *comm,
@@ -75,7 +105,7 @@ __attribute__((noinline)) static int recv_quickly(void *buffer, size_t count,
 
     call_log_record(comms_event(EVENT_RECV, &receive));
     if (MPI_ANY_SOURCE == source) {
-        watch_latest_receive(comm);
+        matches_watch_latest(comm);
     }
     return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
 }
@@ -87,7 +117,7 @@ int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int so
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
 
     if (slow_path_is_needed()) {
-        return recv_slowly(buffer, count, datatype, source, tag, comm, status);
+        return recv_protected(buffer, count, datatype, source, tag, comm, status);
     }
     if (MPI_ANY_SOURCE == source || !call_log_record_predicted(comms_event(EVENT_RECV, &receive))) {
         return recv_quickly(buffer, count, datatype, source, tag, comm, status);
@@ -118,18 +148,15 @@ int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int s
                     ompi_communicator_t *comm, ompi_request_t **request)
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    if (slow_path_is_needed() || tag_is_background(tag)) {
+    const bool is_protected = slow_path_is_needed();
+
+    if (tag_is_background(tag) || (is_protected && !call_log_pass_quickly())) {
         const transfer_t copy = receive;
         return irecv_slowly(&copy, request);
     }
-
-    call_log_record(comms_event(EVENT_IRECV, &receive));
-    if (MPI_ANY_SOURCE == source) {
-        watch_latest_receive(comm);
-    }
-    const int status = pessimist.pml.pml_irecv(buffer, count, datatype, source, tag, comm, request);
-    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
-        request_adopt_receive(*request);
+    const int status = post_quickly(comms_event(EVENT_IRECV, &receive), &receive, request);
+    if (is_protected && OMPI_SUCCESS == status) {
+        request_guard_receive(*request);
     }
     return status;
 }

@@ -6,8 +6,8 @@
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 
-/* Our side of a persistent request or a tracked receive. The PML's request keeps the communicator
- * alive, but it need not keep the datatype. */
+/* Our side of a persistent request, or of a receive that is unwatched or freed early. The PML's
+ * request keeps the communicator alive, but it need not keep the datatype. */
 typedef struct {
     event_t start; /* of a persistent request */
     transfer_t transfer;
@@ -23,10 +23,9 @@ typedef struct {
 } tracker_t;
 
 ompi_request_cancel_fn_t request_pml_cancel;
+ompi_request_free_fn_t request_pml_free;
 
 static reprise_list_t trackers = {&trackers, &trackers};
-/* A protected rank needs one for each receive, so they are used again. */
-static reprise_list_t spare_trackers = {&spare_trackers, &spare_trackers};
 /* Persistent ones. Only the slow path keeps a buffered send that fails out of the log. */
 static bool has_buffered_sends;
 
@@ -63,7 +62,7 @@ static int release(tracker_t *tracker)
     request->req_start = tracker->pml_start;
     request->req_free = tracker->pml_free;
     request->super.registration = NULL;
-    reprise_list_append(spare_trackers.next, &tracker->link);
+    free(tracker);
     const int status = ompi_request_free(&request);
     if (is_persistent) {
         OMPI_DATATYPE_RELEASE(datatype);
@@ -111,20 +110,9 @@ static int free_tracked(ompi_request_t **request)
     return OMPI_SUCCESS;
 }
 
-static tracker_t *new_tracker(void)
-{
-    reprise_list_t *spare = spare_trackers.next;
-
-    if (spare == &spare_trackers) {
-        return reprise_must_have(malloc(sizeof(tracker_t)));
-    }
-    reprise_list_remove(spare);
-    return REPRISE_CONTAINER_OF(spare, tracker_t, link);
-}
-
 static tracker_t *track(ompi_request_t *request, const transfer_t *transfer)
 {
-    tracker_t *tracker = new_tracker();
+    tracker_t *tracker = reprise_must_have(malloc(sizeof *tracker));
     *tracker = (tracker_t){.transfer = *transfer,
                            .request = request,
                            .pml_start = request->req_start,
@@ -135,13 +123,24 @@ static tracker_t *track(ompi_request_t *request, const transfer_t *transfer)
     return tracker;
 }
 
-void request_track_receive(ompi_request_t *request, const transfer_t *receive, bool unwatched)
+void request_watch_receive(ompi_request_t *request, const transfer_t *receive)
 {
     tracker_t *tracker = track(request, receive);
-    tracker->unwatched = unwatched;
-    if (unwatched) {
-        ompi_request_set_callback(request, on_completion, tracker);
+    tracker->unwatched = true;
+    ompi_request_set_callback(request, on_completion, tracker);
+}
+
+int request_free_receive(ompi_request_t **request)
+{
+    if (OPAL_LIKELY(reprise_is_complete(*request))) {
+        return request_pml_free(request);
     }
+    call_log_hold();
+    (*request)->req_free = request_pml_free;
+    (void) track(*request, &(transfer_t){0});
+    const int status = free_tracked(request);
+    call_log_release();
+    return status;
 }
 
 bool requests_have_freed_receives(void)
@@ -166,18 +165,23 @@ void requests_cancel_freed_receives(void)
     call_log_release();
 }
 
+static int recorded_source(const ompi_request_t *receive)
+{
+    const uint64_t number = request_number(receive);
+
+    return 0 == number ? MPI_ANY_SOURCE
+                       : matches_source(number, receive->req_mpi_object.comm, MPI_ANY_SOURCE);
+}
+
 void requests_pin_posted(void)
 {
-    REPRISE_LIST_FOREACH (link, &trackers) {
-        const tracker_t *tracker = REPRISE_CONTAINER_OF(link, tracker_t, link);
-        const uint64_t number = request_number(tracker->request);
-        if (0 != number && !REQUEST_COMPLETE(tracker->request)) {
-            const int source = matches_source(number, tracker->transfer.comm, MPI_ANY_SOURCE);
-            if (MPI_ANY_SOURCE != source) {
-                reprise_parts.pml->replay.redirect(in_flight(tracker), source);
-            }
-        }
-    }
+    reprise_parts.pml->replay.redirect_posted(recorded_source);
+}
+
+int request_finish_late(event_t call, ompi_request_t *request, ompi_status_public_t *status)
+{
+    call_log_await_late(call, request);
+    return request_finish(request, status);
 }
 
 int request_finish(ompi_request_t *request, ompi_status_public_t *status)
@@ -198,10 +202,14 @@ int request_cancel(ompi_request_t *request, int complete)
 
     ompi_request_t *target =
         free_tracked == request->req_free ? in_flight(tracker_of(request)) : request;
+    const bool takes_turn = turns_are_taken();
     call_log_take_turn(EVENT_CANCEL);
     const bool was_recorded =
         call_log_enter((event_t){.kind = EVENT_CANCEL, .value = request_age(request)});
-    call_log_end_turn();
+    /* A replay may have begun to take turns only within that call. */
+    if (takes_turn) {
+        call_log_end_turn();
+    }
     const int source = matches_source(number, request->req_mpi_object.comm, MPI_ANY_SOURCE);
     /* If the log ends right here, the outcome may never have reached it. */
     const bool is_open = MPI_ANY_SOURCE == source && !(was_recorded && mode_is_replaying());
@@ -266,6 +274,9 @@ static int post_proxy(tracker_t *tracker)
     if (EVENT_IRECV == tracker->start.kind) {
         request_adopt_receive(request);
         status = recv_post(&tracker->transfer, &proxy, &tracker->unwatched);
+        if (OMPI_SUCCESS == status) {
+            request_set_number(proxy, request_number(request));
+        }
     } else {
         status = send_post(&tracker->transfer, &proxy);
     }
@@ -290,71 +301,86 @@ static int start_slowly(size_t count, ompi_request_t **requests)
         if (!REQUEST_COMPLETE(requests[i])) {
             return MPI_ERR_REQUEST;
         }
-        const bool is_quick = slow_path_has_only(SLOW_PROTECTED) &&
-                              EVENT_ISEND == tracker->start.kind && !has_buffered_sends &&
-                              call_log_pass_quickly();
-        if (is_quick) {
-            call_log_record(tracker->start);
-        } else {
-            call_log_enter(tracker->start);
-        }
+        call_log_enter(tracker->start);
         call_log_hold();
         const int status = post_proxy(tracker);
         call_log_release();
-        if (!is_quick) {
-            call_log_leave();
-        }
+        call_log_leave();
         result = OMPI_SUCCESS == status ? result : status;
     }
     return result;
 }
 
-/* The PML gets them together, so that it can batch them, and the payloads are logged afterwards. */
-static int start_batch(size_t count, ompi_request_t **requests, bool has_sends)
+static void log_payloads(size_t count, ompi_request_t **requests)
 {
-    const int status = tracker_of(requests[0])->pml_start(count, requests);
-    for (size_t i = 0; has_sends && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const tracker_t *tracker = tracker_of(requests[i]);
         if (EVENT_ISEND == tracker->start.kind) {
             sender_log_record(&tracker->transfer, tracker->start.peer);
         }
     }
+}
+
+/* The PML gets them together, so that it can batch them. */
+static int start_batch(size_t count, ompi_request_t **requests, bool has_payloads_to_log)
+{
+    const int status =
+        0 == count ? OMPI_SUCCESS : tracker_of(*requests)->pml_start(count, requests);
+
+    if (has_payloads_to_log) {
+        log_payloads(count, requests);
+    }
     return status;
 }
 
-int pessimist_start(size_t count, ompi_request_t **requests)
+static int first_error(int earlier, int later)
 {
-    if (slow_path_is_needed() || has_buffered_sends) {
-        return start_slowly(count, requests);
-    }
+    return OMPI_SUCCESS == earlier ? later : earlier;
+}
 
+/* A protected rank logs each payload before it is sent, and a recording afterwards. */
+__attribute__((always_inline)) static inline int
+start_quickly(size_t count, ompi_request_t **requests, bool is_protected)
+{
     int result = OMPI_SUCCESS;
     size_t first = 0;
+    size_t i = 0;
     bool has_sends = false;
-    for (size_t i = 0; i < count; i++) {
+
+    for (; i < count; i++) {
         tracker_t *tracker = tracker_of(requests[i]);
+        if (is_protected && !(REQUEST_COMPLETE(requests[i]) && call_log_pass_quickly())) {
+            break;
+        }
         if (OPAL_UNLIKELY(NULL != tracker->proxy)) {
             drop_proxy(tracker);
         }
         call_log_record(tracker->start);
         if (EVENT_ISEND == tracker->start.kind) {
-            has_sends = true;
+            has_sends = !is_protected;
+            if (is_protected) {
+                sender_log_record_or_count(&tracker->transfer, tracker->start.peer);
+            }
             continue;
         }
         request_adopt_receive(requests[i]);
         if (MPI_ANY_SOURCE == tracker->transfer.rank) {
             /* Only the first receive of a batch can be watched. */
-            if (i > first) {
-                const int status = start_batch(i - first, requests + first, has_sends);
-                result = OMPI_SUCCESS == status ? result : status;
-            }
+            result = first_error(result, start_batch(i - first, requests + first, has_sends));
             first = i;
             has_sends = false;
-            reprise_parts.pml->replay.watch_next_receive(
-                matches_token(call_log_receives(), tracker->transfer.comm));
+            matches_watch_latest(tracker->transfer.comm);
         }
     }
-    const int status =
-        count > first ? start_batch(count - first, requests + first, has_sends) : OMPI_SUCCESS;
-    return OMPI_SUCCESS == status ? result : status;
+    result = first_error(result, start_batch(i - first, requests + first, has_sends));
+    return i == count ? result : first_error(result, start_slowly(count - i, requests + i));
+}
+
+int pessimist_start(size_t count, ompi_request_t **requests)
+{
+    if (has_buffered_sends) {
+        return start_slowly(count, requests);
+    }
+    return slow_path_is_needed() ? start_quickly(count, requests, true)
+                                 : start_quickly(count, requests, false);
 }

@@ -37,11 +37,20 @@ static inline void request_adopt_receive(ompi_request_t *request)
     }
 }
 
-/* Keeps track of an adopted receive until it is freed: for requests_pin_posted, and to note its
- * match when it completes if it is `unwatched`. */
-void request_track_receive(ompi_request_t *request, const transfer_t *receive, bool unwatched);
+/* Notes the match of an adopted wildcard receive when it completes, for a PML that will not. */
+void request_watch_receive(ompi_request_t *request, const transfer_t *receive);
 
-/* Whether a tracked receive that the program has freed is still pending. */
+PESSIMIST_HIDDEN extern ompi_request_free_fn_t request_pml_free;
+int request_free_receive(ompi_request_t **request);
+
+/* For a protected rank: keeps track of an adopted receive if the program frees it while pending. */
+static inline void request_guard_receive(ompi_request_t *request)
+{
+    request_pml_free = request->req_free;
+    request->req_free = request_free_receive;
+}
+
+/* Whether such a receive that the program has freed is still pending. */
 bool requests_have_freed_receives(void);
 
 /* Cancels those of them that are unmatched. This is not logged, so none may have a match to come.
@@ -62,6 +71,8 @@ static inline int request_collect(ompi_request_t **request, ompi_status_public_t
 
 /* Waits for a request that only stands for a blocking call, and frees it. */
 int request_finish(ompi_request_t *request, ompi_status_public_t *status);
+/* The same for a call that has passed quickly. */
+int request_finish_late(event_t call, ompi_request_t *request, ompi_status_public_t *status);
 
 int pessimist_isend_init(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank,
                          int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,

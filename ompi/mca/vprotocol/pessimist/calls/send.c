@@ -223,25 +223,23 @@ __attribute__((always_inline)) static inline int post_quickly(event_t call, cons
     return pml_isend(send, request);
 }
 
-__attribute__((noinline)) static int await_send(event_t call, ompi_request_t *request)
+__attribute__((noinline)) static int send_protected(const void *buffer, size_t count,
+                                                    ompi_datatype_t *datatype, int rank, int tag,
+                                                    mca_pml_base_send_mode_t mode,
+                                                    ompi_communicator_t *comm)
 {
-    call_log_enter_late(call);
-    const int status = request_finish(request, MPI_STATUS_IGNORE);
-    call_log_leave();
-    return status;
-}
-
-__attribute__((noinline)) static int send_protected(const transfer_t *send)
-{
-    if (MCA_PML_BASE_SEND_BUFFERED == send->mode || !call_log_pass_quickly()) {
-        return send_slowly(send);
+    const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
+    if (MCA_PML_BASE_SEND_BUFFERED == mode || !call_log_pass_quickly()) {
+        const transfer_t copy = send;
+        return send_slowly(&copy);
     }
-    const event_t call = comms_event(EVENT_SEND, send);
+    const event_t call = comms_event(EVENT_SEND, &send);
     ompi_request_t *request = NULL;
-    const int status = post_quickly(call, send, &request);
+    const int status = post_quickly(call, &send, &request);
 
-    return OMPI_SUCCESS != status || &ompi_request_empty == request ? status
-                                                                    : await_send(call, request);
+    return OMPI_SUCCESS != status || &ompi_request_empty == request
+               ? status
+               : request_finish_late(call, request, MPI_STATUS_IGNORE);
 }
 
 int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
@@ -249,8 +247,7 @@ int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, 
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
     if (slow_path_is_needed()) {
-        const transfer_t copy = send;
-        return slow_path_has_only(SLOW_PROTECTED) ? send_protected(&copy) : send_slowly(&copy);
+        return send_protected(buffer, count, datatype, rank, tag, mode, comm);
     }
     if (MCA_PML_BASE_SEND_STANDARD != mode || transfer_length(&send) > LONGEST_EAGER_SEND) {
         const transfer_t copy = send;
@@ -279,25 +276,20 @@ __attribute__((noinline)) static int isend_slowly(const transfer_t *send, ompi_r
     return status;
 }
 
-__attribute__((noinline)) static int isend_protected(const transfer_t *send,
-                                                     ompi_request_t **request)
-{
-    if (tag_is_background(send->tag) || MCA_PML_BASE_SEND_BUFFERED == send->mode ||
-        !call_log_pass_quickly()) {
-        return isend_slowly(send, request);
-    }
-    return post_quickly(comms_event(EVENT_ISEND, send), send, request);
-}
-
 int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
                     mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                     ompi_request_t **request)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
-    if (slow_path_is_needed() || tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode) {
+    const bool is_protected = slow_path_is_needed();
+
+    if (tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode ||
+        (is_protected && !call_log_pass_quickly())) {
         const transfer_t copy = send;
-        return slow_path_has_only(SLOW_PROTECTED) ? isend_protected(&copy, request)
-                                                  : isend_slowly(&copy, request);
+        return isend_slowly(&copy, request);
+    }
+    if (is_protected) {
+        return post_quickly(comms_event(EVENT_ISEND, &send), &send, request);
     }
 
     const int status = pml_isend(&send, request);

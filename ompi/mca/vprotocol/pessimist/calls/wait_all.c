@@ -46,7 +46,7 @@ static bool await_all(size_t count, ompi_request_t **requests)
             reprise_any_has_failed(count, requests)) {
             break;
         }
-        call_log_wait_turn();
+        call_log_bulk_wait_turn();
     }
     return false;
 }

@@ -441,15 +441,25 @@ uint64_t call_log_pin_address(uint64_t live)
     return mode_policy()->is_alone ? logged : live;
 }
 
-void call_log_wait_turn(void)
+static inline void wait_turn(void (*turn)(void))
 {
     offer_safe_point(1);
     if (serializer_is_needed() && 0 == call_log_holds) {
         serializer_wait_turn();
         call_log_await_turn();
     } else {
-        reprise_wait_turn();
+        turn();
     }
+}
+
+void call_log_wait_turn(void)
+{
+    wait_turn(reprise_wait_turn);
+}
+
+void call_log_bulk_wait_turn(void)
+{
+    wait_turn(NULL == reprise_parts.pml ? reprise_wait_turn : reprise_parts.pml->wait.bulk_turn);
 }
 
 void call_log_await(ompi_request_t *request)
@@ -467,6 +477,23 @@ void call_log_enter_late(event_t call)
     call_log.latest_call = call;
     serializer_state.depth++;
     slow_path_add(SLOW_NESTED);
+}
+
+void call_log_await_late(event_t call, ompi_request_t *request)
+{
+    if (!reprise_is_pending(request)) {
+        return;
+    }
+    call_log_enter_late(call);
+    call_log_await(request);
+    /* Mostly the wait has brought nothing to attend to. */
+    if (slow_path_has_only(SLOW_PROTECTED | SLOW_NESTED) && !mode_is_replaying() &&
+        !serializer_is_needed()) {
+        serializer_state.depth = 0;
+        slow_path_remove(SLOW_NESTED);
+    } else {
+        call_log_leave();
+    }
 }
 
 event_t call_log_latest_call(void)

@@ -78,8 +78,9 @@ static inline void call_log_await_turn(void)
     }
 }
 
-/* A protected rank's way round those two, while nothing needs its attention. If it returns true,
- * the caller records the call, and must not wait or run progress until call_log_enter_late. */
+/* A protected rank's way round call_log_enter and call_log_leave, while nothing needs its
+ * attention. If it returns true, the caller records the call, and must not wait or run progress
+ * until call_log_enter_late. */
 static inline bool call_log_pass_quickly(void)
 {
     return slow_path_has_only(SLOW_PROTECTED) && !serializer_is_needed() && 0 == call_log_holds &&
@@ -88,6 +89,8 @@ static inline bool call_log_pass_quickly(void)
 
 /* That call has to wait after all. It then ends with call_log_leave. */
 void call_log_enter_late(event_t call);
+/* The whole of such a call's wait, for a request that it does not collect. */
+void call_log_await_late(event_t call, ompi_request_t *request);
 
 /* Work on the logger's state or the PML's that must be done in one piece runs between these two,
  * inside a call or outside. They log nothing, and hold off snapshots and one-sided steps. So never
@@ -131,8 +134,10 @@ bool call_log_is_idle(void);
 /* For progress that runs outside all logged calls, as while MPI_Comm_dup waits. */
 void call_log_offer_safe_point(void);
 
-/* One turn of a blocking wait, and a wait for a request without collecting it. */
+/* One turn of a blocking wait, the same for one that expects many messages, and a wait for a
+ * request without collecting it. */
 void call_log_wait_turn(void);
+void call_log_bulk_wait_turn(void);
 void call_log_await(ompi_request_t *request);
 
 /* Takes the recorded one-sided steps that come next, as far as this thread may. */

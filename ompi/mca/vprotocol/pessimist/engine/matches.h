@@ -3,6 +3,7 @@
  * receive. */
 #pragma once
 
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 
 enum { RECEIVE_NUMBER_BITS = 40, RECEIVE_REST_BITS = 64 - RECEIVE_NUMBER_BITS };
@@ -11,6 +12,12 @@ enum { RECEIVE_NUMBER_BITS = 40, RECEIVE_REST_BITS = 64 - RECEIVE_NUMBER_BITS };
 static inline uint64_t matches_token(uint64_t number, const ompi_communicator_t *comm)
 {
     return number << RECEIVE_REST_BITS | reprise_comm_index(comm);
+}
+
+/* Has pml/custom report the match of the call log's latest receive, which is posted next. */
+static inline void matches_watch_latest(const ompi_communicator_t *comm)
+{
+    reprise_parts.pml->replay.watch_next_receive(matches_token(call_log_receives(), comm));
 }
 
 void matches_open(void);

@@ -15,9 +15,7 @@ static _Atomic uint64_t *spent;
 
 static uint64_t now(void)
 {
-    struct timespec time = {0};
-    (void) clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t) reprise_nanoseconds(time);
+    return (uint64_t) reprise_clock(CLOCK_MONOTONIC);
 }
 
 void meter_open(_Atomic uint64_t *total)

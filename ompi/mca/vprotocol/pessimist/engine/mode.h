@@ -102,9 +102,9 @@ static inline bool slow_path_is_needed(void)
     return __builtin_expect(0 != mode_state.slow_reasons, 0);
 }
 
-static inline bool slow_path_has_only(slow_reason_t reason)
+static inline bool slow_path_has_only(unsigned reasons)
 {
-    return reason == mode_state.slow_reasons;
+    return reasons == mode_state.slow_reasons;
 }
 
 static inline bool slow_path_has(slow_reason_t reason)

@@ -33,13 +33,13 @@ void recovery_safe_point(uint64_t event);
 bool recovery_note_quiet_call(uint64_t event);
 bool recovery_admits_log_growth(uint64_t bytes);
 void recovery_log_grew(int peer, uint64_t length);
+bool recovery_events_grew(uint64_t size);
 
 /* A later job may go back to here. No rank may change a file until all have come this far. */
 void recovery_note_program_checkpoint(unsigned number);
 
 /* These are for lib/kernel; kernel_host_t describes them. */
 bool recovery_note_system_call(uint64_t moment);
-bool recovery_events_grew(uint64_t size);
 bool recovery_system_calls_grew(uint64_t size);
 bool recovery_is_repeating(void);
 void recovery_want_checkpoint(void);
