@@ -14,7 +14,7 @@ test_case "random kills over tcp" chaos_until tcp all 2 30 1
 test_case "random kills on two hosts" chaos_until hosts all 3 30 1
 
 awkward_moments() {
-    launch "$1" 4 "${APART[@]}" reprise protect -d log \
+    launch "$1" 4 "${APART[@]}" reprise protect -d log --strict --every 0 \
         --kill-at 0:0,0:300,0:200,0:250,1:300,2:300,3:300,2:finalize,3:exit,1:exit \
         "$BIN/chaos" all 5 20 2>err
     expect_one_history 4 20

@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "lib/base/sizes.h"
@@ -45,6 +47,25 @@ static void write_all(int file, const char *path, const uint8_t *bytes, size_t s
     }
 }
 
+/* A short write would give the start of the file small pages in the cache, and those cost ten times
+ * as much to map as a huge one. So zeros follow the head, up to the size of that. */
+static void write_head(int file, const char *path, const void *head, size_t head_size, size_t size)
+{
+    enum { HUGE_PAGE = 2 << 20, PART = 16 << 10, PARTS = HUGE_PAGE / PART };
+    static char zeros[PART];
+    struct iovec parts[PARTS + 1] = {{(void *) head, head_size}};
+
+    if (head_size > 0 && head_size < PART && size >= HUGE_PAGE) {
+        for (size_t i = 1; i <= PARTS; i++) {
+            parts[i] = (struct iovec){zeros, 1 == i ? PART - head_size : PART};
+        }
+        if (pwritev(file, parts, PARTS + 1, 0) >= (ssize_t) head_size) {
+            return;
+        }
+    }
+    write_all(file, path, head, head_size, 0);
+}
+
 /* One call is cheaper than a fault for each page. */
 static bool populate(void *bytes, size_t size)
 {
@@ -75,7 +96,7 @@ log_mapping_t log_file_create(const char *path, const void *head, size_t head_si
         log_write_failed(path, EFBIG);
     }
     const int file = open_for_writing(path, O_CREAT | O_TRUNC);
-    write_all(file, path, head, head_size, 0);
+    write_head(file, path, head, head_size, size);
 
     const int cause = reserve(file, size);
     if (0 != cause) {
@@ -90,6 +111,19 @@ log_mapping_t log_file_create(const char *path, const void *head, size_t head_si
     close_written(file, path);
     (void) madvise(bytes, size, MADV_HUGEPAGE);
     return (log_mapping_t){bytes, size, size <= LARGEST_POPULATED && populate(bytes, size)};
+}
+
+/* The head comes first, so that the path never shows another file's. */
+void log_file_reuse(log_mapping_t *mapping, const char *old_path, const char *path,
+                    const void *head, size_t head_size)
+{
+    if (head_size > 0) {
+        memcpy(mapping->bytes, head, head_size);
+    }
+    if (0 != rename(old_path, path)) {
+        log_write_failed(path, errno);
+    }
+    mapping->is_resident = true;
 }
 
 void log_file_finish(const char *path, log_mapping_t *mapping, size_t used)

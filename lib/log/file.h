@@ -16,6 +16,10 @@ typedef struct {
  * reserved first, so that a full disk shows here and not as SIGBUS at some later store. */
 log_mapping_t log_file_create(const char *path, const void *head, size_t head_size, size_t size);
 
+/* Makes a created file that is still mapped, and that nobody reads, into a new one at `path`. */
+void log_file_reuse(log_mapping_t *mapping, const char *old_path, const char *path,
+                    const void *head, size_t head_size);
+
 /* Unmaps a created file and gives back the space beyond `used`. */
 void log_file_finish(const char *path, log_mapping_t *mapping, size_t used);
 

@@ -123,6 +123,17 @@ message_writer_append_tiny(message_writer_t *writer, uint64_t context, int32_t t
     return 0 == length && message_writer_put_tiny(writer, tag, data, 0);
 }
 
+/* Fetches the lines that the record of another message of that length would take. */
+static inline void message_writer_expect(const message_writer_t *writer, size_t length)
+{
+    enum { LINE = 64 };
+
+    for (size_t offset = LINE; length <= MESSAGE_LONGEST_INLINE && offset <= length;
+         offset += LINE) {
+        __builtin_prefetch((const void *) ((uintptr_t) writer->segments.at + offset), 1);
+    }
+}
+
 typedef struct {
     uint64_t number; /* of the next message */
     segment_reader_t segments;

@@ -167,3 +167,8 @@ int log_replace_synced(const char *path, const void *bytes, size_t size)
     const int cause = log_replace_file(path, put_synced, &(span_t){bytes, size});
     return 0 != cause || log_sync_name(path) ? cause : errno;
 }
+
+char *log_spare_path(const char *rank_directory, uint64_t number)
+{
+    return log_format("%s/%s%" PRIu64, rank_directory, log_name_row(LOG_NAME_SPARE)->text, number);
+}

@@ -97,3 +97,6 @@ int log_replace_file(const char *path, log_file_filler_t *fill, const void *cont
 int log_replace_bytes(const char *path, const void *bytes, size_t size);
 /* The same, and the new file outlasts the host. */
 int log_replace_synced(const char *path, const void *bytes, size_t size);
+
+/* The scratch file of that number that a writer keeps for reuse. */
+char *log_spare_path(const char *rank_directory, uint64_t number);

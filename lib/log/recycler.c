@@ -5,7 +5,6 @@
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -27,7 +26,7 @@ static size_t finish_in_place(const char *path, log_mapping_t *mapping, size_t u
 
 static char *slot_name(const recycler_t *recycler, size_t index)
 {
-    return log_format("%s/%s%zu", recycler->directory, log_name_row(LOG_NAME_SPARE)->text, index);
+    return log_spare_path(recycler->directory, index);
 }
 
 static bool write_copy(const recycler_slot_t *slot)
@@ -42,16 +41,6 @@ static bool claim(recycler_slot_t *slot, recycler_state_t state)
     return atomic_compare_exchange_strong(&slot->state, &expected, state);
 }
 
-static bool free_one_deleted(recycler_t *recycler)
-{
-    if (recycler->freed_count == recycler->deleted_count) {
-        return false;
-    }
-    log_file_unmap(&recycler->deleted[recycler->freed_count % RECYCLER_MOST_DELETED]);
-    recycler->freed_count++;
-    return true;
-}
-
 /* It is woken once for each file. */
 static void *work(void *argument)
 {
@@ -64,7 +53,6 @@ static void *work(void *argument)
                 slot->state = write_copy(slot) ? SLOT_COPIED : SLOT_UNCOPIED;
             }
         }
-        (void) free_one_deleted(recycler);
     }
     return NULL;
 }
@@ -125,27 +113,26 @@ static void collect_all(recycler_t *recycler)
     }
 }
 
+static bool has_pool(const recycler_t *recycler)
+{
+    return NULL != recycler && NULL != recycler->pool;
+}
+
 static bool is_recyclable(const recycler_t *recycler, size_t size)
 {
     return NULL != recycler && size >= RECYCLER_SMALLEST && size <= RECYCLER_LARGEST &&
            0 == (size & (size - 1));
 }
 
-/* The head comes first, so that the path never shows another file's. */
 static log_mapping_t reuse(recycler_t *recycler, size_t index, const char *path, const void *head,
                            size_t head_size)
 {
     recycler_slot_t *slot = &recycler->slots[index];
     char *name = slot_name(recycler, index);
 
-    if (head_size > 0) {
-        memcpy(slot->pages.bytes, head, head_size);
-    }
-    if (0 != rename(name, path)) {
-        log_write_failed(path, errno);
-    }
+    log_file_reuse(&slot->pages, name, path, head, head_size);
     free(name);
-    const log_mapping_t pages = {slot->pages.bytes, slot->pages.size, .is_resident = true};
+    const log_mapping_t pages = slot->pages;
     slot->pages = (log_mapping_t){0};
     slot->state = SLOT_EMPTY;
     recycler->reused++;
@@ -155,6 +142,9 @@ static log_mapping_t reuse(recycler_t *recycler, size_t index, const char *path,
 log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void *head,
                               size_t head_size, size_t size)
 {
+    if (has_pool(recycler)) {
+        return file_pool_create(recycler->pool, path, head, head_size, size);
+    }
     if (is_recyclable(recycler, size)) {
         collect_all(recycler);
         for (size_t i = 0; i < RECYCLER_SLOTS; i++) {
@@ -179,8 +169,7 @@ static size_t make_room(recycler_t *recycler, size_t size)
             spare = SLOT_SPARE == state && size != recycler->slots[i].pages.size ? i : spare;
             total += SLOT_EMPTY == state ? 0 : recycler->slots[i].pages.size;
         }
-        if (RECYCLER_SLOTS != empty && total <= RECYCLER_MOST_BYTES &&
-            (0 == recycler->most_bytes || total <= recycler->most_bytes)) {
+        if (RECYCLER_SLOTS != empty && total <= RECYCLER_MOST_BYTES) {
             return empty;
         }
         if (RECYCLER_SLOTS == spare) {
@@ -234,6 +223,9 @@ size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *ma
         log_file_finish(path, mapping, used);
         return used;
     }
+    if (has_pool(recycler)) {
+        return file_pool_finish(recycler->pool, path, mapping, used);
+    }
     if (is_recyclable(recycler, mapping->size) && !recycler->is_unable &&
         enqueue(recycler, path, *mapping, used)) {
         *mapping = (log_mapping_t){0};
@@ -244,16 +236,10 @@ size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *ma
 
 void recycler_delete(recycler_t *recycler, const char *path)
 {
-    log_mapping_t file = {0};
-    log_error_t error;
-    const bool is_kept = NULL != recycler && recycler->reused > 0 &&
-                         recycler->deleted_count - recycler->freed_count < RECYCLER_MOST_DELETED &&
-                         ensure_thread(recycler) && log_file_map(path, &file, &error);
-    (void) unlink(path);
-    if (is_kept) {
-        recycler->deleted[recycler->deleted_count % RECYCLER_MOST_DELETED] = file;
-        recycler->deleted_count++;
-        (void) sem_post(&recycler->work);
+    if (has_pool(recycler)) {
+        file_pool_delete(recycler->pool, path);
+    } else {
+        (void) unlink(path);
     }
 }
 
@@ -270,13 +256,15 @@ void recycler_pause(recycler_t *recycler)
     (void) pthread_join(recycler->thread, NULL);
     (void) sem_destroy(&recycler->work);
     recycler->has_thread = false;
-    while (free_one_deleted(recycler)) {
-    }
     collect_all(recycler);
 }
 
 void recycler_clear(recycler_t *recycler)
 {
+    if (has_pool(recycler)) {
+        file_pool_clear(recycler->pool);
+        return;
+    }
     recycler_pause(recycler);
     for (size_t i = 0; i < RECYCLER_SLOTS; i++) {
         empty_slot(recycler, i);

@@ -6,19 +6,22 @@
  * whole file under every name.
  *
  * Only a pause waits for the disk. While that is behind, and on a file system that cannot do
- * this, files are made and left in the page cache as usual. */
+ * this, files are made and left in the page cache as usual.
+ *
+ * A log that each checkpoint empties need not reach the disk. Its recycler only passes the calls on
+ * to a pool (file_pool.h). */
 #pragma once
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "lib/log/file.h"
+#include "lib/log/file_pool.h"
 
 /* Files whose size is a power of two within these bounds are recycled. */
 enum { RECYCLER_SMALLEST = 4 << 20, RECYCLER_LARGEST = 32 << 20 };
 
-enum { RECYCLER_SLOTS = 32, RECYCLER_MOST_BYTES = 128 << 20, RECYCLER_MOST_DELETED = 1024 };
+enum { RECYCLER_SLOTS = 32, RECYCLER_MOST_BYTES = 128 << 20 };
 
 typedef enum {
     SLOT_EMPTY,
@@ -40,7 +43,7 @@ typedef struct {
 /* Starts as zeros, but for the directory. One thread at a time may call it. */
 typedef struct {
     char *directory;   /* for its own files, on the same file system as those that it is given */
-    size_t most_bytes; /* of its own files, if not 0 and below RECYCLER_MOST_BYTES */
+    file_pool_t *pool; /* or NULL */
     bool is_unable, is_proven; /* as to that file system */
     bool has_thread;
     atomic_bool is_stopping;
@@ -48,10 +51,6 @@ typedef struct {
     sem_t work;
     uint64_t reused; /* files so far */
     recycler_slot_t slots[RECYCLER_SLOTS];
-
-    /* A ring of files that are deleted, and that only these mappings keep from being freed. */
-    atomic_size_t deleted_count, freed_count;
-    log_mapping_t deleted[RECYCLER_MOST_DELETED];
 } recycler_t;
 
 /* As log_file_create and log_file_finish, which is all they do if `recycler` is NULL. A new file
@@ -60,7 +59,7 @@ log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void
                               size_t head_size, size_t size);
 size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used);
 
-/* Unlinks a file. Once the log is busy, the thread frees its space, which may wait for the disk. */
+/* As unlink. */
 void recycler_delete(recycler_t *recycler, const char *path);
 
 /* Ends the thread until it is needed again, so that the process can be forked. */

@@ -4,9 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/base/sizes.h"
 #include "lib/base/text.h"
+#include "lib/base/times.h"
 
 enum { KIB = 1024 };
 
@@ -143,4 +146,30 @@ uint64_t memory_private(pid_t process)
     const directory_t directory = directory_of(process);
     return KIB * (read_number(directory.path, "status", "RssAnon:", 0) +
                   read_number(directory.path, "status", "VmSwap:", 0));
+}
+
+/* In nanoseconds. The clock leaves out any time in which another process has the core. */
+static uint64_t time_of_new_page(size_t page_size)
+{
+    enum { PAGES = 32 };
+    char *pages =
+        mmap(NULL, PAGES * page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (MAP_FAILED == pages) {
+        return 0;
+    }
+    const int64_t begun = reprise_raw_clock(CLOCK_THREAD_CPUTIME_ID);
+    memset(pages, 1, PAGES * page_size);
+    const int64_t taken = reprise_raw_clock(CLOCK_THREAD_CPUTIME_ID) - begun;
+    (void) munmap(pages, PAGES * page_size);
+    return (uint64_t) taken / PAGES;
+}
+
+uint64_t memory_copy_us(pid_t process)
+{
+    enum { LEAST_NS = 2000 };
+    const size_t page_size = (size_t) getpagesize();
+
+    return memory_private(process) / page_size *
+           reprise_max(LEAST_NS, time_of_new_page(page_size)) / 1000;
 }

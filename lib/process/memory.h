@@ -27,9 +27,7 @@ memory_room_t memory_room(const char *root);
 /* The bytes of which a fork of the process may come to hold a copy, or 0 if it is gone. */
 uint64_t memory_private(pid_t process);
 
-/* An estimate of the time for that copying, if the process writes to all its pages after a fork. */
-static inline uint64_t memory_copy_us(pid_t process)
-{
-    enum { BYTES_PER_MICROSECOND = 2048 };
-    return memory_private(process) / BYTES_PER_MICROSECOND;
-}
+/* An estimate of the time for that copying, if the process writes to all its pages after a fork.
+ * It times a few new pages, which on some virtual machines cost ten times what they do on others.
+ */
+uint64_t memory_copy_us(pid_t process);

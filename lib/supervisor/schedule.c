@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "lib/process/memory.h"
 #include "lib/supervisor/faults.h"
 #include "lib/supervisor/keeper.h"
 #include "lib/supervisor/process.h"
@@ -26,6 +27,7 @@ struct schedule {
 
     /* These are the root's, and in seconds. */
     double due_at[WISH_NOW + 1]; /* When the next checkpoint is due, by what is wished. */
+    double committed_at;
     double patience;
 };
 
@@ -65,6 +67,7 @@ void schedule_note_outcome(schedule_t *schedule, outcome_t outcome, cost_t cost)
     const double pause = (double) cost.pause_us / 1e6;
 
     if (OUTCOME_COMMITTED == outcome) {
+        schedule->committed_at = seconds_now();
         const double copy = (double) cost.copy_us / 1e6;
         if (CHECKPOINTS_BY_COST == every) {
             space_out(schedule, pause + copy, least_default_seconds);
@@ -84,12 +87,32 @@ void schedule_note_outcome(schedule_t *schedule, outcome_t outcome, cost_t cost)
     schedule_plan_checkpoint(schedule);
 }
 
+/* The program may have taken most of its memory since the last checkpoint. The root's own rank
+ * stands for all. */
+static double time_to_afford(const schedule_t *schedule)
+{
+    const protocol_t *protocol = schedule->protocol;
+
+    if (CHECKPOINTS_BY_COST != schedule->settings->checkpoint_seconds ||
+        WISH_NONE != protocol->wish) {
+        return 0;
+    }
+    return schedule->committed_at +
+           DEFAULT_SPACING * (double) memory_copy_us(protocol->self->page->worker) / 1e6;
+}
+
 static void on_checkpoint_due(int fd, short what, void *argument)
 {
-    const schedule_t *schedule = argument;
+    schedule_t *schedule = argument;
+    const double affordable_at = time_to_afford(schedule);
 
     (void) fd, (void) what;
-    protocol_begin_checkpoint(schedule->protocol, (uint64_t) (schedule->patience * 1e6));
+    if (affordable_at > seconds_now()) {
+        schedule->due_at[WISH_NONE] = affordable_at;
+        schedule_plan_checkpoint(schedule);
+    } else {
+        protocol_begin_checkpoint(schedule->protocol, (uint64_t) (schedule->patience * 1e6));
+    }
 }
 
 static void on_patience_lost(int fd, short what, void *protocol)

@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -22,6 +23,7 @@ enum { RECEIVER = 1, LONGEST = 300000, ROUND = 1600 };
 static char directory[64];
 static const log_place_t place = {.directory = directory, .job = 7};
 static recycler_t recycler;
+static file_pool_t pool;
 static message_writer_t writer;
 
 static int set_up(void **state)
@@ -33,6 +35,14 @@ static int set_up(void **state)
     recycler = (recycler_t){.directory = log_format("%s/rank-0", directory)};
     message_writer_init(&writer, &place, RECEIVER);
     writer.segments.recycler = &recycler;
+    return 0;
+}
+
+static int set_up_pool(void **state)
+{
+    (void) set_up(state);
+    pool = (file_pool_t){.directory = recycler.directory};
+    recycler.pool = &pool;
     return 0;
 }
 
@@ -206,6 +216,96 @@ static void a_successor_goes_on_after_a_kill(void **state)
     assert_int_equal(writer.count, read_from(0));
 }
 
+/* As at a checkpoint. Returns the number of the next message. */
+static uint64_t trim(void)
+{
+    message_writer_finish(&writer);
+    message_writer_drop_all(&writer);
+    assert_int_equal(0, log_stream_size(&writer.segments.stream));
+    if (pool.is_unable) {
+        skip();
+    }
+    return writer.count;
+}
+
+static uint64_t size_of_spares(void)
+{
+    uint64_t size = 0;
+    glob_t spares;
+    char *pattern = log_format("%s/spare*", recycler.directory);
+
+    (void) glob(pattern, 0, NULL, &spares);
+    for (size_t i = 0; i < spares.gl_pathc; i++) {
+        struct stat file;
+        assert_int_equal(0, stat(spares.gl_pathv[i], &file));
+        size += (uint64_t) file.st_size;
+    }
+    globfree(&spares);
+    free(pattern);
+    return size;
+}
+
+static void a_pool_reuses_what_is_trimmed(void **state)
+{
+    (void) state;
+    write_rounds(2);
+    for (int interval = 0; interval < 3; interval++) {
+        const uint64_t reused = pool.reused;
+        const uint64_t size = message_writer_size(&writer);
+        assert_int_equal(size, log_stream_size(&writer.segments.stream));
+        file_pool_shrink(&pool, 0);
+        const uint64_t first = trim();
+        assert_int_equal(size, pool.spare_bytes);
+        assert_int_equal(size, size_of_spares());
+        write_rounds(2);
+        assert_int_equal(writer.count, read_from(first));
+        assert_true(pool.reused > reused);
+    }
+    (void) trim();
+    file_pool_shrink(&pool, RECYCLER_SMALLEST);
+    assert_in_range(size_of_spares(), 0, RECYCLER_SMALLEST);
+    assert_int_equal(pool.spare_bytes, size_of_spares());
+}
+
+static void a_pool_leaves_a_reader_its_files(void **state)
+{
+    (void) state;
+    message_reader_t reader;
+    log_message_t held[2];
+
+    write_rounds(4);
+    message_reader_open(&reader, &place, RECEIVER, (uint64_t) 3 * ROUND);
+    assert_true(message_reader_next(&reader, &held[0]) && message_is_long(&held[0]));
+    assert_true(message_reader_next(&reader, &held[1]) && !message_is_long(&held[1]));
+    (void) trim();
+    write_rounds(6);
+    assert_int_equal(0, pool.spare_bytes / RECYCLER_SMALLEST);
+    expect_message((uint64_t) 3 * ROUND, &held[0]);
+    expect_message((uint64_t) 3 * ROUND + 1, &held[1]);
+    message_reader_close(&reader);
+}
+
+/* The parent stands for a snapshot, whose spares its child has reused. */
+static void a_pool_goes_on_after_a_kill(void **state)
+{
+    (void) state;
+    write_rounds(4);
+    const uint64_t first = trim();
+    const pid_t child = fork();
+    if (0 == child) {
+        write_rounds(2);
+        (void) raise(SIGKILL);
+    }
+    assert_int_equal(child, waitpid(child, NULL, 0));
+    recycler_clear(&recycler);
+    assert_int_equal(0, size_of_spares());
+    message_writer_move(&writer, read_from(first));
+    assert_int_equal(first + (uint64_t) 2 * ROUND, writer.count);
+    write_rounds(4);
+    assert_int_equal(writer.count, read_from(first));
+}
+
+#define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_pool, tear_down)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -216,6 +316,9 @@ int main(void)
         TEST(a_file_may_be_trimmed_while_it_is_copied),
         TEST(clearing_leaves_the_files_in_use_alone),
         TEST(a_successor_goes_on_after_a_kill),
+        POOL_TEST(a_pool_reuses_what_is_trimmed),
+        POOL_TEST(a_pool_leaves_a_reader_its_files),
+        POOL_TEST(a_pool_goes_on_after_a_kill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

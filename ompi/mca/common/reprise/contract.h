@@ -167,6 +167,10 @@ typedef struct {
 
 typedef void reprise_unmatched_visitor_t(const reprise_unmatched_t *one, void *context);
 
+/* `request` is NULL for a blocking call's receive, and `token` is 0 for one that is not watched. */
+typedef int reprise_redirector_t(const struct ompi_request_t *request, uint64_t token,
+                                 const struct ompi_communicator_t *comm);
+
 /* Recording the matches of wildcard receives, and repeating them. */
 typedef struct {
     /* Has the next receive that is posted or started reported to the logger's `matched`. The
@@ -178,8 +182,8 @@ typedef struct {
 
     /* Narrows each posted receive to the source that `source_of` gives it, unless that is
      * MPI_ANY_SOURCE. It keeps its place in the order. With MPI_PROC_NULL it matches nothing, but
-     * can be cancelled. That holds for this start only. No blocking receive may be under way. */
-    void (*redirect_posted)(int (*source_of)(const struct ompi_request_t *receive));
+     * can be cancelled. That holds for this start only. */
+    void (*redirect_posted)(reprise_redirector_t *source_of);
 
     /* The next two are for a process that is restored from a checkpoint, and runs without its
      * peers. The first ends all that is under way with one that is disconnected. Its sends

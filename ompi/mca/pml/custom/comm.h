@@ -53,18 +53,21 @@ static inline custom_peer_t *custom_context_peer(custom_context_t *context, int 
     return OPAL_LIKELY(NULL != peer) ? peer : custom_context_add_peer(context, rank);
 }
 
-/* Around a blocking call, whose communicator another thread may free meanwhile. */
-static inline void custom_comm_hold(ompi_communicator_t *comm)
+/* Around a blocking call, whose communicator another thread may free meanwhile. The first returns
+ * what to give the second, since a logger may turn threads on in between. */
+static inline ompi_communicator_t *custom_comm_hold(ompi_communicator_t *comm)
 {
-    if (OPAL_UNLIKELY(reprise_has_threads())) {
-        OBJ_RETAIN(comm);
+    if (OPAL_LIKELY(!reprise_has_threads())) {
+        return NULL;
     }
+    OBJ_RETAIN(comm);
+    return comm;
 }
 
-static inline void custom_comm_let_go(ompi_communicator_t *comm)
+static inline void custom_comm_let_go(ompi_communicator_t *held)
 {
-    if (OPAL_UNLIKELY(reprise_has_threads())) {
-        OBJ_RELEASE(comm);
+    if (OPAL_UNLIKELY(NULL != held)) {
+        OBJ_RELEASE(held);
     }
 }
 

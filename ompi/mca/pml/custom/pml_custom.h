@@ -73,7 +73,7 @@ reprise_envelope_t custom_envelope_of(const ompi_request_t *handle);
 /* recovery.c resets the connection to one peer, for a logger that restarts ranks. The rules are
  * those of reprise_pml_replay_t and reprise_pml_recovery_t. */
 
-void custom_redirect_posted(int (*source_of)(const ompi_request_t *receive));
+void custom_redirect_posted(reprise_redirector_t *source_of);
 bool custom_disconnect(ompi_proc_t *proc, uint64_t logged);
 void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state);
 uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,

@@ -71,11 +71,11 @@ int custom_improbe(int source, int tag, ompi_communicator_t *comm, int *matched,
 int custom_mprobe(int source, int tag, ompi_communicator_t *comm, ompi_message_t **message,
                   ompi_status_public_t *status)
 {
-    custom_comm_hold(comm);
+    ompi_communicator_t *held = custom_comm_hold(comm);
     while (!look(source, tag, comm, message, status)) {
         custom_wait_turn();
     }
-    custom_comm_let_go(comm);
+    custom_comm_let_go(held);
     custom_serve_rma();
     return OMPI_SUCCESS;
 }

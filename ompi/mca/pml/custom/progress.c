@@ -15,6 +15,7 @@ enum {
     TURNS_PER_OPAL_TURN = 64,
     TURNS_PER_BTL_TURN = 4,
     POLLS_PER_FALLBACK = 64,
+    IDLE_POLLS_PER_RMA = 16,
     /* Calls that complete at once look at the BTLs this seldom, because that is a system call. */
     CALLS_PER_BTL_TURN = 16,
 
@@ -175,8 +176,12 @@ __attribute__((always_inline)) static inline void turn(int budget)
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
         /* A handler may have delivered just what the caller waits for, so the RMA engine does not
-         * delay its return. opal_progress serves the engine too. */
-        events += custom.am_delivered ? 0 : reprise_rma_serve();
+         * delay its return. Nor does it slow every idle poll, unless a logger has steps to replay.
+         * opal_progress serves the engine too. */
+        const bool may_have_work =
+            0 != events || NULL != reprise_parts.logger ||
+            0 == __atomic_load_n(&pace.idle, __ATOMIC_RELAXED) % IDLE_POLLS_PER_RMA;
+        events += may_have_work && !custom.am_delivered ? reprise_rma_serve() : 0;
         custom.am_delivered = false;
     }
 

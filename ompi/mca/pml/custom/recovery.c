@@ -55,13 +55,15 @@ void custom_recovery_forget(custom_peer_t *peer)
     }
 }
 
-void custom_redirect_posted(int (*source_of)(const ompi_request_t *receive))
+void custom_redirect_posted(reprise_redirector_t *source_of)
 {
     custom_lock();
     const custom_posted_list_t posted = custom_list_posted();
     for (size_t i = 0; i < posted.count; i++) {
         custom_receive_t *receive = &posted.requests[i]->receive;
-        const int source = source_of(&posted.requests[i]->super);
+        const ompi_request_t *handle = &posted.requests[i]->super;
+        const int source = source_of(OMPI_REQUEST_PML == handle->req_type ? handle : NULL,
+                                     receive->watch_token, receive->context->comm);
         if (MPI_ANY_SOURCE != source) {
             custom_match_narrow(&receive->context->matcher, &receive->posted, source,
                                 custom_key_tag(receive->key));

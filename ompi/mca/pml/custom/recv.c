@@ -31,7 +31,7 @@ int custom_recv(void *address, size_t count, ompi_datatype_t *datatype, int sour
 {
     custom_request_t request;
 
-    custom_comm_hold(comm);
+    ompi_communicator_t *held = custom_comm_hold(comm);
     custom_lock();
     prepare(&request, address, count, datatype, source, tag, comm);
     custom_request_activate_blocking(&request, CUSTOM_FOR_RECEIVE);
@@ -39,7 +39,7 @@ int custom_recv(void *address, size_t count, ompi_datatype_t *datatype, int sour
     custom_unlock();
 
     const int result = finish_blocking(&request, status);
-    custom_comm_let_go(comm);
+    custom_comm_let_go(held);
     return result;
 }
 

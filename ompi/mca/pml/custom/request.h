@@ -104,6 +104,7 @@ static inline void custom_request_activate(custom_request_t *request)
 static inline void custom_request_activate_blocking(custom_request_t *request,
                                                     custom_direction_t direction)
 {
+    request->super.req_type = OMPI_REQUEST_NULL;
     request->super.req_complete_cb = NULL;
     request->direction = direction;
     custom_request_activate(request);

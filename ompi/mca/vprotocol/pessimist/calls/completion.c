@@ -257,8 +257,13 @@ __attribute__((noinline)) static int wait_one_protected(ompi_request_t **request
     const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
 
     call_log_record(call);
-    call_log_await_late(call, *request);
-    return pessimist.completion.req_wait(request, status);
+    if (reprise_is_complete(*request)) {
+        return pessimist.completion.req_wait(request, status);
+    }
+    call_log_enter_pml(call);
+    const int result = pessimist.completion.req_wait(request, status);
+    call_log_leave_pml();
+    return result;
 }
 
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status)

@@ -63,23 +63,15 @@ __attribute__((noinline)) static int recv_slowly(void *buffer, size_t count,
     return result;
 }
 
-/* Logs and posts a receive, for a call that needs no slow path. */
-__attribute__((always_inline)) static inline int
-post_quickly(event_t call, const transfer_t *receive, ompi_request_t **request)
+/* For a call that needs no slow path, just before the PML posts its receive. */
+__attribute__((always_inline)) static inline void record(event_t call, const transfer_t *receive)
 {
     call_log_record(call);
     if (MPI_ANY_SOURCE == receive->rank) {
         matches_watch_latest(receive->comm);
     }
-    const int status = pessimist.pml.pml_irecv(receive->buffer, receive->count, receive->datatype,
-                                               receive->rank, receive->tag, receive->comm, request);
-    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
-        request_adopt_receive(*request);
-    }
-    return status;
 }
 
-/* The PML's own wait would have no safe points. */
 __attribute__((noinline)) static int recv_protected(void *buffer, size_t count,
                                                     ompi_datatype_t *datatype, int source, int tag,
                                                     ompi_communicator_t *comm,
@@ -90,10 +82,12 @@ __attribute__((noinline)) static int recv_protected(void *buffer, size_t count,
     }
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
     const event_t call = comms_event(EVENT_RECV, &receive);
-    ompi_request_t *request = NULL;
-    const int result = post_quickly(call, &receive, &request);
 
-    return OMPI_SUCCESS == result ? request_finish_late(call, request, status) : result;
+    record(call, &receive);
+    call_log_enter_pml(call);
+    const int result = pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
+    call_log_leave_pml();
+    return result;
 }
 
 __attribute__((noinline)) static int recv_quickly(void *buffer, size_t count,
@@ -103,10 +97,7 @@ __attribute__((noinline)) static int recv_quickly(void *buffer, size_t count,
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
 
-    call_log_record(comms_event(EVENT_RECV, &receive));
-    if (MPI_ANY_SOURCE == source) {
-        matches_watch_latest(comm);
-    }
+    record(comms_event(EVENT_RECV, &receive), &receive);
     return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
 }
 
@@ -154,9 +145,13 @@ int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int s
         const transfer_t copy = receive;
         return irecv_slowly(&copy, request);
     }
-    const int status = post_quickly(comms_event(EVENT_IRECV, &receive), &receive, request);
-    if (is_protected && OMPI_SUCCESS == status) {
-        request_guard_receive(*request);
+    record(comms_event(EVENT_IRECV, &receive), &receive);
+    const int status = pessimist.pml.pml_irecv(buffer, count, datatype, source, tag, comm, request);
+    if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
+        request_adopt_receive(*request);
+        if (is_protected) {
+            request_guard_receive(*request);
+        }
     }
     return status;
 }

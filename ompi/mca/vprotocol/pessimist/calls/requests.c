@@ -165,23 +165,17 @@ void requests_cancel_freed_receives(void)
     call_log_release();
 }
 
-static int recorded_source(const ompi_request_t *receive)
+static int recorded_source(const ompi_request_t *request, uint64_t token,
+                           const ompi_communicator_t *comm)
 {
-    const uint64_t number = request_number(receive);
+    const uint64_t number = NULL == request ? token >> RECEIVE_REST_BITS : request_number(request);
 
-    return 0 == number ? MPI_ANY_SOURCE
-                       : matches_source(number, receive->req_mpi_object.comm, MPI_ANY_SOURCE);
+    return 0 == number ? MPI_ANY_SOURCE : matches_source(number, comm, MPI_ANY_SOURCE);
 }
 
 void requests_pin_posted(void)
 {
     reprise_parts.pml->replay.redirect_posted(recorded_source);
-}
-
-int request_finish_late(event_t call, ompi_request_t *request, ompi_status_public_t *status)
-{
-    call_log_await_late(call, request);
-    return request_finish(request, status);
 }
 
 int request_finish(ompi_request_t *request, ompi_status_public_t *status)

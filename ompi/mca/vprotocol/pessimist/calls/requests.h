@@ -71,8 +71,6 @@ static inline int request_collect(ompi_request_t **request, ompi_status_public_t
 
 /* Waits for a request that only stands for a blocking call, and frees it. */
 int request_finish(ompi_request_t *request, ompi_status_public_t *status);
-/* The same for a call that has passed quickly. */
-int request_finish_late(event_t call, ompi_request_t *request, ompi_status_public_t *status);
 
 int pessimist_isend_init(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank,
                          int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,

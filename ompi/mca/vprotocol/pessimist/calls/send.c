@@ -218,9 +218,21 @@ __attribute__((noinline)) static int send_slowly(const transfer_t *send)
 __attribute__((always_inline)) static inline int post_quickly(event_t call, const transfer_t *send,
                                                               ompi_request_t **request)
 {
-    call_log_record(call);
-    sender_log_record_or_count(send, call.peer);
-    return pml_isend(send, request);
+    const bool is_logged = pessimist.has_payloads;
+
+    /* A receiver that waits for this message is delayed by whatever comes before it. */
+    if (is_logged) {
+        call_log_record(call);
+        sender_log_record_or_count(send, call.peer);
+    }
+    const int status = pml_isend(send, request);
+    if (is_logged) {
+        message_writer_expect(&sender_logs[call.peer]->writer, transfer_length(send));
+    } else {
+        call_log_record(call);
+        sender_log_record_or_count(send, call.peer);
+    }
+    return status;
 }
 
 __attribute__((noinline)) static int send_protected(const void *buffer, size_t count,
@@ -235,11 +247,15 @@ __attribute__((noinline)) static int send_protected(const void *buffer, size_t c
     }
     const event_t call = comms_event(EVENT_SEND, &send);
     ompi_request_t *request = NULL;
-    const int status = post_quickly(call, &send, &request);
+    int status = post_quickly(call, &send, &request);
 
-    return OMPI_SUCCESS != status || &ompi_request_empty == request
-               ? status
-               : request_finish_late(call, request, MPI_STATUS_IGNORE);
+    if (OMPI_SUCCESS != status || &ompi_request_empty == request) {
+        return status;
+    }
+    call_log_enter_late(call);
+    status = request_finish(request, MPI_STATUS_IGNORE);
+    call_log_leave();
+    return status;
 }
 
 int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,

@@ -228,7 +228,7 @@ static void offer_safe_point(int depth)
 void call_log_offer_safe_point(void)
 {
     serializer_enter();
-    offer_safe_point(0);
+    offer_safe_point(slow_path_has(SLOW_IN_PML) ? 1 : 0);
     serializer_leave();
 }
 
@@ -477,23 +477,6 @@ void call_log_enter_late(event_t call)
     call_log.latest_call = call;
     serializer_state.depth++;
     slow_path_add(SLOW_NESTED);
-}
-
-void call_log_await_late(event_t call, ompi_request_t *request)
-{
-    if (!reprise_is_pending(request)) {
-        return;
-    }
-    call_log_enter_late(call);
-    call_log_await(request);
-    /* Mostly the wait has brought nothing to attend to. */
-    if (slow_path_has_only(SLOW_PROTECTED | SLOW_NESTED) && !mode_is_replaying() &&
-        !serializer_is_needed()) {
-        serializer_state.depth = 0;
-        slow_path_remove(SLOW_NESTED);
-    } else {
-        call_log_leave();
-    }
 }
 
 event_t call_log_latest_call(void)

@@ -89,8 +89,26 @@ static inline bool call_log_pass_quickly(void)
 
 /* That call has to wait after all. It then ends with call_log_leave. */
 void call_log_enter_late(event_t call);
-/* The whole of such a call's wait, for a request that it does not collect. */
-void call_log_await_late(event_t call, ompi_request_t *request);
+/* These go round a wait of the PML's own instead. Its safe points come from opal_progress, by way
+ * of call_log_offer_safe_point. */
+static inline void call_log_enter_pml(event_t call)
+{
+    call_log_enter_late(call);
+    slow_path_add(SLOW_IN_PML);
+}
+
+static inline void call_log_leave_pml(void)
+{
+    /* Mostly the wait has brought nothing to attend to. */
+    if (slow_path_has_only(SLOW_PROTECTED | SLOW_NESTED | SLOW_IN_PML) && !mode_is_replaying() &&
+        !serializer_is_needed()) {
+        serializer_state.depth = 0;
+        slow_path_remove(SLOW_NESTED | SLOW_IN_PML);
+    } else {
+        slow_path_remove(SLOW_IN_PML);
+        call_log_leave();
+    }
+}
 
 /* Work on the logger's state or the PML's that must be done in one piece runs between these two,
  * inside a call or outside. They log nothing, and hold off snapshots and one-sided steps. So never

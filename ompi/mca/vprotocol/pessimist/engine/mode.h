@@ -56,6 +56,7 @@ typedef enum {
     SLOW_TAIL = 64,       /* a resumed job began by repeating the earlier recording's tail */
     SLOW_KERNEL = 128,    /* lib/kernel has a signal to deliver, or logged calls to check */
     SLOW_PROTECTED = 256, /* the rank has safe points; see call_log_pass_quickly */
+    SLOW_IN_PML = 512,    /* see call_log_enter_pml */
 } slow_reason_t;
 
 /* This is private to the functions below. It is visible only so that they can be inlined. */
@@ -128,7 +129,7 @@ static inline void slow_path_add(slow_reason_t reason)
     mode_state.slow_reasons |= reason;
 }
 
-static inline void slow_path_remove(slow_reason_t reason)
+static inline void slow_path_remove(unsigned reasons)
 {
-    mode_state.slow_reasons &= ~(unsigned) reason;
+    mode_state.slow_reasons &= ~reasons;
 }

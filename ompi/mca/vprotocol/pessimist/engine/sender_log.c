@@ -17,12 +17,16 @@ sender_log_t **sender_logs;
 
 static int receivers_with_duplicates;
 static recycler_t recycler;
+static file_pool_t pool;
+static size_t largest_file = SEGMENT_LARGEST;
 static const char *missing_messages;
 
 void sender_logs_open(void)
 {
     sender_logs = reprise_must_have(calloc((size_t) pessimist.size, sizeof(sender_log_t *)));
     recycler.directory = log_rank_path(pessimist.place.directory, pessimist.place.rank);
+    pool.directory = recycler.directory;
+    recycler.pool = mode_policy()->is_recoverable && !mode_policy()->only_records ? &pool : NULL;
     payloads_start();
 }
 
@@ -51,6 +55,7 @@ __attribute__((noinline)) static sender_log_t *open_sender_log(int receiver)
     sender_log_t *log = reprise_must_have(calloc(1, sizeof *log));
     message_writer_init(&log->writer, &pessimist.place, receiver);
     log->writer.segments.recycler = &recycler;
+    log->writer.segments.largest = largest_file;
     return log;
 }
 
@@ -110,8 +115,8 @@ void sender_logs_close_files(void)
             free(log->resender);
             log->resender = NULL;
         }
-        /* The files are about to be deleted, and are not worth a copy. */
-        log->writer.segments.recycler = NULL;
+        /* A copy would need the recycler's thread, which must not run during the fork. */
+        log->writer.segments.recycler = NULL == recycler.pool ? NULL : &recycler;
         message_writer_finish(&log->writer);
         log->writer.segments.recycler = &recycler;
     }
@@ -184,12 +189,18 @@ uint64_t sender_log_size(int receiver)
     return NULL == sender_logs[receiver] ? 0 : message_writer_size(&sender_logs[receiver]->writer);
 }
 
-void sender_logs_limit_files(size_t largest, size_t spares)
+void sender_logs_limit_files(size_t largest)
 {
-    recycler.most_bytes = spares;
+    largest_file = reprise_min(largest, SEGMENT_LARGEST);
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_of(receiver)->writer.segments.largest = reprise_min(largest, SEGMENT_LARGEST);
+        sender_log_of(receiver)->writer.segments.largest = largest_file;
     }
+}
+
+uint64_t sender_logs_limit_spares(uint64_t most_bytes)
+{
+    file_pool_shrink(&pool, most_bytes);
+    return pool.spare_bytes;
 }
 
 bool sender_logs_expect_duplicates(void)

@@ -63,8 +63,7 @@ __attribute__((always_inline)) static inline void sender_log_record_or_count(con
 void sender_logs_seek(const uint64_t *numbers);
 bool sender_logs_expect_duplicates(void);
 
-/* Before a snapshot, which would keep deleted files from being freed. No resend may be using them.
- */
+/* Before a snapshot, so that the files can be trimmed after it. No resend may be using them. */
 void sender_logs_close_files(void);
 
 /* After a checkpoint, which needs no message from before it: deletes them all, unless a replay has
@@ -80,8 +79,12 @@ uint64_t sender_log_count(int receiver);
 /* The disk space that they take. */
 uint64_t sender_log_size(int receiver);
 
-/* Bounds the size of each file, but for a single longer message, and that of all spare ones. */
-void sender_logs_limit_files(size_t largest, size_t spares);
+/* Bounds the size of each file, but for a single longer message. */
+void sender_logs_limit_files(size_t largest);
+
+/* A protected rank keeps the files that it trims, for reuse. This deletes them until they take no
+ * more than that, and returns what they take. */
+uint64_t sender_logs_limit_spares(uint64_t most_bytes);
 
 /* For a protected rank: from now on its messages are only counted. The phrase names what the log
  * then lacks, and must last. They may be logged again once the logs have been trimmed. */

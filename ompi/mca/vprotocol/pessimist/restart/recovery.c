@@ -57,18 +57,18 @@ static int read_control_messages(void)
     return count;
 }
 
-/* Some waits have no logged call under way, and so no safe point but this. */
+/* The PML's own waits, and those with no logged call under way, have no safe point but this. */
 static int progress(void)
 {
     const shared_page_t *page = rank.page;
 
-    if (NULL == page ||
-        (0 != rank.next_stop && !atomic_load_explicit(&page->attention, memory_order_relaxed))) {
+    if (NULL == page || (0 != rank.next_stop && !slow_path_has(SLOW_IN_PML) &&
+                         !atomic_load_explicit(&page->attention, memory_order_relaxed))) {
         return 0;
     }
     serializer_enter();
     const int count = NULL == rank.page ? 0 : read_control_messages();
-    if (0 == rank.next_stop && !rank.busy) {
+    if ((0 == rank.next_stop || slow_path_has(SLOW_IN_PML)) && !rank.busy) {
         call_log_offer_safe_point();
     }
     serializer_leave();

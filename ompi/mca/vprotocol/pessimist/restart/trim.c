@@ -21,13 +21,17 @@
 
 /* Shares of the limit, in 32nds. At the first a rank asks for a checkpoint, at the second it waits
  * for one, and at the third its log is full. The rest is for a new file of each of the four streams
- * of determinants, for the notes, and for the recycler's spare files. */
+ * of determinants, for the notes, and for spare files. Those may also take what the log leaves. */
 enum { ASKS = 16, WAITS = 20, FULL = 24, SEGMENT = 1, SPARES = 3, FEW_DETERMINANTS = 4 };
 
 /* The rank earns a share of its time, and spends that on logging messages and on the checkpoints
- * that they force. It may start an interval with some savings, which pay for a burst. If it could
- * not afford the last interval it starts with less, so as not to waste much on each new attempt. */
-enum { EARNED_PERCENT = 3, RETRY_PERCENT = 1, MOST_SAVED_US = 500000 };
+ * that they force. It may carry some savings into an interval, which pay for a burst, and may
+ * borrow as much for a checkpoint. If it could not afford the last interval it keeps less, so as
+ * not to waste much on each new attempt. */
+enum { EARNED_PER_MILLE = 10, RETRY_PER_MILLE = 1, MOST_SAVED_US = 500000 };
+
+/* So short a log costs a few milliseconds, and is kept however little the rank has earned. */
+enum { ALWAYS_AFFORDABLE = 16 << 20 };
 
 /* Starting a file is timed. The messages in between are not, as a clock would cost more. */
 enum { MESSAGES_PER_US = 40, BYTES_PER_US = 4096 };
@@ -44,7 +48,7 @@ typedef struct trim {
     uint64_t limit;
     bool must_log; /* The user wants each rank to recover alone, or to be checked. */
 
-    _Atomic uint64_t message_bytes, event_bytes, system_call_bytes;
+    _Atomic uint64_t message_bytes, event_bytes, system_call_bytes, spare_bytes;
     atomic_bool has_gap;
     bool has_paid; /* For the checkpoint that it has asked for. */
     uint64_t waited_us;
@@ -52,8 +56,10 @@ typedef struct trim {
 
     int64_t savings_us;
     uint64_t interval_begun_at, earned_until, growth_begun_at;
-    uint64_t pause_us;  /* At the last checkpoint. */
-    ledger_t ledgers[]; /* What has been counted of the messages to each peer. */
+    uint64_t pause_us;      /* At the last checkpoint. */
+    uint64_t checkpoint_us; /* An estimate for the next, or 0 until it is needed. */
+    uint64_t new_pages_us;  /* Spent in this interval on files that no spare could serve. */
+    ledger_t ledgers[];     /* What has been counted of the messages to each peer. */
 } trim_t;
 
 static uint64_t share(const trim_t *trim, int parts)
@@ -95,9 +101,19 @@ static void stop_logging_messages(trim_t *trim, const char *missing)
     sender_logs_suspend(missing);
 }
 
+/* The spares give way to a log that is about to grow by that much. */
+static void limit_spares(trim_t *trim, uint64_t growth)
+{
+    const uint64_t room = share(trim, FULL + SPARES);
+
+    trim->spare_bytes = sender_logs_limit_spares(
+        reprise_min(share(trim, WAITS), room - reprise_min(room, total(trim) + growth)));
+}
+
 bool trim_admits_growth(trim_t *trim, uint64_t bytes)
 {
     trim->growth_begun_at = process_now();
+    limit_spares(trim, bytes);
     if (total(trim) + bytes <= share(trim, FULL) || !may_leave_gap(trim)) {
         return true;
     }
@@ -110,8 +126,13 @@ bool trim_admits_growth(trim_t *trim, uint64_t bytes)
 
 static void earn(trim_t *trim, uint64_t now)
 {
-    trim->savings_us += (int64_t) ((now - trim->earned_until) * EARNED_PERCENT / 100);
+    trim->savings_us += (int64_t) ((now - trim->earned_until) * EARNED_PER_MILLE / 1000);
     trim->earned_until = now;
+}
+
+static void keep_savings(trim_t *trim, int64_t most_us)
+{
+    trim->savings_us = trim->savings_us < most_us ? trim->savings_us : most_us;
 }
 
 static void count_growth(trim_t *trim, int peer, uint64_t length)
@@ -120,19 +141,38 @@ static void count_growth(trim_t *trim, int peer, uint64_t length)
     const ledger_t after = {sender_log_size(peer), sender_log_count(peer)};
     const uint64_t untimed = after.bytes - reprise_min(after.bytes, before.bytes + length);
     const uint64_t now = process_now();
+    const uint64_t spares_before = trim->spare_bytes;
 
     trim->ledgers[peer] = after;
     trim->message_bytes += after.bytes - before.bytes;
+    limit_spares(trim, 0);
+    trim->new_pages_us += trim->spare_bytes == spares_before ? now - trim->growth_begun_at : 0;
     earn(trim, now);
     trim->savings_us -= (int64_t) (now - trim->growth_begun_at + untimed / BYTES_PER_US +
                                    (after.count - before.count) / MESSAGES_PER_US);
 }
 
+static uint64_t checkpoint_cost(trim_t *trim)
+{
+    if (0 == trim->checkpoint_us) {
+        trim->checkpoint_us = 1 + trim->pause_us + memory_copy_us(getpid());
+    }
+    return trim->checkpoint_us;
+}
+
+/* A checkpoint frees the log's pages for reuse. Asking for one once new pages have cost as much
+ * keeps the sum of the two within twice the least, and a small program's log small. */
+static bool has_outgrown_checkpoint(trim_t *trim)
+{
+    return trim->must_log && CHECKPOINTS_BY_COST == recovery_settings.every &&
+           trim->message_bytes > ALWAYS_AFFORDABLE && trim->new_pages_us > checkpoint_cost(trim);
+}
+
 static bool pay_for_checkpoint(trim_t *trim)
 {
-    const int64_t cost = (int64_t) (trim->pause_us + memory_copy_us(getpid()));
+    const int64_t cost = (int64_t) checkpoint_cost(trim);
 
-    trim->has_paid = cost <= trim->savings_us;
+    trim->has_paid = cost <= trim->savings_us + MOST_SAVED_US;
     trim->savings_us -= trim->has_paid ? cost : 0;
     return trim->has_paid;
 }
@@ -143,11 +183,11 @@ void trim_note_growth(trim_t *trim, int peer, uint64_t length)
 
     const bool is_long = total(trim) >= share(trim, ASKS);
     const bool is_thrifty = is_timed() && may_leave_gap(trim);
-    if (is_thrifty && trim->savings_us < 0) {
+    if (is_thrifty && trim->savings_us < 0 && trim->message_bytes > ALWAYS_AFFORDABLE) {
         stop_logging_messages(trim, "its latest messages, which took too much time to log");
     } else if (is_thrifty && is_long && !trim->has_paid && !pay_for_checkpoint(trim)) {
         stop_logging_messages(trim, "its latest messages, which would force checkpoints too often");
-    } else if (is_long) {
+    } else if (is_long || has_outgrown_checkpoint(trim)) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
     }
 }
@@ -158,11 +198,13 @@ static bool must_drop_determinants(trim_t *trim)
 {
     const bool are_many =
         trim->event_bytes + trim->system_call_bytes >= share(trim, FEW_DETERMINANTS);
+    const uint64_t with_spares = total(trim) + trim->spare_bytes;
 
-    if (are_many && total(trim) >= share(trim, ASKS)) {
+    if (are_many && with_spares >= share(trim, ASKS)) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
     }
-    if (total(trim) <= share(trim, FULL) || trim->must_log || trim->self->page->released) {
+    if ((total(trim) <= share(trim, FULL) && with_spares <= share(trim, FULL + SPARES)) ||
+        trim->must_log || trim->self->page->released) {
         return false;
     }
     note_gap(trim, "some of its calls, which did not fit within --log-limit");
@@ -210,11 +252,11 @@ void trim_begin_interval(trim_t *trim)
     for (int peer = 0; peer < trim->self->size; peer++) {
         trim->ledgers[peer] = (ledger_t){.count = sender_log_count(peer)};
     }
-    trim->message_bytes = trim->event_bytes = trim->system_call_bytes = 0;
+    trim->message_bytes = trim->event_bytes = trim->system_call_bytes = trim->spare_bytes = 0;
     trim->has_gap = trim->has_paid = false;
-    trim->waited_us = 0;
+    trim->waited_us = trim->checkpoint_us = trim->new_pages_us = 0;
     trim->interval_begun_at = trim->earned_until = process_now();
-    trim->savings_us = trim->savings_us < MOST_SAVED_US ? trim->savings_us : MOST_SAVED_US;
+    keep_savings(trim, MOST_SAVED_US);
     const bool logs_none =
         ROLLBACK_JOB == recovery_settings.rollback || !pessimist.parameters.payloads;
     trim->self->page->lacks_messages = logs_none;
@@ -232,7 +274,7 @@ void trim_end_interval(trim_t *trim)
 
     earn(trim, now);
     if (trim->has_gap) {
-        trim->savings_us = (int64_t) ((now - trim->interval_begun_at) * RETRY_PERCENT / 100);
+        keep_savings(trim, (int64_t) ((now - trim->interval_begun_at) * RETRY_PER_MILLE / 1000));
     }
 }
 
@@ -243,9 +285,12 @@ void trim_after_checkpoint(trim_t *trim, uint64_t pause_us)
         cursor_begin_interval();
     } else {
         trim->self->page->trimmed = true;
+        /* Spares that no interval needs dwindle away. */
+        (void) sender_logs_limit_spares(trim->spare_bytes / 2);
         cursor_trim();
     }
     trim_begin_interval(trim);
+    limit_spares(trim, 0);
 }
 
 void trim_after_restart(trim_t *trim, bool is_alone)
@@ -266,8 +311,7 @@ trim_t *trim_open(const protected_rank_t *self)
     trim->limit = recovery_settings.log_limit;
     trim->must_log = ROLLBACK_RANK == recovery_settings.rollback ||
                      (ROLLBACK_AUTO == recovery_settings.rollback && pessimist.parameters.strict);
-    trim->savings_us = MOST_SAVED_US;
-    sender_logs_limit_files(share(trim, SEGMENT), share(trim, SPARES));
+    sender_logs_limit_files(share(trim, SEGMENT));
     cursor_watch_growth(share(trim, SEGMENT));
     meter_open(&self->page->logging_ns);
     trim_begin_interval(trim);

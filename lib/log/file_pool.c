@@ -1,0 +1,147 @@
+#include "lib/log/file_pool.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "lib/base/text.h"
+#include "lib/log/paths.h"
+
+/* Each is a mapping, of which the kernel allows a process some 65,000. */
+enum { MOST_FILES = 4096 };
+
+static log_mapping_t take_out(file_pool_t *pool, pooled_file_t *file)
+{
+    const log_mapping_t pages = file->pages;
+
+    pool->spare_bytes -= file->is_spare ? pages.size : 0;
+    free(file->path);
+    *file = pool->files[--pool->count];
+    return pages;
+}
+
+static void let_go(file_pool_t *pool, pooled_file_t *file)
+{
+    log_mapping_t pages = take_out(pool, file);
+    log_file_unmap(&pages);
+}
+
+/* A snapshot may have it mapped, which would keep its space from being freed. */
+static void delete_spare(const char *path)
+{
+    if (!log_file_has_readers(path)) {
+        (void) !truncate(path, 0);
+    }
+    (void) unlink(path);
+}
+
+static pooled_file_t *find_finished(const file_pool_t *pool, const char *path)
+{
+    for (size_t i = pool->count; i-- > 0;) {
+        if (!pool->files[i].is_spare && 0 == strcmp(path, pool->files[i].path)) {
+            return &pool->files[i];
+        }
+    }
+    return NULL;
+}
+
+log_mapping_t file_pool_create(file_pool_t *pool, const char *path, const void *head,
+                               size_t head_size, size_t size)
+{
+    for (size_t i = 0; i < pool->count; i++) {
+        pooled_file_t *file = &pool->files[i];
+        if (file->is_spare && size == file->pages.size) {
+            log_file_reuse(&file->pages, file->path, path, head, head_size);
+            pool->reused++;
+            return take_out(pool, file);
+        }
+    }
+    return log_file_create(path, head, head_size, size);
+}
+
+size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapping, size_t used)
+{
+    const size_t size = mapping->size;
+
+    if (NULL == pool->files) {
+        pool->files = calloc(MOST_FILES, sizeof *pool->files);
+    }
+    if (pool->is_unable || NULL == pool->files || MOST_FILES == pool->count) {
+        log_file_finish(path, mapping, used);
+        return used;
+    }
+    pool->files[pool->count++] = (pooled_file_t){*mapping, log_format("%s", path), false};
+    *mapping = (log_mapping_t){0};
+    return size;
+}
+
+/* False if a reader has it, or might have. */
+static bool make_spare(file_pool_t *pool, pooled_file_t *file)
+{
+    char *name = log_spare_path(pool->directory, pool->named++);
+    const bool is_renamed = 0 == rename(file->path, name);
+
+    if (is_renamed && !pool->is_proven) {
+        pool->is_proven = log_file_shows_readers(name);
+        pool->is_unable = !pool->is_proven;
+    }
+    if (!is_renamed || pool->is_unable || log_file_has_readers(name)) {
+        (void) unlink(name);
+        free(name);
+        return false;
+    }
+    free(file->path);
+    *file = (pooled_file_t){file->pages, name, true};
+    pool->spare_bytes += file->pages.size;
+    return true;
+}
+
+void file_pool_delete(file_pool_t *pool, const char *path)
+{
+    pooled_file_t *file = find_finished(pool, path);
+
+    if (NULL != file && make_spare(pool, file)) {
+        return;
+    }
+    (void) unlink(path);
+    if (NULL != file) {
+        let_go(pool, file);
+    }
+}
+
+void file_pool_shrink(file_pool_t *pool, uint64_t most_bytes)
+{
+    for (size_t i = pool->count; i-- > 0 && pool->spare_bytes > most_bytes;) {
+        if (pool->files[i].is_spare) {
+            delete_spare(pool->files[i].path);
+            let_go(pool, &pool->files[i]);
+        }
+    }
+}
+
+void file_pool_clear(file_pool_t *pool)
+{
+    while (pool->count > 0) {
+        let_go(pool, pool->files);
+    }
+    free(pool->files);
+    pool->files = NULL;
+
+    DIR *directory = opendir(pool->directory);
+    if (NULL == directory) {
+        return;
+    }
+    for (const struct dirent *entry = NULL; NULL != (entry = readdir(directory));) {
+        if (reprise_starts_with(entry->d_name, log_name_row(LOG_NAME_SPARE)->text)) {
+            char *path = log_format("%s/%s", pool->directory, entry->d_name);
+            if (pool->is_proven || log_file_shows_readers(path)) {
+                delete_spare(path);
+            }
+            (void) unlink(path);
+            free(path);
+        }
+    }
+    (void) closedir(directory);
+}

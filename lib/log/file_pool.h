@@ -1,0 +1,42 @@
+/* Lets a log that each checkpoint empties write the next interval to the same pages of memory.
+ *
+ * Most of what a mapped log costs is the kernel finding, clearing and mapping new pages. So a
+ * finished file stays mapped, and is not deleted but renamed as a spare, until a new file of its
+ * size is wanted. Nothing here waits for the disk, and the kernel writes a page back only as often
+ * as any other that keeps changing. */
+#pragma once
+
+#include "lib/log/file.h"
+
+typedef struct {
+    log_mapping_t pages;
+    char *path;
+    bool is_spare;
+} pooled_file_t;
+
+/* Starts as zeros, but for the directory. One thread at a time may call it. */
+typedef struct {
+    const char
+        *directory; /* for the spares, on the same file system as the files that it is given */
+    bool is_unable, is_proven; /* as to that file system */
+    uint64_t spare_bytes;
+    uint64_t named, reused; /* spares so far */
+    pooled_file_t *files;
+    size_t count;
+} file_pool_t;
+
+/* As log_file_create and log_file_finish. A new file may hold old bytes after its head, and a
+ * finished one after `used`; its size is returned. */
+log_mapping_t file_pool_create(file_pool_t *pool, const char *path, const void *head,
+                               size_t head_size, size_t size);
+size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapping, size_t used);
+
+/* As unlink. */
+void file_pool_delete(file_pool_t *pool, const char *path);
+
+/* Deletes spares until they take no more than that. */
+void file_pool_shrink(file_pool_t *pool, uint64_t most_bytes);
+
+/* Lets go of the finished files, and deletes the spares, whichever process made them. After a fork
+ * this is due before any other use, since the parent may have reused them. */
+void file_pool_clear(file_pool_t *pool);
