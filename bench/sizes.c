@@ -71,6 +71,39 @@ static long stream(long laps, long size)
     return laps * count;
 }
 
+/* The same both ways at once. The sender's data stays in its receiver's cache. */
+static long both_ways(long laps, long size)
+{
+    const int count = size * WINDOW <= LARGEST_MESSAGE ? WINDOW : (int) (LARGEST_MESSAGE / size);
+    MPI_Request requests[2 * WINDOW];
+
+    stamp_lines(outgoing, size, laps);
+    for (long lap = 0; lap < laps; lap++) {
+        for (int i = 0; i < count; i++) {
+            MPI_Irecv(incoming + i * size, (int) size, MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+                      &requests[i]);
+        }
+        for (int i = count; i < 2 * count; i++) {
+            MPI_Isend(outgoing, (int) size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[i]);
+        }
+        MPI_Waitall(2 * count, requests, MPI_STATUSES_IGNORE);
+    }
+    check_lines(incoming + (count - 1) * size, size, laps);
+    return laps * count;
+}
+
+/* Its data is untouched in between too. */
+static long all_to_all(long laps, long size)
+{
+    stamp_lines(outgoing + peer * size, size, laps);
+    for (long lap = 0; lap < laps; lap++) {
+        MPI_Alltoall(outgoing, (int) size, MPI_BYTE, incoming, (int) size, MPI_BYTE,
+                     MPI_COMM_WORLD);
+    }
+    check_lines(incoming + peer * size, size, laps);
+    return laps;
+}
+
 typedef struct {
     long laps, size;
 } work_t;
@@ -98,6 +131,8 @@ const pattern_t size_patterns[] = {
     {"latency", latency, 0, LARGEST_MESSAGE, 2},
     {"stream", stream, 0, LARGEST_MESSAGE, 2},
     {"exchange", exchange, 0, LARGEST_MESSAGE, 2},
+    {"both-ways", both_ways, 8, 1 << 20, 2},
+    {"all-to-all", all_to_all, 8, 1 << 20, 2},
     {"strided", strided, 16, LARGEST_MESSAGE, 4},
     {0},
 };

@@ -423,8 +423,9 @@ static inline void read_eager(custom_peer_t *peer, const custom_packet_t *packet
     }
 }
 
-int custom_read_rings(int budget)
+int custom_read_rings(custom_budget_t budget)
 {
+    enum { MANY = 64 };
     int handled = 0;
 
     REPRISE_ASSERT(custom.lock_depth > 0);
@@ -437,13 +438,14 @@ int custom_read_rings(int budget)
     for (size_t place = 0; place < custom_poll_set.count; place++) {
         custom_recv_ring_t *recv_ring = custom_poll_set.rings[place];
         const custom_slot_t *slot = NULL;
-        for (int left = budget; left > 0 && NULL != (slot = custom_ring_peek(&recv_ring->reader));
+        const uint64_t unexpected = custom.counters.unexpected_messages;
+        for (int left = CUSTOM_READ_ONE == budget ? 1 : MANY; left > 0 && NULL != (slot = custom_ring_peek(&recv_ring->reader));
              left--, handled++) {
             const void *payload = custom_ring_payload(&recv_ring->reader, slot);
             if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
                 /* A rank that waits for one message often replies to it, so this prefetches the
                  * slot for that reply. */
-                if (1 == budget && CUSTOM_ROUTE_RING == recv_ring->peer->route) {
+                if (CUSTOM_READ_ONE == budget && CUSTOM_ROUTE_RING == recv_ring->peer->route) {
                     custom_ring_expect_write(&recv_ring->peer->shm.writer);
                 }
                 read_eager(recv_ring->peer, &slot->packet, payload);
@@ -451,6 +453,10 @@ int custom_read_rings(int budget)
                 custom_receive_packet(recv_ring->peer, &slot->packet, payload);
             }
             custom_ring_consume(&recv_ring->reader, slot);
+            if (CUSTOM_READ_EXPECTED == budget &&
+                OPAL_UNLIKELY(unexpected != custom.counters.unexpected_messages)) {
+                left = 0;
+            }
         }
         if (NULL == slot) {
             custom_ring_expect_read(&recv_ring->reader);

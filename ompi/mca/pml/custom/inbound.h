@@ -37,11 +37,17 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
 char *custom_data_destination(const custom_peer_t *peer, const custom_packet_t *data);
 void custom_note_data(const custom_peer_t *peer, const custom_packet_t *data, size_t size);
 
-/* A budget that empties a ring soon, and still gives the others their turn. */
-enum { CUSTOM_READ_MANY = 64 };
+/* How many packets to take from each ring. */
+typedef enum {
+    CUSTOM_READ_ONE,
+    CUSTOM_READ_MANY, /* enough to empty a ring soon, and still give the others their turn */
+    /* As many, but only up to an unexpected message. A wait may be over by then, and those that
+     * follow are better left in the ring than copied aside. */
+    CUSTOM_READ_EXPECTED,
+} custom_budget_t;
 
-/* Handles up to `budget` packets from each polled ring, and returns how many. */
-int custom_read_rings(int budget);
+/* Handles packets from each polled ring, and returns how many. */
+int custom_read_rings(custom_budget_t budget);
 
 /* Gives a message that is out of the matcher to an active receive, in whatever state it is. */
 void custom_message_deliver(custom_message_t *message, custom_request_t *request);

@@ -202,7 +202,9 @@ static inline bool is_small(const custom_peer_t *peer, const custom_request_t *r
 {
     const size_t length = request->buffer.length;
     return 0 == request->send.flags && length <= peer->eager_limit &&
-           custom_charge(length) <= peer->credit;
+           custom_charge(length) <= peer->credit &&
+           !(CUSTOM_ROUTE_RING == peer->route &&
+             custom_adaptive_copy_splits(&peer->shm.copier, length));
 }
 
 static inline void write_whole(custom_peer_t *peer, custom_request_t *request, char *to)

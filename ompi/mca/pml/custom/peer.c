@@ -113,7 +113,7 @@ void custom_peer_take_route(custom_peer_t *peer, custom_route_t route)
     peer->route = route;
     peer->eager_limit = reprise_min(peer->piece, custom.parameters.eager_limit);
     if (CUSTOM_ROUTE_RING == route) {
-        peer->eager_limit = reprise_min(peer->eager_limit, CUSTOM_RING_PIECE);
+        peer->eager_limit = reprise_min(peer->eager_limit, CUSTOM_LONGEST_WHOLE);
     }
     CUSTOM_TRACE(INFO, "%s: connected by %s, in pieces of %zu bytes", custom_peer_label(peer),
                  names[route], peer->piece);

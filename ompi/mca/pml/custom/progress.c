@@ -52,7 +52,7 @@ static inline unsigned patience(void)
     return opal_progress_yield_when_idle ? 0 : pace.patience;
 }
 
-__attribute__((always_inline)) static inline int move_packets(int budget)
+__attribute__((always_inline)) static inline int move_packets(custom_budget_t budget)
 {
     int events = custom_read_rings(budget);
     if (OPAL_UNLIKELY(0 == custom_heartbeat() % POLLS_PER_FALLBACK)) {
@@ -74,7 +74,7 @@ int custom_poll_quietly(void)
     return events;
 }
 
-__attribute__((always_inline)) static inline int poll_transports(int budget)
+__attribute__((always_inline)) static inline int poll_transports(custom_budget_t budget)
 {
     if (!custom_try_lock()) {
         return 0;
@@ -171,7 +171,7 @@ static inline unsigned turns_per_opal_turn(void)
     return 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN : 1;
 }
 
-__attribute__((always_inline)) static inline void turn(int budget)
+__attribute__((always_inline)) static inline void turn(custom_budget_t budget)
 {
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
@@ -196,7 +196,7 @@ __attribute__((always_inline)) static inline void turn(int budget)
 
 void custom_wait_turn(void)
 {
-    turn(1);
+    turn(CUSTOM_READ_ONE);
 }
 
 /* It reads one packet at a time, so that a stream of messages stays in the ring for the receives
@@ -205,14 +205,14 @@ void custom_wait_until_complete(const ompi_request_t *request)
 {
     custom_single_copy_promise(custom_token_of(request));
     do {
-        turn(1);
+        turn(CUSTOM_READ_ONE);
     } while (!reprise_is_complete(request));
     custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
 }
 
 void custom_bulk_wait_turn(void)
 {
-    turn(CUSTOM_READ_MANY);
+    turn(CUSTOM_READ_EXPECTED);
 }
 
 void custom_poll_for_rma(void)

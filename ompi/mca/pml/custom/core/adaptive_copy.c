@@ -36,15 +36,15 @@ static void copy_by_string(char *to, const char *from, size_t size)
     memcpy(to, from, size);
 }
 
-/* The handicaps are in eighths. Vectors gain from the prefetching that a trial leaves out, and
- * bypassing also sends the reader to memory. */
+/* The handicaps are in eighths. A trial's fences hide that one string instruction overlaps the next,
+ * and bypassing also sends the reader to memory. */
 static const struct {
     void (*copy)(char *to, const char *from, size_t size);
     unsigned handicap;
 } kinds[CUSTOM_KINDS_OF_STORE] = {
     [CUSTOM_VECTOR_STORES] = {copy_by_vectors, 8},
-    [CUSTOM_STRING_STORES] = {copy_by_string, 9},
-    [CUSTOM_BYPASSING_STORES] = {reprise_copy_bypassing, 11},
+    [CUSTOM_STRING_STORES] = {copy_by_string, 7},
+    [CUSTOM_BYPASSING_STORES] = {reprise_copy_bypassing, 10},
 };
 
 static void try_stores(custom_adaptive_copy_t *copier, custom_stores_t stores, void *to,

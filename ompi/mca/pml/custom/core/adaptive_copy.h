@@ -13,6 +13,7 @@ enum {
     /* Below this, memcpy is best. */
     CUSTOM_ADAPTIVE_COPY_MIN = 2048,
     /* Anything longer crosses a ring in pieces, so that the reader's copy overlaps the writer's. */
+    CUSTOM_LONGEST_WHOLE = 8192,
     CUSTOM_RING_PIECE = 4096,
 };
 
@@ -33,6 +34,12 @@ typedef struct {
     uint64_t prefetched;      /* the position up to which we own the lines */
     size_t prefetch_distance; /* how far ahead of the writer to prefetch */
 } custom_adaptive_copy_t;
+
+/* Whether a message of up to CUSTOM_LONGEST_WHOLE is better sent in pieces too. */
+static inline bool custom_adaptive_copy_splits(const custom_adaptive_copy_t *copier, size_t length)
+{
+    return length > CUSTOM_RING_PIECE && CUSTOM_VECTOR_STORES == copier->stores;
+}
 
 /* The best size for the pieces of a message of that length. */
 size_t custom_adaptive_copy_piece(const custom_adaptive_copy_t *copier, size_t length);
