@@ -186,6 +186,24 @@ bounded_log() {
 test_case "messages stay within --log-limit with no checkpoint" bounded_log stream
 test_case "so do readings and system calls" bounded_log reads
 
+# Each checkpoint turns the files of the log into spares, and a kill leaves those to a successor.
+reused_log() {
+    local sample
+    start_heavy shm 2 stream --rollback rank --log-limit 16M
+    wait_until test -s log/rank-0/costs
+    for ((sample = 1; sample <= 30; sample++)); do
+        kill -STOP "$(<log/rank-0/pid)"
+        (($(log_kib) <= 16384)) || fail "$(du -k log/rank-0)"
+        kill -CONT "$(<log/rank-0/pid)"
+        sleep 0.02
+        ((sample % 10 != 0)) || fail_rank 0
+    done
+    [[ $(stat -f -c %T .) == overlayfs ]] || wait_until compgen -G 'log/rank-0/spare-*' >/dev/null
+    finish_heavy
+    expect_equal '' "$(find log -name 'spare-*')"
+}
+test_case "a log whose files are reused stays within --log-limit" reused_log
+
 replay_after_rollback() {
     protect shm 2 --every 0 --rollback job --kill-at 1:finalize "$BIN/lagging" polls >out 2>err
     expect_match 'all ranks roll back' err

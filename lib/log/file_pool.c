@@ -28,13 +28,21 @@ static void let_go(file_pool_t *pool, pooled_file_t *file)
     log_file_unmap(&pages);
 }
 
-/* A snapshot may have it mapped, which would keep its space from being freed. */
-static void delete_spare(const char *path)
+static bool is_unread(file_pool_t *pool, const char *spare)
 {
-    if (!log_file_has_readers(path)) {
-        (void) !truncate(path, 0);
+    if (!pool->is_proven && !pool->is_unable) {
+        pool->is_proven = log_file_shows_readers(spare);
     }
-    (void) unlink(path);
+    return pool->is_proven && !log_file_has_readers(spare);
+}
+
+/* A snapshot may have it mapped, which would keep its space from being freed. */
+static void delete_spare(file_pool_t *pool, const char *spare)
+{
+    if (is_unread(pool, spare)) {
+        (void) !truncate(spare, 0);
+    }
+    (void) unlink(spare);
 }
 
 static pooled_file_t *find_finished(const file_pool_t *pool, const char *path)
@@ -77,45 +85,36 @@ size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapp
     return size;
 }
 
-/* False if a reader has it, or might have. */
-static bool make_spare(file_pool_t *pool, pooled_file_t *file)
-{
-    char *name = log_spare_path(pool->directory, pool->named++);
-    const bool is_renamed = 0 == rename(file->path, name);
-
-    if (is_renamed && !pool->is_proven) {
-        pool->is_proven = log_file_shows_readers(name);
-        pool->is_unable = !pool->is_proven;
-    }
-    if (!is_renamed || pool->is_unable || log_file_has_readers(name)) {
-        (void) unlink(name);
-        free(name);
-        return false;
-    }
-    free(file->path);
-    *file = (pooled_file_t){file->pages, name, true};
-    pool->spare_bytes += file->pages.size;
-    return true;
-}
-
 void file_pool_delete(file_pool_t *pool, const char *path)
 {
     pooled_file_t *file = find_finished(pool, path);
+    char *spare = log_spare_path(pool->directory, pool->named++);
+    const bool is_renamed = 0 == rename(path, spare);
 
-    if (NULL != file && make_spare(pool, file)) {
+    if (is_renamed && NULL != file && is_unread(pool, spare)) {
+        free(file->path);
+        *file = (pooled_file_t){file->pages, spare, true};
+        pool->spare_bytes += file->pages.size;
         return;
     }
-    (void) unlink(path);
+    if (is_renamed) {
+        delete_spare(pool, spare);
+    } else {
+        (void) unlink(path);
+    }
     if (NULL != file) {
+        /* A file of ours is not empty, so it would have shown a reader. */
+        pool->is_unable |= is_renamed && !pool->is_proven;
         let_go(pool, file);
     }
+    free(spare);
 }
 
 void file_pool_shrink(file_pool_t *pool, uint64_t most_bytes)
 {
     for (size_t i = pool->count; i-- > 0 && pool->spare_bytes > most_bytes;) {
         if (pool->files[i].is_spare) {
-            delete_spare(pool->files[i].path);
+            delete_spare(pool, pool->files[i].path);
             let_go(pool, &pool->files[i]);
         }
     }
@@ -136,10 +135,7 @@ void file_pool_clear(file_pool_t *pool)
     for (const struct dirent *entry = NULL; NULL != (entry = readdir(directory));) {
         if (reprise_starts_with(entry->d_name, log_name_row(LOG_NAME_SPARE)->text)) {
             char *path = log_format("%s/%s", pool->directory, entry->d_name);
-            if (pool->is_proven || log_file_shows_readers(path)) {
-                delete_spare(path);
-            }
-            (void) unlink(path);
+            delete_spare(pool, path);
             free(path);
         }
     }

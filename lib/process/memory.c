@@ -148,28 +148,34 @@ uint64_t memory_private(pid_t process)
                   read_number(directory.path, "status", "VmSwap:", 0));
 }
 
-/* In nanoseconds. The clock leaves out any time in which another process has the core. */
+/* In nanoseconds. It is the median of three batches, since one may meet a stall. */
 static uint64_t time_of_new_page(size_t page_size)
 {
-    enum { PAGES = 32 };
+    enum { BATCHES = 3, PAGES = 16 };
+    const size_t size = PAGES * page_size;
     char *pages =
-        mmap(NULL, PAGES * page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, BATCHES * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t times[BATCHES];
 
     if (MAP_FAILED == pages) {
         return 0;
     }
-    const int64_t begun = reprise_raw_clock(CLOCK_THREAD_CPUTIME_ID);
-    memset(pages, 1, PAGES * page_size);
-    const int64_t taken = reprise_raw_clock(CLOCK_THREAD_CPUTIME_ID) - begun;
-    (void) munmap(pages, PAGES * page_size);
-    return (uint64_t) taken / PAGES;
+    for (size_t i = 0; i < BATCHES; i++) {
+        const int64_t begun = reprise_raw_clock(CLOCK_THREAD_CPUTIME_ID);
+        memset(pages + i * size, 1, size);
+        times[i] = (uint64_t) (reprise_raw_clock(CLOCK_THREAD_CPUTIME_ID) - begun) / PAGES;
+    }
+    (void) munmap(pages, BATCHES * size);
+    return reprise_max(reprise_min(times[0], times[1]),
+                       reprise_min(reprise_max(times[0], times[1]), times[2]));
 }
 
 uint64_t memory_copy_us(pid_t process)
 {
-    enum { LEAST_NS = 2000 };
+    /* The job goes by the worst of its ranks, so the upper bound keeps one from delaying all. */
+    enum { LEAST_NS = 2000, MOST_NS = 16000 };
     const size_t page_size = (size_t) getpagesize();
+    const uint64_t each = reprise_min(MOST_NS, reprise_max(LEAST_NS, time_of_new_page(page_size)));
 
-    return memory_private(process) / page_size *
-           reprise_max(LEAST_NS, time_of_new_page(page_size)) / 1000;
+    return memory_private(process) / page_size * each / 1000;
 }

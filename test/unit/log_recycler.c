@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <sched.h>
 #include <signal.h>
@@ -305,6 +306,26 @@ static void a_pool_goes_on_after_a_kill(void **state)
     assert_int_equal(writer.count, read_from(first));
 }
 
+static void a_pool_frees_what_a_snapshot_has_mapped(void **state)
+{
+    (void) state;
+    struct stat file;
+
+    write_rounds(1);
+    char *path = log_stream_path(&writer.segments.stream, writer.segments.first, "");
+    const int snapshots = open(path, O_RDONLY);
+    message_writer_finish(&writer);
+    recycler_clear(&recycler);
+    (void) trim();
+    assert_int_equal(0, fstat(snapshots, &file));
+    close(snapshots);
+    free(path);
+    if (!pool.is_proven) {
+        skip();
+    }
+    assert_int_equal(0, file.st_size);
+}
+
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_pool, tear_down)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
@@ -319,6 +340,7 @@ int main(void)
         POOL_TEST(a_pool_reuses_what_is_trimmed),
         POOL_TEST(a_pool_leaves_a_reader_its_files),
         POOL_TEST(a_pool_goes_on_after_a_kill),
+        POOL_TEST(a_pool_frees_what_a_snapshot_has_mapped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

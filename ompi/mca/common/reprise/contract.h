@@ -141,7 +141,7 @@ typedef struct {
 } reprise_copy_t;
 
 /* Active messages, for osc/pt2pt. They bypass the mca_pml table, so they are not for use with a
- * logger, and they decline every message while there are threads. */
+ * logger, and the first two decline every message while there are threads. */
 typedef struct {
     /* Lets `handler` take short messages in place of a persistent receive from any source. That
      * happens only while the receive is posted, which shows that no earlier message waits for it,
@@ -191,7 +191,8 @@ typedef struct {
      * `inject`. */
     void (*do_without)(struct ompi_proc_t *peer,
                        const void *(*fetch)(struct ompi_proc_t *peer, uint64_t number));
-    /* For each posted receive, calls `inject_next` until it is matched or that returns false. */
+    /* For each posted receive that names its source, calls `inject_next` until it is matched or
+     * that returns false. */
     void (*feed_posted)(bool (*inject_next)(const struct ompi_communicator_t *comm, int source));
 
     void (*visit_unmatched)(const struct ompi_communicator_t *comm,

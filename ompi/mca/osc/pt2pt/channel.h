@@ -1,4 +1,4 @@
-/* A window's traffic: the only code that calls the PML. */
+/* A window's traffic: the only code that sends and receives. */
 #pragma once
 
 #include "ompi/mca/osc/pt2pt/request.h"

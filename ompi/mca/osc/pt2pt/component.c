@@ -20,7 +20,7 @@ static const reprise_counter_entry_t counters[] = {
     {"operations", &pt2pt_counters.operations, "Puts, gets and accumulates of every kind issued"},
     {"messages", &pt2pt_counters.messages, "Batches and replies sent"},
     {"direct_transfers", &pt2pt_counters.direct_transfers,
-     "Puts and gets issued that moved in a message of their own"},
+     "Puts and gets issued whose data bypassed the batches"},
     {"layouts_sent", &pt2pt_counters.layouts_sent, "Descriptions of target datatypes sent"},
     {"batches_served", &pt2pt_counters.batches_served, "Batches run as a target"},
     {0},

@@ -8,7 +8,7 @@
  * run, and apply.c performs the records and gathers what they read into a reply. core/wire.h has
  * the format of both.
  *
- * Only channel.c calls the PML. When one of its requests completes, the RMA progress engine
+ * Only channel.c sends and receives. When one of its requests completes, the RMA progress engine
  * (engine.h) acts on that in a step. A window's state follows from the program's calls and the
  * order of those steps alone, which is what lets the logger record and repeat it. */
 #pragma once
@@ -99,7 +99,7 @@ bool pt2pt_is_idle(void);
 void pt2pt_pause(void);
 void pt2pt_resume(void);
 
-/* It has the list of windows, which this goes through too. */
+/* As reprise_rma_engine_t.visit_peers. */
 void pt2pt_visit_peers(reprise_rma_visitor_t *visit);
 
 /* hints.c keeps a window's info keys. */

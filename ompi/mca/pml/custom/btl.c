@@ -6,6 +6,7 @@
 #include "ompi/mca/bml/base/base.h"
 
 #include "lib/base/report.h"
+#include "lib/base/times.h"
 #include "ompi/mca/common/reprise/compat_pml.h"
 #include "ompi/mca/pml/custom/inbound.h"
 #include "ompi/mca/pml/custom/network.h"
@@ -149,16 +150,15 @@ static void note_refusal(const custom_btl_link_t *link)
     enum { LEAST_ATTEMPTS = 100, LEAST_SECONDS = 3 };
     static uint64_t moved;
     static uint64_t attempts;
-    static time_t since;
-    struct timespec now;
+    static int64_t since;
+    const int64_t now = reprise_clock(CLOCK_MONOTONIC) / REPRISE_NANOSECONDS;
 
-    (void) clock_gettime(CLOCK_MONOTONIC, &now);
     if (0 == attempts || moved != custom_traffic.moved || any_is_in_flight()) {
         moved = custom_traffic.moved;
-        since = now.tv_sec;
+        since = now;
         attempts = 0;
     }
-    if (++attempts > LEAST_ATTEMPTS && now.tv_sec - since > LEAST_SECONDS) {
+    if (++attempts > LEAST_ATTEMPTS && now - since > LEAST_SECONDS) {
         const char *name = link->btl->btl->btl_component->btl_version.mca_component_name;
         reprise_fatal("btl/%s cannot allocate a fragment of %zu bytes, though it holds none of "
                       "ours. It may be unable to register memory: check `ulimit -l`, or leave it "

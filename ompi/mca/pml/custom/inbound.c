@@ -439,8 +439,8 @@ int custom_read_rings(custom_budget_t budget)
         custom_recv_ring_t *recv_ring = custom_poll_set.rings[place];
         const custom_slot_t *slot = NULL;
         const uint64_t unexpected = custom.counters.unexpected_messages;
-        for (int left = CUSTOM_READ_ONE == budget ? 1 : MANY; left > 0 && NULL != (slot = custom_ring_peek(&recv_ring->reader));
-             left--, handled++) {
+        for (int left = CUSTOM_READ_ONE == budget ? 1 : MANY;
+             left > 0 && NULL != (slot = custom_ring_peek(&recv_ring->reader)); left--, handled++) {
             const void *payload = custom_ring_payload(&recv_ring->reader, slot);
             if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
                 /* A rank that waits for one message often replies to it, so this prefetches the

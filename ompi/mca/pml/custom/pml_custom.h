@@ -11,8 +11,9 @@
  * Long messages may go around the packets, by single_copy.c or put.c. Nothing moves unless some
  * call polls, which progress.c does for every wait.
  *
- * Two files serve the other components, through common/reprise/contract.h. am.c is a shorter path
- * for the small messages of osc/pt2pt, and recovery.c lets the logger reconnect a restarted peer.
+ * Some files serve the other components, through common/reprise/contract.h. am.c is a shorter path
+ * for the small messages of osc/pt2pt, and remote_copy.c for its long ones. recovery.c lets the
+ * logger reconnect a restarted peer.
  *
  * One lock, in state.h, guards everything. It is taken only when there are threads. */
 #pragma once

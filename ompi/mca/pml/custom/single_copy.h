@@ -53,7 +53,7 @@ typedef enum {
 custom_chooser_t *custom_chooser_for(custom_peer_t *peer, custom_copy_kind_t kind, size_t length);
 
 /* Takes up an offer if that is the better way. After the kernel has refused once, it never is. If
- * the ring is better, it sets `timed`, and a piece of the message should be given to the next. */
+ * the ring is better, it sets `timed`, and the caller times one piece for the next function. */
 bool custom_single_copy(custom_peer_t *peer, const custom_rts_t *offer, void *to, size_t length,
                         custom_copy_kind_t *timed);
 /* Copying `size` bytes of that message out of the ring has taken so many nanoseconds. */

@@ -36,8 +36,8 @@ static void copy_by_string(char *to, const char *from, size_t size)
     memcpy(to, from, size);
 }
 
-/* The handicaps are in eighths. A trial's fences hide that one string instruction overlaps the next,
- * and bypassing also sends the reader to memory. */
+/* The handicaps are in eighths. A trial's fences hide that one string instruction overlaps the
+ * next, and bypassing also sends the reader to memory. */
 static const struct {
     void (*copy)(char *to, const char *from, size_t size);
     unsigned handicap;

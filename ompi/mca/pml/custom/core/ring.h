@@ -2,8 +2,9 @@
  *
  * Each packet takes one slot, a cache line that carries its own ready mark: that of the writer's
  * lap. A payload too long for the slot goes to a circular payload area. Slots hold nothing but
- * packets, so stale data can never look like a mark. There are no locks and no read-modify-writes,
- * so a process that dies at any point leaves the other side sound. */
+ * packets, so stale data can never look like a mark. There are no locks, so a process that dies at
+ * any point leaves the other side sound. Only offers (../offer.h) make one side wait for the other,
+ * and a protected job makes none. */
 #pragma once
 
 #include <stdbool.h>

@@ -137,7 +137,7 @@ int request_free_receive(ompi_request_t **request)
     }
     call_log_hold();
     (*request)->req_free = request_pml_free;
-    (void) track(*request, &(transfer_t){0});
+    (void) track(*request, &(transfer_t){.datatype = MPI_DATATYPE_NULL});
     const int status = free_tracked(request);
     call_log_release();
     return status;

@@ -149,7 +149,8 @@ _Noreturn void call_log_diverged(event_t called);
 /* Whether no call is under way, and nothing is held. */
 bool call_log_is_idle(void);
 
-/* For progress that runs outside all logged calls, as while MPI_Comm_dup waits. */
+/* For progress that runs outside all logged calls, as while MPI_Comm_dup waits, or in a wait of the
+ * PML's own. */
 void call_log_offer_safe_point(void);
 
 /* One turn of a blocking wait, the same for one that expects many messages, and a wait for a

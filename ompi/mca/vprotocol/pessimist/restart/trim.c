@@ -25,12 +25,12 @@
 enum { ASKS = 16, WAITS = 20, FULL = 24, SEGMENT = 1, SPARES = 3, FEW_DETERMINANTS = 4 };
 
 /* The rank earns a share of its time, and spends that on logging messages and on the checkpoints
- * that they force. It may carry some savings into an interval, which pay for a burst, and may
- * borrow as much for a checkpoint. If it could not afford the last interval it keeps less, so as
- * not to waste much on each new attempt. */
+ * that they force. It may carry some savings into an interval, which pay for a burst. If it could
+ * not afford the last interval it keeps less, so as not to waste much on each new attempt. */
 enum { EARNED_PER_MILLE = 10, RETRY_PER_MILLE = 1, MOST_SAVED_US = 500000 };
 
-/* So short a log costs a few milliseconds, and is kept however little the rank has earned. */
+/* So short a log costs a few milliseconds, and is kept however little the rank has earned. If it
+ * forces a checkpoint, the rank may borrow for that as much as it could have saved. */
 enum { ALWAYS_AFFORDABLE = 16 << 20 };
 
 /* Starting a file is timed. The messages in between are not, as a clock would cost more. */
@@ -59,7 +59,8 @@ typedef struct trim {
     uint64_t pause_us;      /* At the last checkpoint. */
     uint64_t checkpoint_us; /* An estimate for the next, or 0 until it is needed. */
     uint64_t new_pages_us;  /* Spent in this interval on files that no spare could serve. */
-    ledger_t ledgers[];     /* What has been counted of the messages to each peer. */
+    bool has_ledgers;
+    ledger_t ledgers[]; /* What has been counted of the messages to each peer. */
 } trim_t;
 
 static uint64_t share(const trim_t *trim, int parts)
@@ -101,6 +102,16 @@ static void stop_logging_messages(trim_t *trim, const char *missing)
     sender_logs_suspend(missing);
 }
 
+/* A restarted rank inherits what earlier incarnations have logged since the checkpoint. */
+static void open_ledgers(trim_t *trim)
+{
+    for (int peer = 0; peer < trim->self->size; peer++) {
+        trim->ledgers[peer] = (ledger_t){sender_log_size(peer), sender_log_count(peer)};
+        trim->message_bytes += trim->ledgers[peer].bytes;
+    }
+    trim->has_ledgers = true;
+}
+
 /* The spares give way to a log that is about to grow by that much. */
 static void limit_spares(trim_t *trim, uint64_t growth)
 {
@@ -113,6 +124,9 @@ static void limit_spares(trim_t *trim, uint64_t growth)
 bool trim_admits_growth(trim_t *trim, uint64_t bytes)
 {
     trim->growth_begun_at = process_now();
+    if (!trim->has_ledgers) {
+        open_ledgers(trim);
+    }
     limit_spares(trim, bytes);
     if (total(trim) + bytes <= share(trim, FULL) || !may_leave_gap(trim)) {
         return true;
@@ -171,8 +185,9 @@ static bool has_outgrown_checkpoint(trim_t *trim)
 static bool pay_for_checkpoint(trim_t *trim)
 {
     const int64_t cost = (int64_t) checkpoint_cost(trim);
+    const int64_t credit = trim->message_bytes <= ALWAYS_AFFORDABLE ? MOST_SAVED_US : 0;
 
-    trim->has_paid = cost <= trim->savings_us + MOST_SAVED_US;
+    trim->has_paid = cost <= trim->savings_us + credit;
     trim->savings_us -= trim->has_paid ? cost : 0;
     return trim->has_paid;
 }
@@ -192,19 +207,19 @@ void trim_note_growth(trim_t *trim, int peer, uint64_t length)
     }
 }
 
+static bool has_many_determinants(const trim_t *trim)
+{
+    return trim->event_bytes + trim->system_call_bytes >= share(trim, FEW_DETERMINANTS);
+}
+
 /* Another thread than the one in MPI may be here, and may hold lib/kernel's lock. A stream that
  * grows has been repeated to its end, so even a recovering worker is done with its older files. */
 static bool must_drop_determinants(trim_t *trim)
 {
-    const bool are_many =
-        trim->event_bytes + trim->system_call_bytes >= share(trim, FEW_DETERMINANTS);
-    const uint64_t with_spares = total(trim) + trim->spare_bytes;
-
-    if (are_many && with_spares >= share(trim, ASKS)) {
+    if (has_many_determinants(trim) && total(trim) + trim->spare_bytes >= share(trim, ASKS)) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
     }
-    if ((total(trim) <= share(trim, FULL) && with_spares <= share(trim, FULL + SPARES)) ||
-        trim->must_log || trim->self->page->released) {
+    if (total(trim) <= share(trim, FULL) || trim->must_log || trim->self->page->released) {
         return false;
     }
     note_gap(trim, "some of its calls, which did not fit within --log-limit");
@@ -225,6 +240,10 @@ bool trim_note_system_calls(trim_t *trim, uint64_t size)
 
 uint64_t trim_patience(trim_t *trim)
 {
+    /* The thread that logs determinants cannot make room for them itself. */
+    if (has_many_determinants(trim)) {
+        trim->spare_bytes = sender_logs_limit_spares(0);
+    }
     if (trim->has_gap || total(trim) < share(trim, WAITS)) {
         return 0;
     }
@@ -249,11 +268,8 @@ void trim_note_wait(trim_t *trim, uint64_t microseconds)
 
 void trim_begin_interval(trim_t *trim)
 {
-    for (int peer = 0; peer < trim->self->size; peer++) {
-        trim->ledgers[peer] = (ledger_t){.count = sender_log_count(peer)};
-    }
     trim->message_bytes = trim->event_bytes = trim->system_call_bytes = trim->spare_bytes = 0;
-    trim->has_gap = trim->has_paid = false;
+    trim->has_gap = trim->has_paid = trim->has_ledgers = false;
     trim->waited_us = trim->checkpoint_us = trim->new_pages_us = 0;
     trim->interval_begun_at = trim->earned_until = process_now();
     keep_savings(trim, MOST_SAVED_US);
