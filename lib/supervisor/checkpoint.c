@@ -58,6 +58,7 @@ void checkpoint_commit(protocol_t *protocol)
 
     page->checkpoint++;
     protocol->wish = WISH_NONE;
+    protocol->wishes = 0;
     protocol->crashed_histories = 0;
     protocol->kills = (streak_t){0};
     commit_candidate(protocol);
@@ -249,17 +250,19 @@ void protocol_lose_patience(protocol_t *protocol)
     }
 }
 
-/* A request that has crossed with a commit is met by that. */
+/* A request that has crossed with a commit is met by that. The less urgent wish goes to the root
+ * even after the other, since it calls for a save too. */
 void checkpoint_request(protocol_t *protocol, uint64_t after, wish_t wish)
 {
     const shared_page_t *page = protocol->self->page;
 
-    if (after != page->checkpoint || wish <= protocol->wish || page->released) {
+    if (after != page->checkpoint || 0 != (wish & protocol->wishes) || page->released) {
         return;
     }
-    protocol->wish = wish;
+    protocol->wishes |= wish;
+    protocol->wish = wish > protocol->wish ? wish : protocol->wish;
     if (protocol_is_root(protocol)) {
-        protocol->ops->want_checkpoint(protocol->context);
+        protocol->ops->want_checkpoint(protocol->context, wish);
     } else {
         round_tell_parent(protocol, CONTROL_CHECKPOINT_WANTED, after, &wish, sizeof wish);
     }

@@ -256,11 +256,11 @@ static void save_for_replay(void *context)
     saving_for_replay(keeper->saving);
 }
 
-static void want_checkpoint(void *context)
+static void want_checkpoint(void *context, wish_t wish)
 {
     const keeper_t *keeper = context;
 
-    if (WISH_SOON == keeper->protocol.wish) {
+    if (WISH_SOON == wish) {
         save_plan_note_effect(keeper->save_plan);
     }
     schedule_plan_checkpoint(keeper->schedule);

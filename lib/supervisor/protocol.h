@@ -108,7 +108,7 @@ typedef struct {
     void (*leave)(void *context);
 
     /* Only at the root: a rank has asked for a checkpoint, and the root has become free. */
-    void (*want_checkpoint)(void *context);
+    void (*want_checkpoint)(void *context, wish_t wish);
     void (*note_outcome)(void *context, outcome_t outcome, cost_t cost);
     /* Only at the root: all workers are dead because one has crashed for good. Once the checkpoint
      * is saved, protocol_note_saved_for_replay follows at every keeper. */
@@ -174,6 +174,7 @@ typedef struct {
     snapshot_t candidate;   /* It waits for the commit. */
     bool snapshot_is_final; /* It was taken in MPI_Finalize, so it needs no peer. */
     wish_t wish;            /* How urgently this subtree has asked for the next one. */
+    unsigned wishes;        /* All that it has asked for, as bits. */
 
     save_t wanted_save; /* The root's save plan sets these two, for the next checkpoint. */
     bool accepts_loss;

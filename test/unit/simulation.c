@@ -466,8 +466,11 @@ void sim_begin_checkpoint(sim_rank_t *root)
     notice_attention(root);
 }
 
-static void want_checkpoint(void *root)
+static void want_checkpoint(void *context, wish_t wish)
 {
+    sim_rank_t *root = context;
+
+    root->sim->wishes |= wish;
     sim_later(root, SIM_STEP, sim_begin_checkpoint);
 }
 
@@ -485,7 +488,7 @@ static void note_outcome(void *context, outcome_t outcome, cost_t cost)
         sim->patience *= 2;
     }
     if (WISH_NONE != root->protocol.wish) {
-        want_checkpoint(root);
+        want_checkpoint(root, root->protocol.wish);
     } else if (0 != sim->checkpoint_ticks) {
         sim_later(root, sim->checkpoint_ticks, sim_begin_checkpoint);
     }

@@ -60,6 +60,7 @@ struct sim {
     uint64_t deaths, lost_connections, repeated_messages;
     uint64_t outcomes[OUTCOME_DECLINED + 1];
     int checkpoint_ticks; /* About the time between checkpoints, or 0 for those asked for. */
+    unsigned wishes;      /* Those that the root has acted on, as bits. */
     uint64_t patience;
     int halts_left; /* Checkpoints at which the job is to stop. All saves but the last fail. */
     int stopped;    /* The keepers that have left after that. */

@@ -119,12 +119,28 @@ static void only_deaths_that_repeat_by_themselves_end_the_job(void **unused)
     }
 }
 
+static void an_effect_is_heard_of_even_after_an_urgent_wish(void **unused)
+{
+    sim_t *sim = sim_open(4, 0, &(const sim_worker_t){0});
+
+    (void) unused;
+    /* The root is then not free, so no checkpoint meets the first wish. */
+    sim->ranks[0].protocol.round.order.step = STEP_MUSTER;
+    checkpoint_request(&sim->ranks[3].protocol, 0, WISH_NOW);
+    checkpoint_request(&sim->ranks[3].protocol, 0, WISH_SOON);
+    sim_run(sim);
+    assert_int_equal(WISH_NOW | WISH_SOON, sim->wishes);
+    assert_int_equal(WISH_NOW, sim->ranks[0].protocol.wish);
+    sim_close(sim);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_arrive_once_and_in_order),
         cmocka_unit_test(impossible_messages_are_refused),
         cmocka_unit_test(only_deaths_that_repeat_by_themselves_end_the_job),
+        cmocka_unit_test(an_effect_is_heard_of_even_after_an_urgent_wish),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -165,6 +165,9 @@ static void attend(uint64_t event)
     (void) read_control_messages();
     if (0 != rank.page->wishes) {
         const unsigned wishes = atomic_exchange(&rank.page->wishes, 0);
+        if ((WISH_SOON | WISH_NOW) == wishes) {
+            worker_request_checkpoint(&rank.self, WISH_SOON);
+        }
         quiesce_request(&rank, 0 != (wishes & WISH_NOW) ? WISH_NOW : WISH_SOON);
     }
     if (!rank.recovering && page_wants_snapshot(rank.page) && !shared_windows_are_being_made()) {
