@@ -9,7 +9,7 @@
 : "${CHAOS_KILLS:=1000}" "${CHAOS_SEED:=1}" "${CHAOS_JOBS:=$(nproc)}"
 TIME_LIMIT=300
 transports=(shm tcp hosts)
-kinds=(messages collectives windows all fickle threads progress memory pointer absent)
+kinds=(messages collectives windows all sparse fickle drifting threads progress memory pointer absent)
 share=$((CHAOS_KILLS / (${#transports[@]} * ${#kinds[@]}) + 1))
 # Each case gets several seeds, and so several settings.
 MOST_KILLS=$((share / 4 + 10))

@@ -128,13 +128,14 @@ chaos() {
     local pace=('--every=0.05' '--every=0.3' '--log-limit=4M' '--every=0.01')
     local policy=--strict check=expect_one_history program=chaos options=()
 
+    [[ $kind != sparse && $kind != drifting ]] || ranks=7
     case $kind in
-    messages | collectives | windows | all) ;;
+    messages | collectives | windows | all | sparse) ;;
     *)
         check=expect_last_history
         policy=--rollback=auto
         ((seed % 3 != 0)) || policy=--rollback=job
-        [[ $kind == fickle ]] || program=entangled
+        [[ $kind == fickle || $kind == drifting ]] || program=entangled
         [[ $kind != progress ]] || options=(--mca osc_pt2pt_progress_thread 1)
         ;;
     esac

@@ -11,6 +11,7 @@ TIME_LIMIT=400
 
 test_case "random kills over shm" chaos_until shm all 1 30 1
 test_case "random kills over tcp" chaos_until tcp all 2 30 1
+test_case "random kills among ranks that seldom talk" chaos_until shm sparse 6 40 1
 test_case "random kills on two hosts" chaos_until hosts all 3 30 1
 
 awkward_moments() {

@@ -10,6 +10,7 @@ TIME_LIMIT=400
 
 test_case "random kills of a fickle program over shm" chaos_until shm fickle 2 20 1
 test_case "random kills of a fickle program over tcp" chaos_until tcp fickle 6 20 1
+test_case "random kills of a fickle program whose ranks seldom talk" chaos_until tcp drifting 6 40 1
 test_case "random kills of a fickle program on two hosts" chaos_until hosts fickle 1 20 1
 
 one_difference() {

@@ -133,3 +133,14 @@ tracing() {
     expect_equal "$(seq 0 49)" "$(grep -Eo 'took step [0-9]+' err | cut -d ' ' -f 3)"
 }
 test_case "tracing shows the handshake, and hides no line of the program's" tracing
+
+# shakes_hands_with_neighbours TRANSPORT WHO PAIRS: the program passes a token round a ring.
+shakes_hands_with_neighbours() {
+    launch "$1" 8 --mca vprotocol_base_verbose 10 reprise protect -d log --every 0 --rollback "$2" \
+        --kill-at 1:20 "$BIN/victim" plain 20 >out 2>err
+    expect_match 'rank 1: 1 restarts' out
+    expect_equal $((2 * $3)) "$(grep -c 'reconnected to rank' err)"
+}
+test_case "a restarted rank shakes hands only with those that it talks to" \
+    shakes_hands_with_neighbours shm rank 2
+test_case "so does every rank after a rollback" shakes_hands_with_neighbours tcp job 8

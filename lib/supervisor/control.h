@@ -15,12 +15,14 @@
 #include <string.h>
 
 typedef enum {
-    /* These go from worker to worker. */
-    CONTROL_DISCONNECTED,  /* The sender has stopped all traffic with the receiver. */
-    CONTROL_UNFINISHED,    /* `numbers` is part of the receive state that follows. */
-    CONTROL_RECEIVE_STATE, /* `value` messages have arrived, those in `numbers` only in part. */
-    CONTROL_TOTAL_WANTED,  /* Asks for CONTROL_TOTAL, once the receiver has finished. */
-    CONTROL_TOTAL,         /* The sender has finished, after `value` messages to the receiver. */
+    /* These go to a worker. */
+    CONTROL_DISCONNECTED,   /* The sender has stopped all traffic with the receiver. */
+    CONTROL_UNFINISHED,     /* `numbers` is part of the receive state that follows. */
+    CONTROL_RECEIVE_STATE,  /* `value` messages have arrived, those in `numbers` only in part. */
+    CONTROL_PEER_RESTARTED, /* Its keeper passes CONTROL_RESTARTED on. */
+    CONTROL_PEER_WANTED,  /* It tells itself that it has a message for the dormant peer `value`. */
+    CONTROL_TOTAL_WANTED, /* Asks for CONTROL_TOTAL, once the receiver has finished. */
+    CONTROL_TOTAL,        /* The sender has finished, after `value` messages to the receiver. */
 
     /* These go to a keeper from its own rank. */
     CONTROL_STANDING,       /* The worker stands at a safe point for the round `value`. */
@@ -36,6 +38,9 @@ typedef enum {
     CONTROL_OBSTRUCTED,      /* A worker tells keeper 0 of the obstacle_t `value`. */
     CONTROL_SHORT_OF_MEMORY, /* A keeper tells keeper 0 that its node lacks `value` bytes. */
     CONTROL_RESENT,          /* A worker sends `value` bytes again because this rank failed. */
+    CONTROL_RESTARTED,       /* The rank `value` has restarted alone, as `from_incarnation`. */
+    CONTROL_SUBTREE_RESUMED, /* The sender's subtree has had workers since the rollback `value`. */
+    CONTROL_ALL_RESUMED,     /* So has the whole job. */
     CONTROL_SUBTREE_STATE,   /* `value` is 1 if the sender and all ranks under it have finished. */
     CONTROL_CHECKPOINT_WANTED, /* A wish_t for a checkpoint after the one numbered `value`. */
     CONTROL_ROLLBACK_WANTED, /* A rank that has seen `value` rollbacks has a cause_t for another. */

@@ -279,10 +279,12 @@ void failure_log_receive(failure_log_t *log, const control_message_t *message)
         if (0 == failure->rollback) {
             failure->events_replayed = message->value - failure->snapshot_event;
         }
-    } else if (0 != message->value) {
-        failure->bytes_resent += message->value;
     } else {
-        return;
+        failure->bytes_resent += message->value;
+        /* Many peers may say this, and the end of the recovery writes the log anyway. */
+        if (failure == latest(log) && FAILURE_UNKNOWN == failure->recover_us) {
+            return;
+        }
     }
     save(log);
 }

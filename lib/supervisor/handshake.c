@@ -28,6 +28,25 @@ static control_message_t message_to(const handshake_t *handshake, int rank, cont
         .kind = kind, .to = rank, .to_incarnation = handshake->peers[rank].incarnation};
 }
 
+peer_step_t handshake_step(const handshake_t *handshake, int rank)
+{
+    const handshake_peer_t *peer = &handshake->peers[rank];
+    return peer->own_incarnation == handshake->self->incarnation ? peer->step : PEER_DORMANT;
+}
+
+/* Starts the pair afresh, with an incarnation of the peer's that may be the one that it had. */
+static void disconnect(handshake_t *handshake, int rank, uint32_t incarnation)
+{
+    handshake_peer_t *peer = &handshake->peers[rank];
+    const bool is_ours = peer->own_incarnation == handshake->self->incarnation;
+
+    peer->restarted = incarnation > peer->incarnation || (is_ours && peer->restarted);
+    peer->incarnation = incarnation;
+    peer->own_incarnation = handshake->self->incarnation;
+    peer->step = PEER_DORMANT;
+    handshake->ops->disconnect(handshake->context, rank);
+}
+
 static void announce_disconnected(handshake_t *handshake, int rank)
 {
     handshake_peer_t *peer = &handshake->peers[rank];
@@ -39,6 +58,22 @@ static void announce_disconnected(handshake_t *handshake, int rank)
     peer->step = PEER_DISCONNECTED;
     peer->theirs.unfinished_count = 0;
     handshake->ops->send(handshake->context, &message);
+}
+
+static void disconnect_until_owed(handshake_t *handshake, int rank, uint32_t incarnation)
+{
+    disconnect(handshake, rank, incarnation);
+    if (!handshake->ops->lie_dormant(handshake->context, rank)) {
+        announce_disconnected(handshake, rank);
+    }
+}
+
+void handshake_wake(handshake_t *handshake, int rank)
+{
+    if (PEER_DORMANT == handshake_step(handshake, rank)) {
+        disconnect(handshake, rank, handshake->peers[rank].incarnation);
+        announce_disconnected(handshake, rank);
+    }
 }
 
 static void send_receive_state(handshake_t *handshake, int rank)
@@ -86,9 +121,13 @@ static void reconnect(handshake_t *handshake, int rank)
     supervisor_trace(handshake->self, TRACE_STEPS,
                      "worker %u: reconnected to rank %d, incarnation %u; resends %" PRIu64 " bytes",
                      handshake->self->incarnation, rank, peer->incarnation, bytes);
-    report_resent(handshake, rank, bytes);
+    if (0 != bytes) {
+        report_resent(handshake, rank, bytes);
+    }
     free(peer->theirs.unfinished);
-    *peer = (handshake_peer_t){.step = PEER_CONNECTED, .incarnation = peer->incarnation};
+    peer->theirs = (receive_state_t){0};
+    peer->restarted = false;
+    peer->step = PEER_CONNECTED;
 }
 
 static void add_unfinished(receive_state_t *state, const control_message_t *message)
@@ -102,7 +141,7 @@ static void add_unfinished(receive_state_t *state, const control_message_t *mess
     }
 }
 
-void handshake_receive(handshake_t *handshake, const control_message_t *message)
+static void receive_from_peer(handshake_t *handshake, const control_message_t *message)
 {
     const int rank = message->from;
     handshake_peer_t *peer = &handshake->peers[rank];
@@ -110,10 +149,11 @@ void handshake_receive(handshake_t *handshake, const control_message_t *message)
     REPRISE_ASSERT(rank != handshake->self->rank);
     REPRISE_ASSERT(message->to_incarnation <= handshake->self->incarnation);
     if (CONTROL_DISCONNECTED == message->kind && message->from_incarnation > peer->incarnation) {
-        peer->incarnation = message->from_incarnation;
-        peer->restarted = true;
-        handshake->ops->disconnect(handshake->context, rank);
+        disconnect(handshake, rank, message->from_incarnation);
         announce_disconnected(handshake, rank);
+    } else if (CONTROL_DISCONNECTED == message->kind &&
+               message->from_incarnation == peer->incarnation) {
+        handshake_wake(handshake, rank);
     }
     if (message->from_incarnation != peer->incarnation ||
         message->to_incarnation != handshake->self->incarnation) {
@@ -136,23 +176,45 @@ void handshake_receive(handshake_t *handshake, const control_message_t *message)
     }
 }
 
-void handshake_disconnect_all(handshake_t *handshake)
+void handshake_receive(handshake_t *handshake, const control_message_t *message)
+{
+    const int rank = (int) message->value;
+
+    if (CONTROL_PEER_WANTED == message->kind) {
+        handshake_wake(handshake, rank);
+    } else if (CONTROL_PEER_RESTARTED != message->kind) {
+        receive_from_peer(handshake, message);
+    } else if (message->from_incarnation > handshake->peers[rank].incarnation) {
+        disconnect_until_owed(handshake, rank, message->from_incarnation);
+    }
+}
+
+static bool is_receiver(const handshake_t *handshake, int rank)
+{
+    return rank != handshake->self->rank && handshake->ops->has_sent(handshake->context, rank);
+}
+
+void handshake_disconnect_receivers(handshake_t *handshake)
 {
     for (int rank = 0; rank < handshake->self->size; rank++) {
-        if (rank != handshake->self->rank) {
+        if (is_receiver(handshake, rank)) {
             handshake->ops->disconnect(handshake->context, rank);
         }
     }
 }
 
-void handshake_begin(handshake_t *handshake)
+void handshake_begin(handshake_t *handshake, bool is_alone)
 {
-    for (int rank = 0; rank < handshake->self->size; rank++) {
-        if (rank != handshake->self->rank) {
-            handshake->peers[rank].restarted = false;
-            /* Disconnecting again makes new sends follow those that the log has since revealed. */
-            handshake->ops->disconnect(handshake->context, rank);
-            announce_disconnected(handshake, rank);
+    const protected_rank_t *self = handshake->self;
+
+    if (is_alone) {
+        control_message_t news = {.kind = CONTROL_RESTARTED, .to = self->rank, .value = self->rank};
+        handshake->ops->send(handshake->context, &news);
+    }
+    for (int rank = 0; rank < self->size; rank++) {
+        /* Disconnecting again makes new sends follow those that the log has since revealed. */
+        if (is_receiver(handshake, rank)) {
+            disconnect_until_owed(handshake, rank, handshake->peers[rank].incarnation);
         }
     }
 }

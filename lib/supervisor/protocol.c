@@ -32,6 +32,7 @@ void protocol_receive(protocol_t *protocol, const control_message_t *message)
     REPRISE_ASSERT(control_is_for_keeper(message));
     switch (message->kind) {
     case CONTROL_RUNNING:
+        news_note_running(protocol);
         note_worker(protocol, 0 == message->from_incarnation ? WORKER_RUNNING : WORKER_RECOVERING);
         break;
     case CONTROL_CAUGHT_UP:
@@ -52,6 +53,15 @@ void protocol_receive(protocol_t *protocol, const control_message_t *message)
     case CONTROL_FINISHED:
         REPRISE_ASSERT(message->from_incarnation == protocol->self->page->incarnation);
         barrier_set_finished(protocol, !round_rolls_back(protocol));
+        break;
+    case CONTROL_RESTARTED:
+        news_spread_restart(protocol, message);
+        break;
+    case CONTROL_SUBTREE_RESUMED:
+        news_note_resumed(protocol, message->value);
+        break;
+    case CONTROL_ALL_RESUMED:
+        news_spread_all_resumed(protocol, message->value);
         break;
     case CONTROL_SUBTREE_STATE:
         barrier_note_subtree(protocol, message->from, 0 != message->value);

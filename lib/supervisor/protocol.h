@@ -10,6 +10,7 @@
  *   checkpoint.c   The rounds that take a checkpoint.
  *   rollback.c     The rounds that take all ranks back to it.
  *   barrier.c      Tells the root when every rank is in MPI_Finalize.
+ *   news.c         Tells all ranks of new workers.
  *   protocol.c     What follows when a process dies. */
 #pragma once
 
@@ -79,7 +80,7 @@ typedef struct {
 
 /* None of these may call the protocol before it returns. */
 typedef struct {
-    /* To another keeper. */
+    /* To another keeper, or to this one's worker. */
     void (*send)(void *context, const control_message_t *message);
     /* In microseconds, as process_now. */
     uint64_t (*now)(void *context);
@@ -183,6 +184,9 @@ typedef struct {
     unsigned rollbacks;  /* Those that have begun. */
     cause_t cause;       /* Why this rank's dead worker needs all to roll back. */
     bool wants_rollback; /* This subtree has asked for the next one. */
+
+    bool awaits_own_worker; /* None has run since the last rollback. */
+    int awaited_workers; /* That one, and the branches that have yet to say the same of theirs. */
 
     const char *last_words; /* Why this rank gives up, once the checkpoint is saved; or NULL. */
     bool has_crash;         /* This subtree has asked for that. */
@@ -288,6 +292,14 @@ void rollback_conclude(protocol_t *protocol);
 void rollback_request(protocol_t *protocol, uint64_t after, const cause_t *cause);
 /* Has all workers stopped, and the checkpoint saved for a replay. */
 void rollback_note_crash(protocol_t *protocol);
+
+/* Takes CONTROL_RESTARTED. */
+void news_spread_restart(protocol_t *protocol, const control_message_t *news);
+/* A rollback has ended; this rank's worker runs; a branch's workers have; and all have. */
+void news_await_workers(protocol_t *protocol);
+void news_note_running(protocol_t *protocol);
+void news_note_resumed(protocol_t *protocol, uint64_t rollback);
+void news_spread_all_resumed(protocol_t *protocol, uint64_t rollback);
 
 void barrier_start(protocol_t *protocol);
 void barrier_set_finished(protocol_t *protocol, bool finished);

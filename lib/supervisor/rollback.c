@@ -103,6 +103,7 @@ static void resume(protocol_t *protocol)
     page->rollbacks = protocol->rollbacks;
     page->must_cut_log = true;
     protocol->cause.kind = CAUSE_NONE;
+    news_await_workers(protocol);
     protocol_restart(protocol);
 }
 

@@ -82,9 +82,10 @@ typedef struct {
     atomic_bool has_stopped; /* The job is saved, and waits for another launch. */
     atomic_uint incarnation;
     _Atomic uint64_t snapshots;
-    atomic_uint checkpoint;   /* The number of the latest. */
-    atomic_uint rollbacks;    /* Of all ranks. */
-    atomic_bool must_cut_log; /* They have rolled back. The worker clears this once it has. */
+    atomic_uint checkpoint;       /* The number of the latest. */
+    atomic_uint rollbacks;        /* Of all ranks. */
+    atomic_bool must_cut_log;     /* They have rolled back. The worker clears this once it has. */
+    atomic_uint resumed_rollback; /* The latest after which every rank has had a worker again. */
     /* A worker knows an attempt at a checkpoint by the round that calls it to a safe point. These
      * are the latest that has done so, in which all ranks have drained, that has ended, and that
      * has ended in a commit. The third is a futex. */

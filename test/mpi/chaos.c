@@ -1,5 +1,6 @@
-/* chaos KIND SEED ROUNDS: a racy program for killing. KIND is messages, collectives, windows, all
- * or fickle. The last is all with arithmetic that no restart repeats, and a file that ranks share.
+/* chaos KIND SEED ROUNDS: a racy program for killing. KIND is messages, collectives, windows,
+ * sparse, all or fickle. The last is all with arithmetic that no restart repeats, and a file that
+ * ranks share. KIND drifting is sparse with the same two.
  *
  * Each rank's state depends on every race that it has seen, and all that it sends depends on its
  * state. So if a restarted rank took another path, what it believes that it sent would differ from
@@ -181,6 +182,40 @@ static void exchange_messages(int round)
     take_message(&slow[1], &statuses[1]);
 }
 
+/* Most pairs have nothing to say to each other for many rounds, and then a message one way only.
+ * Nobody waits for more than its own, so the ranks drift apart. */
+static void exchange_sparsely(int tag)
+{
+    static const int lengths[] = {1, 1, 9, 3000, MOST_WORDS};
+    const int shift = 1 + tag / 5 % size;
+    MPI_Request request = MPI_REQUEST_NULL;
+    uint64_t *message = NULL;
+    int incoming = 0;
+
+    for (int source = 0; source < size; source++) {
+        const int choice = random_below(&plan, 8);
+        const int target = (source + (0 == choice ? random_below(&plan, size) : shift)) % size;
+        const int words = lengths[random_below(&plan, sizeof lengths / sizeof *lengths)];
+        if (choice < 5) {
+            incoming += target == rank;
+        }
+        if (choice < 5 && source == rank) {
+            message = make_message(target, words);
+            start_send(message, words, target, tag, &request);
+        }
+    }
+    while (incoming-- > 0) {
+        receive_one(tag);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (MPI_REQUEST_NULL != request) {
+        MPI_Request_free(&request);
+    }
+    free(message);
+    /* Kills and checkpoints need some time to land in. */
+    (void) usleep(3000);
+}
+
 static void reduce_over(MPI_Comm comm, int words)
 {
     static uint64_t values[MOST_WORDS];
@@ -338,6 +373,9 @@ static void play_round(const char *kind, int round)
     if (all || 0 == strcmp(kind, "messages")) {
         exchange_messages(round);
     }
+    if (0 == strcmp(kind, "sparse") || 0 == strcmp(kind, "drifting")) {
+        exchange_sparsely(TAG_FIRST_ROUND + round);
+    }
     if (all || 0 == strcmp(kind, "collectives")) {
         run_collectives();
     }
@@ -373,8 +411,9 @@ int main(int argc, char **argv)
     plan = strtoull(argv[2], NULL, 10);
     state = plan * MOST_RANKS + rank;
     MPI_Buffer_attach(send_buffer, sizeof send_buffer);
-    const bool is_fickle = 0 == strcmp(argv[1], "fickle");
-    if (is_fickle || 0 == strcmp(argv[1], "all") || 0 == strcmp(argv[1], "windows")) {
+    const bool is_fickle = 0 == strcmp(argv[1], "fickle") || 0 == strcmp(argv[1], "drifting");
+    if (0 == strcmp(argv[1], "fickle") || 0 == strcmp(argv[1], "all") ||
+        0 == strcmp(argv[1], "windows")) {
         MPI_Win_create(exposed, sizeof exposed, sizeof *exposed, MPI_INFO_NULL, MPI_COMM_WORLD,
                        &window);
     }

@@ -201,6 +201,8 @@ static void on_connected(const event_t *event)
 static void connect_to(void *context, int peer)
 {
     sim_rank_t *rank = context;
+
+    rank->called += 0 == rank->links[peer].generation;
     schedule((event_t){some_time(rank->sim, SIM_STEP), .handle = on_connected, rank, .peer = peer},
              NULL);
 }
@@ -248,12 +250,23 @@ static void notice_attention(sim_rank_t *rank)
     }
 }
 
+static void expect_all_resumed(const sim_t *sim, uint64_t rollback)
+{
+    for (int i = 0; i < sim->size; i++) {
+        assert_true(sim->ranks[i].running_after >= rollback);
+    }
+}
+
 static void deliver(void *context, const control_message_t *message)
 {
     sim_rank_t *rank = context;
 
     if (NULL != rank->gave_up) {
         return;
+    }
+    rank->heard[message->kind] += message->from != rank->self.rank;
+    if (CONTROL_ALL_RESUMED == message->kind) {
+        expect_all_resumed(rank->sim, message->value);
     }
     if (control_is_for_keeper(message)) {
         protocol_receive(&rank->protocol, message);
@@ -270,7 +283,7 @@ static void send_for_keeper(void *context, const control_message_t *message)
 {
     sim_rank_t *rank = context;
 
-    assert_int_not_equal(rank->self.rank, message->to);
+    assert_true(control_is_for_keeper(message) == (rank->self.rank != message->to));
     channel_send(&rank->channel, message);
 }
 
@@ -387,6 +400,7 @@ void sim_demand_rollback(sim_rank_t *rank, cause_kind_t kind)
 
 static void say_running(sim_rank_t *rank)
 {
+    rank->running_after = rank->page.rollbacks;
     sim_tell(rank, rank->self.rank, CONTROL_RUNNING, 0);
 }
 

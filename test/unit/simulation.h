@@ -27,11 +27,14 @@ typedef struct {
     bool is_draining, has_drained;          /* The worker is at a safe point for `round`. */
     bool is_standing;                       /* The worker waits for the end of `round`. */
     uint32_t round;
+    unsigned running_after;   /* The number of rollbacks when its latest worker began. */
     pid_t offered, committed; /* Its snapshots are numbered from 1. */
     pid_t dead_snapshot;      /* The keeper has yet to notice its death. */
     int snapshots;            /* Those that are alive. */
     uint64_t patient_until;
-    void *worker; /* The test's own state. */
+    int heard[CONTROL_KIND_COUNT]; /* The messages from other ranks. */
+    int called;                    /* The keepers that its own has ever connected to. */
+    void *worker;                  /* The test's own state. */
 } sim_rank_t;
 
 typedef void sim_action_t(sim_rank_t *rank);

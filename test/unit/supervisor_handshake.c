@@ -1,4 +1,4 @@
-/* The handshake in simulation, with snapshots and deaths at every step of it. */
+/* The handshake in simulation, with snapshots, deaths and first messages at every step of it. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -12,23 +12,29 @@
 #include "lib/supervisor/handshake.h"
 #include "test/unit/simulation.h"
 
-enum { MOST_RANKS = 5 };
+enum { MOST_RANKS = 8 };
 
 /* What a snapshot copies: the handshake's state, and a model of the PML's. */
 typedef struct {
     handshake_t handshake;
-    bool is_connected[MOST_RANKS];
+    bool is_connected[MOST_RANKS], is_dormant[MOST_RANKS];
     uint32_t generation[MOST_RANKS];
 } memory_t;
 
 typedef struct {
     memory_t live, snapshot;
+    bool has_sent[MOST_RANKS], owes[MOST_RANKS]; /* The log says so. */
     int sends_to_live; /* It dies in the middle of a step once this runs out. */
 } worker_t;
 
+static worker_t *worker_of(const sim_rank_t *rank)
+{
+    return rank->worker;
+}
+
 static memory_t *memory_of(const sim_rank_t *rank)
 {
-    return &((worker_t *) rank->worker)->live;
+    return &worker_of(rank)->live;
 }
 
 static void send_message(void *context, control_message_t *message)
@@ -42,9 +48,21 @@ static void send_message(void *context, control_message_t *message)
     sim_send(rank, message);
 }
 
+static bool has_sent(void *rank, int peer)
+{
+    return worker_of(rank)->has_sent[peer];
+}
+
 static void disconnect(void *rank, int peer)
 {
-    memory_of(rank)->is_connected[peer] = false;
+    memory_of(rank)->is_connected[peer] = memory_of(rank)->is_dormant[peer] = false;
+}
+
+static bool lie_dormant(void *rank, int peer)
+{
+    assert_false(memory_of(rank)->is_connected[peer]);
+    memory_of(rank)->is_dormant[peer] = !worker_of(rank)->owes[peer];
+    return memory_of(rank)->is_dormant[peer];
 }
 
 /* A receive state that differs for each pair and generation, and may need several messages. */
@@ -96,7 +114,8 @@ static uint64_t reconnect(void *context, int peer, uint32_t generation,
 
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
+    static const handshake_ops_t ops = {send_message, has_sent,      disconnect,
+                                        lie_dormant,  receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
 }
 
@@ -132,8 +151,38 @@ static void restart(sim_rank_t *rank)
     worker_t *worker = rank->worker;
 
     copy_memory(&worker->live, &worker->snapshot);
-    handshake_disconnect_all(&worker->live.handshake);
-    handshake_begin(&worker->live.handshake);
+    memset(worker->live.is_connected, false, sizeof worker->live.is_connected);
+    memset(worker->live.is_dormant, true, sizeof worker->live.is_dormant);
+    handshake_disconnect_receivers(&worker->live.handshake);
+    handshake_begin(&worker->live.handshake, !atomic_exchange(&rank->page.must_cut_log, false));
+}
+
+static void forget_debts(sim_rank_t *rank)
+{
+    memset(worker_of(rank)->owes, false, sizeof worker_of(rank)->owes);
+}
+
+static void send_to_someone(sim_rank_t *rank)
+{
+    worker_t *worker = worker_of(rank);
+    const int peer = sim_random(rank->sim, rank->sim->size);
+
+    if (rank->is_alive && peer != rank->self.rank) {
+        worker->has_sent[peer] = worker->owes[peer] = true;
+        if (worker->live.is_dormant[peer]) {
+            worker->live.is_dormant[peer] = false;
+            send_message(rank, &(control_message_t){.kind = CONTROL_PEER_WANTED,
+                                                    .to = rank->self.rank,
+                                                    .value = peer});
+        }
+    }
+}
+
+static void roll_back(sim_rank_t *rank)
+{
+    if (rank->is_alive && 0 == sim_random(rank->sim, 8)) {
+        sim_demand_rollback(rank, CAUSE_DIFFERENCE);
+    }
 }
 
 static void receive(sim_rank_t *rank, const control_message_t *message)
@@ -147,26 +196,45 @@ static void doom(sim_rank_t *rank)
     worker->sends_to_live = 1 + sim_random(rank->sim, 6);
 }
 
-static void expect_all_connected(const sim_t *sim)
+/* Returns the number of pairs that lie dormant, counting each twice. */
+static int expect_all_in_reach(const sim_t *sim)
 {
+    int dormant = 0;
+
     for (const sim_rank_t *rank = sim->ranks; rank < sim->ranks + sim->size; rank++) {
+        const memory_t *memory = memory_of(rank);
         for (int peer = 0; peer < sim->size; peer++) {
-            if (peer != rank->self.rank) {
-                assert_true(memory_of(rank)->is_connected[peer]);
-                assert_int_equal(rank->self.incarnation + sim->ranks[peer].self.incarnation,
-                                 memory_of(rank)->generation[peer]);
+            const sim_rank_t *other = &sim->ranks[peer];
+            if (other == rank) {
+                continue;
+            }
+            assert_int_equal(memory->is_connected[peer],
+                             memory_of(other)->is_connected[rank->self.rank]);
+            if (memory->is_connected[peer]) {
+                assert_int_equal(rank->self.incarnation + other->self.incarnation,
+                                 memory->generation[peer]);
+            } else {
+                assert_true(memory->is_dormant[peer] && !worker_of(rank)->owes[peer]);
+                assert_int_equal(PEER_DORMANT, handshake_step(&memory->handshake, peer));
+                dormant++;
             }
         }
     }
+    return dormant;
 }
 
-static void every_pair_joins_up_again(void **unused)
+static void every_pair_that_has_messages_joins_up_again(void **unused)
 {
-    static const sim_worker_t behaviour = {.restart = restart, .receive = receive};
-    static sim_action_t *const mishaps[] = {sim_kill, doom, take_snapshot};
+    static const sim_worker_t behaviour = {
+        .restart = restart, .receive = receive, .restore_files = forget_debts};
+    static sim_action_t *const mishaps[] = {
+        sim_kill, doom, take_snapshot, roll_back, send_to_someone, send_to_someone};
+    enum { MISHAPS = sizeof mishaps / sizeof *mishaps };
+    uint64_t deaths = 0;
+    int dormant = 0;
 
     (void) unused;
-    for (int seed = 0; seed < 300; seed++) {
+    for (int seed = 0; seed < 1000; seed++) {
         const int size = 2 + seed % (MOST_RANKS - 1);
         sim_t *sim = sim_open(size, seed, &behaviour);
         worker_t workers[MOST_RANKS] = {0};
@@ -179,23 +247,29 @@ static void every_pair_joins_up_again(void **unused)
             take_snapshot(&sim->ranks[i]);
         }
         for (int round = 0; round < 3; round++) {
-            for (int i = 0; i < 3 * size; i++) {
-                sim_later(&sim->ranks[sim_random(sim, size)], 15 * SIM_STEP, mishaps[i % 3]);
+            for (int i = 0; i < MISHAPS * (1 + seed % size); i++) {
+                sim_later(&sim->ranks[sim_random(sim, size)], 15 * SIM_STEP, mishaps[i % MISHAPS]);
             }
             sim_run(sim);
-            expect_all_connected(sim);
+            dormant += expect_all_in_reach(sim);
+            /* As a checkpoint would. */
+            for (int i = 0; i < size; i++) {
+                forget_debts(&sim->ranks[i]);
+            }
         }
-        assert_true(sim->deaths >= 3);
+        deaths += sim->deaths;
         for (int i = 0; i < size; i++) {
             handshake_close(&workers[i].live.handshake);
             handshake_close(&workers[i].snapshot.handshake);
         }
         sim_close(sim);
     }
+    assert_true(deaths > 5000 && dormant > 5000);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_pair_joins_up_again)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_pair_that_has_messages_joins_up_again)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

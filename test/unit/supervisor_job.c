@@ -30,6 +30,7 @@ typedef struct {
     int64_t inward, outward; /* The generations of its two connections. */
     int sent, arrived, received;
     int settled; /* The number that it had sent at the last checkpoint. */
+    bool is_dormant, has_read_log;
     uint64_t inbox[STEPS];
     int unlogged_from;     /* Its log lacks these messages, or none if this is STEPS. */
     int64_t unlogged_over; /* The generation of the connection that has taken any of them. */
@@ -62,6 +63,7 @@ typedef struct {
 typedef struct {
     uint64_t jobs, deaths, rollbacks, lost_jobs, stopped_jobs, saves_for_replay;
     uint64_t outcomes[OUTCOME_DECLINED + 1];
+    int most_heard, most_called; /* By one keeper; the first counts only messages of recovery. */
 } totals_t;
 
 static worker_t *worker_of(const sim_rank_t *rank)
@@ -97,12 +99,40 @@ static void send_message(void *rank, control_message_t *message)
     sim_send(rank, message);
 }
 
+static bool is_receiver(const sim_rank_t *rank, int peer)
+{
+    return peer == neighbour(rank, 1)->self.rank;
+}
+
+static int count_sent(const sim_rank_t *rank)
+{
+    const worker_t *worker = worker_of(rank);
+    return worker->live.has_read_log ? worker->logged : worker->live.sent;
+}
+
+static bool has_sent(void *rank, int peer)
+{
+    return is_receiver(rank, peer) && 0 != count_sent(rank);
+}
+
+static bool lie_dormant(void *rank, int peer)
+{
+    memory_t *memory = &worker_of(rank)->live;
+
+    if (!is_receiver(rank, peer)) {
+        return true;
+    }
+    memory->is_dormant = count_sent(rank) == memory->settled;
+    return memory->is_dormant;
+}
+
 static void disconnect(void *context, int peer)
 {
     sim_rank_t *rank = context;
 
+    worker_of(rank)->live.is_dormant &= !is_receiver(rank, peer);
     set_generation(rank, peer, DISCONNECTED);
-    if (peer == neighbour(rank, 1)->self.rank && rank->is_alive && !rank->page.released &&
+    if (is_receiver(rank, peer) && rank->is_alive && !rank->page.released &&
         DISCONNECTED != worker_of(rank)->live.unlogged_over) {
         sim_demand_rollback(rank, CAUSE_UNLOGGED);
     }
@@ -130,8 +160,10 @@ static void resume_logging(memory_t *memory)
 
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
+    static const handshake_ops_t ops = {send_message, has_sent,      disconnect,
+                                        lie_dormant,  receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
+    memory->has_read_log = true;
     resume_logging(memory);
 }
 
@@ -165,6 +197,10 @@ static void send_value(sim_rank_t *rank)
         worker->log[worker->logged++] = value;
         worker->file[worker->written++] = value;
         sim_worker_later(neighbour(rank, 1), SIM_STEP, attend);
+        if (memory->is_dormant) {
+            memory->is_dormant = false;
+            sim_tell(rank, rank->self.rank, CONTROL_PEER_WANTED, neighbour(rank, 1)->self.rank);
+        }
     }
     memory->sent++;
     memory->sent_sum += value;
@@ -226,13 +262,15 @@ static void stop_computing(sim_rank_t *rank)
 static void rejoin(sim_rank_t *rank)
 {
     worker_t *worker = worker_of(rank);
+    const bool is_alone = !rank->page.must_cut_log;
 
-    if (rank->page.must_cut_log) {
+    worker->live.has_read_log = true;
+    if (!is_alone) {
         worker->trimmed = worker->logged = worker->live.sent;
         rank->page.must_cut_log = worker->has_gap = false;
     }
     if (!rank->page.released) {
-        handshake_begin(&worker->live.handshake);
+        handshake_begin(&worker->live.handshake, is_alone);
     }
 }
 
@@ -290,7 +328,12 @@ static void restart(sim_rank_t *rank)
         sim_demand_rollback(rank, CAUSE_UNLOGGED);
         return;
     }
-    handshake_disconnect_all(&worker->live.handshake);
+    if (rank->sim->size > 1) {
+        worker->live.inward = worker->live.outward = DISCONNECTED;
+        worker->live.is_dormant = true;
+    }
+    worker->live.has_read_log = false;
+    handshake_disconnect_receivers(&worker->live.handshake);
     if (0 == sim_random(rank->sim, 16 * rank->sim->size)) {
         sim_kill(rank);
         return;
@@ -355,6 +398,7 @@ static void expect_one_history(const sim_t *sim)
         }
         assert_int_equal(worker->live.sent_sum, file_sum);
         assert_int_equal(sim->ranks[0].page.rollbacks, rank->page.rollbacks);
+        assert_int_equal(rank->page.rollbacks, rank->page.resumed_rollback);
     }
 }
 
@@ -406,6 +450,19 @@ static void plan_mishaps(sim_t *sim, const job_t *job)
     }
 }
 
+static void count_traffic(const sim_t *sim, totals_t *totals)
+{
+    for (const sim_rank_t *rank = sim->ranks; rank < sim->ranks + sim->size; rank++) {
+        int heard = rank->heard[CONTROL_DISCONNECTED] + rank->heard[CONTROL_RECEIVE_STATE];
+        for (int kind = CONTROL_RESENT; kind <= CONTROL_ALL_RESUMED; kind++) {
+            heard += rank->heard[kind];
+        }
+        totals->most_heard = heard > totals->most_heard ? heard : totals->most_heard;
+        totals->most_called =
+            rank->called > totals->most_called ? rank->called : totals->most_called;
+    }
+}
+
 static void run(job_t job, totals_t *totals)
 {
     static const sim_worker_t behaviour = {restart, receive, drain,        fork_snapshot,
@@ -437,6 +494,7 @@ static void run(job_t job, totals_t *totals)
     } else {
         expect_one_history(sim);
     }
+    count_traffic(sim, totals);
     totals->jobs++;
     totals->lost_jobs += sim->has_given_up;
     totals->deaths += sim->deaths;
@@ -532,8 +590,9 @@ static void a_crash_has_one_checkpoint_saved_for_a_replay(void **unused)
 {
     (void) unused;
     for (int halts = 0; halts <= 2; halts += 2) {
-        const job_t job = {.kills = 6, .crashes = 3, .fickle_share = 50, .halts = halts};
-        assert_true(run_small_jobs(job).saves_for_replay >= 5);
+        const job_t job = {
+            .kills = 6, .crashes = 3 + 2 * halts, .fickle_share = 50, .halts = halts};
+        assert_in_range(run_small_jobs(job).saves_for_replay, 5, 100);
     }
 }
 
@@ -546,14 +605,31 @@ static void a_large_job_takes_checkpoints(void **unused)
     assert_true(totals.outcomes[OUTCOME_COMMITTED] > 0);
 }
 
+/* A rank has two neighbours in the ring, and three in the tree. It hears each of the first say up
+ * to twice that it is disconnected, and then give its state. The news is a message from each of the
+ * others. */
+static void recovery_costs_a_rank_the_same_in_a_job_of_any_size(void **unused)
+{
+    (void) unused;
+    for (int size = 16; size <= 1024; size *= 8) {
+        for (int rolls_back = 0; rolls_back <= 1; rolls_back++) {
+            totals_t totals = {0};
+            run((job_t){.size = size, .seed = 1, .kills = 1, .always_rolls_back = rolls_back},
+                &totals);
+            assert_true(1 == totals.deaths && (uint64_t) rolls_back == totals.rollbacks);
+            assert_in_range(totals.most_heard, 4, 2 * 3 + 3);
+            assert_in_range(totals.most_called, 3, 2 + 3);
+        }
+    }
+}
+
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
     const char *text = getenv(name);
     return NULL == text ? otherwise : strtoull(text, NULL, 10);
 }
 
-/* All pairs of ranks shake hands after a rollback, so a job that is twice as large comes a quarter
- * as often. */
+/* A job that is twice as large comes a quarter as often. */
 static void jobs_of_every_kind_survive(void **unused)
 {
     const uint64_t deaths = setting("SIM_DEATHS", 2000);
@@ -600,6 +676,7 @@ int main(void)
         cmocka_unit_test(a_job_stops_at_its_checkpoint_or_goes_on),
         cmocka_unit_test(a_crash_has_one_checkpoint_saved_for_a_replay),
         cmocka_unit_test(a_large_job_takes_checkpoints),
+        cmocka_unit_test(recovery_costs_a_rank_the_same_in_a_job_of_any_size),
         cmocka_unit_test(jobs_of_every_kind_survive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -106,6 +106,8 @@ typedef struct {
     /* Reads message `number` to `peer` from the sender log, for resending. The data stays in place
      * until the peer's receive state shows that it has the message. It must not call the PML. */
     void (*logged_message)(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
+    /* A message waits for a peer that was dormant. It must not call the PML. */
+    void (*want_peer)(struct ompi_proc_t *peer);
 } reprise_logger_t;
 
 /* An active-message handler. It reads a whole message in place, aligned to 8 bytes and valid until
@@ -212,13 +214,18 @@ typedef struct {
 typedef struct {
     /* Before a fork: leaves no thread of the PML's running, until a later send needs one. */
     void (*pause)(void);
-    /* A new worker calls this before the others. It gives up the sockets of the dead one. */
+    /* A new worker calls this before the others. It gives up the sockets of the dead one, stops all
+     * traffic, and leaves every peer dormant, even those that it has yet to meet. */
     void (*restart)(void);
     /* Stops all traffic with `peer`, closes the connection and drops what is half transferred.
      * Requests stay pending, and new sends queue up. The first `logged` messages can be sent again
      * without their requests, and new ones are numbered from there at least. Returns false if a
      * later one has left already, so that the two cannot reconnect. May be repeated. */
     bool (*disconnect)(struct ompi_proc_t *peer, uint64_t logged);
+    /* For a disconnected peer. Returns false if a message has been sent to it since the last
+     * checkpoint, or was pending then. Otherwise the peer is dormant: the next send to it calls the
+     * logger's `want_peer`, unless another disconnect comes first. */
+    bool (*lie_dormant)(struct ompi_proc_t *peer);
     /* Says which of the peer's messages this process holds. It may be called at any time. The
      * caller frees `unfinished`. */
     void (*receive_state)(struct ompi_proc_t *peer, reprise_receive_state_t *state);
@@ -241,7 +248,7 @@ typedef struct {
      * live on with its descriptors, as peers open the rings through it. */
     void (*leave)(char *const *environment, int node_ranks, reprise_card_t *own);
     /* The second chooses routes from the cards of all ranks, in order. Every peer is then
-     * disconnected, at generation 0. */
+     * at generation 0, and must be disconnected, by `restart` or one by one. */
     void (*arrive)(const reprise_card_t *cards);
 } reprise_pml_recovery_t;
 
@@ -275,7 +282,7 @@ typedef struct {
 } reprise_pml_t;
 
 /* Raise this whenever a table in this file changes its layout or its meaning. */
-enum { REPRISE_CONTRACT_VERSION = 6 };
+enum { REPRISE_CONTRACT_VERSION = 7 };
 
 typedef struct {
     /* It stays the first word, where the library of version 1 has a pointer. */

@@ -95,14 +95,8 @@ int custom_add_comm(ompi_communicator_t *comm)
     context->peers = peers;
     comm->c_pml_comm = context;
 
-    /* A restarted rank can no longer ask PMIx for addresses. */
     if (custom_is_recoverable() && &ompi_mpi_comm_world.comm == comm) {
-        for (int rank = 0; rank < size; rank++) {
-            custom_peer_t *peer = custom_context_peer(context, rank);
-            if (CUSTOM_ROUTE_NONE == peer->route) {
-                custom_peer_connect(peer);
-            }
-        }
+        custom_peers_route_world();
     }
     custom_unlock();
     return OMPI_SUCCESS;

@@ -26,7 +26,7 @@ static custom_peer_t *peer_at(reprise_list_t *link)
 /* Messages to this process itself never leave its private memory. */
 static bool needs_draining(const custom_peer_t *peer)
 {
-    return peer->next_number != peer->drain.settled && peer->proc != ompi_proc_local();
+    return !custom_peer_is_settled(peer) && peer->proc != ompi_proc_local();
 }
 
 static bool has_written_all(const custom_peer_t *peer)

@@ -77,24 +77,24 @@ static bool is_on_this_node(const reprise_card_t *cards, int rank)
 void custom_arrive(const reprise_card_t *cards)
 {
     const int own_rank = ompi_comm_rank(MPI_COMM_WORLD);
+    const int size = ompi_comm_size(MPI_COMM_WORLD);
+    endpoint_t *endpoints = reprise_must_have(calloc((size_t) size, sizeof *endpoints));
     size_t local_rank = 0;
 
     for (int rank = 0; rank < own_rank; rank++) {
         local_rank += is_on_this_node(cards, rank);
     }
     custom_lock();
-    for (int rank = 0; rank < ompi_comm_size(MPI_COMM_WORLD); rank++) {
-        custom_peer_t *peer = custom_context_peer(ompi_mpi_comm_world.comm.c_pml_comm, rank);
+    for (int rank = 0; rank < size; rank++) {
         const card_t card = card_of(cards, rank);
-        if (rank == own_rank) {
-            continue;
-        }
-        if (is_on_this_node(cards, rank) && custom_shm_attach(peer, &card.segment, local_rank)) {
-            custom_peer_take_route(peer, CUSTOM_ROUTE_RING);
-        } else {
-            custom_tcp_route(peer, &card.endpoint);
-            custom_peer_take_route(peer, CUSTOM_ROUTE_TCP);
+        endpoints[rank] = card.endpoint;
+        if (rank != own_rank && 0 != card.segment.fifos && is_on_this_node(cards, rank)) {
+            custom_peer_t *peer = custom_context_peer(ompi_mpi_comm_world.comm.c_pml_comm, rank);
+            if (custom_shm_attach(peer, &card.segment, local_rank)) {
+                custom_peer_take_route(peer, CUSTOM_ROUTE_RING);
+            }
         }
     }
+    custom_peers_set_endpoints(endpoints);
     custom_unlock();
 }

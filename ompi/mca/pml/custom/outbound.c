@@ -383,6 +383,8 @@ int custom_progress_sends(custom_peer_t *peer)
         } else {
             done = custom_network_flush(peer) && done;
         }
+    } else if (peer->is_dormant) {
+        custom_recovery_wake(peer);
     }
     if (done) {
         reprise_list_remove(&peer->busy);

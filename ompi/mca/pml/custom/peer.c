@@ -11,6 +11,8 @@ enum { EXPECTED_PEERS = 64 };
 
 static opal_hash_table_t by_name;
 static reprise_list_t peers;
+static endpoint_t *endpoints; /* of the TCP link, by rank, once they can no longer be asked for */
+static bool has_restarted;
 
 void custom_peers_init(void)
 {
@@ -40,6 +42,7 @@ void custom_peers_finalize(void)
         free(peer);
     }
     OBJ_DESTRUCT(&by_name);
+    custom_peers_set_endpoints(NULL);
 }
 
 reprise_list_t *custom_peers(void)
@@ -86,6 +89,7 @@ custom_peer_t *custom_peer_of(ompi_proc_t *proc)
     }
     peer->next_resent = &peer->unfinished;
     peer->credit = custom_full_credit();
+    peer->disconnected = peer->is_dormant = has_restarted;
     peer->proc = proc;
     OBJ_RETAIN(proc);
     reprise_list_append(&peers, &peer->all);
@@ -119,17 +123,49 @@ void custom_peer_take_route(custom_peer_t *peer, custom_route_t route)
                  names[route], peer->piece);
 }
 
+void custom_peers_route_world(void)
+{
+    const int size = ompi_comm_size(MPI_COMM_WORLD);
+    endpoint_t *all = reprise_must_have(calloc((size_t) size, sizeof *all));
+
+    for (int rank = 0; rank < size; rank++) {
+        ompi_proc_t *proc = ompi_comm_peer_lookup(MPI_COMM_WORLD, rank);
+        if (custom_shm_covers(proc) && custom_shm_connect(custom_peer_of(proc))) {
+            custom_peer_take_route(custom_peer_of(proc), CUSTOM_ROUTE_RING);
+        } else {
+            custom_tcp_find_endpoint(proc, &all[rank]);
+        }
+    }
+    custom_peers_set_endpoints(all);
+}
+
+void custom_peers_set_endpoints(endpoint_t *all)
+{
+    free(endpoints);
+    endpoints = all;
+}
+
+void custom_peers_note_restart(void)
+{
+    has_restarted = true;
+}
+
 void custom_peer_connect(custom_peer_t *peer)
 {
     REPRISE_ASSERT(CUSTOM_ROUTE_NONE == peer->route);
-    if (custom_shm_connect(peer)) {
+    if (NULL != endpoints) {
+        custom_tcp_route(peer, &endpoints[peer->proc->super.proc_name.vpid]);
+        custom_peer_take_route(peer, CUSTOM_ROUTE_TCP);
+    } else if (custom_shm_connect(peer)) {
         custom_peer_take_route(peer, CUSTOM_ROUTE_RING);
     } else if (custom_shm_has_left(peer)) {
         /* MPI_Session_finalize waits for nobody, not even for those who owe it credit. */
         peer->disconnected = true;
         CUSTOM_TRACE(INFO, "%s: has finalized, so nothing is sent to it", custom_peer_label(peer));
     } else if (custom_tcp_reaches(peer->proc)) {
-        custom_tcp_connect(peer);
+        endpoint_t endpoint;
+        custom_tcp_find_endpoint(peer->proc, &endpoint);
+        custom_tcp_route(peer, &endpoint);
         custom_peer_take_route(peer, CUSTOM_ROUTE_TCP);
     } else if (custom_btl_connect(peer)) {
         custom_peer_take_route(peer, CUSTOM_ROUTE_BTL);

@@ -5,6 +5,7 @@
 
 #include "ompi/proc/proc.h"
 
+#include "lib/net/endpoint.h"
 #include "ompi/mca/pml/custom/core/adaptive_copy.h"
 #include "ompi/mca/pml/custom/core/chooser.h"
 #include "ompi/mca/pml/custom/core/index.h"
@@ -79,6 +80,7 @@ typedef struct custom_peer {
     struct custom_tcp_link *tcp; /* NULL unless either side uses the TCP link */
 
     bool disconnected; /* nothing is sent to it */
+    bool is_dormant;   /* nor will it be reconnected, until the logger hears of a message for it */
 
     /* Only recovery changes these. Each reconnect raises the generation, so that the calls of
      * earlier incarnations are recognized. Messages [resend_next, resend_end) are still to be
@@ -108,6 +110,20 @@ custom_peer_t *custom_peer_of(ompi_proc_t *proc);
 custom_peer_t *custom_peer_named(uint64_t name);
 /* Linked through `all`. */
 reprise_list_t *custom_peers(void);
+
+/* Whether the last checkpoint has all messages to the peer at their receiver. */
+static inline bool custom_peer_is_settled(const custom_peer_t *peer)
+{
+    return peer->next_number == peer->drain.settled;
+}
+
+/* For a rank that may restart, and can then no longer ask PMIx: settles how each rank is reached.
+ * Only those that a ring reaches become peers before their first message. */
+void custom_peers_route_world(void);
+/* The same in a new launch, with the endpoints of all ranks. This takes them over. */
+void custom_peers_set_endpoints(endpoint_t *all);
+/* Every peer that is met from now on begins dormant. */
+void custom_peers_note_restart(void);
 
 /* Chooses the route, or ends the job if there is none. A peer that has left is disconnected
  * instead. */

@@ -75,12 +75,16 @@ reprise_envelope_t custom_envelope_of(const ompi_request_t *handle);
  * those of reprise_pml_replay_t and reprise_pml_recovery_t. */
 
 void custom_redirect_posted(reprise_redirector_t *source_of);
+void custom_restart(void);
 bool custom_disconnect(ompi_proc_t *proc, uint64_t logged);
+bool custom_lie_dormant(ompi_proc_t *proc);
 void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state);
 uint64_t custom_reconnect(ompi_proc_t *proc, uint32_t generation,
                           const reprise_receive_state_t *theirs, uint64_t logged);
 ompi_request_t *custom_await_sent(ompi_proc_t *proc, uint64_t number, ompi_communicator_t *comm);
 
+/* Tells the logger if the dormant peer is owed a message by now. */
+void custom_recovery_wake(custom_peer_t *peer);
 /* Puts the next message to resend at the head of the backlog, unless an earlier one is there. */
 void custom_recovery_refill(custom_peer_t *peer);
 /* Completes the proxy of a send that has finished. */

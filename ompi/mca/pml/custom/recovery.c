@@ -95,6 +95,36 @@ static void set_sends_aside(custom_peer_t *peer, uint64_t logged)
     }
 }
 
+static void stop_traffic(custom_peer_t *peer)
+{
+    peer->disconnected = true;
+    peer->shortcut_limit = 0;
+    peer->resend_next = peer->resend_end = 0;
+    peer->drain.token = 0;
+    custom_drop_replies(peer);
+    peer->next_resent = peer->unfinished.next;
+    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
+        custom_message_cut_off(REPRISE_CONTAINER_OF(link, custom_message_t, link));
+    }
+    custom_recv_ring_reset(peer);
+}
+
+/* The rings that this rank writes stay as they are, until a disconnect. */
+void custom_restart(void)
+{
+    custom_tcp_restart();
+    custom_lock();
+    custom_peers_note_restart();
+    REPRISE_LIST_FOREACH (link, custom_peers()) {
+        custom_peer_t *peer = REPRISE_CONTAINER_OF(link, custom_peer_t, all);
+        if (peer->proc != ompi_proc_local()) {
+            stop_traffic(peer);
+            peer->is_dormant = true;
+        }
+    }
+    custom_unlock();
+}
+
 bool custom_disconnect(ompi_proc_t *proc, uint64_t logged)
 {
     custom_lock();
@@ -103,30 +133,42 @@ bool custom_disconnect(ompi_proc_t *proc, uint64_t logged)
                  "%s: disconnect, with %" PRIu64 " messages to it logged and %" PRIu64
                  " from it arrived",
                  custom_peer_label(peer), logged, peer->arrived);
-    peer->disconnected = true;
-    peer->shortcut_limit = 0;
+    stop_traffic(peer);
+    peer->is_dormant = false;
     peer->next_number = reprise_max(peer->next_number, logged);
-    peer->resend_next = peer->resend_end = 0;
-    peer->drain.token = 0;
 
-    custom_drop_replies(peer);
     set_sends_aside(peer, logged);
     const uint64_t first_unsent = reprise_list_is_empty(&peer->backlog)
                                       ? peer->next_number
                                       : custom_request_at(peer->backlog.next)->send.number;
     custom_recovery_forget(peer);
-    peer->next_resent = peer->unfinished.next;
-    REPRISE_LIST_FOREACH (link, &peer->unfinished) {
-        custom_message_cut_off(REPRISE_CONTAINER_OF(link, custom_message_t, link));
-    }
 
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_reset_writer(&peer->shm.writer);
     }
-    custom_recv_ring_reset(peer);
     custom_tcp_reset(peer);
     custom_unlock();
     return first_unsent == logged;
+}
+
+bool custom_lie_dormant(ompi_proc_t *proc)
+{
+    custom_lock();
+    custom_peer_t *peer = custom_peer_of(proc);
+    REPRISE_ASSERT(peer->disconnected);
+    const bool is_dormant = peer->is_dormant = custom_peer_is_settled(peer);
+    custom_unlock();
+    return is_dormant;
+}
+
+void custom_recovery_wake(custom_peer_t *peer)
+{
+    if (!custom_peer_is_settled(peer)) {
+        peer->is_dormant = false;
+        custom_count_for_assertions(&custom.logger_calls, 1);
+        reprise_parts.logger->want_peer(peer->proc);
+        custom_count_for_assertions(&custom.logger_calls, -1);
+    }
 }
 
 void custom_receive_state(ompi_proc_t *proc, reprise_receive_state_t *state)

@@ -56,26 +56,20 @@ bool custom_tcp_reaches(ompi_proc_t *proc)
 {
     endpoint_t endpoint;
 
-    if (custom_is_recoverable()) {
-        return true;
-    }
     return is_open && proc->super.proc_name.jobid == OPAL_PROC_MY_NAME.jobid &&
            (serves_node || !OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags)) &&
            reprise_modex_fetch(proc, ENDPOINT_KEY, &endpoint, sizeof endpoint) &&
            0 != endpoint.port;
 }
 
-void custom_tcp_connect(custom_peer_t *peer)
+void custom_tcp_find_endpoint(ompi_proc_t *proc, endpoint_t *endpoint)
 {
-    endpoint_t endpoint;
-
-    if (!reprise_modex_fetch(peer->proc, ENDPOINT_KEY, &endpoint, sizeof endpoint) ||
-        0 == endpoint.port) {
+    if (!reprise_modex_fetch(proc, ENDPOINT_KEY, endpoint, sizeof *endpoint) ||
+        0 == endpoint->port) {
         reprise_fatal("rank %u is not protected. Put the same `reprise protect` before the program "
                       "of every rank.",
-                      peer->proc->super.proc_name.vpid);
+                      proc->super.proc_name.vpid);
     }
-    custom_tcp_route(peer, &endpoint);
 }
 
 static int handle_events(void)

@@ -105,8 +105,8 @@ void custom_tcp_restart(void);
 
 /* Sets the endpoint that is called once there is something to send. */
 void custom_tcp_route(custom_peer_t *peer, const endpoint_t *endpoint);
-/* The same with the one that the peer has published. */
-void custom_tcp_connect(custom_peer_t *peer);
+/* Fetches the one that the process has published, or ends the job. */
+void custom_tcp_find_endpoint(ompi_proc_t *proc, endpoint_t *endpoint);
 
 /* Handles what has come, and returns the number of sockets that had something. It takes the lock,
  * and is a callback of opal_progress. */

@@ -51,6 +51,7 @@ static reprise_logger_t logger = {
     .context_of = comms_context_of,
     .note_window = comms_note_window,
     .logged_message = sender_log_read_back,
+    .want_peer = recovery_want_peer,
 };
 
 /* A rank that runs alone has nobody to connect to. */

@@ -36,7 +36,7 @@ static void answer(const drain_t *drain, int peer)
 
 static bool is_connected(const drain_t *drain, int peer)
 {
-    return PEER_CONNECTED == drain->rank->handshake.peers[peer].step;
+    return PEER_CONNECTED == handshake_step(&drain->rank->handshake, peer);
 }
 
 /* An answer that comes before the handshake is over may be from a history that has been undone. */
@@ -55,7 +55,7 @@ void drain_receive(drain_t *drain, const control_message_t *message)
 
 static void await_all_from(drain_t *drain, int peer)
 {
-    const protection_t *rank = drain->rank;
+    protection_t *rank = drain->rank;
     int64_t asked_generation = -1;
 
     drain->asked = peer;
@@ -63,6 +63,9 @@ static void await_all_from(drain_t *drain, int peer)
     /* A rank that is restored here for a replay has no keeper to ask through. */
     while (!rank->page->released && requests_have_freed_receives() &&
            peers_messages_arrived(peer) < drain->total) {
+        if (UNKNOWN == drain->total) {
+            handshake_wake(&rank->handshake, peer);
+        }
         /* A restart of either rank may lose the question or its answer. */
         const uint32_t generation =
             rank->self.incarnation + rank->handshake.peers[peer].incarnation;

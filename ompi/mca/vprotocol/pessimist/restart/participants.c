@@ -185,17 +185,16 @@ static void restart_handshake(protection_t *rank)
 {
     /* After the final barrier the peers may be gone, and the snapshot needs nothing of them. */
     if (!rank->page->released) {
-        handshake_begin(&rank->handshake);
+        handshake_begin(&rank->handshake, !rank->runs_freely);
     }
 }
 
-/* Another rank may be copying shared memory back, which it does before its handshake. */
+/* Another rank may be copying shared memory back, which it does before it says that it runs. */
 static void restart_shared_memory(protection_t *rank)
 {
     if (rank->runs_freely && pessimist.kernel->shares_memory()) {
-        /* The keeper cannot have this worker go back once more until it knows of it. */
         recovery_report_running(rank);
-        peers_await_all(rank);
+        peers_await_resumed(rank);
     }
 }
 

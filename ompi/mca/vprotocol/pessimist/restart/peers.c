@@ -22,6 +22,12 @@ static void send_message(void *self, control_message_t *message)
     worker_send(self, message);
 }
 
+static bool has_sent(void *self, int peer)
+{
+    (void) self;
+    return 0 != sender_log_count(peer);
+}
+
 static void disconnect(void *self, int peer)
 {
     const protected_rank_t *rank = self;
@@ -32,6 +38,12 @@ static void disconnect(void *self, int peer)
     if (!reprise_parts.pml->recovery.disconnect(process_of(peer), logged)) {
         worker_demand_rollback(rank, CAUSE_UNLOGGED, sender_logs_missing());
     }
+}
+
+static bool lie_dormant(void *self, int peer)
+{
+    (void) self;
+    return reprise_parts.pml->recovery.lie_dormant(process_of(peer));
 }
 
 static receive_state_t receive_state(void *self, int peer)
@@ -60,7 +72,8 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
 
 void peers_open(protection_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, disconnect, receive_state, reconnect};
+    static const handshake_ops_t ops = {send_message, has_sent,      disconnect,
+                                        lie_dormant,  receive_state, reconnect};
     handshake_open(&rank->handshake, &rank->self, &ops, &rank->self);
 }
 
@@ -92,7 +105,7 @@ void peers_disconnect_all(protection_t *rank)
         reprise_parts.pml->drain.note_checkpoint(true);
         trim_begin_interval(rank->trim);
     }
-    handshake_disconnect_all(&rank->handshake);
+    handshake_disconnect_receivers(&rank->handshake);
 }
 
 int peers_turn(protection_t *rank)
@@ -102,15 +115,13 @@ int peers_turn(protection_t *rank)
     return messages + reprise_parts.pml->drain.turn();
 }
 
-void peers_await_all(protection_t *rank)
+void peers_await_resumed(protection_t *rank)
 {
     enum { TURN_US = 100 };
 
-    for (int peer = 0; peer < rank->self.size; peer++) {
-        while (PEER_CONNECTED != rank->handshake.peers[peer].step) {
-            if (0 == peers_read_messages(rank)) {
-                (void) usleep(TURN_US);
-            }
+    while (rank->page->resumed_rollback != rank->page->rollbacks) {
+        if (0 == peers_read_messages(rank)) {
+            (void) usleep(TURN_US);
         }
     }
 }

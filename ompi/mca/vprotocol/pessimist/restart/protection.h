@@ -109,8 +109,8 @@ void peers_disconnect_all(protection_t *rank);
 int peers_read_messages(protection_t *rank);
 /* Moves packets outside any MPI call, and runs no callback. Returns how much has happened. */
 int peers_turn(protection_t *rank);
-/* Returns once the handshake with every peer is over. */
-void peers_await_all(protection_t *rank);
+/* After a rollback: returns once every rank has had a worker that told its keeper that it runs. */
+void peers_await_resumed(protection_t *rank);
 /* How many of the peer's messages have come far enough to be matched. */
 uint64_t peers_messages_arrived(int peer);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
+#include "ompi/proc/proc.h"
 
 #include "lib/base/invariant.h"
 #include "lib/supervisor/faults.h"
@@ -314,6 +315,12 @@ void recovery_want_checkpoint(void)
     if (NULL != rank.page) {
         page_want_checkpoint(rank.page, WISH_SOON);
     }
+}
+
+/* The PML is calling, so the handshake must wait until the worker next reads its messages. */
+void recovery_want_peer(ompi_proc_t *peer)
+{
+    worker_tell(&rank.self, rank.self.rank, CONTROL_PEER_WANTED, peer->super.proc_name.vpid);
 }
 
 bool recovery_is_repeating(void)

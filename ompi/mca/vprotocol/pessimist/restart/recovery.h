@@ -7,6 +7,8 @@
 
 #include "opal/mca/mca.h"
 
+struct ompi_proc_t;
+
 /* Registers the parameters and counters of recovery. Called in every mode. */
 void recovery_register(const mca_base_component_t *component);
 
@@ -46,6 +48,9 @@ void recovery_want_checkpoint(void);
 bool recovery_allows_rollback(void);
 bool recovery_answer_prompt(void);
 void recovery_allow_prompt(void);
+
+/* As reprise_logger_t.want_peer. */
+void recovery_want_peer(struct ompi_proc_t *peer);
 
 /* The rank does what the phrase names, which the log cannot hold. Any thread may call this. */
 void recovery_note_unlogged(const char *phrase);
