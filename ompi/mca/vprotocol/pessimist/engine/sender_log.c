@@ -1,5 +1,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <inttypes.h>
 
 #include "ompi/proc/proc.h"
@@ -67,6 +69,26 @@ static inline sender_log_t *sender_log_of(int receiver)
     return sender_logs[receiver];
 }
 
+/* A dead incarnation may have sent to ranks that the snapshot never had. */
+static void open_all_with_files(void)
+{
+    DIR *directory = opendir(recycler.directory);
+
+    if (NULL == directory) {
+        log_write_failed(recycler.directory, errno);
+    }
+    for (const struct dirent *entry = NULL; errno = 0, NULL != (entry = readdir(directory));) {
+        const int receiver = log_number_of(entry->d_name, LOG_NAME_SENT, "");
+        if (receiver >= 0 && receiver < pessimist.size) {
+            (void) sender_log_of(receiver);
+        }
+    }
+    if (0 != errno) {
+        log_write_failed(recycler.directory, errno);
+    }
+    (void) closedir(directory);
+}
+
 static void drop_duplicates(sender_log_t *log)
 {
     if (NULL != log->duplicates) {
@@ -92,8 +114,12 @@ void sender_logs_seek(const uint64_t *numbers)
     const bool writes_log = mode_policy()->writes_log;
     if (writes_log) {
         recycler_clear(&recycler);
+        open_all_with_files();
     }
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
+        if (NULL == sender_logs[receiver] && 0 == numbers[receiver]) {
+            continue;
+        }
         sender_log_t *log = sender_log_of(receiver);
         message_writer_move(&log->writer, numbers[receiver]);
         log->is_looked_up = false;
@@ -109,7 +135,10 @@ void sender_logs_close_files(void)
 {
     recycler_pause(&recycler);
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_t *log = sender_log_of(receiver);
+        sender_log_t *log = sender_logs[receiver];
+        if (NULL == log) {
+            continue;
+        }
         if (NULL != log->resender) {
             message_reader_close(log->resender);
             free(log->resender);
@@ -132,8 +161,8 @@ void sender_logs_trim(void)
 {
     note_incomplete();
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_t *log = sender_log_of(receiver);
-        if (log->writer.count != log->trimmed_at && NULL == log->duplicates) {
+        sender_log_t *log = sender_logs[receiver];
+        if (NULL != log && log->writer.count != log->trimmed_at && NULL == log->duplicates) {
             log->trimmed_at = log->writer.count;
             message_writer_drop_all(&log->writer);
         }
@@ -143,11 +172,14 @@ void sender_logs_trim(void)
 void sender_logs_cut(void)
 {
     recycler_clear(&recycler);
+    open_all_with_files();
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_t *log = sender_log_of(receiver);
-        REPRISE_ASSERT(NULL == log->resender && NULL == log->duplicates);
-        log->trimmed_at = log->writer.count;
-        message_writer_drop_all(&log->writer);
+        sender_log_t *log = sender_logs[receiver];
+        if (NULL != log) {
+            REPRISE_ASSERT(NULL == log->resender && NULL == log->duplicates);
+            log->trimmed_at = log->writer.count;
+            message_writer_drop_all(&log->writer);
+        }
     }
 }
 
@@ -158,7 +190,9 @@ void sender_logs_suspend(const char *missing)
     missing_messages = missing;
     pessimist.has_payloads = false;
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_of(receiver)->suspended_at = sender_log_count(receiver);
+        if (NULL != sender_logs[receiver]) {
+            sender_logs[receiver]->suspended_at = sender_log_count(receiver);
+        }
     }
 }
 
@@ -175,8 +209,9 @@ const char *sender_logs_missing(void)
 
 uint64_t sender_log_logged_count(int receiver)
 {
-    return NULL == missing_messages ? sender_log_count(receiver)
-                                    : sender_logs[receiver]->suspended_at;
+    return NULL == missing_messages || NULL == sender_logs[receiver]
+               ? sender_log_count(receiver)
+               : sender_logs[receiver]->suspended_at;
 }
 
 uint64_t sender_log_count(int receiver)
@@ -193,7 +228,9 @@ void sender_logs_limit_files(size_t largest)
 {
     largest_file = reprise_min(largest, SEGMENT_LARGEST);
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
-        sender_log_of(receiver)->writer.segments.largest = largest_file;
+        if (NULL != sender_logs[receiver]) {
+            sender_logs[receiver]->writer.segments.largest = largest_file;
+        }
     }
 }
 
@@ -256,10 +293,15 @@ static inline log_message_t message_of(const transfer_t *send, void **packed)
     return message;
 }
 
+void sender_log_count_first(int receiver)
+{
+    sender_log_of(receiver)->writer.count++;
+}
+
 static void note_unlogged(const transfer_t *send, int receiver)
 {
     if (NULL != missing_messages) {
-        sender_logs[receiver]->writer.count++;
+        sender_log_of(receiver)->writer.count++;
     } else if (payloads_are_wanted(receiver)) {
         void *packed = NULL;
         const log_message_t message = message_of(send, &packed);

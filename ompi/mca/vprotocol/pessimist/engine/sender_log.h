@@ -47,14 +47,19 @@ __attribute__((always_inline)) static inline void sender_log_record(const transf
     }
 }
 
-/* The same for a protected rank with no duplicates to expect. It counts what it does not log. */
+/* Opens the log for a first message that is only counted. */
+void sender_log_count_first(int receiver);
+
+/* sender_log_record for a protected rank with no duplicates due. It counts what it does not log. */
 __attribute__((always_inline)) static inline void sender_log_record_or_count(const transfer_t *send,
                                                                              int receiver)
 {
     if (pessimist.has_payloads) {
         sender_log_record(send, receiver);
-    } else {
+    } else if (OPAL_LIKELY(NULL != sender_logs[receiver])) {
         sender_logs[receiver]->writer.count++;
+    } else {
+        sender_log_count_first(receiver);
     }
 }
 
