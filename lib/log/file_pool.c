@@ -122,11 +122,13 @@ void file_pool_shrink(file_pool_t *pool, uint64_t most_bytes)
 
 void file_pool_clear(file_pool_t *pool)
 {
-    while (pool->count > 0) {
-        let_go(pool, pool->files);
+    for (size_t i = 0; i < pool->count; i++) {
+        log_file_unmap(&pool->files[i].pages);
+        free(pool->files[i].path);
     }
     free(pool->files);
     pool->files = NULL;
+    pool->count = pool->spare_bytes = 0;
 
     DIR *directory = opendir(pool->directory);
     if (NULL == directory) {

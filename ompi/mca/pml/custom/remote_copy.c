@@ -114,7 +114,10 @@ static size_t copy_staged(custom_peer_t *peer, reprise_copy_t whole)
     const size_t longest =
         reprise_min(custom_adaptive_copy_piece(&peer->shm.copier, whole.length), peer->piece);
     piece_t pieces[MOST_STAGED];
-    size_t made = 0, settled = 0, offered = 0, done = 0;
+    size_t made = 0;
+    size_t settled = 0;
+    size_t offered = 0; /* in bytes, like the next */
+    size_t done = 0;
     bool is_helped = true;
 
     for (;;) {

@@ -133,6 +133,7 @@ static int del_comm(ompi_communicator_t *comm)
         watchdog_stop();
     }
     call_log_hold();
+    partitions_forget(comm);
     comms_remove(comm);
     call_log_release();
     return pessimist.pml.pml_del_comm(comm);

@@ -80,6 +80,8 @@ int wait_all_collect(size_t count, ompi_request_t **requests, ompi_status_public
  * partition is ready, which is as early as MPI promises any of them. */
 
 void partitions_take_over(void);
+/* The communicator is being deleted. The caller holds the call log. */
+void partitions_forget(const ompi_communicator_t *comm);
 
 /* file_pointer.c: Open MPI's own modules keep MPI-IO's shared file pointer in shared memory or a
  * file, which no restart rolls back and no rank that runs alone has. Here each rank keeps a copy,

@@ -28,8 +28,11 @@ typedef struct {
 } envelope_t;
 
 typedef struct {
+    envelope_t envelope;
+    const ompi_communicator_t *comm;
     uint64_t made;
     reprise_list_t requests; /* those that exist, oldest first */
+    reprise_list_t link;
 } envelope_queue_t;
 
 typedef struct {
@@ -46,9 +49,11 @@ typedef struct {
     atomic_bool is_ready[];
 } partitioned_t;
 
+static opal_hash_table_t *queues;
+static reprise_list_t all_queues = {&all_queues, &all_queues};
+
 static envelope_queue_t *queue_of(const partitioned_t *request)
 {
-    static opal_hash_table_t *queues;
     if (NULL == queues) {
         queues = reprise_must_have(OBJ_NEW(opal_hash_table_t));
         opal_hash_table_init(queues, 64);
@@ -60,12 +65,28 @@ static envelope_queue_t *queue_of(const partitioned_t *request)
     envelope_queue_t *queue = NULL;
     if (OPAL_SUCCESS != opal_hash_table_get_value_ptr(queues, &key, sizeof key, (void **) &queue)) {
         queue = reprise_must_have(calloc(1, sizeof *queue));
+        queue->envelope = key;
+        queue->comm = transfer->comm;
         reprise_list_init(&queue->requests);
+        reprise_list_append(&all_queues, &queue->link);
         if (OPAL_SUCCESS != opal_hash_table_set_value_ptr(queues, &key, sizeof key, queue)) {
             reprise_out_of_memory();
         }
     }
     return queue;
+}
+
+void partitions_forget(const ompi_communicator_t *comm)
+{
+    REPRISE_LIST_FOREACH (link, &all_queues) {
+        envelope_queue_t *queue = REPRISE_CONTAINER_OF(link, envelope_queue_t, link);
+        /* MPI_Finalize deletes a communicator whatever requests it has. */
+        if (comm == queue->comm && reprise_list_is_empty(&queue->requests)) {
+            (void) opal_hash_table_remove_value_ptr(queues, &queue->envelope, sizeof(envelope_t));
+            reprise_list_remove(link);
+            free(queue);
+        }
+    }
 }
 
 _Static_assert(1048576 == EVENT_PARTITIONED_TAGS && 1000 == EVENT_PARTITIONED_SLOTS,

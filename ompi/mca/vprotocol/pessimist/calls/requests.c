@@ -52,8 +52,7 @@ static void drop_proxy(tracker_t *tracker)
 static int release(tracker_t *tracker)
 {
     ompi_request_t *request = tracker->request;
-    ompi_datatype_t *datatype = tracker->transfer.datatype;
-    const bool is_persistent = request->req_persistent;
+    ompi_datatype_t *retained = request->req_persistent ? tracker->transfer.datatype : NULL;
 
     call_log_hold();
     drop_proxy(tracker);
@@ -64,8 +63,8 @@ static int release(tracker_t *tracker)
     request->super.registration = NULL;
     free(tracker);
     const int status = ompi_request_free(&request);
-    if (is_persistent) {
-        OMPI_DATATYPE_RELEASE(datatype);
+    if (NULL != retained) {
+        OMPI_DATATYPE_RELEASE(retained);
     }
     call_log_release();
     return status;
@@ -137,7 +136,7 @@ int request_free_receive(ompi_request_t **request)
     }
     call_log_hold();
     (*request)->req_free = request_pml_free;
-    (void) track(*request, &(transfer_t){.datatype = MPI_DATATYPE_NULL});
+    (void) track(*request, &(transfer_t){0});
     const int status = free_tracked(request);
     call_log_release();
     return status;
