@@ -65,6 +65,7 @@ static void start_standby(pt2pt_window_t *window)
     if (!window->standby.started) {
         window->standby.started = true;
         start_receive(&window->standby.request);
+        pt2pt_handle_expect(&window->recv_handle, window->standby.request);
     }
 }
 
@@ -102,6 +103,7 @@ __attribute__((noinline)) static void start_send(pt2pt_message_t *message, pt2pt
     message->window = window;
     window->sending++;
     handle->finished = on_message_sent;
+    handle->announces = false;
     pt2pt_handle_register(handle);
 }
 
@@ -225,7 +227,9 @@ void pt2pt_channel_open(pt2pt_window_t *window)
     window->standby.started = false;
     start_receive(&handle->request);
     handle->finished = on_message_arrived;
+    handle->announces = NULL != reprise_parts.logger;
     pt2pt_handle_register(handle);
+    pt2pt_handle_expect(handle, handle->request);
     window->am_pml = NULL == reprise_parts.logger ? reprise_parts.pml : NULL;
     set_am_handler(window, take_in_place);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/base/report.h"
+#include "lib/base/sizes.h"
 #include "ompi/mca/common/reprise/lock.h"
 #include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
@@ -34,6 +35,11 @@ static struct {
 static uint32_t next_place, steps_in_a_row;
 static uint32_t recent_steps[RECENT_RECEIVES]; /* the latest first */
 
+/* Under a logger each message is a step, and nearly all polls find none. So the receives announce
+ * their messages, and a poll looks at no handle while only silent receives are registered. */
+static uint32_t announcing; /* of the handles */
+static uint32_t unchecked;  /* places that the polls have yet to pass since the last announcement */
+
 static void grow_handles(void)
 {
     const uint32_t capacity = 2 * handles.capacity + 16;
@@ -55,6 +61,8 @@ void pt2pt_handle_register(pt2pt_handle_t *handle)
     handle->place = handles.count++;
     handle->step = handles.steps[handle->place];
     handles.by_step[handle->step] = handle;
+    announcing += handle->announces;
+    unchecked = handles.count;
 }
 
 void pt2pt_handle_unregister(pt2pt_handle_t *handle)
@@ -65,6 +73,8 @@ void pt2pt_handle_unregister(pt2pt_handle_t *handle)
     last->place = handle->place;
     handles.steps[handles.count] = handle->step;
     handles.by_step[handle->step] = NULL;
+    announcing -= handle->announces;
+    unchecked = handles.count; /* `last` has moved */
 }
 
 bool pt2pt_engine_has_handles(void)
@@ -97,6 +107,7 @@ static bool find_ready(uint64_t *step)
             return true;
         }
     }
+    unchecked -= reprise_min(unchecked, HANDLES_PER_POLL);
     for (size_t i = 0; many && i < RECENT_RECEIVES; i++) {
         if (has_finished(recent_steps[i])) {
             *step = recent_steps[i];
@@ -116,6 +127,24 @@ static void note_recent(uint32_t step)
             return;
         }
         moved = displaced;
+    }
+}
+
+/* It comes just before the request is complete, and another thread could look in between. So polls
+ * do not rely on it once there are threads. */
+static int on_announcement(ompi_request_t *request)
+{
+    if (!reprise_has_threads()) {
+        note_recent((uint32_t) (uintptr_t) request->req_complete_cb_data);
+        unchecked = handles.count;
+    }
+    return OMPI_SUCCESS;
+}
+
+void pt2pt_handle_expect(const pt2pt_handle_t *handle, ompi_request_t *request)
+{
+    if (handle->announces) {
+        ompi_request_set_callback(request, on_announcement, (void *) (uintptr_t) handle->step);
     }
 }
 
@@ -148,9 +177,14 @@ static bool try_lock(void)
     return reprise_has_threads() ? 0 == pthread_mutex_trylock(&mutex) : !pt2pt_engine_busy;
 }
 
+static bool is_all_silent(void)
+{
+    return !reprise_has_threads() && 0 == unchecked && announcing == handles.count;
+}
+
 static bool next_step(uint64_t *step)
 {
-    if (!try_lock()) {
+    if (is_all_silent() || !try_lock()) {
         return false;
     }
     const bool found = steps_in_a_row < STEPS_IN_A_ROW && find_ready(step);
@@ -194,6 +228,7 @@ static void take_step(uint64_t step)
             note_recent(step);
         }
         handle->finished(handle);
+        unchecked = handles.count; /* its next request may have announced itself already */
     }
     pt2pt_engine_unlock();
 }

@@ -25,10 +25,13 @@ struct pt2pt_handle {
     ompi_request_t *request;
     void (*finished)(pt2pt_handle_t *handle); /* must restart the request or unregister */
     uint32_t step, place;
+    bool announces; /* pt2pt_handle_expect follows each start of a request for it */
 };
 
 void pt2pt_handle_register(pt2pt_handle_t *handle);
 void pt2pt_handle_unregister(pt2pt_handle_t *handle);
+/* `request` has been started, and is the registered handle's, or will be. */
+void pt2pt_handle_expect(const pt2pt_handle_t *handle, ompi_request_t *request);
 
 /* The count of operations at the last poll that one of them made. */
 extern reprise_counter_t pt2pt_operations_at_poll;

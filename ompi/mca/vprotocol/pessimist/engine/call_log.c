@@ -420,9 +420,17 @@ uint64_t call_log_settle(event_pin_t what, uint64_t live)
     return settle((event_t){.kind = EVENT_PINNED, .tag = what, .value = live});
 }
 
+/* As call_log_pass_quickly, for a place where no step is taken. */
+static inline bool passes_quickly_amid_rma(void)
+{
+    return slow_path_has_only(SLOW_PROTECTED | SLOW_RMA) && !serializer_is_needed() &&
+           0 == call_log_holds && !mode_is_replaying() &&
+           pessimist.observer.on_quiet_call(call_log_events());
+}
+
 /* Threads must change the engine's state in the order of their boundaries, so one keeps the others
  * out from the first to the second. */
-void call_log_rma_boundary(bool enters)
+__attribute__((noinline)) static void pass_boundary_slowly(bool enters)
 {
     serializer_enter();
     slow_path_add(SLOW_RMA);
@@ -433,6 +441,18 @@ void call_log_rma_boundary(bool enters)
     }
     call_log_end_turn();
     serializer_leave();
+}
+
+void call_log_rma_boundary(bool enters)
+{
+    const event_t boundary = {.kind = EVENT_BOUNDARY};
+
+    if (passes_quickly_amid_rma()) {
+        call_log.latest_call = boundary;
+        call_log_record(boundary);
+    } else {
+        pass_boundary_slowly(enters);
+    }
 }
 
 uint64_t call_log_pin_address(uint64_t live)
