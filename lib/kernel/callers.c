@@ -143,15 +143,17 @@ static code_t remember(_Atomic uintptr_t *cache, uintptr_t address, code_t code)
     return code;
 }
 
-static code_t code_at(uintptr_t address)
+__attribute__((noinline)) static code_t look_up(uintptr_t address)
 {
-    const code_t code = cached(callers.pages, address);
-    if (0 != code) {
-        return code;
-    }
     search_t search = {.address = address, .code = CODE_LATE};
     (void) dl_iterate_phdr(search_object, &search);
     return remember(callers.pages, address, search.code);
+}
+
+__attribute__((always_inline)) static inline code_t code_at(uintptr_t address)
+{
+    const code_t code = cached(callers.pages, address);
+    return __builtin_expect(0 != code, 1) ? code : look_up(address);
 }
 
 static bool is_runtime(code_t code)
@@ -434,7 +436,7 @@ bool callers_leave_runtime_free(const ucontext_t *context, bool is_blocked)
     return walk.is_free && !is_allocating;
 }
 
-bool callers_allocate_for_program(const void *address, const void *stack)
+__attribute__((noinline)) static bool allocates_for_program(const void *address, const void *stack)
 {
     code_t code = code_at((uintptr_t) address);
 
@@ -449,6 +451,13 @@ bool callers_allocate_for_program(const void *address, const void *stack)
                         callers_include_program(address, stack) ? CODE_PROGRAM : CODE_RUNTIME);
     }
     return CODE_PROGRAM == code;
+}
+
+/* The first test is small enough to be compiled into malloc. */
+bool callers_allocate_for_program(const void *address, const void *stack)
+{
+    return CODE_PROGRAM == cached(callers.pages, (uintptr_t) address) ||
+           allocates_for_program(address, stack);
 }
 
 static int count_object(struct dl_phdr_info *object, size_t size, void *unused)

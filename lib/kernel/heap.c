@@ -26,7 +26,7 @@ __attribute__((constructor)) static void end_early(void)
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): its own name */
 extern size_t __sanitizer_get_heap_size(void) __attribute__((weak, visibility("default")));
 
-static bool starts_runtime(const void *caller)
+__attribute__((noinline)) static bool starts_runtime(const void *caller)
 {
     return is_early && NULL == __sanitizer_get_heap_size && callers_begin_in_runtime(caller);
 }
@@ -42,19 +42,25 @@ typedef struct {
     __typeof__(malloc_usable_size) *malloc_usable_size;
 } allocator_t;
 
+__attribute__((noinline, cold)) static void look_up(allocator_t *allocator)
+{
+    const bool was_inside = thread.is_inside;
+
+    thread.is_inside = true;
+    *allocator = (allocator_t){
+        NEXT(malloc),   NEXT(free),          NEXT(calloc),         NEXT(realloc),
+        NEXT(memalign), NEXT(aligned_alloc), NEXT(posix_memalign), NEXT(malloc_usable_size)};
+    thread.is_inside = was_inside;
+}
+
 /* The one that we stand in front of. dlsym allocates, so it is looked up before it has any block.
  */
-static const allocator_t *next(void)
+static inline const allocator_t *next(void)
 {
     static allocator_t allocator;
 
-    if (__builtin_expect(NULL == allocator.malloc_usable_size, 0)) {
-        const bool was_inside = thread.is_inside;
-        thread.is_inside = true;
-        allocator = (allocator_t){
-            NEXT(malloc),   NEXT(free),          NEXT(calloc),         NEXT(realloc),
-            NEXT(memalign), NEXT(aligned_alloc), NEXT(posix_memalign), NEXT(malloc_usable_size)};
-        thread.is_inside = was_inside;
+    if (NULL == allocator.malloc_usable_size) {
+        look_up(&allocator);
     }
     return &allocator;
 }

@@ -17,6 +17,9 @@ enum {
     /* A freed block this large gives its pages back, once as much as MOST_IDLE is lying idle. */
     LARGE = 256 << 10,
     MOST_IDLE = 128 << 20,
+    /* The classes from 64 to 1,024 bytes. */
+    FIRST_CACHED = 16,
+    CACHED_CLASSES = 17,
 };
 
 /* It comes just before the bytes that the caller gets. */
@@ -37,6 +40,16 @@ static struct {
     size_t idle;
     free_block_t *free_blocks[CLASSES];
 } side = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+/* A collective takes a small block and gives it back, which would cost four atomic instructions. So
+ * the main thread keeps one of each size. Others would lose theirs as they end. */
+static __thread free_block_t *cache[CACHED_CLASSES] __attribute__((tls_model("initial-exec")));
+
+static free_block_t **cache_for(unsigned class)
+{
+    return thread.is_main && class - FIRST_CACHED < CACHED_CLASSES ? &cache[class - FIRST_CACHED]
+                                                                   : NULL;
+}
 
 static size_t size_of(unsigned class)
 {
@@ -96,6 +109,27 @@ static void unlock(void)
     (void) pthread_mutex_unlock(&side.lock);
 }
 
+static free_block_t *take(unsigned class)
+{
+    free_block_t **cached = cache_for(class);
+    free_block_t *block = NULL == cached ? NULL : *cached;
+
+    if (NULL != block) {
+        *cached = NULL;
+        return block;
+    }
+    lock();
+    block = side.free_blocks[class];
+    if (NULL != block) {
+        side.free_blocks[class] = block->next;
+        side.idle -= block->resident;
+    } else {
+        block = carve(size_of(class));
+    }
+    unlock();
+    return block;
+}
+
 void *side_heap_allocate(size_t size, size_t alignment)
 {
     alignment = alignment < sizeof(header_t) ? sizeof(header_t) : alignment;
@@ -104,16 +138,8 @@ void *side_heap_allocate(size_t size, size_t alignment)
         return NULL;
     }
     const unsigned class = class_of(size + alignment);
+    const free_block_t *block = take(class);
 
-    lock();
-    free_block_t *block = side.free_blocks[class];
-    if (NULL != block) {
-        side.free_blocks[class] = block->next;
-        side.idle -= block->resident;
-    } else {
-        block = carve(size_of(class));
-    }
-    unlock();
     if (NULL == block) {
         errno = ENOMEM;
         return NULL;
@@ -130,13 +156,18 @@ size_t side_heap_size(const void *block)
     return size_of(header->class) - header->padding - sizeof *header;
 }
 
-void side_heap_free(void *block)
+__attribute__((noinline)) void side_heap_free(void *block)
 {
     const header_t header = ((const header_t *) block)[-1];
     const uintptr_t start = (uintptr_t) block - sizeof header - header.padding;
     const size_t size = size_of(header.class);
     size_t resident = size >= LARGE ? size : 0;
+    free_block_t **cached = cache_for(header.class);
 
+    if (NULL != cached && NULL == *cached) {
+        *cached = (free_block_t *) start;
+        return;
+    }
     lock();
     if (side.idle + resident > MOST_IDLE && resident > 0) {
         const uintptr_t first = reprise_round_up(start, getpagesize());
