@@ -23,6 +23,19 @@ enum { SOURCE_CYCLES, SOURCE_RANDOM, SOURCE_CPU_CLOCK, SOURCE_REAL_CLOCK };
 /* Keeps the CPU times in a call's outputs from going back after a restart. */
 void seeds_note_cpu_time(const call_t *call, long result, bool is_live);
 
+/* usage.c */
+
+enum { USAGE_LONGEST = 180 };
+
+/* Whether the call's payload is its output as these two pack it. */
+static inline bool usage_is_packed(const call_t *call, long result)
+{
+    return SYS_getrusage == call->number && 0 == result;
+}
+
+size_t usage_pack(const struct rusage *usage, uint8_t packed[USAGE_LONGEST]);
+void usage_unpack(struct rusage *usage, const uint8_t *packed, size_t length);
+
 /* steady.c */
 
 void steady_shift(clockid_t clock, struct timespec *time);

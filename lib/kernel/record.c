@@ -91,16 +91,21 @@ void record_append(kernel_record_t head, const void *payload, size_t length)
 
 void record_outcome(call_t *call, long result)
 {
-    gather_t to = {.left = call_visit_outputs(call, result, NULL, NULL)};
+    const bool is_packed = usage_is_packed(call, result);
+    gather_t to = {.left =
+                       is_packed ? USAGE_LONGEST : call_visit_outputs(call, result, NULL, NULL)};
 
     if (result >= 0 && (FDS_OPENS == call->syscall->fds || FDS_PAIR == call->syscall->fds)) {
         call->content = descriptors_classify(call, (int) result);
     } else if (result > 0 && call_writes(call)) {
         call->content = call_data_hash(call, (size_t) result);
     }
-    inputs_note_copied(to.left);
     reserve(&to);
-    if (to.left > 0) {
+    if (is_packed) {
+        to.length =
+            usage_pack((const struct rusage *) call->arguments[1], (uint8_t *) (to.record + 1));
+    } else if (to.left > 0) {
+        inputs_note_copied(to.left);
         (void) call_visit_outputs(call, result, gather, &to);
     }
     once_before_commit();

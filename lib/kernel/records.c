@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lib/base/sizes.h"
+#include "lib/kernel/clocks.h"
 #include "lib/kernel/logging.h"
 #include "lib/kernel/state.h"
 #include "lib/kernel/tasks.h"
@@ -151,7 +152,12 @@ long records_answer(logged_t *logged, call_t *call)
     const long result = logged->record->result;
 
     call->content = logged->record->content;
-    (void) call_visit_outputs(call, result, scatter, &(scatter_t){.logged = logged});
+    if (usage_is_packed(call, result)) {
+        usage_unpack((struct rusage *) call->arguments[1], (const uint8_t *) (logged->record + 1),
+                     logged->record->length);
+    } else {
+        (void) call_visit_outputs(call, result, scatter, &(scatter_t){.logged = logged});
+    }
     records_use(logged);
     return result;
 }
