@@ -77,15 +77,23 @@ long dispatch(call_t *call)
     return result;
 }
 
+static const syscall_t reading_row = {"a reading", SYSCALL_TIMING,
+                                      .arguments = {{ARG_NUMBER, 0}, {ARG_BUFFER, 0}}};
+
+static bool logs_readings(void)
+{
+    return ROLE_RANK == kernel.role && thread.is_main && !thread.is_inside;
+}
+
 void dispatch_reading(int source, void *bytes, size_t size)
 {
-    static const syscall_t row = {"a reading", SYSCALL_TIMING,
-                                  .arguments = {{ARG_NUMBER, 0}, {ARG_BUFFER, 0}}};
-    call_t call = {
-        KERNEL_READING, {source, (long) bytes, (long) size}, &row, .make = call_keep_buffer};
+    call_t call = {KERNEL_READING,
+                   {source, (long) bytes, (long) size},
+                   &reading_row,
+                   .make = call_keep_buffer};
     const int program_errno = errno;
 
-    if (ROLE_RANK == kernel.role && thread.is_main && !thread.is_inside) {
+    if (logs_readings()) {
         (void) dispatch(&call);
     }
     errno = program_errno;
@@ -94,6 +102,34 @@ void dispatch_reading(int source, void *bytes, size_t size)
 void rewrite_on_cycles(rewrite_cycles_t *cycles)
 {
     dispatch_reading(SOURCE_CYCLES, cycles, sizeof *cycles);
+}
+
+/* It takes only a new reading that fits in the open file. A sanitizer, which keeps the heap in one
+ * piece, would run its own code for the lock. */
+bool rewrite_on_cycles_quickly(const rewrite_cycles_t *cycles)
+{
+    static const call_t call = {KERNEL_READING, {SOURCE_CYCLES}, .syscall = &reading_row};
+
+    if (!logs_readings()) {
+        return true;
+    }
+    if (kernel_is_replay() || signals_may_be_due() || !heap_is_split() || !locks_try_kernel()) {
+        return false;
+    }
+    const bool is_quick = !repeat_is_under_way() && segment_writer_room(&kernel.writer.segments) >=
+                                                        kernel_record_size(sizeof *cycles);
+    if (is_quick) {
+        kernel_record_t *record = kernel_writer_reserve(&kernel.writer, sizeof *cycles);
+        *record = (kernel_record_t){.length = sizeof *cycles,
+                                    .number = KERNEL_READING,
+                                    .event = kernel_now(),
+                                    .key = call_key(&call, descriptors_key),
+                                    .result = sizeof *cycles};
+        *(rewrite_cycles_t *) (record + 1) = *cycles;
+        kernel_writer_commit(&kernel.writer, record);
+    }
+    locks_release_kernel();
+    return is_quick;
 }
 
 static bool call_for_runtime(call_t *call, long *result)

@@ -110,6 +110,20 @@ static inline void *original_at(void *const *place)
 
 #define ORIGINAL(name) ((__typeof__(&(name))) original_at(&originals.name))
 
+bool locks_try_kernel(void)
+{
+    thread.is_inside = true;
+    const bool is_taken = 0 == ORIGINAL(pthread_mutex_trylock)(&kernel.lock);
+    thread.is_inside = is_taken;
+    return is_taken;
+}
+
+void locks_release_kernel(void)
+{
+    (void) ORIGINAL(pthread_mutex_unlock)(&kernel.lock);
+    thread.is_inside = false;
+}
+
 /* C11's mtx_t is a pthread_mutex_t. The first function keeps an ordinary one's way short. */
 #define WRAP(name, may_block, parameters, ...)                                                     \
     __attribute__((noinline)) static int name##_with_care parameters                               \

@@ -23,13 +23,16 @@ typedef struct {
 
 enum { REWRITE_SYSCALL_LIMIT = 512 };
 
-/* The user of this module defines these three. Only assembly refers to them. */
+/* The user of this module defines these four. Only assembly refers to them. */
 /* True for the system calls that need not come to the handler. */
 extern bool rewrite_ignored[REWRITE_SYSCALL_LIMIT];
 /* Returns false to have the call made as usual. Otherwise it has put the result in the frame. */
 __attribute__((used)) bool rewrite_on_syscall(rewrite_frame_t *frame);
 /* May change the reading before the code sees it. */
 __attribute__((used)) void rewrite_on_cycles(rewrite_cycles_t *cycles);
+/* It may be asked first, and returns true if it has dealt with the reading. Few registers are saved
+ * for it, so it must not reach libc's functions for strings and memory. */
+__attribute__((used)) bool rewrite_on_cycles_quickly(const rewrite_cycles_t *cycles);
 
 typedef enum { REWRITE_SYSCALLS, REWRITE_CYCLES } rewrite_kind_t;
 

@@ -225,9 +225,14 @@ void signals_deliver(kernel_delivery_t place, bool takes_new)
 
 /* A handler that prints must not run where a stream is half way through flushing its buffer. And a
  * call that waits for a signal needs it to come during the wait, which the timer sees to. */
+bool signals_may_be_due(void)
+{
+    return atomic_load_explicit(&signals.may_be_due, memory_order_relaxed);
+}
+
 void signals_deliver_before(const call_t *call)
 {
-    if (atomic_load_explicit(&signals.may_be_due, memory_order_relaxed) && thread.is_main) {
+    if (signals_may_be_due() && thread.is_main) {
         signals_deliver(KERNEL_BEFORE_CALL,
                         !call_awaits_signal(call) &&
                             (call->syscall->may_block ||

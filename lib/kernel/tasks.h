@@ -23,6 +23,9 @@ bool program_threads_could_interrupt(const call_t *call);
 
 bool locks_may_stop(bool is_in_call);
 void locks_on_revival(void);
+/* As kernel_lock and kernel_unlock, but with no wait, and no wrapper on the way to libc. */
+bool locks_try_kernel(void);
+void locks_release_kernel(void);
 /* Calls `work` from a signal handler, as if the thread were in no lock call. */
 bool locks_set_aside_for(bool (*work)(void));
 
@@ -48,6 +51,7 @@ long signals_set_timer(call_t *call);
  * must not be held. */
 void signals_deliver(kernel_delivery_t place, bool takes_new);
 void signals_deliver_before(const call_t *call);
+bool signals_may_be_due(void);
 /* For the keeper: the signal is the worker's, whichever incarnation takes it. */
 void signals_pass_on(const siginfo_t *information);
 /* Whether the handler that last interrupted this thread asks for calls to go on. */

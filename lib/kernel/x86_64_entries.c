@@ -3,9 +3,26 @@
  * A stub steps over the 128-byte red zone, pushes the address after the original instruction, and
  * calls one of these. They tell unwinders to return to that address, so backtraces, exceptions and
  * thread cancellation pass through as if there were no stub. */
+#include <cpuid.h>
+
 #include "lib/kernel/rewrite.h"
 
 _Static_assert(64 == sizeof(rewrite_frame_t) && 512 == REWRITE_SYSCALL_LIMIT, "used below");
+
+/* Whether xgetbv tells which registers are in use. */
+__attribute__((used, visibility("hidden"))) bool rewrite_sees_use;
+
+/* Code that is not optimized may call memcpy, and code for AVX-512 has more registers to spoil. */
+#if defined(__OPTIMIZE__) && !defined(__AVX512F__)
+__attribute__((constructor(101))) static void ask_processor(void)
+{
+    enum { XSAVE_LEAF = 13, HAS_XGETBV_1 = 1 << 2 };
+    unsigned words[4] = {0};
+
+    (void) __get_cpuid_count(XSAVE_LEAF, 1, &words[0], &words[1], &words[2], &words[3]);
+    rewrite_sees_use = 0 != (words[0] & HAS_XGETBV_1);
+}
+#endif
 
 __asm__(
     ".text\n"
@@ -87,7 +104,8 @@ __asm__(
     "3:  ret\n"
     "end_entry rewrite_enter_moved_syscall\n"
 
-    /* Numerical code may have anything in its flags and its widest registers. */
+    /* Numerical code may have anything in its flags and its widest registers, and saving all of
+     * those takes 150 ns. Mostly the upper parts of the first 16 are unused, as xgetbv tells. */
     ".macro cycles_entry name, instruction, keeps_rcx\n"
     "begin_entry \\name\n"
     "    enter_frame\n"
@@ -101,9 +119,25 @@ __asm__(
     "    or %rdx, %rax\n"
     "    push %rcx\n"
     "    push %rax\n"
-    "    mov %rsp, %rdi\n"
     "    sub $2688, %rsp\n"
     "    and $-64, %rsp\n"
+    "    cmpb $0, rewrite_sees_use(%rip)\n"
+    "    je 6f\n"
+    "    mov $1, %ecx\n"
+    "    xgetbv\n"
+    "    test $0x44, %al\n"
+    "    jnz 6f\n"
+    "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+    "    movaps %xmm\\n, 16 * \\n(%rsp)\n"
+    "    .endr\n"
+    "    lea -80(%rbp), %rdi\n"
+    "    call rewrite_on_cycles_quickly\n"
+    "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+    "    movaps 16 * \\n(%rsp), %xmm\\n\n"
+    "    .endr\n"
+    "    test %al, %al\n"
+    "    jnz 7f\n"
+    "6:  lea -80(%rbp), %rdi\n"
     "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7\n"
     "    movq $0, 512 + 8 * \\n(%rsp)\n"
     "    .endr\n"
@@ -114,7 +148,7 @@ __asm__(
     "    mov $0xe7, %eax\n"
     "    xor %edx, %edx\n"
     "    xrstor (%rsp)\n"
-    "    lea -80(%rbp), %rsp\n"
+    "7:  lea -80(%rbp), %rsp\n"
     "    mov (%rsp), %eax\n"
     "    mov 4(%rsp), %edx\n"
     "    .if !\\keeps_rcx\n"

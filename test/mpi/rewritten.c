@@ -22,6 +22,12 @@ void rewrite_on_cycles(rewrite_cycles_t *cycles)
     (void) cycles;
 }
 
+bool rewrite_on_cycles_quickly(const rewrite_cycles_t *cycles)
+{
+    (void) cycles;
+    return true;
+}
+
 static int rewrite(struct dl_phdr_info *object, size_t size, void *unused)
 {
     (void) size, (void) unused;

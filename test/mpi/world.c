@@ -79,7 +79,11 @@ static void seeds(int step)
     CHECK(sizeof word == syscall(SYS_getrandom, &word, sizeof word, 0));
     tell("getrandom", word);
     tell("arc4random", arc4random());
-    tell("cycles", read_cycles());
+    /* These take more than one file of the log. */
+    for (int i = 0; i < 500; i++) {
+        word = word * 31 + read_cycles();
+    }
+    tell("cycles", word);
     CHECK(TIME_UTC == timespec_get(&now, TIME_UTC) && 0 == getrusage(RUSAGE_SELF, &used));
     tell("timespec_get", (uint64_t) now.tv_nsec);
     const clock_t cpu = clock();
@@ -87,6 +91,10 @@ static void seeds(int step)
     CHECK(cpu >= latest && user >= latest_used);
     tell("clock", (uint64_t) (latest = cpu));
     tell("getrusage", (uint64_t) (latest_used = user));
+    for (size_t i = 0; i < sizeof used; i++) {
+        word = word * 31 + ((const uint8_t *) &used)[i];
+    }
+    tell("rusage", word);
     tell("times", (uint64_t) times(&ticks));
     CHECK(0 == statfs(".", &system) && NULL != getpwuid(getuid()));
     tell("statfs", system.f_bfree);

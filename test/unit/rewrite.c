@@ -32,6 +32,8 @@ static struct {
     void *child_argument;
     uintptr_t wanted_caller;
     bool has_found_caller;
+    bool is_quick;
+    uint64_t quick_reading;
 } seen;
 
 static rewrite_outcome_t in_libc, own_calls, own_readings;
@@ -89,6 +91,13 @@ void rewrite_on_cycles(rewrite_cycles_t *cycles)
 {
     spoil_registers();
     cycles->count = READING;
+}
+
+bool rewrite_on_cycles_quickly(const rewrite_cycles_t *cycles)
+{
+    spoil_registers();
+    seen.quick_reading = cycles->count;
+    return seen.is_quick;
 }
 
 static int rewrite(struct dl_phdr_info *object, size_t size, void *unused)
@@ -182,6 +191,13 @@ static void registers_survive_a_reading(void **unused)
 {
     (void) unused;
     assert_int_equal(READING, read_among_registers());
+
+    /* Not every processor has the quick way. */
+    seen.is_quick = true;
+    seen.quick_reading = READING;
+    const long reading = read_among_registers();
+    seen.is_quick = false;
+    assert_int_equal(seen.quick_reading, reading);
 }
 
 static int status_of(pid_t child)

@@ -30,6 +30,9 @@ subject_t subject_call, subject_target, subject_reading;
 
 enum { NUMBER = 0, RESULT = 0 };
 
+/* Loads a register of AVX before a reading, and stores it afterwards. */
+void subject_wide_reading(const uint8_t before[32], uint8_t after[32]);
+
 __asm__(MACROS ".macro move_one to_memory, register, place\n"
                "    .if \\to_memory\n"
                "    mov %\\register, 8 * \\place(%rbx)\n"
@@ -69,6 +72,14 @@ __asm__(MACROS ".macro move_one to_memory, register, place\n"
                "begin subject_call; syscall; end\n"
                "begin subject_target; jmp 1f; 1: syscall; end\n"
                "begin subject_reading; rdtsc; shl $32, %rdx; or %rdx, %rax; end\n"
+               "label subject_wide_reading\n"
+               "    .cfi_startproc\n"
+               "    vmovups (%rdi), %ymm0\n"
+               "    rdtsc; shl $32, %rdx; or %rdx, %rax\n"
+               "    vmovups %ymm0, (%rsi)\n"
+               "    vzeroupper\n"
+               "    ret\n"
+               "    .cfi_endproc\n"
                "label subject_end\n");
 
 void spoil_registers(void)
@@ -77,10 +88,20 @@ void spoil_registers(void)
                      :
                      :
                      : "xmm0", "xmm15", "r9");
+    if (__builtin_cpu_supports("avx")) {
+        __asm__ volatile("vzeroupper");
+    }
 }
 
 static void check_wide_registers(void)
 {
+    const uint8_t before[32] = {[0] = 1, [16] = 2, [31] = 3};
+    uint8_t after[32] = {0};
+
+    if (__builtin_cpu_supports("avx")) {
+        subject_wide_reading(before, after);
+        assert_memory_equal(before, after, sizeof before);
+    }
 }
 
 #elif defined(__aarch64__)
