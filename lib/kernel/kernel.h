@@ -168,6 +168,9 @@ typedef struct {
     /* In place of those two, when all ranks roll back and the files have gone back. Returns NULL,
      * or a phrase that begins with "cannot". */
     const char *(*roll_back)(void);
+    /* For a keeper whose rank is to roll back: ends any call that outlives the dead worker, and
+     * might change a file after that has been put back. */
+    void (*end_helper)(void);
     /* For a keeper with no worker: NULL, or a phrase for an effect since that checkpoint that
      * cannot be taken back. */
     const char *(*irreversible)(unsigned checkpoint);

@@ -74,6 +74,8 @@ void once_after_commit(void);
 void once_restart(void);
 /* Called when a restarted rank has used up its log. */
 void once_catch_up(void);
+/* As kernel_t.end_helper. */
+void once_end_helper(void);
 /* Forgets the dead incarnation's call. */
 void once_roll_back(void);
 

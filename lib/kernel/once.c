@@ -327,13 +327,33 @@ void once_after_commit(void)
     }
 }
 
-void once_restart(void)
+/* A helper that has yet to take the call then leaves it alone. */
+static void withdraw_announcement(void)
 {
     uint64_t announced = at_stage(intent()->ticket, INTENT_ANNOUNCED);
 
-    is_inherited = false;
     (void) atomic_compare_exchange_strong(&intent()->ticket, &announced,
                                           at_stage(announced, INTENT_NONE));
+}
+
+/* Waiting would not do, as the call may block. A helper that is no child has been reaped. */
+void once_end_helper(void)
+{
+    withdraw_announcement();
+    if (INTENT_TAKEN == stage()) {
+        const pid_t helper = intent()->helper;
+        if (0 == RAW(SYS_wait4, helper, 0, WNOHANG | __WALL)) {
+            (void) RAW(SYS_kill, helper, SIGKILL);
+            (void) RAW(SYS_wait4, helper, 0, __WALL);
+        }
+        set_stage(INTENT_NONE);
+    }
+}
+
+void once_restart(void)
+{
+    is_inherited = false;
+    withdraw_announcement();
     /* The keeper has adopted the helper, and reaps it. */
     while (INTENT_TAKEN == stage()) {
         if (-ESRCH == RAW(SYS_kill, intent()->helper, 0) && INTENT_TAKEN == stage()) {

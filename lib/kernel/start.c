@@ -417,6 +417,7 @@ const kernel_t reprise_kernel = {
     .restart = snapshots_restart,
     .repeat = repeat_start,
     .roll_back = snapshots_roll_back,
+    .end_helper = once_end_helper,
     .irreversible = snapshots_irreversible,
     .note_program_checkpoint = changes_note_program_checkpoint,
     .sync_files = moving_sync_files,

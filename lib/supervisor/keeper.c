@@ -197,9 +197,10 @@ static void object(keeper_t *keeper, const char *objection)
 static bool may_roll_back(void *context)
 {
     keeper_t *keeper = context;
-    const char *effect = keeper->settings->irreversible(keeper->self->page->checkpoint);
     log_error_t error;
 
+    keeper->settings->end_helper();
+    const char *effect = keeper->settings->irreversible(keeper->self->page->checkpoint);
     if (NULL != effect) {
         char *objection = log_format("this rank cannot take back %s.", effect);
         object(keeper, objection);

@@ -212,6 +212,7 @@ typedef struct {
     /* It has reaped a process that it did not start. */
     void (*note_orphan)(pid_t child, int status);
     /* As in kernel_t. */
+    void (*end_helper)(void);
     const char *(*irreversible)(unsigned checkpoint);
     bool (*sync_files)(void);
     /* It calls this last, if the worker got through MPI_Finalize or the job has stopped. */

@@ -42,6 +42,7 @@ static void split(protection_t *rank, endpoint_t *endpoints, const restored_t *r
         .restored = restored,
         .drop_descriptors = pessimist.kernel->let_go,
         .note_orphan = pessimist.kernel->note_orphan,
+        .end_helper = pessimist.kernel->end_helper,
         .irreversible = pessimist.kernel->irreversible,
         .sync_files = pessimist.kernel->sync_files,
         .take_leave = launcher_take_leave,
