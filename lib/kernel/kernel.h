@@ -131,7 +131,8 @@ typedef struct {
     /* `trim` deletes the records so far, except those since the last `keep`. */
     void (*keep)(void);
     void (*trim)(void);
-    void (*limit_segments)(size_t bytes);
+    /* Bounds each file. It keeps up to `spare_bytes` of those that it trims, for reuse. */
+    void (*limit_segments)(size_t bytes, uint64_t spare_bytes);
     /* The log will lack what the phrase names, so the rank cannot recover alone from its snapshot.
      * This takes no lock and writes no record. */
     void (*forgo_recovery)(const char *phrase);

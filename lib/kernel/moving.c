@@ -269,6 +269,7 @@ const char *moving_rewind(const kernel_host_t *host, char **environment, int *ke
     kernel_lock();
     kernel.host = *host;
     kernel.writer.has_place = false;
+    kernel.writer.segments.pool = NULL;
     changes_stop();
     clear_table(kept, 1);
     hold_numbers();

@@ -51,6 +51,7 @@ static void gather(void *context, void *bytes, size_t length)
 }
 
 static uint64_t kept_from = UINT64_MAX;
+static uint64_t known_size; /* to the host */
 
 void record_keep(void)
 {
@@ -60,13 +61,12 @@ void record_keep(void)
 void record_trim(uint64_t below)
 {
     kernel_writer_drop(&kernel.writer, reprise_min(kept_from, below));
+    known_size = 0;
 }
 
 /* The caller has filled in the fields that are its own. */
 static void commit(const gather_t *to)
 {
-    static uint64_t known_size;
-
     to->record->length = (uint16_t) to->length;
     to->record->event = kernel_now();
     to->record->pieces = to->pieces;

@@ -223,13 +223,13 @@ void signals_deliver(kernel_delivery_t place, bool takes_new)
     }
 }
 
-/* A handler that prints must not run where a stream is half way through flushing its buffer. And a
- * call that waits for a signal needs it to come during the wait, which the timer sees to. */
 bool signals_may_be_due(void)
 {
     return atomic_load_explicit(&signals.may_be_due, memory_order_relaxed);
 }
 
+/* A handler that prints must not run where a stream is half way through flushing its buffer. And a
+ * call that waits for a signal needs it to come during the wait, which the timer sees to. */
 void signals_deliver_before(const call_t *call)
 {
     if (signals_may_be_due() && thread.is_main) {

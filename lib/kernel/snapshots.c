@@ -259,6 +259,7 @@ void snapshots_become_rank(void)
 static void restore_runtime(void)
 {
     once_restart();
+    kernel_writer_clear_spares(&kernel.writer);
     descriptors_visit(close_if_stray);
     free(snapshots.committed.items);
     snapshots.committed = snapshots.next;

@@ -253,6 +253,15 @@ __attribute__((destructor)) static void notice_no_mpi(void)
     thread.is_inside = false;
 }
 
+__attribute__((destructor)) static void delete_spares(void)
+{
+    if (ROLE_RANK == kernel.role && NULL != kernel.writer.segments.pool) {
+        kernel_lock();
+        kernel_writer_clear_spares(&kernel.writer);
+        kernel_unlock();
+    }
+}
+
 /* Commands that the replay starts need this library too. */
 static void preload_into_children(void)
 {
@@ -365,10 +374,13 @@ static void skip(void)
     kernel_unlock();
 }
 
-static void limit_segments(size_t bytes)
+static void limit_segments(size_t bytes, uint64_t spare_bytes)
 {
     kernel_lock();
     kernel.writer.segments.largest = reprise_min(kernel.writer.segments.largest, bytes);
+    if (0 != spare_bytes) {
+        kernel_writer_reuse_files(&kernel.writer, &kernel.host.place, spare_bytes);
+    }
     kernel_unlock();
 }
 

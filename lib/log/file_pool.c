@@ -88,7 +88,7 @@ size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapp
 void file_pool_delete(file_pool_t *pool, const char *path)
 {
     pooled_file_t *file = find_finished(pool, path);
-    char *spare = log_spare_path(pool->directory, pool->named++);
+    char *spare = log_spare_path(pool->directory, POOL_KINDS * pool->named++ + pool->kind);
     const bool is_renamed = 0 == rename(path, spare);
 
     if (is_renamed && NULL != file && is_unread(pool, spare)) {
@@ -120,6 +120,14 @@ void file_pool_shrink(file_pool_t *pool, uint64_t most_bytes)
     }
 }
 
+static bool is_own_spare(const file_pool_t *pool, const char *name)
+{
+    const char *prefix = log_name_row(LOG_NAME_SPARE)->text;
+
+    return reprise_starts_with(name, prefix) &&
+           pool->kind == strtoull(name + strlen(prefix), NULL, 10) % POOL_KINDS;
+}
+
 void file_pool_clear(file_pool_t *pool)
 {
     for (size_t i = 0; i < pool->count; i++) {
@@ -135,7 +143,7 @@ void file_pool_clear(file_pool_t *pool)
         return;
     }
     for (const struct dirent *entry = NULL; NULL != (entry = readdir(directory));) {
-        if (reprise_starts_with(entry->d_name, log_name_row(LOG_NAME_SPARE)->text)) {
+        if (is_own_spare(pool, entry->d_name)) {
             char *path = log_format("%s/%s", pool->directory, entry->d_name);
             delete_spare(pool, path);
             free(path);

@@ -14,10 +14,14 @@ typedef struct {
     bool is_spare;
 } pooled_file_t;
 
-/* Starts as zeros, but for the directory. One thread at a time may call it. */
+/* A rank's pools keep their spares in one directory, and tell them apart by their numbers. */
+typedef enum { POOL_OF_MESSAGES, POOL_OF_SYSTEM_CALLS, POOL_KINDS } pool_kind_t;
+
+/* Starts as zeros, but for the first two. One thread at a time may call it. */
 typedef struct {
     const char
         *directory; /* for the spares, on the same file system as the files that it is given */
+    pool_kind_t kind;
     bool is_unable, is_proven; /* as to that file system */
     uint64_t spare_bytes;
     uint64_t named, reused; /* spares so far */

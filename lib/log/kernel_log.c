@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/base/invariant.h"
 
@@ -71,9 +70,24 @@ void kernel_writer_place(kernel_writer_t *writer, const log_place_t *place)
     writer->early = NULL;
 }
 
+void kernel_writer_reuse_files(kernel_writer_t *writer, const log_place_t *place, uint64_t bytes)
+{
+    writer->pool = (file_pool_t){.directory = log_rank_path(place->directory, place->rank),
+                                 .kind = POOL_OF_SYSTEM_CALLS};
+    writer->most_spare_bytes = bytes;
+    writer->segments.pool = &writer->pool;
+}
+
+void kernel_writer_clear_spares(kernel_writer_t *writer)
+{
+    if (NULL != writer->segments.pool) {
+        file_pool_clear(&writer->pool);
+    }
+}
+
 uint64_t kernel_writer_size(const kernel_writer_t *writer)
 {
-    return writer->segments.finished_size + writer->segments.file.size;
+    return writer->segments.finished_size + writer->segments.file.size + writer->pool.spare_bytes;
 }
 
 void kernel_writer_move(kernel_writer_t *writer, uint64_t count)
@@ -85,16 +99,7 @@ void kernel_writer_move(kernel_writer_t *writer, uint64_t count)
 
 void kernel_writer_cut(kernel_writer_t *writer)
 {
-    segment_t *segments = NULL;
-    size_t count = 0;
-
-    (void) log_stream_find_segments(&writer->segments.stream, &segments, &count);
-    for (; count > 0 && segments[count - 1].first >= writer->count; count--) {
-        char *path = log_stream_path(&writer->segments.stream, segments[count - 1].first, "");
-        (void) unlink(path);
-        free(path);
-    }
-    free(segments);
+    segment_writer_cut(&writer->segments, writer->count, 0);
     kernel_writer_move(writer, writer->count);
     /* The earlier ones may have been dropped, and a reader must find where the stream is. */
     segment_writer_start(&writer->segments, writer->count, 0);
@@ -107,7 +112,10 @@ void kernel_writer_drop(kernel_writer_t *writer, uint64_t number)
         writer->segments.last_used = 0;
         segment_writer_start(&writer->segments, writer->count, 0);
     }
+    /* Spares that are never needed dwindle away. */
+    file_pool_shrink(&writer->pool, writer->pool.spare_bytes / 2);
     segment_writer_drop(&writer->segments, number);
+    file_pool_shrink(&writer->pool, writer->most_spare_bytes);
     writer->segments.finished_size = 0;
 }
 

@@ -52,6 +52,8 @@ typedef struct {
     segment_writer_t segments;
     uint8_t *early;
     size_t early_size, early_capacity;
+    file_pool_t pool;
+    uint64_t most_spare_bytes;
 } kernel_writer_t;
 
 /* Moves the records so far to their place in the log. */
@@ -61,7 +63,11 @@ void kernel_writer_place(kernel_writer_t *writer, const log_place_t *place);
 kernel_record_t *kernel_writer_reserve(kernel_writer_t *writer, size_t length);
 /* The record outlives the process once this returns, if the writer has a place. */
 void kernel_writer_commit(kernel_writer_t *writer, kernel_record_t *record);
-/* The disk space that the stream takes. */
+/* From now on it keeps up to that many bytes of the files that it drops, for reuse. */
+void kernel_writer_reuse_files(kernel_writer_t *writer, const log_place_t *place, uint64_t bytes);
+/* Deletes those. After a fork this is due before any other use. */
+void kernel_writer_clear_spares(kernel_writer_t *writer);
+/* The disk space that the stream takes, with its spare files. */
 uint64_t kernel_writer_size(const kernel_writer_t *writer);
 /* Goes on from record `count`, leaving the files as another process left them. */
 void kernel_writer_move(kernel_writer_t *writer, uint64_t count);

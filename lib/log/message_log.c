@@ -39,8 +39,7 @@ void message_writer_finish(message_writer_t *writer)
 {
     if (NULL != writer->data.bytes) {
         char *path = data_path(writer);
-        writer->segments.finished_size +=
-            recycler_finish(writer->segments.recycler, path, &writer->data, writer->data_used);
+        segment_writer_finish_file(&writer->segments, path, &writer->data, writer->data_used);
         free(path);
         writer->data_last_used = writer->data_used;
     }
@@ -109,8 +108,8 @@ static message_reference_t store_long_payload(message_writer_t *writer,
         char *path = data_path(writer);
         const size_t usual =
             segment_writer_next_size(&writer->segments, writer->data_last_used + message->length);
-        writer->data = recycler_create(writer->segments.recycler, path, NULL, 0,
-                                       data_size(usual, message->length));
+        writer->data = segment_writer_create_file(&writer->segments, path, NULL, 0,
+                                                  data_size(usual, message->length));
         writer->data_used = 0;
         free(path);
     }

@@ -113,11 +113,6 @@ static void collect_all(recycler_t *recycler)
     }
 }
 
-static bool has_pool(const recycler_t *recycler)
-{
-    return NULL != recycler && NULL != recycler->pool;
-}
-
 static bool is_recyclable(const recycler_t *recycler, size_t size)
 {
     return NULL != recycler && size >= RECYCLER_SMALLEST && size <= RECYCLER_LARGEST &&
@@ -142,9 +137,6 @@ static log_mapping_t reuse(recycler_t *recycler, size_t index, const char *path,
 log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void *head,
                               size_t head_size, size_t size)
 {
-    if (has_pool(recycler)) {
-        return file_pool_create(recycler->pool, path, head, head_size, size);
-    }
     if (is_recyclable(recycler, size)) {
         collect_all(recycler);
         for (size_t i = 0; i < RECYCLER_SLOTS; i++) {
@@ -223,24 +215,12 @@ size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *ma
         log_file_finish(path, mapping, used);
         return used;
     }
-    if (has_pool(recycler)) {
-        return file_pool_finish(recycler->pool, path, mapping, used);
-    }
     if (is_recyclable(recycler, mapping->size) && !recycler->is_unable &&
         enqueue(recycler, path, *mapping, used)) {
         *mapping = (log_mapping_t){0};
         return reprise_round_up(used, BLOCK);
     }
     return finish_in_place(path, mapping, used);
-}
-
-void recycler_delete(recycler_t *recycler, const char *path)
-{
-    if (has_pool(recycler)) {
-        file_pool_delete(recycler->pool, path);
-    } else {
-        (void) unlink(path);
-    }
 }
 
 void recycler_pause(recycler_t *recycler)
@@ -261,10 +241,6 @@ void recycler_pause(recycler_t *recycler)
 
 void recycler_clear(recycler_t *recycler)
 {
-    if (has_pool(recycler)) {
-        file_pool_clear(recycler->pool);
-        return;
-    }
     recycler_pause(recycler);
     for (size_t i = 0; i < RECYCLER_SLOTS; i++) {
         empty_slot(recycler, i);

@@ -8,15 +8,14 @@
  * Only a pause waits for the disk. While that is behind, and on a file system that cannot do
  * this, files are made and left in the page cache as usual.
  *
- * A log that each checkpoint empties need not reach the disk. Its recycler only passes the calls on
- * to a pool (file_pool.h). */
+ * A log that each checkpoint empties need not reach the disk. It has file_pool.h instead. */
 #pragma once
 
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "lib/log/file_pool.h"
+#include "lib/log/file.h"
 
 /* Files whose size is a power of two within these bounds are recycled. */
 enum { RECYCLER_SMALLEST = 4 << 20, RECYCLER_LARGEST = 32 << 20 };
@@ -42,8 +41,7 @@ typedef struct {
 
 /* Starts as zeros, but for the directory. One thread at a time may call it. */
 typedef struct {
-    char *directory;   /* for its own files, on the same file system as those that it is given */
-    file_pool_t *pool; /* or NULL */
+    char *directory; /* for its own files, on the same file system as those that it is given */
     bool is_unable, is_proven; /* as to that file system */
     bool has_thread;
     atomic_bool is_stopping;
@@ -58,9 +56,6 @@ typedef struct {
 log_mapping_t recycler_create(recycler_t *recycler, const char *path, const void *head,
                               size_t head_size, size_t size);
 size_t recycler_finish(recycler_t *recycler, const char *path, log_mapping_t *mapping, size_t used);
-
-/* As unlink. */
-void recycler_delete(recycler_t *recycler, const char *path);
 
 /* Ends the thread until it is needed again, so that the process can be forked. */
 void recycler_pause(recycler_t *recycler);

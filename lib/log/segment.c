@@ -58,7 +58,11 @@ bool log_stream_find_segments(const log_stream_t *stream, segment_t **segments, 
 static void delete_file(const segment_writer_t *writer, uint64_t first, const char *suffix)
 {
     char *path = log_stream_path(&writer->stream, first, suffix);
-    recycler_delete(writer->recycler, path);
+    if (NULL != writer->pool) {
+        file_pool_delete(writer->pool, path);
+    } else {
+        (void) unlink(path);
+    }
     free(path);
 }
 
@@ -110,6 +114,21 @@ size_t segment_writer_next_size(const segment_writer_t *writer, size_t last_used
     return size;
 }
 
+log_mapping_t segment_writer_create_file(const segment_writer_t *writer, const char *path,
+                                         const void *head, size_t head_size, size_t size)
+{
+    return NULL != writer->pool ? file_pool_create(writer->pool, path, head, head_size, size)
+                                : recycler_create(writer->recycler, path, head, head_size, size);
+}
+
+void segment_writer_finish_file(segment_writer_t *writer, const char *path, log_mapping_t *mapping,
+                                size_t used)
+{
+    writer->finished_size += NULL != writer->pool
+                                 ? file_pool_finish(writer->pool, path, mapping, used)
+                                 : recycler_finish(writer->recycler, path, mapping, used);
+}
+
 void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t base)
 {
     segment_writer_finish(writer);
@@ -126,8 +145,8 @@ void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t bas
 
     char *path = log_stream_path(stream, first, "");
     log_directory_create(stream->directory);
-    writer->file = recycler_create(writer->recycler, path, &header, sizeof header,
-                                   segment_writer_next_size(writer, writer->last_used));
+    writer->file = segment_writer_create_file(writer, path, &header, sizeof header,
+                                              segment_writer_next_size(writer, writer->last_used));
     free(path);
 
     writer->at = writer->file.bytes + sizeof header;
@@ -141,8 +160,7 @@ void segment_writer_finish(segment_writer_t *writer)
     if (NULL != writer->file.bytes) {
         char *path = log_stream_path(&writer->stream, writer->first, "");
         writer->last_used = (size_t) (writer->at - writer->file.bytes);
-        writer->finished_size +=
-            recycler_finish(writer->recycler, path, &writer->file, writer->last_used);
+        segment_writer_finish_file(writer, path, &writer->file, writer->last_used);
         free(path);
     }
     writer->at = writer->end = NULL;

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "lib/base/invariant.h"
+#include "lib/log/file_pool.h"
 #include "lib/log/paths.h"
 #include "lib/log/payload_hash.h"
 #include "lib/log/recycler.h"
@@ -53,7 +54,9 @@ typedef struct {
     size_t last_used; /* a busy stream gets ever larger segments, and a quiet one stays small */
     size_t largest;
     uint64_t finished_size; /* of the files before the open one, and their companions */
-    recycler_t *recycler;   /* or NULL */
+    /* At most one of these is not NULL. */
+    recycler_t *recycler;
+    file_pool_t *pool;
     log_stream_t stream;
 } segment_writer_t;
 
@@ -61,6 +64,13 @@ void segment_writer_init(segment_writer_t *writer, log_stream_t stream);
 
 /* The size for a new file, if its predecessor took `last_used` bytes. */
 size_t segment_writer_next_size(const segment_writer_t *writer, size_t last_used);
+
+/* As log_file_create and log_file_finish, for a segment or its companion. A file that is reused may
+ * hold old bytes after its head. The second adds to `finished_size`. */
+log_mapping_t segment_writer_create_file(const segment_writer_t *writer, const char *path,
+                                         const void *head, size_t head_size, size_t size);
+void segment_writer_finish_file(segment_writer_t *writer, const char *path, log_mapping_t *mapping,
+                                size_t used);
 
 /* Finishes the open segment, if any, and opens the next. */
 void segment_writer_start(segment_writer_t *writer, uint64_t first, uint64_t base);

@@ -43,7 +43,8 @@ static int set_up_pool(void **state)
 {
     (void) set_up(state);
     pool = (file_pool_t){.directory = recycler.directory};
-    recycler.pool = &pool;
+    writer.segments.recycler = NULL;
+    writer.segments.pool = &pool;
     return 0;
 }
 
@@ -54,7 +55,11 @@ static int tear_down(void **state)
     char *pattern = log_format("%s/spare*", recycler.directory);
 
     message_writer_finish(&writer);
-    recycler_clear(&recycler);
+    if (NULL != writer.segments.pool) {
+        file_pool_clear(&pool);
+    } else {
+        recycler_clear(&recycler);
+    }
     assert_int_equal(GLOB_NOMATCH, glob(pattern, 0, NULL, &spares));
     free(pattern);
     free(recycler.directory);
@@ -298,7 +303,7 @@ static void a_pool_goes_on_after_a_kill(void **state)
         (void) raise(SIGKILL);
     }
     assert_int_equal(child, waitpid(child, NULL, 0));
-    recycler_clear(&recycler);
+    file_pool_clear(&pool);
     assert_int_equal(0, size_of_spares());
     message_writer_move(&writer, read_from(first));
     assert_int_equal(first + (uint64_t) 2 * ROUND, writer.count);
@@ -315,7 +320,7 @@ static void a_pool_frees_what_a_snapshot_has_mapped(void **state)
     char *path = log_stream_path(&writer.segments.stream, writer.segments.first, "");
     const int snapshots = open(path, O_RDONLY);
     message_writer_finish(&writer);
-    recycler_clear(&recycler);
+    file_pool_clear(&pool);
     (void) trim();
     assert_int_equal(0, fstat(snapshots, &file));
     close(snapshots);

@@ -77,7 +77,7 @@ static bool report_growth(void)
                                               event_writer_growth(clock_writer()));
 }
 
-void cursor_watch_growth(size_t largest_segment)
+void cursor_watch_growth(size_t largest_segment, uint64_t spare_bytes)
 {
     event_writer_t *writers[] = {&call_log_writer, matches_writer(), clock_writer()};
 
@@ -85,7 +85,7 @@ void cursor_watch_growth(size_t largest_segment)
         writers[i]->on_growth = report_growth;
         writers[i]->segments.largest = reprise_min(writers[i]->segments.largest, largest_segment);
     }
-    pessimist.kernel->limit_segments(largest_segment);
+    pessimist.kernel->limit_segments(largest_segment, spare_bytes);
     notes_limit(largest_segment);
 }
 

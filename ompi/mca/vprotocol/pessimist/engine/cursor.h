@@ -37,8 +37,9 @@ void cursor_trim(void);
 void cursor_keep(const log_cursor_t *cursor);
 
 /* From now on the observer hears when the calls, the matches or the readings take more space.
- * No file of theirs, or of the system calls, is larger than that. */
-void cursor_watch_growth(size_t largest_segment);
+ * No file of theirs, or of the system calls, is larger than that. The system calls may keep so many
+ * bytes of spare files. */
+void cursor_watch_growth(size_t largest_segment, uint64_t spare_bytes);
 
 /* In a process that a snapshot has forked: deletes all that was logged after that, except for the
  * system calls, and all messages. The files may be missing or from another history, and nothing

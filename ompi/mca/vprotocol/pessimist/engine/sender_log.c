@@ -23,12 +23,36 @@ static file_pool_t pool;
 static size_t largest_file = SEGMENT_LARGEST;
 static const char *missing_messages;
 
+/* Whether checkpoints empty the logs. */
+static bool are_trimmed(void)
+{
+    return mode_policy()->is_recoverable && !mode_policy()->only_records;
+}
+
+static void clear_spares(void)
+{
+    if (are_trimmed()) {
+        file_pool_clear(&pool);
+    } else {
+        recycler_clear(&recycler);
+    }
+}
+
+/* A copy would need the recycler's thread, which is about to be stopped. */
+static void finish_files(sender_log_t *log)
+{
+    recycler_t *own = log->writer.segments.recycler;
+
+    log->writer.segments.recycler = NULL;
+    message_writer_finish(&log->writer);
+    log->writer.segments.recycler = own;
+}
+
 void sender_logs_open(void)
 {
     sender_logs = reprise_must_have(calloc((size_t) pessimist.size, sizeof(sender_log_t *)));
     recycler.directory = log_rank_path(pessimist.place.directory, pessimist.place.rank);
     pool.directory = recycler.directory;
-    recycler.pool = mode_policy()->is_recoverable && !mode_policy()->only_records ? &pool : NULL;
     payloads_start();
 }
 
@@ -40,11 +64,11 @@ void sender_logs_finish(void)
     }
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
         if (NULL != sender_logs[receiver]) {
-            sender_logs[receiver]->writer.segments.recycler = NULL;
-            message_writer_finish(&sender_logs[receiver]->writer);
+            sender_logs[receiver]->writer.segments.pool = NULL;
+            finish_files(sender_logs[receiver]);
         }
     }
-    recycler_clear(&recycler);
+    clear_spares();
 }
 
 void sender_logs_pause(void)
@@ -56,7 +80,8 @@ __attribute__((noinline)) static sender_log_t *open_sender_log(int receiver)
 {
     sender_log_t *log = reprise_must_have(calloc(1, sizeof *log));
     message_writer_init(&log->writer, &pessimist.place, receiver);
-    log->writer.segments.recycler = &recycler;
+    log->writer.segments.pool = are_trimmed() ? &pool : NULL;
+    log->writer.segments.recycler = are_trimmed() ? NULL : &recycler;
     log->writer.segments.largest = largest_file;
     return log;
 }
@@ -113,7 +138,7 @@ void sender_logs_seek(const uint64_t *numbers)
 {
     const bool writes_log = mode_policy()->writes_log;
     if (writes_log) {
-        recycler_clear(&recycler);
+        clear_spares();
         open_all_with_files();
     }
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
@@ -144,10 +169,7 @@ void sender_logs_close_files(void)
             free(log->resender);
             log->resender = NULL;
         }
-        /* A copy would need the recycler's thread, which must not run during the fork. */
-        log->writer.segments.recycler = NULL == recycler.pool ? NULL : &recycler;
-        message_writer_finish(&log->writer);
-        log->writer.segments.recycler = &recycler;
+        finish_files(log);
     }
 }
 
@@ -171,7 +193,7 @@ void sender_logs_trim(void)
 
 void sender_logs_cut(void)
 {
-    recycler_clear(&recycler);
+    clear_spares();
     open_all_with_files();
     for (int receiver = 0; receiver < pessimist.size; receiver++) {
         sender_log_t *log = sender_logs[receiver];

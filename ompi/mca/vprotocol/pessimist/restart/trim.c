@@ -24,6 +24,10 @@
  * of determinants, for the notes, and for spare files. Those may also take what the log leaves. */
 enum { ASKS = 16, WAITS = 20, FULL = 24, SEGMENT = 1, SPARES = 3, FEW_DETERMINANTS = 4 };
 
+/* The spare files of the system calls count as part of the log, and must not ask for a checkpoint.
+ */
+enum { SYSTEM_CALL_SPARES = 12 };
+
 /* The rank earns a share of its time, and spends that on logging messages and on the checkpoints
  * that they force. It may carry some savings into an interval, which pay for a burst. If it could
  * not afford the last interval it keeps less, so as not to waste much on each new attempt. */
@@ -328,7 +332,8 @@ trim_t *trim_open(const protected_rank_t *self)
     trim->must_log = ROLLBACK_RANK == recovery_settings.rollback ||
                      (ROLLBACK_AUTO == recovery_settings.rollback && pessimist.parameters.strict);
     sender_logs_limit_files(share(trim, SEGMENT));
-    cursor_watch_growth(share(trim, SEGMENT));
+    cursor_watch_growth(share(trim, SEGMENT),
+                        mode_policy()->only_records ? 0 : share(trim, SYSTEM_CALL_SPARES));
     meter_open(&self->page->logging_ns);
     trim_begin_interval(trim);
     return trim;
