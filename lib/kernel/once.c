@@ -79,10 +79,14 @@ uint64_t once_announce(const call_t *call)
 
 bool once_take(uint64_t ticket)
 {
-    if (ticket != intent()->ticket) {
-        return false;
-    }
-    intent()->helper = kernel_real_pid();
+    pid_t last = intent()->helper;
+
+    /* A helper whose call is withdrawn just here must not replace the pid of its successor. */
+    do {
+        if (ticket != intent()->ticket) {
+            return false;
+        }
+    } while (!atomic_compare_exchange_strong(&intent()->helper, &last, kernel_real_pid()));
     return atomic_compare_exchange_strong(&intent()->ticket, &ticket,
                                           at_stage(ticket, INTENT_TAKEN));
 }
