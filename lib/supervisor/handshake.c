@@ -41,6 +41,7 @@ static void disconnect(handshake_t *handshake, int rank, uint32_t incarnation)
     const bool is_ours = peer->own_incarnation == handshake->self->incarnation;
 
     peer->restarted = incarnation > peer->incarnation || (is_ours && peer->restarted);
+    peer->was_dormant = is_ours && peer->was_dormant;
     peer->incarnation = incarnation;
     peer->own_incarnation = handshake->self->incarnation;
     peer->step = PEER_DORMANT;
@@ -68,11 +69,19 @@ static void disconnect_until_owed(handshake_t *handshake, int rank, uint32_t inc
     }
 }
 
+static void disconnect_and_announce(handshake_t *handshake, int rank, uint32_t incarnation)
+{
+    const bool is_dormant = PEER_DORMANT == handshake_step(handshake, rank);
+
+    disconnect(handshake, rank, incarnation);
+    handshake->peers[rank].was_dormant |= is_dormant;
+    announce_disconnected(handshake, rank);
+}
+
 void handshake_wake(handshake_t *handshake, int rank)
 {
     if (PEER_DORMANT == handshake_step(handshake, rank)) {
-        disconnect(handshake, rank, handshake->peers[rank].incarnation);
-        announce_disconnected(handshake, rank);
+        disconnect_and_announce(handshake, rank, handshake->peers[rank].incarnation);
     }
 }
 
@@ -121,12 +130,12 @@ static void reconnect(handshake_t *handshake, int rank)
     supervisor_trace(handshake->self, TRACE_STEPS,
                      "worker %u: reconnected to rank %d, incarnation %u; resends %" PRIu64 " bytes",
                      handshake->self->incarnation, rank, peer->incarnation, bytes);
-    if (0 != bytes) {
+    if (0 != bytes && !peer->was_dormant) {
         report_resent(handshake, rank, bytes);
     }
     free(peer->theirs.unfinished);
     peer->theirs = (receive_state_t){0};
-    peer->restarted = false;
+    peer->restarted = peer->was_dormant = false;
     peer->step = PEER_CONNECTED;
 }
 
@@ -149,8 +158,7 @@ static void receive_from_peer(handshake_t *handshake, const control_message_t *m
     REPRISE_ASSERT(rank != handshake->self->rank);
     REPRISE_ASSERT(message->to_incarnation <= handshake->self->incarnation);
     if (CONTROL_DISCONNECTED == message->kind && message->from_incarnation > peer->incarnation) {
-        disconnect(handshake, rank, message->from_incarnation);
-        announce_disconnected(handshake, rank);
+        disconnect_and_announce(handshake, rank, message->from_incarnation);
     } else if (CONTROL_DISCONNECTED == message->kind &&
                message->from_incarnation == peer->incarnation) {
         handshake_wake(handshake, rank);

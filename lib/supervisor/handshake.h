@@ -48,7 +48,8 @@ typedef struct {
     peer_step_t step;
     uint32_t own_incarnation; /* That which took the step. For a later one the pair is dormant. */
     uint32_t incarnation;     /* The latest that this worker knows of. */
-    bool restarted; /* The peer's failure, and not ours, is the reason for this handshake. */
+    bool restarted;   /* The peer's failure, and not ours, is the reason for this handshake. */
+    bool was_dormant; /* This side owed nothing, so what it sends next goes for the first time. */
     receive_state_t theirs; /* As much of it as has come. */
 } handshake_peer_t;
 
