@@ -5,6 +5,7 @@
 #include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/common/reprise/common.h"
+#include "ompi/mca/pml/custom/fabric.h"
 #include "ompi/mca/pml/custom/progress.h"
 #include "ompi/mca/pml/custom/shm.h"
 #include "ompi/mca/pml/custom/tcp.h"
@@ -15,11 +16,6 @@ typedef struct {
 } card_t;
 
 _Static_assert(sizeof(card_t) <= sizeof(reprise_card_t), "the contract's card holds ours");
-
-static bool spans_hosts(void)
-{
-    return custom_node_ranks() < (size_t) ompi_comm_size(MPI_COMM_WORLD);
-}
 
 static void forget_routes(void)
 {
@@ -54,7 +50,7 @@ void custom_leave(char *const *environment, int node_ranks, reprise_card_t *own)
         reprise_flag_setting(environment, "mpi_yield_when_idle", is_crowded));
     custom_progress_init();
     custom_shm_replace(wants_rings, &card.segment);
-    custom_tcp_open(environment, spans_hosts(), &card.endpoint);
+    custom_tcp_open(environment, custom_fabric_spans_hosts(), &card.endpoint);
     custom_unlock();
     *own = (reprise_card_t){0};
     memcpy(own, &card, sizeof card);
@@ -70,8 +66,9 @@ static card_t card_of(const reprise_card_t *cards, int rank)
 
 static bool is_on_this_node(const reprise_card_t *cards, int rank)
 {
-    return !spans_hosts() || card_of(cards, rank).endpoint.host ==
-                                 card_of(cards, ompi_comm_rank(MPI_COMM_WORLD)).endpoint.host;
+    return !custom_fabric_spans_hosts() ||
+           card_of(cards, rank).endpoint.host ==
+               card_of(cards, ompi_comm_rank(MPI_COMM_WORLD)).endpoint.host;
 }
 
 void custom_arrive(const reprise_card_t *cards)

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "lib/base/syscall.h"
+#include "lib/base/times.h"
 #include "lib/net/listener.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/pml/custom/network.h"
@@ -157,10 +158,8 @@ custom_tcp_link_t *custom_tcp_link_of(custom_peer_t *peer)
 /* Milliseconds, of which few count while the program computes: nobody is being waited for then. */
 static int64_t tick(void)
 {
-    struct timespec now = {0};
+    const int64_t real = reprise_raw_clock(CLOCK_MONOTONIC) / 1000000;
 
-    (void) RAW(SYS_clock_gettime, CLOCK_MONOTONIC, (long) &now);
-    const int64_t real = now.tv_sec * 1000 + now.tv_nsec / 1000000;
     calls.clock += (int64_t) reprise_min((size_t) (real - calls.real_clock), LONGEST_TICK_MS);
     calls.real_clock = real;
     return calls.clock;
