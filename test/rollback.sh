@@ -110,6 +110,83 @@ pending_sends_are_carried() {
 }
 on_both "a rank alone gets the messages that were pending at its checkpoint" pending_sends_are_carried
 
+# start_dormant TRANSPORT RANKS SCENE OPTION...: test/mpi/dormant.c, up to its first wait.
+start_dormant() {
+    local rank
+    launch_in_background "$1" "$2" "${APART[@]}" \
+        reprise protect -d log --every 0 "${@:4}" "$BIN/dormant" "$3" 2>err
+    JOB=$!
+    for ((rank = 0; rank < $2; rank++)); do
+        wait_until grep -qsx ready "out-$rank"
+    done
+}
+
+untidy_finalize() {
+    start_dormant "$1" 4 untidy "${@:2}"
+    take_checkpoint 1
+    fail_rank 1
+    touch go
+    wait "$JOB" || fail "$(<err)"
+    expect_match '^[1-9] restarts' out-1
+    expect_equal 0123 "$(<digits)"
+    [[ ! -e scratch ]]
+}
+on_both "MPI_Finalize closes a file left open, over dormant pairs" untidy_finalize
+test_case "ranks that have closed it restart alone" untidy_finalize shm \
+    --strict --rollback rank --kill-at 2:finalize,3:exit
+test_case "ranks that have closed it roll back" untidy_finalize tcp \
+    --rollback job --kill-at 2:finalize,3:exit
+
+untidy_replay() {
+    touch go
+    protect shm 2 --strict --every 0 "$BIN/dormant" untidy >out
+    echo mine >scratch
+    launch shm 2 reprise replay -d log --strict "$BIN/dormant" untidy >out
+    expect_equal 2 "$(grep -c restarts out)"
+    expect_equal mine "$(<scratch)"
+}
+test_case "a replay closes a file left open, and deletes nothing" untidy_replay
+
+send_to_dormant_peer() {
+    start_dormant "$1" 2 send --strict --rollback rank
+    fail_rank 1
+    touch go
+    wait_until grep -qx sent out-0
+    take_checkpoint 1
+    touch post
+    wait "$JOB" || fail "$(<err)"
+    expect_match '^1 restarts' out-1
+    expect_equal 0 "$(failure_column 1 bytes_resent)"
+}
+on_both "a completed send to a dormant peer flows after a checkpoint" send_to_dormant_peer
+
+# stop_helper WORKER: succeeds if it has stopped a helper that has written.
+stop_helper() {
+    local helper
+    # A helper is gone before pgrep could name it.
+    read -r helper _ <"/proc/$1/task/$1/children"
+    kill -STOP "$helper" 2>/dev/null || return 1
+    while [[ $(ps -o state= -p "$helper") == [RD] ]]; do
+        sleep 0.01
+    done
+    [[ $(ps -o state= -p "$helper") == T ]] || return 1
+    grep -q '^wchar: [1-9]' "/proc/$helper/io" && return
+    kill -CONT "$helper"
+    return 1
+}
+
+stopped_helper() {
+    [[ -e /proc/$$/task/$$/children ]] || skip "this kernel does not list a process's children"
+    start_dormant shm 2 append --rollback job
+    wait_until stop_helper "$(<log/rank-0/pid)"
+    touch go
+    kill_worker 0
+    wait "$JOB" || fail "$(<err)"
+    expect_match '^1 restarts' out-0
+    expect_equal last "$(<appended)"
+}
+test_case "a rollback ends a dead worker's helper" stopped_helper
+
 # start_heavy TRANSPORT RANKS SCENE OPTION...: test/mpi/heavy.c, which runs until finish_heavy.
 start_heavy() {
     launch_in_background "$1" "$2" --mca vprotocol_base_verbose 10 \

@@ -105,7 +105,7 @@ typedef struct {
     _Atomic uint64_t calls; /* The number of MPI calls that the program has entered. */
     /* The thread that takes prompts, or 0. The keeper clears it as it sends one. */
     _Atomic pid_t prompted_thread;
-    atomic_bool wants_prompts; /* Even with nothing to attend to: it or a peer is recovering. */
+    atomic_bool wants_prompts; /* Even with nothing to attend to: a recovery or resend goes on. */
     _Atomic uint64_t events_replayed;
     _Atomic uint64_t logging_ns;        /* Spent on logging messages. A rollback takes it back. */
     _Atomic uint64_t killed_at;         /* When a fault was injected into this worker, or 0. */

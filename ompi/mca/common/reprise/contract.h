@@ -108,6 +108,9 @@ typedef struct {
     void (*logged_message)(struct ompi_proc_t *peer, uint64_t number, reprise_message_t *message);
     /* A message waits for a peer that was dormant. It must not call the PML. */
     void (*want_peer)(struct ompi_proc_t *peer);
+    /* `leave_log` has found a resend pending. The program may have seen that send complete, so the
+     * PML needs turns outside MPI calls after the checkpoint too. It must not call the PML. */
+    void (*note_pending_resend)(void);
 } reprise_logger_t;
 
 /* An active-message handler. It reads a whole message in place, aligned to 8 bytes and valid until
@@ -282,7 +285,7 @@ typedef struct {
 } reprise_pml_t;
 
 /* Raise this whenever a table in this file changes its layout or its meaning. */
-enum { REPRISE_CONTRACT_VERSION = 7 };
+enum { REPRISE_CONTRACT_VERSION = 8 };
 
 typedef struct {
     /* It stays the first word, where the library of version 1 has a pointer. */

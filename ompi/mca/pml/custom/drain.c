@@ -127,12 +127,14 @@ static void add_copy(custom_drain_t *drain, custom_request_t *request)
                     .is_pending = true};
 }
 
-/* Copies the pending resends, or all pending sends, and notes which copies belong to one. */
-static void carry(custom_peer_t *peer, bool takes_all)
+/* Copies the pending resends, or all pending sends, and notes which copies belong to one. Returns
+ * whether a resend is pending. */
+static bool carry(custom_peer_t *peer, bool takes_all)
 {
     reprise_list_t *const lists[] = {&peer->waiting, &peer->streams};
     custom_drain_t *drain = &peer->drain;
     const size_t sorted = drain->carried_count;
+    bool has_resends = false;
 
     for (size_t i = 0; i < sorted; i++) {
         drain->carried[i].is_pending = false;
@@ -141,6 +143,7 @@ static void carry(custom_peer_t *peer, bool takes_all)
         REPRISE_LIST_FOREACH (link, lists[i]) {
             custom_request_t *request = custom_request_at(link);
             carried_t *carried = find(drain, sorted, request->send.number);
+            has_resends |= is_resend(request);
             if (NULL != carried) {
                 carried->is_pending = true;
             } else if (takes_all || is_resend(request)) {
@@ -151,17 +154,23 @@ static void carry(custom_peer_t *peer, bool takes_all)
     if (drain->carried_count > sorted) {
         qsort(drain->carried, drain->carried_count, sizeof(carried_t), by_number);
     }
+    return has_resends;
 }
 
 void custom_leave_log(void)
 {
+    bool has_resends = false;
+
     custom_lock();
     REPRISE_LIST_FOREACH (link, custom_peers()) {
         if (needs_draining(peer_at(link))) {
-            carry(peer_at(link), false);
+            has_resends |= carry(peer_at(link), false);
         }
     }
     custom_unlock();
+    if (has_resends) {
+        reprise_parts.logger->note_pending_resend();
+    }
 }
 
 static void drop_finished(custom_drain_t *drain)
@@ -186,7 +195,7 @@ void custom_note_checkpoint(bool may_resend)
         if (needs_draining(peer)) {
             const bool has_pending =
                 !reprise_list_is_empty(&peer->waiting) || !reprise_list_is_empty(&peer->streams);
-            carry(peer, may_resend);
+            (void) carry(peer, may_resend);
             drop_finished(&peer->drain);
             peer->drain.settled = has_pending ? 0 : peer->next_number;
         }

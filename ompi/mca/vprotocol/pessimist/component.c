@@ -52,6 +52,7 @@ static reprise_logger_t logger = {
     .note_window = comms_note_window,
     .logged_message = sender_log_read_back,
     .want_peer = recovery_want_peer,
+    .note_pending_resend = recovery_note_pending_resend,
 };
 
 /* A rank that runs alone has nobody to connect to. */
@@ -74,6 +75,7 @@ static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
     (void) comm, (void) key, (void) value, (void) state;
     call_log_enter((event_t){.kind = EVENT_FINALIZE});
     call_log_leave();
+    intercepts_close_files();
     if (mode_policy()->is_alone) {
         watchdog_stop();
     }

@@ -31,6 +31,10 @@ void components_drop_unlogged(void);
 void intercepts_install(void);
 void intercepts_remove(void);
 
+/* Closes the files that the program has left open at MPI_Finalize. That takes messages, and Open
+ * MPI would do it after the final barrier, when no rank can reconnect or resend. */
+void intercepts_close_files(void);
+
 /* Puts `ours` in front of a function of Open MPI's, unless `*original` has that already. */
 void intercepts_wrap(const char *symbol, reprise_function_t *ours, void **original);
 /* The same for any function that has been found. */

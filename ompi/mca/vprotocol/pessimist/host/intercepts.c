@@ -46,6 +46,7 @@ static __typeof__(PMPI_Alloc_mem) *original_allocate;
 static __typeof__(event_base_loop) *original_run_events;
 
 static atomic_bool are_pointers_refused;
+static atomic_int files_opened; /* No file has a higher Fortran handle. */
 
 static int abort_job(MPI_Comm comm, int code)
 {
@@ -67,6 +68,11 @@ static int create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm *creat
 
 static void refuse_moving_shared_pointers(void);
 
+static bool is_ompio(MPI_File file)
+{
+    return 0 == strcmp(reprise_file_component(file)->mca_component_name, "ompio");
+}
+
 /* It sends machines' names, and a pid or a job id that names the shared file pointer. */
 static int open_file(MPI_Comm comm, const char *name, int mode, MPI_Info info, MPI_File *file)
 {
@@ -77,8 +83,8 @@ static int open_file(MPI_Comm comm, const char *name, int mode, MPI_Info info, M
     pessimist.kernel->claim_file(NULL);
     (void) call_log_set_volatile(was_volatile);
     names_leave_if(is_named);
-    if (MPI_SUCCESS == result &&
-        0 != strcmp(reprise_file_component(*file)->mca_component_name, "ompio") &&
+    files_opened++;
+    if (MPI_SUCCESS == result && !is_ompio(*file) &&
         !romio_log_pointers(reprise_file_component(*file))) {
         refuse_moving_shared_pointers();
     }
@@ -98,6 +104,33 @@ static int close_file(MPI_File *file)
     names_leave_if(is_named);
     free(name);
     return result;
+}
+
+/* A session may outlive MPI_Finalize, and its files with it. */
+static bool ends_with_world(MPI_File file)
+{
+#if OMPI_MAJOR_VERSION >= 5
+    return ompi_mpi_comm_world.comm.instance == file->f_comm->instance;
+#else
+    (void) file;
+    return true;
+#endif
+}
+
+/* The order and the messages are those of Open MPI's own cleanup, in which ROMIO does nothing. */
+void intercepts_close_files(void)
+{
+    for (int index = 1; index <= files_opened; index++) {
+        MPI_File file = PMPI_File_f2c(index);
+        if (NULL != file && 0 == (file->f_flags & OMPI_FILE_ISCLOSED) && is_ompio(file) &&
+            ends_with_world(file)) {
+            char *name = log_format("%s", file->f_filename);
+            pessimist.kernel->claim_file(pessimist.format >= 2 ? name : NULL);
+            (void) original_close_file(&file);
+            pessimist.kernel->claim_file(NULL);
+            free(name);
+        }
+    }
 }
 
 static int delete_file(const char *name, MPI_Info info)
@@ -275,4 +308,5 @@ void intercepts_remove(void)
 {
     reprise_patches_undo();
     are_pointers_refused = false;
+    files_opened = 0;
 }

@@ -12,7 +12,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 
-static ompi_proc_t *process_of(int peer)
+ompi_proc_t *peers_process(int peer)
 {
     return ompi_comm_peer_lookup(MPI_COMM_WORLD, peer);
 }
@@ -35,7 +35,7 @@ static void disconnect(void *self, int peer)
     const uint64_t logged =
         rank->page->released ? sender_log_count(peer) : sender_log_logged_count(peer);
 
-    if (!reprise_parts.pml->recovery.disconnect(process_of(peer), logged)) {
+    if (!reprise_parts.pml->recovery.disconnect(peers_process(peer), logged)) {
         worker_demand_rollback(rank, CAUSE_UNLOGGED, sender_logs_missing());
     }
 }
@@ -43,7 +43,7 @@ static void disconnect(void *self, int peer)
 static bool lie_dormant(void *self, int peer)
 {
     (void) self;
-    return reprise_parts.pml->recovery.lie_dormant(process_of(peer));
+    return reprise_parts.pml->recovery.lie_dormant(peers_process(peer));
 }
 
 static receive_state_t receive_state(void *self, int peer)
@@ -51,7 +51,7 @@ static receive_state_t receive_state(void *self, int peer)
     reprise_receive_state_t state;
 
     (void) self;
-    reprise_parts.pml->recovery.receive_state(process_of(peer), &state);
+    reprise_parts.pml->recovery.receive_state(peers_process(peer), &state);
     return (receive_state_t){state.arrived, state.unfinished_count, state.unfinished};
 }
 
@@ -67,7 +67,7 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
         bytes += sender_log_length_of(peer, number);
     }
     return bytes +
-           reprise_parts.pml->recovery.reconnect(process_of(peer), generation, &state, logged);
+           reprise_parts.pml->recovery.reconnect(peers_process(peer), generation, &state, logged);
 }
 
 void peers_open(protection_t *rank)

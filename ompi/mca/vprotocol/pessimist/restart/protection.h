@@ -26,6 +26,7 @@ typedef struct {
     bool is_standing; /* It takes part in a checkpoint, and needs no prompt. */
     bool is_frozen;   /* Its threads have been stopped ahead of a snapshot. */
     bool recovering;  /* It is not yet as far as an earlier incarnation was. */
+    bool has_resends; /* The drain for this checkpoint has left some pending. */
     bool finished;    /* It is in MPI_Finalize. */
     bool runs_freely; /* It began with a rollback of all ranks, and has nothing to repeat. */
 
@@ -99,6 +100,7 @@ void participants_rewind(protection_t *rank);
 void participants_revive_threads(protection_t *rank);
 
 void peers_open(protection_t *rank);
+struct ompi_proc_t *peers_process(int peer);
 /* These two are for a restored rank, whose greeting has `exchange`. The first returns `size` bytes
  * of every rank's, which the caller frees. The second gives the PML routes in the new launch. */
 void *peers_gather(const protection_t *rank, int exchange, const void *own, uint32_t size);

@@ -77,6 +77,7 @@ bool quiesce_begin(protection_t *rank, uint32_t round)
         is_drained = false;
     }
     if (is_drained) {
+        rank->has_resends = false;
         pml->leave_log();
         sender_logs_close_files();
         trim_end_interval(rank->trim);

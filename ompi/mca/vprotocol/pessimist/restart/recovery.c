@@ -118,7 +118,7 @@ static snapshot_result_t take_snapshot(uint32_t round, bool needed)
     if (SNAPSHOT_RESTARTED == result) {
         report_restart();
     }
-    if (SNAPSHOT_TAKEN == result) {
+    if (SNAPSHOT_TAKEN == result && !rank.has_resends) {
         /* No rank recovers during a checkpoint. */
         rank.page->wants_prompts = false;
     }
@@ -320,7 +320,18 @@ void recovery_want_checkpoint(void)
 /* The PML is calling, so the handshake must wait until the worker next reads its messages. */
 void recovery_want_peer(ompi_proc_t *peer)
 {
+    if (NULL == rank.page) {
+        reprise_fatal(
+            "cannot reach rank %u after MPI_Finalize, since a restart has parted the two. "
+            "Finalize every session before MPI_Finalize.",
+            peer->super.proc_name.vpid);
+    }
     worker_tell(&rank.self, rank.self.rank, CONTROL_PEER_WANTED, peer->super.proc_name.vpid);
+}
+
+void recovery_note_pending_resend(void)
+{
+    rank.has_resends = true;
 }
 
 bool recovery_is_repeating(void)

@@ -51,6 +51,8 @@ void recovery_allow_prompt(void);
 
 /* As reprise_logger_t.want_peer. */
 void recovery_want_peer(struct ompi_proc_t *peer);
+/* As reprise_logger_t.note_pending_resend. */
+void recovery_note_pending_resend(void);
 
 /* The rank does what the phrase names, which the log cannot hold. Any thread may call this. */
 void recovery_note_unlogged(const char *phrase);

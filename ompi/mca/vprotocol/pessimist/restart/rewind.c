@@ -150,11 +150,6 @@ void rewind_debugger(protection_t *rank)
     }
 }
 
-static ompi_proc_t *process_of(int peer)
-{
-    return ompi_comm_peer_lookup(MPI_COMM_WORLD, peer);
-}
-
 void rewind_disconnect(protection_t *rank)
 {
     const reprise_pml_t *pml = reprise_parts.pml;
@@ -169,7 +164,7 @@ void rewind_disconnect(protection_t *rank)
     pml->drain.note_checkpoint(!mode_policy()->is_alone);
     for (int peer = 0; peer < rank->self.size; peer++) {
         if (peer != rank->self.rank) {
-            (void) pml->recovery.disconnect(process_of(peer), sender_log_count(peer));
+            (void) pml->recovery.disconnect(peers_process(peer), sender_log_count(peer));
         }
     }
     if (mode_policy()->is_alone) {
@@ -206,7 +201,7 @@ static unfinished_t *list_unfinished(const protection_t *rank, uint32_t *count)
     for (int peer = 0; peer < rank->self.size; peer++) {
         reprise_receive_state_t state = {0};
         if (peer != rank->self.rank) {
-            reprise_parts.pml->recovery.receive_state(process_of(peer), &state);
+            reprise_parts.pml->recovery.receive_state(peers_process(peer), &state);
         }
         for (size_t i = 0; i < state.unfinished_count; i++) {
             list = grow_by_one(list, *count, sizeof *list);
@@ -257,7 +252,7 @@ void rewind_reconnect(protection_t *rank)
             }
         }
         if (peer != rank->self.rank) {
-            (void) reprise_parts.pml->recovery.reconnect(process_of(peer), 1, &theirs,
+            (void) reprise_parts.pml->recovery.reconnect(peers_process(peer), 1, &theirs,
                                                          theirs.arrived);
         }
     }
