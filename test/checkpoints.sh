@@ -177,11 +177,19 @@ fails_on_all_ranks_and_goes_on() {
 resumes_a_protected_job() {
     lose first 'protect --log-limit 1M --max-restarts 0' die=27 lone bulky window
     expect_equal true "$(reprise inspect "$LOG" --json | jq '.ranks[0].trimmed')"
-    saver 'resume --kill-at 0:2,1:300,2:1000,2:finalize' bulky window >second 2>&1
+    saver 'resume --strict --kill-at 0:2,1:300,2:1000,2:finalize' bulky window >second 2>&1
     expect_match 'from checkpoint 3, and repeating' second
     expect_same_steps 20 27 first second
     expect_equal 25 "$(grep -c '^step' second)"
     expect_equal 4 "$(reprise inspect "$LOG" --json | jq '[.ranks[].failures[]] | length')"
+}
+
+# The windows' steps make each history reach reprise_restore after another number of events.
+rolls_back_to_before_restore() {
+    lose first 'protect --max-restarts 0' die=27 lone window
+    saver 'resume --rollback job --every 0 --kill-at 0:400,1:500,2:600,0:700,2:finalize' window >second 2>&1
+    expect_match 'all ranks roll back to checkpoint 0' second
+    expect_match '^step 44 ' second
 }
 
 does_not_fall_back_behind_its_files() {
@@ -232,6 +240,7 @@ test_case "a resume runs freely when it must" runs_freely_when_it_must
 test_case "a resume does without a checkpoint, or the log" makes_do
 test_case "a checkpoint fails on all ranks, and the job goes on" fails_on_all_ranks_and_goes_on
 test_case "a protected job resumes protected" resumes_a_protected_job
+test_case "a resumed job goes back to before reprise_restore" rolls_back_to_before_restore
 test_case "it does not fall back behind its files" does_not_fall_back_behind_its_files
 test_case "a recorded job is lost at random moments" survives_losses_at_random_moments record
 test_case "a protected job is lost at random moments" survives_losses_at_random_moments protect

@@ -26,7 +26,8 @@ static struct {
     bool windows_are_paused;
 
     bool follows_tail;
-    uint64_t restored_at; /* in calls */
+    uint64_t restored_at;   /* in calls */
+    bool has_placed_origin; /* A resumed job has stored where its log starts from. */
 } checkpoints;
 
 static bool is_inside_mpi(const char *call)
@@ -219,6 +220,10 @@ void checkpoints_roll_back(void)
             checkpoint_delete(own_series(part), number);
         }
     }
+    /* The new history may reach reprise_restore at another place in the log. */
+    if (0 != start_point.origin && !checkpoints.has_placed_origin) {
+        checkpoint_delete(own_series(CHECKPOINT_POSITION), start_point.origin);
+    }
 }
 
 static bool holds_what_was_restored(const regions_t *regions)
@@ -356,6 +361,7 @@ static void begin_recording_at_origin(void)
     const position_t here = checkpoint_position(start_point.origin, start_point.memory.job, flags);
 
     checkpoint_keep_position(&here);
+    checkpoints.has_placed_origin = true;
     if (checkpoints.follows_tail) {
         slow_path_add(SLOW_TAIL);
         checkpoint_follow_tail();
