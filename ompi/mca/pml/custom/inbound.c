@@ -398,6 +398,7 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
         break;
     case CUSTOM_FLUSH:
         custom_reply(peer, CUSTOM_FLUSHED, packet->token, NULL, 0);
+        custom.has_answered_flush = true;
         break;
     case CUSTOM_HELP:
     case CUSTOM_STORE:

@@ -70,6 +70,7 @@ int custom_poll_quietly(void)
     (void) custom_tcp_progress();
     custom_lock();
     const int events = move_packets(CUSTOM_READ_MANY);
+    custom.has_answered_flush = false;
     custom_unlock();
     return events;
 }
@@ -79,7 +80,12 @@ __attribute__((always_inline)) static inline int poll_transports(custom_budget_t
     if (!custom_try_lock()) {
         return 0;
     }
-    const int events = move_packets(budget);
+    int events = move_packets(budget);
+    /* A peer that stands for a checkpoint first has not got this rank any further. */
+    if (OPAL_UNLIKELY(custom.has_answered_flush) && 0 != events) {
+        custom.has_answered_flush = false;
+        events = 0;
+    }
     if (OPAL_UNLIKELY(NULL != custom.prefetching) &&
         !custom_adaptive_copy_prefetch(&custom.prefetching->shm.copier,
                                        &custom.prefetching->shm.writer)) {

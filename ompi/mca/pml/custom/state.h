@@ -60,6 +60,7 @@ typedef struct {
     uint16_t plain_datatype_flag;
     bool in_am_handler;              /* it reads a packet in place, so no ring may be read */
     bool am_delivered;               /* a handler took a packet since a wait's last turn */
+    bool has_answered_flush;         /* since a poll last found anything */
     struct custom_peer *prefetching; /* whose ring an idle wait prepares for the next message */
     uint64_t watch_token;            /* for the next receive; see reprise_pml_replay_t */
     reprise_list_t busy_peers;       /* those with packets that found no room */
