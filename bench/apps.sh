@@ -89,6 +89,8 @@ time_app() (
     for entrant in $1; do
         (cd "job-$entrant" && "result_$2" <output >"../$entrant.result") ||
             die "$2 gave no result: see $PWD/job-$entrant"
+        # CP2K's threads sum in any order, and its dynamics magnify the rounding step by step.
+        [[ $2 != cp2k ]] || sed -i '11,$s/^-[0-9.]*$/an energy/' "$entrant.result"
     done
     diff ob1.result protect.result >&2 || die "$2 gave another result under protect: see $PWD/job-*"
     grep '^reprise:' job-protect/errors >&2 || true
