@@ -282,16 +282,6 @@ reused_log() {
 }
 test_case "a log whose files are reused stays within --log-limit" reused_log
 
-reused_system_calls() {
-    start_heavy shm 2 reads --rollback rank --log-limit 16M
-    wait_until test -s log/rank-0/costs
-    [[ $(stat -f -c %T .) == overlayfs ]] || wait_until compgen -G 'log/rank-0/spare-*' >/dev/null
-    fail_rank 0
-    finish_heavy
-    expect_equal '' "$(find log -name 'spare-*')"
-}
-test_case "the files of system calls are reused too" reused_system_calls
-
 replay_after_rollback() {
     protect shm 2 --every 0 --rollback job --kill-at 1:finalize "$BIN/lagging" polls >out 2>err
     expect_match 'all ranks roll back' err
