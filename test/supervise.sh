@@ -87,7 +87,7 @@ keeps_the_programs_status() {
 test_case "a program that finishes with an error is not launched again" keeps_the_programs_status
 
 # This mpirun knows the hosts up1 and up2, notes its other calls, and always fails.
-rewrites_the_command() {
+mock_mpirun() {
     cat >mpirun <<'END'
 #!/bin/sh
 case "$*" in
@@ -98,12 +98,80 @@ esac
 exit 1
 END
     chmod +x mpirun
+}
+
+rewrites_the_command() {
+    mock_mpirun
     expect_failure 'host down does not answer' reprise supervise -d log --attempts 1 -- \
         ./mpirun -n 6 --mca plm x --host=up1:2,down:2,up2:2 --oversubscribe reprise protect app -H x
     expect_equal '-n 6 --mca plm x --host up1:2,down:2,up2:2 --oversubscribe reprise protect app -H x
 -n 6 --mca plm x --host up1:2,up2:2 --oversubscribe reprise protect app -H x' "$(<calls)"
 }
 test_case "a lost host leaves mpirun's --host, and nothing else changes" rewrites_the_command
+
+# relaunches FIRST SECOND: given the first words, mpirun gets them, and then the second.
+relaunches() {
+    local words
+    read -ra words <<<"$1"
+    rm -f calls
+    expect_failure 'host down does not answer' \
+        reprise supervise -d log --attempts 1 -- ./mpirun --mca plm x "${words[@]}"
+    expect_equal "$1"$'\n'"$2" "$(cut -d ' ' -f 4- calls)"
+}
+
+# finds_hosts_in WORDS: of those that name hosts, only the ones at HOSTS are mpirun's own.
+finds_hosts_in() {
+    relaunches "${1//HOSTS/up1,down}" "${1//HOSTS/up1}"
+}
+
+tells_options_from_programs() {
+    mock_mpirun
+    finds_hosts_in '-H HOSTS --oversubscribe wrapper -H down --host=down -n'
+    finds_hosts_in '-H HOSTS --display-comm wrapper --hostfile missing'
+    finds_hosts_in '-H HOSTS -- wrapper -H down'
+    finds_hosts_in '--wdir /home/reprise -x -H --output=tag --with-ft no -host HOSTS app'
+    finds_hosts_in '--map slot -H HOSTS --oversub wrapper -H down'
+    finds_hosts_in '--new --newer=1 -H HOSTS --newest reprise protect app -H down'
+    finds_hosts_in '-H HOSTS --display-topo -- wrapper -H down'
+}
+test_case "mpirun's options are told from their values and from the program's" \
+    tells_options_from_programs
+
+follows_several_programs() {
+    mock_mpirun
+    printf '%s\n' '# the worst' '' 'down slots=2' >nodes
+    finds_hosts_in '-n 1 one -H down : -n 2 -H HOSTS two -H down'
+    relaunches '-H down -n 1 one : --hostf nodes -n 1 two : -H up2 -n 1 three' \
+        '-n 1 one : -n 1 two : -H up2 -n 1 three'
+}
+test_case "a lost host leaves the options of each of several programs" follows_several_programs
+
+# Only a hostfile that supervise takes for mpirun's own can clash with --hosts.
+knows_every_listed_option() {
+    [[ $OMPI_SERIES == 4.* ]] || skip "this mpirun does not list its options"
+    local names values name job
+    mock_mpirun
+    echo up1 >nodes
+    "$MPIRUN" --help all | grep -Eo '^ {0,3}-[^ ]+( <arg.>)*' | sed 's/<arg.>/nodes/g' |
+        grep -Ev -- '--(help|dvm|display-topo)\b' >options
+    expect_match '--mca nodes nodes' options
+    while read -r names values; do
+        for name in ${names//|/ }; do
+            read -ra job <<<"reprise supervise --hosts nodes -- ./mpirun $name $values"
+            expect_failure 'is given other' "${job[@]}" --hostfile other app
+            expect_failure 'is given last' "${job[@]}" app --hostfile other : --hostfile last app
+        done
+    done <options
+}
+test_case "each option in mpirun's help is read with its values" knows_every_listed_option
+
+keeps_the_programs_arguments() {
+    launcher shm 1
+    expect_failure 'has left no job in' reprise supervise -- "${LAUNCHER[@]}" --wdir . \
+        --tag-output printf '[%s]' --host=x --hostfile missing -n
+    expect_match '\[--host=x]\[--hostfile]\[missing]\[-n]' failure
+}
+test_case "a program after a flag of the real mpirun gets its arguments" keeps_the_programs_arguments
 
 refuses_bad_commands() {
     echo a >nodes
@@ -112,6 +180,10 @@ refuses_bad_commands() {
     expect_failure 'but mpirun is given other' \
         reprise supervise --hosts nodes -- mpirun --hostfile other app
     expect_failure "mpirun's --mca lacks its value" reprise supervise -- mpirun --mca btl
+    expect_failure "whether 4 is the value of mpirun's -qn, or the program. Spell out" \
+        reprise supervise -- mpirun -qn 4 app
+    expect_failure 'write --new=word for a value, or put -- before the program' \
+        reprise supervise -- mpirun --new word app
     expect_failure 'has left no job in' reprise supervise -- true
     expect_failure 'cannot run no-such-launcher' reprise supervise -- no-such-launcher
     expect_no_match 'launching again' failure

@@ -13,14 +13,15 @@ typedef struct {
 } words_t;
 
 typedef struct {
-    words_t command;
-    /* Where mpirun's options begin and end in it. Both are 0 if there is no mpirun. */
-    size_t first_option, end_of_options;
+    words_t head;           /* up to and with mpirun; the whole command if there is none */
+    struct phrase *phrases; /* the rest, as mpirun's options and programs */
+    size_t phrase_count;
     words_t hosts, lost;
     char *scratch; /* for copies of the hostfiles; or NULL */
 } launcher_t;
 
-/* `hostfile` is NULL, or is given to mpirun. Dies if a hostfile cannot be read. */
+/* `hostfile` is NULL, or is given to mpirun. Dies if a hostfile cannot be read, or if it is unclear
+ * where an option of mpirun's ends. */
 launcher_t launcher_open(char **command, const char *hostfile);
 void launcher_close(launcher_t *launcher);
 
