@@ -48,10 +48,16 @@ static long exchange(long laps, long size)
     return laps;
 }
 
+/* A whole window, or as many as fit side by side in the receiver's buffer. */
+static int messages_in_flight(long size)
+{
+    return size * WINDOW <= LARGEST_MESSAGE ? WINDOW : (int) (LARGEST_MESSAGE / size);
+}
+
 /* Many messages in flight one way, whose data neither side touches in between. */
 static long stream(long laps, long size)
 {
-    const int count = size * WINDOW <= LARGEST_MESSAGE ? WINDOW : (int) (LARGEST_MESSAGE / size);
+    const int count = messages_in_flight(size);
     MPI_Request requests[WINDOW];
 
     stamp_lines(outgoing, size, laps);
@@ -74,7 +80,7 @@ static long stream(long laps, long size)
 /* The same both ways at once. The sender's data stays in its receiver's cache. */
 static long both_ways(long laps, long size)
 {
-    const int count = size * WINDOW <= LARGEST_MESSAGE ? WINDOW : (int) (LARGEST_MESSAGE / size);
+    const int count = messages_in_flight(size);
     MPI_Request requests[2 * WINDOW];
 
     stamp_lines(outgoing, size, laps);
