@@ -33,9 +33,15 @@ limits_are_refused() {
     expect_failure '1000 later ones have the same peer and tag' "${job[@]}" lanes
 }
 
+frees_with_communicators() {
+    [[ ! -v SANITIZED ]] || skip "ASan holds on to what was freed"
+    launch shm 2 reprise record "$BIN/mpi4/partitioned_logged" communicators
+}
+
 test_case "partitioned communication replays" repeats shm custom partitioned_logged
 test_case "partitioned communication replays over ob1" repeats tcp ob1 partitioned_logged
 test_case "partitioned communication survives kills" survives partitioned_logged
 test_case "partitioned communication beyond the limits is refused" limits_are_refused
+test_case "partitioned communication leaves nothing of a freed communicator" frees_with_communicators
 test_case "persistent collectives replay" repeats shm custom persistent_collectives
 test_case "one session after another replays" repeats shm custom sessions twice

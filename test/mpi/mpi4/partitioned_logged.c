@@ -1,5 +1,6 @@
 /* partitioned_logged [TWIST]: partitioned messages around a ring, with outcomes that a log must
  * repeat. Each rank sends its count of missed polls, and prints what it was sent. */
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "test/mpi/check.h"
@@ -87,6 +88,59 @@ static void pass_limit(const char *twist)
     }
 }
 
+/* Each tag is an envelope of its own, whose requests the logger numbers. */
+static void use_and_free_communicators(int count)
+{
+    for (int i = 0; i < count; i++) {
+        MPI_Comm comm = MPI_COMM_NULL;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        for (int tag = 0; tag < 2000; tag++) {
+            MPI_Request request = MPI_REQUEST_NULL;
+            MPI_Psend_init(out, 1, 1, MPI_INT, right, tag, comm, MPI_INFO_NULL, &request);
+            MPI_Request_free(&request);
+        }
+        MPI_Comm_free(&comm);
+    }
+}
+
+static long peak_kib(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/* The numbering of requests must go with its communicator, and no sooner: the second send here
+ * matches the second receive, though communicators were freed while no send existed. */
+static void outlive_communicators(void)
+{
+    MPI_Request requests[2];
+    const int sent = 100 + world_rank();
+    int received = 0;
+
+    MPI_Psend_init(&sent, 1, 1, MPI_INT, right, TAG, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Request_free(&requests[0]);
+    MPI_Precv_init(in, 1, 1, MPI_INT, left, TAG, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[1]);
+    MPI_Request_free(&requests[1]);
+    MPI_Precv_init(&received, 1, 1, MPI_INT, left, TAG, MPI_COMM_WORLD, MPI_INFO_NULL,
+                   &requests[1]);
+
+    use_and_free_communicators(10);
+    const long before = peak_kib();
+    use_and_free_communicators(100);
+    const long growth = peak_kib() - before;
+    printf("rank %d: grew by %ld KiB\n", world_rank(), growth);
+    CHECK(growth < 8 << 10);
+
+    MPI_Psend_init(&sent, 1, 1, MPI_INT, right, TAG, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+    MPI_Startall(2, requests);
+    MPI_Pready(0, requests[0]);
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    CHECK(100 + left == received);
+    MPI_Request_free(&requests[0]);
+    MPI_Request_free(&requests[1]);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Request sends[LANES];
@@ -97,7 +151,9 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     left = (world_rank() + world_size() - 1) % world_size();
     right = (world_rank() + 1) % world_size();
-    if (argc > 1) {
+    if (argc > 1 && 0 == strcmp(argv[1], "communicators")) {
+        outlive_communicators();
+    } else if (argc > 1) {
         pass_limit(argv[1]);
     }
 
