@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
@@ -30,8 +31,12 @@ static void let_go(file_pool_t *pool, pooled_file_t *file)
 
 static bool is_unread(file_pool_t *pool, const char *spare)
 {
-    if (!pool->is_proven && !pool->is_unable) {
+    struct stat status;
+
+    /* An empty file cannot be mapped, so it tells nothing about the file system. */
+    if (!pool->is_proven && !pool->is_unable && 0 == stat(spare, &status) && status.st_size > 0) {
         pool->is_proven = log_file_shows_readers(spare);
+        pool->is_unable = !pool->is_proven;
     }
     return pool->is_proven && !log_file_has_readers(spare);
 }
@@ -103,8 +108,6 @@ void file_pool_delete(file_pool_t *pool, const char *path)
         (void) unlink(path);
     }
     if (NULL != file) {
-        /* A file of ours is not empty, so it would have shown a reader. */
-        pool->is_unable |= is_renamed && !pool->is_proven;
         let_go(pool, file);
     }
     free(spare);
