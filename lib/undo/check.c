@@ -67,7 +67,9 @@ static bool is_as_we_left_it(const plan_t *plan, const item_t *item, const struc
         const int64_t more = now->st_size - (S_ISREG(item->mode) ? item->size : 0) - ours->appended;
         return more >= 0 && more <= ours->appending;
     }
-    return is_older(now, ours->changed_at, slack_of(item->path));
+    const int64_t slack = slack_of(item->path);
+    return is_older(now, ours->changed_at, slack) ||
+           is_older(now, plan_changed_at(plan, now->st_ino), slack);
 }
 
 /* Changes to files until `ours_until`, in seconds since 1970, count as the job's. */

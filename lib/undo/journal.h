@@ -25,7 +25,8 @@
 enum { BLOCK = 1 << 20, KEY_DIGITS = 32 };
 
 typedef struct {
-    uint32_t mode; /* 0 if there was no such name */
+    uint32_t mode;  /* 0 if there was no such name */
+    uint32_t birth; /* 0 unless the file had other names; tells it from others with its inode */
     int64_t size;
     uint64_t inode;
     struct timespec modified;
@@ -43,6 +44,11 @@ typedef struct {
 static inline XXH128_hash_t key_of(const char *path)
 {
     return XXH3_128bits(path, strlen(path));
+}
+
+static inline XXH128_hash_t key_of_inode(uint64_t inode)
+{
+    return XXH3_128bits_withSeed(&inode, sizeof inode, 1);
 }
 
 /* For structures that begin with a key. */

@@ -37,7 +37,7 @@ struct undo_file {
     undo_journal_t *journal;
     char *path;
     activity_t *activity;
-    bool is_mapped;
+    bool is_mapped, was_linked;
     int64_t size;   /* at the checkpoint; 0 unless it was an ordinary file */
     bool is_kept[]; /* by block */
 };
@@ -140,6 +140,11 @@ static int begin_draft(const undo_journal_t *journal)
 static bool publish_draft(const undo_journal_t *journal, int fd, const char *name, bool syncs)
 {
     char *draft = draft_path(journal);
+    struct timespec now = {0};
+
+    /* The file system's clock is too coarse to order what is kept under a file's several names. */
+    (void) clock_gettime(CLOCK_REALTIME, &now);
+    (void) futimens(fd, (struct timespec[]){now, now});
     const bool is_written = !syncs || 0 == fdatasync(fd);
     const bool is_there =
         0 == close(fd) && is_written && (0 == link(draft, name) || EEXIST == errno);
@@ -176,6 +181,14 @@ static bool must_sync(const undo_journal_t *journal, XXH128_hash_t key, int64_t 
     return !is_covered;
 }
 
+static uint32_t birth_of(const char *path)
+{
+    struct statx status = {0};
+
+    (void) statx(AT_FDCWD, path, 0, STATX_BTIME, &status);
+    return ((uint32_t) status.stx_btime.tv_sec ^ status.stx_btime.tv_nsec) | 1U << 31;
+}
+
 static bool write_entry(const undo_journal_t *journal, const char *name, const char *path,
                         bool syncs)
 {
@@ -183,13 +196,34 @@ static bool write_entry(const undo_journal_t *journal, const char *name, const c
     entry_t entry;
 
     (void) fstatat(AT_FDCWD, path, &status, journal->follows_links ? 0 : AT_SYMLINK_NOFOLLOW);
-    entry = (entry_t){status.st_mode, status.st_size, status.st_ino, status.st_mtim, ""};
+    const uint32_t birth = S_ISREG(status.st_mode) && status.st_nlink > 1 ? birth_of(path) : 0;
+    entry = (entry_t){status.st_mode, birth, status.st_size, status.st_ino, status.st_mtim, ""};
     char *target = stpncpy(entry.texts, path, PATH_MAX - 1) + 1;
     if (S_ISLNK(status.st_mode)) {
         (void) !readlink(path, target, PATH_MAX - 1);
     }
     return publish_bytes(journal, name, &entry,
                          (size_t) (target + strlen(target) + 1 - (char *) &entry), syncs);
+}
+
+static undo_file_t *add_file(undo_journal_t *journal, activity_t *activity, int64_t size)
+{
+    undo_file_t *file = log_must_have(calloc(1, sizeof *file + (size_t) block_count(size)));
+
+    file->key = activity->key;
+    file->journal = journal;
+    file->activity = activity;
+    file->size = size;
+    (void) log_must_have(tsearch(file, &journal->files, compare_keys));
+    return file;
+}
+
+undo_file_t *undo_keep_inode(undo_journal_t *journal, uint64_t inode)
+{
+    const XXH128_hash_t key = key_of_inode(inode);
+    undo_file_t *const *known = (undo_file_t *const *) tfind(&key, &journal->files, compare_keys);
+
+    return NULL != known ? *known : add_file(journal, add_activity(journal, key), 0);
 }
 
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
@@ -214,15 +248,15 @@ undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
     }
     free(name);
 
-    const int64_t size = S_ISREG(entry.mode) ? entry.size : 0;
-    undo_file_t *file = log_must_have(calloc(1, sizeof *file + (size_t) block_count(size)));
-    file->key = key;
-    file->journal = journal;
+    undo_file_t *file = add_file(journal, activity, S_ISREG(entry.mode) ? entry.size : 0);
     file->path = log_format("%s", path);
-    file->activity = activity;
-    file->size = size;
-    (void) log_must_have(tsearch(file, &journal->files, compare_keys));
+    file->was_linked = 0 != entry.birth;
     return file;
+}
+
+bool undo_was_linked(const undo_file_t *file)
+{
+    return file->was_linked;
 }
 
 /* The first block of the range that has yet to be kept, or -1. */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/base/times.h"
 #include "lib/log/file.h"
 
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key)
@@ -29,6 +30,12 @@ static bool is_in_earlier_journal(const plan_t *plan, size_t journal, const char
     return is_there;
 }
 
+static int64_t time_of(const char *path)
+{
+    struct stat status;
+    return 0 == stat(path, &status) ? reprise_nanoseconds(status.st_mtim) : INT64_MAX;
+}
+
 static bool add_item(plan_t *plan, const char *path, log_error_t *error)
 {
     entry_t entry;
@@ -43,20 +50,113 @@ static bool add_item(plan_t *plan, const char *path, log_error_t *error)
                                           .mode = entry.mode,
                                           .size = entry.size,
                                           .inode = entry.inode,
-                                          .modified = entry.modified};
+                                          .modified = entry.modified,
+                                          .birth = entry.birth,
+                                          .kept_at = 0 == entry.birth ? 0 : time_of(path)};
     return true;
 }
 
-static void add_activities(const plan_t *plan, FILE *file)
+static void add_to(activity_t *all, const activity_t *one)
+{
+    all->changed_at = one->changed_at > all->changed_at ? one->changed_at : all->changed_at;
+    all->appended += one->appended;
+    all->appending += one->appending;
+    all->has_rewritten |= one->has_rewritten;
+}
+
+static void add_activities(plan_t *plan, FILE *file)
 {
     for (activity_t one; 1 == fread(&one, sizeof one, 1, file);) {
         item_t *item = plan_find(plan, one.key);
         if (NULL != item) {
-            activity_t *all = &item->activity;
-            all->changed_at = one.changed_at > all->changed_at ? one.changed_at : all->changed_at;
-            all->appended += one.appended;
-            all->appending += one.appending;
-            all->has_rewritten |= one.has_rewritten;
+            add_to(&item->activity, &one);
+        } else if (0 != one.changed_at) {
+            plan->inodes =
+                log_must_have(reallocarray(plan->inodes, plan->inode_count + 1, sizeof one));
+            plan->inodes[plan->inode_count++] = one;
+        }
+    }
+}
+
+static void join_inodes(plan_t *plan)
+{
+    size_t last = 0;
+
+    if (0 == plan->inode_count) {
+        return;
+    }
+    qsort(plan->inodes, plan->inode_count, sizeof *plan->inodes, compare_keys);
+    for (size_t i = 1; i < plan->inode_count; i++) {
+        if (0 == compare_keys(&plan->inodes[last], &plan->inodes[i])) {
+            add_to(&plan->inodes[last], &plan->inodes[i]);
+        } else {
+            plan->inodes[++last] = plan->inodes[i];
+        }
+    }
+    plan->inode_count = last + 1;
+}
+
+int64_t plan_changed_at(const plan_t *plan, uint64_t inode)
+{
+    const XXH128_hash_t key = key_of_inode(inode);
+    const activity_t *activity =
+        0 == plan->inode_count
+            ? NULL
+            : bsearch(&key, plan->inodes, plan->inode_count, sizeof *activity, compare_keys);
+
+    return NULL == activity ? 0 : activity->changed_at;
+}
+
+static int by_file_and_age(const void *first, const void *second)
+{
+    const item_t *one = first;
+    const item_t *other = second;
+
+    if (one->inode != other->inode) {
+        return one->inode < other->inode ? -1 : 1;
+    }
+    if (one->birth != other->birth) {
+        return one->birth < other->birth ? -1 : 1;
+    }
+    return (one->kept_at > other->kept_at) - (one->kept_at < other->kept_at);
+}
+
+/* What was kept under a later name may have been changed under an earlier one. */
+static void join_links_of_file(const plan_t *plan, const item_t *links, size_t count)
+{
+    activity_t all = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        add_to(&all, &links[i].activity);
+    }
+    for (size_t i = 0; i < count; i++) {
+        item_t *item = plan_find(plan, links[i].activity.key);
+        all.key = item->activity.key;
+        item->activity = all;
+        item->mode = links->mode;
+        item->size = links->size;
+        item->modified = links->modified;
+        item->links = links;
+        item->link_count = count;
+    }
+}
+
+static void join_links(plan_t *plan)
+{
+    item_t *links = plan->links = log_must_have(calloc(plan->count + 1, sizeof *links));
+    size_t count = 0;
+
+    for (size_t i = 0; i < plan->count; i++) {
+        if (0 != plan->items[i].birth) {
+            links[count++] = plan->items[i];
+        }
+    }
+    qsort(links, count, sizeof *links, by_file_and_age);
+    for (size_t first = 0, end = 1; end <= count; end++) {
+        if (end == count || links[end].inode != links[first].inode ||
+            links[end].birth != links[first].birth) {
+            join_links_of_file(plan, &links[first], end - first);
+            first = end;
         }
     }
 }
@@ -124,6 +224,8 @@ static bool load(plan_t *plan, log_error_t *error)
     for (size_t i = 0; i < plan->journal_count; i++) {
         load_notes(plan, plan->journals[i]);
     }
+    join_inodes(plan);
+    join_links(plan);
     return true;
 }
 
@@ -161,7 +263,30 @@ void plan_close(const plan_t *plan)
         free(plan->journals[i]);
     }
     free(plan->items);
+    free(plan->links);
+    free(plan->inodes);
     free((void *) plan->journals);
+}
+
+/* Of the blocks that one journal has under the file's names, the oldest. */
+static int open_block_in(const char *journal, const item_t *names, size_t count, int64_t block)
+{
+    int64_t oldest = INT64_MAX;
+    int fd = -1;
+
+    for (const item_t *name = names; name < names + count; name++) {
+        char *entry = entry_path(journal, name->activity.key);
+        char *path = log_format("%s.%ld", entry, block);
+        const int64_t kept_at = 1 == count ? 0 : time_of(path);
+        if (kept_at < oldest) {
+            oldest = kept_at;
+            (void) (fd >= 0 && close(fd));
+            fd = open(path, O_RDONLY | O_CLOEXEC);
+        }
+        free(path);
+        free(entry);
+    }
+    return fd;
 }
 
 int plan_open_block(const plan_t *plan, const item_t *item, int64_t block)
@@ -169,11 +294,9 @@ int plan_open_block(const plan_t *plan, const item_t *item, int64_t block)
     int fd = -1;
 
     for (size_t i = 0; i < plan->journal_count && fd < 0; i++) {
-        char *entry = entry_path(plan->journals[i], item->activity.key);
-        char *path = log_format("%s.%ld", entry, block);
-        fd = open(path, O_RDONLY | O_CLOEXEC);
-        free(path);
-        free(entry);
+        fd = NULL == item->links
+                 ? open_block_in(plan->journals[i], item, 1, block)
+                 : open_block_in(plan->journals[i], item->links, item->link_count, block);
     }
     return fd;
 }

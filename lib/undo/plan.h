@@ -5,13 +5,19 @@
 
 #include "lib/undo/journal.h"
 
-typedef struct {
+typedef struct item {
     activity_t activity; /* of all ranks together; its key comes first, for searching */
     char *path, *target;
     uint32_t mode;
     int64_t size;
     uint64_t inode;
     struct timespec modified;
+
+    uint32_t birth;
+    int64_t kept_at;
+    /* If the file had several names, all that the plan has. This one is among them. */
+    const struct item *links;
+    size_t link_count;
 } item_t;
 
 typedef struct {
@@ -21,6 +27,9 @@ typedef struct {
 
     item_t *items; /* by key */
     size_t count;
+    item_t *links;      /* copies of those that had several names, by file and oldest first */
+    activity_t *inodes; /* the activities that are no item's, by key */
+    size_t inode_count;
     /* Activities are not synced, so those from another host or boot may have lost their ends. */
     bool may_lack_activity;
     char effect[256];
@@ -33,6 +42,8 @@ bool plan_open_own(plan_t *plan, const char *directory, unsigned checkpoint, int
 void plan_close(const plan_t *plan);
 
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key);
+/* When the job last changed the file that has this inode, under any name; or 0. */
+int64_t plan_changed_at(const plan_t *plan, uint64_t inode);
 /* A descriptor for the block's old bytes, or -1 if it was never changed. */
 int plan_open_block(const plan_t *plan, const item_t *item, int64_t block);
 bool plan_has_block(const plan_t *plan, const item_t *item, int64_t block);

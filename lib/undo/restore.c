@@ -118,8 +118,19 @@ static bool clear(const plan_t *plan, const item_t *item, aside_t *place)
     return is_done;
 }
 
+/* Whatever has one of the file's other names by now is that file. */
+static void link_again(const item_t *item)
+{
+    for (size_t i = 0; i < item->link_count; i++) {
+        if (0 == link(item->links[i].path, item->path) || EEXIST == errno) {
+            return;
+        }
+    }
+}
+
 static bool restore_file(const plan_t *plan, const item_t *item)
 {
+    link_again(item);
     const struct stat now = plan_status_of(plan, item->path);
 
     /* The user has said to go on without the lost bytes, and zeros must not pass for them. */

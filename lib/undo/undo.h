@@ -8,6 +8,8 @@
  * has a name or a block wins. Each rank also notes when it last changed a file and how much it has
  * appended, which tells our changes from someone else's.
  *
+ * Names that were hard links to one file go back as one, to the oldest state kept under any.
+ *
  * Once there is a checkpoint on disk, an old state is synced before the change is made.
  *
  * Going back destroys nothing. What it removes or overwrites is set aside in the log directory. */
@@ -43,6 +45,11 @@ void undo_close(undo_journal_t *journal);
 /* Keeps what the name stands for, but not yet a file's bytes. `path` is absolute and canonical. The
  * result lasts as long as the journal. */
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path);
+/* Whether the name's file had other names too when it was kept. */
+bool undo_was_linked(const undo_file_t *file);
+/* Keeps nothing. The changes that are noted for the result count for whichever names have the file
+ * at a rollback. */
+undo_file_t *undo_keep_inode(undo_journal_t *journal, uint64_t inode);
 /* Whether any of these bytes have yet to be kept. A length of INT64_MAX reaches to the end. */
 bool undo_lacks(const undo_file_t *file, int64_t offset, int64_t length);
 void undo_keep_bytes(undo_file_t *file, int64_t offset, int64_t length);

@@ -215,12 +215,54 @@ static void someone_elses_change_is_found(void **unused)
     free(pattern);
 }
 
+static void rewrite(undo_journal_t *journal, const char *name, int64_t offset, const char *text)
+{
+    undo_file_t *file = keep(journal, name, offset, (int64_t) strlen(text), UNDO_REWRITES);
+    undo_end_change(file, write_at(name, 0, offset, text, strlen(text)));
+}
+
+/* Each name is the first to change one block, and in each round another set of them is removed. */
+static void hard_links_go_back_as_one_file(void **unused)
+{
+    enum { FAR = 2 << 20 };
+    static const char *const names[] = {"a", "b"};
+    log_error_t error = {0};
+    struct stat status;
+
+    (void) unused;
+    (void) remove("a");
+    (void) remove("b");
+    assert_int_equal(3, write_at("a", 0, FAR, "old", 3));
+    assert_int_equal(0, link("a", "b"));
+    const uint64_t before = digest_files();
+    for (int round = 0; round < 8; round++) {
+        undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+        rewrite(journal, names[round / 4], FAR, "longer");
+        rewrite(journal, names[1 - round / 4], 0, "1");
+        rewrite(journal, names[round / 4], 1, "2");
+        rewrite(journal, names[1 - round / 4], FAR, "3");
+        for (int i = 0; i < 2; i++) {
+            if (0 != (round & 1 << i)) {
+                undo_file_t *file = keep(journal, names[i], 0, INT64_MAX, UNDO_REWRITES);
+                undo_end_change(file, unlink(names[i]));
+            }
+        }
+        undo_close(journal);
+        assert_true(undo_check("log", CHECKPOINT, &error));
+        assert_true(undo_roll_back("log", CHECKPOINT, false, &error));
+        assert_int_equal(before, digest_files());
+        assert_int_equal(0, stat("a", &status));
+        assert_int_equal(2, status.st_nlink);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_changes_go_back_again_and_again),
         cmocka_unit_test(a_lost_job_goes_back_to_either_saved_checkpoint),
         cmocka_unit_test(someone_elses_change_is_found),
+        cmocka_unit_test(hard_links_go_back_as_one_file),
     };
     char scratch[] = "undo.XXXXXX";
 
