@@ -274,6 +274,49 @@ links_and_copies() {
 }
 test_case "--outputs follows no link to a real file, and gets copies whole" links_and_copies
 
+changed_links() {
+    mkdir store
+    ln -s store old
+    launch shm 1 reprise record -d log "$BIN/pitfalls" relinked
+    cp -a . ../expected
+    ln -sf /dev/null plain
+    unchanged replay 1 --outputs ../outputs "$BIN/pitfalls" relinked
+    diff -r --no-dereference -x log -x old -x .reprise-replay ../expected ../outputs
+}
+test_case "--outputs follows the links that the recorded run had, and not today's" changed_links
+
+indirect_names() {
+    local outside
+    mkdir ../outside
+    outside=$(realpath ../outside)
+    touch real read
+    ln -s "$PWD/real" alias
+    launch shm 1 reprise record -d log "$BIN/pitfalls" indirect
+    rm hard ../outside/*
+    chmod 600 read
+    unchanged replay 1 --outputs ../outputs "$BIN/pitfalls" indirect
+    expect_equal '' "$(ls ../outside)"
+    cd ../outputs
+    expect_equal '112345 604' "$(cat real hard by-cwd by-fd ./*.absolute/"${outside#/*/}"/{before,after}) $(stat -c %a read)"
+}
+test_case "--outputs reaches no real file through a descriptor, /proc or a link named like /tmp" indirect_names
+
+listing() {
+    mkdir many
+    seq -f 'many/a-name-that-takes-room-%.0f' 3000 | xargs touch
+    launch shm 1 reprise record -d log "$BIN/pitfalls" listing >/dev/null
+    ls -f many >../names
+    unchanged replay 1 "$BIN/pitfalls" listing late
+    diff ../names ../out
+    # What is left then has other offsets, as in a copy on another disk.
+    rm -r many
+    mkdir many
+    grep name ../names | sed '1,10d; s|^|many/|' | tac | xargs touch
+    unchanged replay 1 "$BIN/pitfalls" listing late
+    diff <(sort ../names) <(sort ../out)
+}
+test_case "a replay that leaves its log in a directory lists each name once" listing
+
 shared_offsets() {
     pitfall offsets --outputs ../outputs
     expect_equal 'abcdefg abcdefg' "$(<shared) $(<../outputs/shared)"
@@ -288,6 +331,29 @@ rolls_back() {
 }
 test_case "a rollback puts back a file whose O_APPEND was cleared through a copy" rolls_back ledger ledger new
 test_case "a rollback accepts a file that was written after its renaming" rolls_back renamed final abcd
+
+# linked MOMENT FINAL EVERY
+linked() {
+    mkdir other
+    printf 1234 >draft
+    MOMENT=$1 FINAL=$2 protect shm 1 --rollback job --every "$3" "$BIN/pitfalls" linked
+    expect_equal '1 2345ab' "$(failures_of 0) $(<"$2")"
+    [[ ! -e draft ]]
+}
+test_case "a rollback accepts a file that was written after link and unlink" linked never final 1h
+test_case "a rollback to between link and unlink gives both names one file" linked linked final 0.5
+test_case "a rollback to after link and unlink finds the file's other name" linked unlinked other/final 0.5
+
+linked_and_saved() {
+    local status=0
+    printf 1234 >draft
+    export MOMENT=unlinked FINAL=final
+    protect shm 1 --rollback job --every 1h --stop-after 0.5 "$BIN/pitfalls" linked || status=$?
+    expect_equal 75 "$status"
+    protect shm 1 --rollback job --every 0.5 --resume "$BIN/pitfalls" linked
+    expect_equal 2345ab "$(<final)"
+}
+test_case "so does a job that is saved then" linked_and_saved
 
 # survives SCENE OPTION...
 survives() {

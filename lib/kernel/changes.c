@@ -141,11 +141,20 @@ static undo_file_t *file_of(int fd)
     if (changes.interval != descriptor->undo_interval) {
         const int spare = open_files_spare_of(descriptor);
         descriptor->undo_interval = changes.interval;
-        descriptor->undo = NULL;
+        descriptor->undo = descriptor->undo_inode = NULL;
+        struct stat status = {0};
+        (void) fstat(fd, &status);
+        const bool is_named = descriptors_name(fd, path);
+        if (S_ISREG(status.st_mode) && (!is_named || holds_results(path))) {
+            descriptor->undo_inode = undo_keep_inode(changes.shared, status.st_ino);
+        }
+        if (!is_named && S_ISREG(status.st_mode) && status.st_nlink > 0) {
+            undo_note_effect(changes.shared, "a change to " UNKNOWN_NAME);
+        }
         if (spare >= 0) {
             (void) snprintf(path, sizeof path, "/proc/self/fd/%d", spare);
             descriptor->undo = undo_keep_name(changes.own, path);
-        } else if (descriptors_name(fd, path) && holds_results(path)) {
+        } else if (is_named && holds_results(path)) {
             descriptor->undo = undo_keep_name(changes.shared, path);
         }
     }
@@ -174,7 +183,16 @@ static void keep_written(const call_t *call, int index, undo_file_t *file)
     }
 }
 
-static undo_file_t *begin_on_descriptor(const call_t *call, int index)
+/* Its time changes under all its names, which may be others by now than the one that was kept. */
+static void begin_on_inode(change_t *change, undo_file_t *inode)
+{
+    change->files[1] = inode;
+    if (NULL != inode) {
+        undo_begin_change(inode, UNDO_CREATES, 0);
+    }
+}
+
+static undo_file_t *begin_on_descriptor(const call_t *call, int index, change_t *change)
 {
     const int fd = (int) call->arguments[index];
     const fd_kind_t kind = descriptors_at(fd)->kind;
@@ -186,6 +204,7 @@ static undo_file_t *begin_on_descriptor(const call_t *call, int index)
         keep_written(call, index, file);
         undo_begin_change(file, UNDO_REWRITES, 0);
     }
+    begin_on_inode(change, fd_kind_is_file(kind) ? descriptors_at(fd)->undo_inode : NULL);
     return file;
 }
 
@@ -228,7 +247,7 @@ static bool resolve(const call_t *call, int index, char path[PATH_MAX])
     for (int links = 0; length < PATH_MAX && links < MOST_LINKS && resolve_directory(path);
          links++) {
         const ssize_t size =
-            call_follows_link(call) ? readlink(path, target, sizeof target - 1) : -1;
+            call_follows_link_at(call, index) ? readlink(path, target, sizeof target - 1) : -1;
         if (size < 0) {
             return holds_results(path);
         }
@@ -259,22 +278,64 @@ static int64_t first_byte_at_risk(const call_t *call)
     }
 }
 
-static undo_file_t *begin_on_name(const call_t *call, int index)
+/* A descriptor that can write to the file, or -1. */
+static int find_writer(const struct stat *file)
+{
+    for (int fd = 0; fd < descriptors_limit(); fd++) {
+        const descriptor_t *descriptor = descriptors_at(fd);
+        struct stat status;
+        if (fd_kind_is_file(descriptor->kind) && O_RDONLY != (descriptor->flags & O_ACCMODE) &&
+            0 == fstat(fd, &status) && status.st_ino == file->st_ino &&
+            status.st_dev == file->st_dev) {
+            return fd;
+        }
+    }
+    return -1;
+}
+
+/* The file lives on under another name. With that in the journal, a rollback gives the lost name to
+ * the same file again, and not to a copy, which the program's writes would then go to. */
+static void keep_other_name(const struct stat *file, const char *lost)
+{
+    const int fd = find_writer(file);
+    char path[PATH_MAX];
+
+    if (fd < 0) {
+        return;
+    }
+    if (descriptors_name(fd, path) &&
+        (0 != strcmp(path, lost) || descriptors_find_other_name(file, path))) {
+        (void) undo_keep_name(changes.shared, path);
+    } else {
+        changes_note_irreversible("the unlinking of " UNKNOWN_NAME);
+    }
+}
+
+static undo_file_t *begin_on_name(const call_t *call, int index, change_t *change)
 {
     const int64_t at_risk = first_byte_at_risk(call);
     char path[PATH_MAX];
-    struct stat status;
+    struct stat status = {0};
 
     if ((SYS_openat == call->number && 0 == (call->arguments[2] & (O_CREAT | O_TRUNC))) ||
         !resolve(call, index, path)) {
         return NULL;
     }
-    if (call_renames(call) && 0 == lstat(path, &status) && S_ISDIR(status.st_mode)) {
+    (void) lstat(path, &status);
+    if (call_renames(call) && S_ISDIR(status.st_mode)) {
         changes_note_irreversible("the renaming of a directory");
     }
     undo_file_t *file = undo_keep_name(changes.shared, path);
     keep_bytes(file, at_risk, INT64_MAX);
     undo_begin_change(file, INT64_MAX == at_risk ? UNDO_CREATES : UNDO_REWRITES, 0);
+    if (!S_ISREG(status.st_mode) || status.st_nlink < 2 || call_links(call)) {
+        return file;
+    }
+    if (!call_unlinks(call) && !call_renames(call)) {
+        begin_on_inode(change, undo_keep_inode(changes.shared, status.st_ino));
+    } else if (undo_was_linked(file)) {
+        keep_other_name(&status, path);
+    }
     return file;
 }
 
@@ -336,9 +397,9 @@ change_t changes_begin(const call_t *call)
             break;
         }
         if (ARG_CHANGED_FD == call->syscall->arguments[i].kind) {
-            change.files[count++] = begin_on_descriptor(call, i);
+            change.files[count++] = begin_on_descriptor(call, i, &change);
         } else if (ARG_CHANGED_PATH == call->syscall->arguments[i].kind) {
-            change.files[count++] = begin_on_name(call, i);
+            change.files[count++] = begin_on_name(call, i, &change);
         }
     }
     return change;
@@ -379,4 +440,8 @@ void changes_note_mapping(const char *path, int64_t offset, int64_t length)
     undo_file_t *file = undo_keep_name(changes.shared, path);
     keep_bytes(file, offset, length);
     undo_note_mapped(file);
+    struct stat status;
+    if (0 == stat(path, &status)) {
+        undo_note_mapped(undo_keep_inode(changes.shared, status.st_ino));
+    }
 }

@@ -5,6 +5,7 @@
  * own calls alone, and the runtime never takes one that a repeating program believes to be open. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <linux/major.h>
 #include <stdio.h>
@@ -23,6 +24,7 @@
 
 /* Below FD_SETSIZE, in case the runtime uses select. */
 enum { FIRST_HIGH = 768, STANDARD_COUNT = 3 };
+enum { MOST_LINK_DIRECTORIES = 64 };
 
 static struct {
     int first_high;
@@ -30,6 +32,9 @@ static struct {
     int next_inherited;
     uint64_t openings;
     int outputs[STANDARD_COUNT];
+    /* The latest in which the program has linked files, or renamed them after its first link. */
+    char *link_directories[MOST_LINK_DIRECTORIES];
+    unsigned link_directory_count;
 } descriptors;
 
 descriptor_t descriptor_table[MOST_DESCRIPTORS + 1];
@@ -251,6 +256,29 @@ static void update_copies(const descriptor_t *changed)
     }
 }
 
+static void note_link_directory(const call_t *call, int index)
+{
+    const int base = call_directory(call, index);
+    const char *path = (const char *) call->arguments[index];
+    char *given = AT_FDCWD == base || '/' == *path ? log_format("%s", path)
+                                                   : log_format("/proc/self/fd/%d/%s", base, path);
+    char *directory = realpath(dirname(given), NULL);
+
+    free(given);
+    for (int i = 0; i < MOST_LINK_DIRECTORIES && NULL != directory; i++) {
+        const char *known = descriptors.link_directories[i];
+        if (NULL != known && 0 == strcmp(known, directory)) {
+            free(directory);
+            return;
+        }
+    }
+    if (NULL != directory) {
+        const unsigned oldest = descriptors.link_directory_count++ % MOST_LINK_DIRECTORIES;
+        free(descriptors.link_directories[oldest]);
+        descriptors.link_directories[oldest] = directory;
+    }
+}
+
 static void apply_other(const call_t *call, long result)
 {
     descriptor_t *descriptor = descriptors_at(call_fd(call));
@@ -262,6 +290,10 @@ static void apply_other(const call_t *call, long result)
         descriptor->knows_offset = false;
     } else if (SYS_lseek == call->number) {
         descriptor->offset = result;
+    } else if (call_links(call) || (call_renames(call) && descriptors.link_directory_count > 0)) {
+        const int first = call_find(call, ARG_CHANGED_PATH);
+        note_link_directory(call, first);
+        note_link_directory(call, 2 * first + 1);
     } else if (call_moves_offset(call)) {
         descriptor->offset += result;
         descriptor->knows_offset &= SYS_read == call->number || SYS_write == call->number;
@@ -345,6 +377,40 @@ void descriptors_visit(void (*visit)(int fd))
     free((void *) entries);
 }
 
+static bool find_name_in(const char *directory, const struct stat *file, char path[PATH_MAX])
+{
+    DIR *names = NULL == directory ? NULL : opendir(directory);
+    bool is_found = false;
+
+    for (const struct dirent *entry;
+         NULL != names && !is_found && NULL != (entry = readdir(names));) {
+        char other[PATH_MAX];
+        struct stat status;
+        is_found = entry->d_ino == file->st_ino &&
+                   snprintf(other, sizeof other, "%s/%s", '\0' == directory[1] ? "" : directory,
+                            entry->d_name) < PATH_MAX &&
+                   0 != strcmp(other, path) && 0 == lstat(other, &status) &&
+                   status.st_ino == file->st_ino && status.st_dev == file->st_dev;
+        if (is_found) {
+            memcpy(path, other, strlen(other) + 1);
+        }
+    }
+    (void) (NULL != names && closedir(names));
+    return is_found;
+}
+
+bool descriptors_find_other_name(const struct stat *file, char path[PATH_MAX])
+{
+    char *beside = log_format("%s", path);
+    bool is_found = find_name_in(dirname(beside), file, path);
+
+    for (int i = 0; i < MOST_LINK_DIRECTORIES && !is_found; i++) {
+        is_found = find_name_in(descriptors.link_directories[i], file, path);
+    }
+    free(beside);
+    return is_found;
+}
+
 bool descriptors_name(int fd, char path[PATH_MAX])
 {
     char link[32];
@@ -354,7 +420,9 @@ bool descriptors_name(int fd, char path[PATH_MAX])
     const ssize_t length = readlink(link, path, PATH_MAX - 1);
     path[length < 0 ? 0 : length] = '\0';
     /* Another link may remain to a file whose name has gone. */
-    return length > 0 && 0 == fstat(fd, &status) && status.st_nlink > 0 && 0 == access(path, F_OK);
+    return length > 0 && 0 == fstat(fd, &status) && status.st_nlink > 0 &&
+           (0 == access(path, F_OK) ||
+            (S_ISREG(status.st_mode) && descriptors_find_other_name(&status, path)));
 }
 
 static bool is_under(const char *path, const char *variable)

@@ -1,6 +1,8 @@
 /* The program's descriptors, as of the place that it has reached. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "lib/kernel/state.h"
 #include "lib/undo/undo.h"
 
@@ -36,7 +38,7 @@ typedef struct {
     uint64_t opening; /* copies have the same */
     bool has_copies;  /* or has had */
     /* These are for changes.c. */
-    undo_file_t *undo;
+    undo_file_t *undo, *undo_inode;
     unsigned undo_interval, pipe_interval;
 } descriptor_t;
 
@@ -72,8 +74,13 @@ void descriptors_start(void);
 int descriptors_limit(void);
 bool descriptors_is_high(int fd);
 uint32_t descriptors_key(const call_t *call, int fd);
-/* The path that the file has now. False if it has none. */
+/* A path that the file has now. False if it has none, or none that can be found. */
 bool descriptors_name(int fd, char path[PATH_MAX]);
+/* Replaces a path that the file has or had by another that it has. It looks beside that one, and
+ * where the program has made links. */
+bool descriptors_find_other_name(const struct stat *file, char path[PATH_MAX]);
+/* A phrase for when that fails. */
+#define UNKNOWN_NAME "an open file that is left with a name in an unknown directory"
 /* The `content` for a descriptor that `call` has just made. */
 uint64_t descriptors_classify(const call_t *call, int fd);
 /* Brings the table up to date with a call that has been made or answered. */

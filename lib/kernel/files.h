@@ -5,10 +5,32 @@
 
 #pragma GCC visibility push(hidden)
 
+/* As call_follows_link, for the path at `index`. */
+static inline bool call_follows_link_at(const call_t *call, int index)
+{
+    if (SYS_linkat == call->number) {
+        return 1 == index && 0 != (call->arguments[4] & AT_SYMLINK_FOLLOW);
+    }
+    if (SYS_openat == call->number && 0 == (call->arguments[2] & O_CREAT)) {
+        return 0 == (call->arguments[2] & O_NOFOLLOW);
+    }
+    return call_follows_link(call);
+}
+
+static inline bool call_links(const call_t *call)
+{
+    return OLD_link == call->number || SYS_linkat == call->number;
+}
+
+static inline bool call_unlinks(const call_t *call)
+{
+    return OLD_unlink == call->number || SYS_unlinkat == call->number;
+}
+
 /* changes.c */
 
 typedef struct {
-    undo_file_t *files[2];
+    undo_file_t *files[2]; /* one for each path, or else the file by its name and by its inode */
     unsigned interval;
 } change_t;
 
@@ -47,10 +69,18 @@ const char *open_files_copy_nameless(void);
 void open_files_arrive(void);
 /* NULL, or a cause and its fix. */
 const char *open_files_find_shortened(void);
-/* In a rank that is restored for a replay: its working directory at the snapshot, or NULL; and a
- * stand-in for each of the program's descriptors. */
+/* In a rank that is restored for a replay: its working directory at the snapshot, or NULL; the time
+ * of that, in nanoseconds since 1970; and a stand-in for each of the program's descriptors. */
 const char *open_files_directory(void);
+int64_t open_files_time(void);
 void open_files_stand_in(void);
+
+/* replay.c */
+
+/* Where the real descriptor must be, for a call that the log lacks. */
+int64_t replay_offset(const descriptor_t *descriptor);
+/* The directory was being read from `offset` when the replay's checkpoint was taken. */
+void replay_resume_listing(const descriptor_t *descriptor, int64_t offset);
 
 /* overlay.c: the files as a replay has changed them, laid over the real ones. */
 
@@ -59,11 +89,13 @@ void open_files_stand_in(void);
 /* `directory` is the program's working directory, or NULL for that of the process. */
 void overlay_start(const char *outputs, const char *directory);
 bool overlay_has_outputs(void);
-/* The caller frees it. */
+/* Its links and dots are not resolved. The caller frees it. */
 char *overlay_absolute(int directory, const char *path);
 void overlay_change_directory(const call_t *call);
 /* Makes a call on the overlay. A file that it opens has at most `size` bytes of the real one. */
 long overlay_make(call_t *call, int64_t size);
+/* The same for a call that the log has answered, and that the files of today must not thwart. */
+long overlay_mirror(call_t *call, int64_t size);
 /* Puts the file in place of its stand-in. */
 void overlay_materialize(int fd);
 /* Has the commands that this process starts confined too. */

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/times.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/snapshots.h"
@@ -22,7 +23,7 @@ typedef struct {
     int64_t offset, size;
     char *path, *locks;
     int spare; /* or -1 */
-    bool is_reopened;
+    bool is_directory, is_reopened;
 } open_file_t;
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
     size_t count;
     char *directory;
     mode_t mask;
+    int64_t time;
 } open_files_t;
 
 static open_files_t committed, next;
@@ -69,9 +71,10 @@ static open_file_t describe(int fd)
     if (is_ordinary(descriptor->kind)) {
         file.locks = file_locks_list(fd);
         file.offset = lseek(fd, 0, SEEK_CUR);
+        struct stat status = {0};
+        (void) fstat(fd, &status);
+        file.is_directory = S_ISDIR(status.st_mode);
         if (descriptors_name(fd, path)) {
-            struct stat status = {0};
-            (void) fstat(fd, &status);
             file.path = log_format("%s", path);
             file.size = S_ISREG(status.st_mode) ? status.st_size : 0;
         } else if (NULL == find_opening(&next, file.opening)) {
@@ -86,7 +89,8 @@ void open_files_save(void)
     next = (open_files_t){
         .items = log_must_have(calloc((size_t) descriptors_limit() + 1, sizeof *next.items)),
         .directory = getcwd(NULL, 0),
-        .mask = umask(0)};
+        .mask = umask(0),
+        .time = reprise_raw_clock(CLOCK_REALTIME)};
     (void) umask(next.mask);
     for (int fd = 0; fd < descriptors_limit(); fd++) {
         if (FD_NONE != descriptors_at(fd)->kind) {
@@ -116,6 +120,12 @@ const char *open_files_copy_nameless(void)
 
     for (const open_file_t *file = next.items; file < next.items + next.count; file++) {
         const char *own = file->spare < 0 ? NULL : carried_save_file(file->spare);
+        struct stat status;
+        /* The copy would get the writes that are meant for that name. */
+        if (O_RDONLY != (file->flags & O_ACCMODE) && 0 == fstat(file->spare, &status) &&
+            status.st_nlink > 0) {
+            own = UNKNOWN_NAME;
+        }
         loss = NULL == own ? loss : own;
     }
     return loss;
@@ -157,6 +167,11 @@ const char *open_files_directory(void)
     return next.directory;
 }
 
+int64_t open_files_time(void)
+{
+    return next.time;
+}
+
 /* The output begins with as much of the real file as the program had at the snapshot. */
 static void begin_output(const open_file_t *file)
 {
@@ -164,7 +179,7 @@ static void begin_output(const open_file_t *file)
                    .arguments = {AT_FDCWD, (long) file->path, O_WRONLY | O_CREAT, 0666}};
 
     syscall_normalize(&open);
-    (void) RAW(SYS_close, overlay_make(&open, file->size));
+    (void) RAW(SYS_close, overlay_mirror(&open, file->size));
 }
 
 void open_files_stand_in(void)
@@ -187,6 +202,9 @@ void open_files_stand_in(void)
         }
         if (NULL == descriptor->path) {
             descriptor->path = log_format("%s", file->path);
+        }
+        if (file->is_directory) {
+            replay_resume_listing(descriptor, file->offset);
         }
         if (overlay_has_outputs() && O_RDONLY != (file->flags & O_ACCMODE)) {
             begin_output(file);

@@ -1,5 +1,6 @@
 /* pitfalls SCENE [late]: ordinary programs that a logger of system calls easily gets wrong. Each
  * checks itself. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -61,6 +62,54 @@ static void links_and_copies(void)
     put("link", "text");
     CHECK(4 == sendfile(creat("copy", 0600), open("link", O_RDONLY), &offset, 9));
     free(target);
+}
+
+/* The links that it leaves are not those that it wrote through. "old" leads to "store". */
+static void changing_links(void)
+{
+    put("result", "first");
+    CHECK(0 == rename("result", "result.1") && 0 == symlink("result.1", "result"));
+    CHECK(0 == mkdir("one", 0700) && 0 == symlink("one", "latest"));
+    put("latest/data", "1");
+    CHECK(0 == mkdir("one/two", 0700) && 0 == unlink("latest"));
+    CHECK(0 == symlink("one/two", "latest"));
+    put("latest/data", "2");
+    put("latest/../above", "3");
+    put("old/data", "4");
+    CHECK(1 == write(open("store/data", O_WRONLY | O_APPEND), "5", 1));
+    put("plain", "6");
+}
+
+/* Changes "real", to which "alias" leads, and others in roundabout ways. */
+static void indirect_names(void)
+{
+    char *outside = realpath("../outside", NULL);
+    char *top = strndup(outside + 1, strcspn(outside + 1, "/"));
+    char name[64];
+
+    CHECK(0 == linkat(AT_FDCWD, "alias", AT_FDCWD, "hard", AT_SYMLINK_FOLLOW));
+    put("hard", "1");
+    put("/proc/self/cwd/by-cwd", "2");
+    (void) snprintf(name, sizeof name, "/dev/fd/%d/by-fd", open(".", O_RDONLY));
+    put(name, "3");
+    CHECK(0 == fchmod(open("read", O_RDONLY), 0604));
+    put("../outside/before", "4");
+    CHECK(0 == symlink(outside, top) && 0 == chdir(top));
+    put("after", "5");
+    free(top);
+    free(outside);
+}
+
+/* The recording stops early in the list, which takes several calls of getdents. */
+static void long_listing(void)
+{
+    DIR *directory = opendir("many");
+    const struct dirent *entry = NULL;
+
+    CHECK(NULL != directory);
+    for (int count = 0; (is_late || count < 10) && NULL != (entry = readdir(directory)); count++) {
+        CHECK(count < 10000 && puts(entry->d_name) >= 0);
+    }
 }
 
 static void *write_to_fifo(void *unused)
@@ -193,6 +242,43 @@ static void rename_while_open(void)
     CHECK(2 == write(fd, "cd", 2));
 }
 
+/* If MOMENT has this value, waits for a checkpoint. */
+static void pause_at(const char *moment)
+{
+    const char *wanted = getenv("MOMENT");
+    const unsigned long long before = counter("vprotocol_pessimist_snapshots");
+
+    CHECK(NULL != wanted);
+    while (0 == strcmp(moment, wanted) && before == counter("vprotocol_pessimist_snapshots") &&
+           0 == counter("vprotocol_pessimist_restarts")) {
+        pass_time();
+    }
+}
+
+/* For a rollback. It adds 1 to each digit of "draft", which becomes FINAL meanwhile. */
+static void link_while_open(void)
+{
+    const char *final = getenv("FINAL");
+    const int fd = open("draft", O_RDWR);
+    char digits[4];
+
+    CHECK(NULL != final && 0 == link("draft", final));
+    pause_at("linked");
+    for (int i = 0; i < 4; i++) {
+        if (2 == i) {
+            CHECK(0 == unlink("draft"));
+            pause_at("unlinked");
+        }
+        const int through = 1 == i % 2 ? open(final, O_RDWR) : fd;
+        CHECK(4 == pread(through, digits, 4, 0));
+        digits[i]++;
+        CHECK(1 == pwrite(through, &digits[i], 1, i));
+    }
+    CHECK(0 == usleep(100000) && 1 == pwrite(fd, "a", 1, 4));
+    CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
+    CHECK(1 == pwrite(fd, "b", 1, 5));
+}
+
 enum { COPIED_WORDS = 50000 };
 
 /* Returns the number of the next word. */
@@ -262,6 +348,9 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {{"order", threads_in_another_order},
                   {"links", links_and_copies},
+                  {"relinked", changing_links},
+                  {"indirect", indirect_names},
+                  {"listing", long_listing},
                   {"fifo", fifo_between_threads},
                   {"handler", handler_that_prints},
                   {"child", child_in_the_background},
@@ -270,6 +359,7 @@ int main(int argc, char **argv)
                   {"offsets", shared_offsets},
                   {"ledger", end_of_appending},
                   {"renamed", rename_while_open},
+                  {"linked", link_while_open},
                   {"full", copies_into_full_pipe},
                   {"nothing", read_of_nothing},
                   {"guarded", guarded_memory},
