@@ -282,6 +282,26 @@ reused_log() {
 }
 test_case "a log whose files are reused stays within --log-limit" reused_log
 
+# Rank 0 spends nearly all its time where the keeper's signal can do nothing.
+only_reads() {
+    local sample
+    start_heavy shm 2 "$1" --rollback rank --log-limit 16M
+    for ((sample = 1; sample <= 20; sample++)); do
+        kill -STOP "$(<log/rank-0/pid)"
+        (($(log_kib) <= 16384)) || fail "$(du -k log/rank-0)"
+        kill -CONT "$(<log/rank-0/pid)"
+        sleep 0.02
+    done
+    wait_until test -s log/rank-0/costs
+    [[ $1 == clock || $(stat -f -c %T .) == overlayfs ]] ||
+        wait_until compgen -G 'log/rank-0/spare-*' >/dev/null
+    fail_rank 0
+    finish_heavy
+    expect_equal '' "$(find log -name 'spare-*')"
+}
+test_case "a rank that only reads a file takes checkpoints, and reuses its log's files" only_reads file
+test_case "a rank that only reads the clock takes checkpoints" only_reads clock
+
 replay_after_rollback() {
     protect shm 2 --every 0 --rollback job --kill-at 1:finalize "$BIN/lagging" polls >out 2>err
     expect_match 'all ranks roll back' err

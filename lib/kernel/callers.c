@@ -436,6 +436,11 @@ bool callers_leave_runtime_free(const ucontext_t *context, bool is_blocked)
     return walk.is_free && !is_allocating;
 }
 
+bool callers_have_own_allocator(void)
+{
+    return NULL != callers.own_allocator;
+}
+
 __attribute__((noinline)) static bool allocates_for_program(const void *address, const void *stack)
 {
     code_t code = code_at((uintptr_t) address);

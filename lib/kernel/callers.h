@@ -19,6 +19,7 @@ bool callers_map_for_program(const void *address, const void *stack);
 /* For a signal handler: whether it has interrupted the program, outside MPI, at a place where the
  * runtime may use libc. A thread that `is_blocked` was asleep in a system call. */
 bool callers_leave_runtime_free(const ucontext_t *context, bool is_blocked);
+bool callers_have_own_allocator(void);
 bool callers_allocate_for_program(const void *address, const void *stack);
 /* Whether the nearest caller outside libc is the runtime. It works before callers_start too. */
 bool callers_begin_in_runtime(const void *address);

@@ -327,11 +327,12 @@ static bool call_in_rank(call_t *call, long *result)
         return call_locally(call, result);
     }
     const fd_kind_t kind = descriptors_at(call_fd(call))->kind;
-    if (fd_kind_is_output(kind) && call_writes(call)) {
-        return call_on_output(call, kind, result);
+    const bool is_output = fd_kind_is_output(kind) && call_writes(call);
+    if (!is_output && !owners_is_programs(call)) {
+        return call_for_runtime(call, result);
     }
-    return owners_is_programs(call) ? call_for_program(call, result)
-                                    : call_for_runtime(call, result);
+    prompts_take_due();
+    return is_output ? call_on_output(call, kind, result) : call_for_program(call, result);
 }
 
 static bool call_confined(call_t *call, long *result)

@@ -158,6 +158,8 @@ typedef struct {
     int (*revive_threads)(void);
     /* The id of the thread that takes the prompts of lib/process/prompt.h, or 0 if none can. */
     pid_t (*prompted_thread)(void);
+    /* That thread gets a prompt at its next system call or reading. Any thread may ask. */
+    void (*prompt)(void);
 
     /* If it `is_saved`, a later job may go back to this checkpoint. */
     void (*prepare_snapshot)(unsigned checkpoint, bool is_saved);

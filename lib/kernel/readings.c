@@ -6,6 +6,7 @@
 #include "lib/kernel/callers.h"
 #include "lib/kernel/clocks.h"
 #include "lib/kernel/state.h"
+#include "lib/kernel/tasks.h"
 #include "lib/log/event_log.h"
 
 /* Programs seed themselves before MPI_Init, when there is no log yet. So early readings wait in
@@ -64,6 +65,7 @@ uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint6
         readings.early[readings.early_count++] = reading;
     }
     readings.is_busy = false;
+    prompts_take_due();
     return reading.value;
 }
 

@@ -292,7 +292,7 @@ static void attach(const kernel_host_t *host)
         record_append((kernel_record_t){.number = KERNEL_MPI_INIT}, NULL, 0);
         kernel_writer_place(&kernel.writer, &host->place);
     }
-    program_threads_attach();
+    prompts_attach();
     kernel.is_attached = true;
     (void) setenv(ATTACHED_VARIABLE, "1", true);
     if ('\0' != kernel.difference[0]) {
@@ -423,7 +423,8 @@ const kernel_t reprise_kernel = {
     .freeze_threads = program_threads_freeze,
     .resume_threads = program_threads_resume,
     .revive_threads = program_threads_revive,
-    .prompted_thread = program_threads_prompted,
+    .prompted_thread = prompts_thread,
+    .prompt = prompts_make_due,
     .prepare_snapshot = snapshots_prepare,
     .resume = snapshots_resume,
     .restart = snapshots_restart,

@@ -13,11 +13,28 @@ bool program_threads_stop(void);
 bool program_threads_freeze(void);
 void program_threads_resume(void);
 int program_threads_revive(void);
-/* Called by the thread that starts MPI, which will take the prompts. */
-void program_threads_attach(void);
-pid_t program_threads_prompted(void);
 /* Whether the signal that stops threads could cut the call short. */
 bool program_threads_could_interrupt(const call_t *call);
+
+/* prompts.c */
+
+/* Called by the thread that starts MPI, which will take the prompts. */
+void prompts_attach(void);
+pid_t prompts_thread(void);
+/* The hook of threads_hooks_t. */
+bool prompts_answer(ucontext_t *context);
+void prompts_make_due(void);
+void prompts_send_due(void);
+
+extern atomic_bool prompts_are_due;
+
+/* For a place between two of the program's calls. A snapshot may be taken here. */
+static inline void prompts_take_due(void)
+{
+    if (atomic_load_explicit(&prompts_are_due, memory_order_relaxed)) {
+        prompts_send_due();
+    }
+}
 
 /* locks.c has its share of the hooks in threads_hooks_t. */
 

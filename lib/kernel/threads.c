@@ -1,27 +1,18 @@
 /* Joins lib/process, which stops and revives the program's threads, to the logging of their calls.
  */
 #include <semaphore.h>
-#include <valgrind/valgrind.h>
 
-#include "lib/kernel/callers.h"
 #include "lib/kernel/clocks.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/logging.h"
 #include "lib/kernel/next.h"
 #include "lib/kernel/state.h"
 #include "lib/kernel/tasks.h"
-#include "lib/process/glibc.h"
 #include "lib/process/machine.h"
 #include "lib/process/waits.h"
 
 /* While this is set, no thread that gets our signal can be holding the lock. */
 static atomic_bool is_locked_for_stop;
-
-/* The thread that started MPI, which takes the prompts. */
-static struct {
-    const pid_t *tid;
-    uintptr_t lowest, highest; /* where its stack pointer leaves room for a snapshot */
-} prompted;
 
 static void lock_for_stop(void)
 {
@@ -62,60 +53,9 @@ static void on_revival(ucontext_t *context)
     }
 }
 
-static bool may_attend(const ucontext_t *context)
-{
-    const bool is_blocked = machine_call_was_blocked(context);
-    const uintptr_t stack = (uintptr_t) __builtin_frame_address(0);
-
-    return ROLE_RANK == kernel.role && thread.is_main && !thread.is_inside && !thread.is_spawning &&
-           may_stop(is_blocked) && stack >= prompted.lowest && stack < prompted.highest &&
-           callers_leave_runtime_free(context, is_blocked);
-}
-
-static bool on_prompt(ucontext_t *context)
-{
-    const bool was_waiting = thread.is_waiting;
-    bool is_restarted = false;
-
-    if (may_attend(context)) {
-        thread.is_waiting = false;
-        is_restarted = locks_set_aside_for(kernel.host.on_prompt);
-        thread.is_waiting = was_waiting;
-    }
-    if (ROLE_RANK == kernel.role) {
-        kernel.host.on_prompt_end();
-    }
-    return is_restarted;
-}
-
 threads_t program_threads = {
-    .hooks = {lock_for_stop, unlock_after_stop, may_stop, on_revival, on_prompt},
+    .hooks = {lock_for_stop, unlock_after_stop, may_stop, on_revival, prompts_answer},
     .patience_seconds = 5};
-
-void program_threads_attach(void)
-{
-    enum { ROOM = 256 << 10 };
-    pthread_attr_t attributes;
-    void *stack = NULL;
-    size_t size = 0;
-
-    /* Under valgrind no system call is intercepted, so the program would see EINTR. */
-    if (KERNEL_PROTECT == kernel.host.mode && !RUNNING_ON_VALGRIND && NULL != glibc_layout() &&
-        0 == pthread_getattr_np(pthread_self(), &attributes)) {
-        attributes_t own;
-        attributes_save_own(&own);
-        prompted.tid = own.tid_field;
-        (void) pthread_attr_getstack(&attributes, &stack, &size);
-        (void) pthread_attr_destroy(&attributes);
-        prompted.lowest = (uintptr_t) stack + ROOM;
-        prompted.highest = (uintptr_t) stack + size;
-    }
-}
-
-pid_t program_threads_prompted(void)
-{
-    return NULL == prompted.tid ? 0 : *prompted.tid;
-}
 
 bool program_threads_stop(void)
 {

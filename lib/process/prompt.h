@@ -14,8 +14,8 @@ enum { STOP_SIGNAL = 33 };
 /* glibc sends its own signals with another code. */
 enum { CODE_STOP = SI_QUEUE, CODE_PROBE_IS_STUCK = SI_TIMER, CODE_PROMPT = SI_MESGQ };
 
-static inline void prompt_send(pid_t process, pid_t thread)
+static inline void prompt_send(pid_t process, pid_t task)
 {
     const siginfo_t information = {.si_signo = STOP_SIGNAL, .si_code = CODE_PROMPT};
-    (void) RAW(SYS_rt_tgsigqueueinfo, process, thread, STOP_SIGNAL, (long) &information);
+    (void) RAW(SYS_rt_tgsigqueueinfo, process, task, STOP_SIGNAL, (long) &information);
 }

@@ -3,7 +3,9 @@
  *
  *   once      It sends rank 1 one long message, and a short one after that.
  *   stream    It sends rank 1 medium messages as fast as it can.
- *   reads     It reads the clock and random bytes, and makes no MPI call. */
+ *   reads     It reads the clock and random bytes, and makes no MPI call.
+ *   clock     It reads only the clock.
+ *   file      It reads only random bytes, in long pieces. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -39,13 +41,13 @@ static void send_numbered(int count, int *sent)
     MPI_Ssend(words, count, MPI_INT, 1, TAG_DATA, MPI_COMM_WORLD);
 }
 
-static void read_much(void)
+static void read_much(long bytes, int readings)
 {
     const int file = open("/dev/urandom", O_RDONLY);
 
     while (goes_on()) {
-        CHECK(4096 == read(file, words, 4096));
-        for (int i = 0; i < 1000; i++) {
+        CHECK(0 == bytes || read(file, words, bytes) > 0);
+        for (int i = 0; i < readings; i++) {
             CHECK(MPI_Wtime() >= 0);
         }
     }
@@ -66,7 +68,11 @@ static void produce(const char *scene)
         }
     } else {
         say_started();
-        read_much();
+        const bool only_file = 0 == strcmp(scene, "file");
+        read_much(0 == strcmp(scene, "clock") ? 0
+                  : only_file                 ? 1 << 18
+                                              : 4096,
+                  only_file ? 0 : 1000);
     }
     MPI_Send(&sent, 1, MPI_INT, 1, TAG_END, MPI_COMM_WORLD);
 }

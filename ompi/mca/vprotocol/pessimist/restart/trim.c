@@ -178,8 +178,8 @@ static uint64_t checkpoint_cost(trim_t *trim)
     return trim->checkpoint_us;
 }
 
-/* A checkpoint frees the log's pages for reuse. Asking for one once new pages have cost as much
- * keeps the sum of the two within twice the least, and a small program's log small. */
+/* A checkpoint frees the log's pages for reuse. The rank asks for one once new pages have cost as
+ * much as it would, which also keeps a small program's log small. */
 static bool has_outgrown_checkpoint(trim_t *trim)
 {
     return trim->must_log && CHECKPOINTS_BY_COST == recovery_settings.every &&
@@ -222,6 +222,8 @@ static bool must_drop_determinants(trim_t *trim)
 {
     if (has_many_determinants(trim) && total(trim) + trim->spare_bytes >= share(trim, ASKS)) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
+        /* The program may make no MPI call, and the keeper looks too seldom to hold the limit. */
+        pessimist.kernel->prompt();
     }
     if (total(trim) <= share(trim, FULL) || trim->must_log || trim->self->page->released) {
         return false;
