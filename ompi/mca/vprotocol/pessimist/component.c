@@ -26,7 +26,6 @@
 pessimist_t pessimist = {.observer = {.on_threads = threads_begin,
                                       .on_call = recovery_note_call,
                                       .on_safe_point = recovery_safe_point,
-                                      .on_quiet_call = recovery_note_quiet_call,
                                       .admits_log_growth = recovery_admits_log_growth,
                                       .on_log_growth = recovery_log_grew,
                                       .on_event_growth = recovery_events_grew,

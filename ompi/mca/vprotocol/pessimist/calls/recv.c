@@ -139,9 +139,9 @@ int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int s
                     ompi_communicator_t *comm, ompi_request_t **request)
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    const bool is_protected = slow_path_is_needed();
+    const bool has_safe_points = slow_path_is_needed();
 
-    if (tag_is_background(tag) || (is_protected && !call_log_pass_quickly())) {
+    if (tag_is_background(tag) || (has_safe_points && !call_log_pass_quickly())) {
         const transfer_t copy = receive;
         return irecv_slowly(&copy, request);
     }
@@ -149,7 +149,7 @@ int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int s
     const int status = pessimist.pml.pml_irecv(buffer, count, datatype, source, tag, comm, request);
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
         request_adopt_receive(*request);
-        if (is_protected) {
+        if (has_safe_points) {
             request_guard_receive(*request);
         }
     }

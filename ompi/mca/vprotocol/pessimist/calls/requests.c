@@ -333,7 +333,7 @@ static int first_error(int earlier, int later)
 
 /* A protected rank logs each payload before it is sent, and a recording afterwards. */
 __attribute__((always_inline)) static inline int
-start_quickly(size_t count, ompi_request_t **requests, bool is_protected)
+start_quickly(size_t count, ompi_request_t **requests, bool has_safe_points)
 {
     int result = OMPI_SUCCESS;
     size_t first = 0;
@@ -342,7 +342,7 @@ start_quickly(size_t count, ompi_request_t **requests, bool is_protected)
 
     for (; i < count; i++) {
         tracker_t *tracker = tracker_of(requests[i]);
-        if (is_protected && !(REQUEST_COMPLETE(requests[i]) && call_log_pass_quickly())) {
+        if (has_safe_points && !(REQUEST_COMPLETE(requests[i]) && call_log_pass_quickly())) {
             break;
         }
         if (OPAL_UNLIKELY(NULL != tracker->proxy)) {
@@ -350,8 +350,8 @@ start_quickly(size_t count, ompi_request_t **requests, bool is_protected)
         }
         call_log_record(tracker->start);
         if (EVENT_ISEND == tracker->start.kind) {
-            has_sends = !is_protected;
-            if (is_protected) {
+            has_sends = !has_safe_points;
+            if (has_safe_points) {
                 sender_log_record_or_count(&tracker->transfer, tracker->start.peer);
             }
             continue;

@@ -292,20 +292,31 @@ __attribute__((noinline)) static int isend_slowly(const transfer_t *send, ompi_r
     return status;
 }
 
+__attribute__((noinline)) static int
+isend_protected(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **request)
+{
+    const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
+
+    if (tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode || !call_log_pass_quickly()) {
+        const transfer_t copy = send;
+        return isend_slowly(&copy, request);
+    }
+    return post_quickly(comms_event(EVENT_ISEND, &send), &send, request);
+}
+
 int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
                     mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                     ompi_request_t **request)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
-    const bool is_protected = slow_path_is_needed();
 
-    if (tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode ||
-        (is_protected && !call_log_pass_quickly())) {
+    if (slow_path_is_needed()) {
+        return isend_protected(buffer, count, datatype, rank, tag, mode, comm, request);
+    }
+    if (tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode) {
         const transfer_t copy = send;
         return isend_slowly(&copy, request);
-    }
-    if (is_protected) {
-        return post_quickly(comms_event(EVENT_ISEND, &send), &send, request);
     }
 
     const int status = pml_isend(&send, request);

@@ -59,7 +59,7 @@ static bool follow_list(bool *is_left, size_t count, size_t *latest)
         is_last = 0 == call_log_next()->value;
         *latest = (size_t) call_log_next()->peer;
         if (*latest >= count) {
-            call_log_diverged(call_log_latest_call());
+            call_log_diverged(call_log_latest_call);
         }
         is_left[*latest] = true;
         call_log_advance();
@@ -77,7 +77,7 @@ static void choose_left(bool *is_left, size_t count, ompi_request_t **requests)
             return;
         }
         if (mode_is_replaying()) {
-            call_log_diverged(call_log_latest_call());
+            call_log_diverged(call_log_latest_call);
         }
         if (is_left[latest]) {
             (void) await_all(count, requests);

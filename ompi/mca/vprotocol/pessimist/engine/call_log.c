@@ -12,9 +12,10 @@
 
 event_writer_t call_log_writer;
 int call_log_holds;
+event_t call_log_latest_call;
+safe_points_t call_log_safe_points;
 
 static struct {
-    event_t latest_call;
     uint64_t activity;
     bool is_in_rma; /* a thread that takes turns is between two boundaries */
 
@@ -166,7 +167,7 @@ static inline bool step_is_due(void)
 __attribute__((noinline)) static void replay_step(void)
 {
     if (NULL == reprise_parts.rma_engine) {
-        call_log_diverged(call_log.latest_call);
+        call_log_diverged(call_log_latest_call);
     }
     const uint64_t step = (uint64_t) call_log.next.peer;
     /* The step's message may depend on something that another thread has yet to start. */
@@ -319,7 +320,7 @@ static bool pass(event_t call)
     if (mode_is_replaying()) {
         call_log_reach_call(call);
     }
-    call_log.latest_call = call;
+    call_log_latest_call = call;
     if (!mode_is_replaying()) {
         call_log_note(call);
         return false;
@@ -423,9 +424,8 @@ uint64_t call_log_settle(event_pin_t what, uint64_t live)
 /* As call_log_pass_quickly, for a place where no step is taken. */
 static inline bool passes_quickly_amid_rma(void)
 {
-    return slow_path_has_only(SLOW_PROTECTED | SLOW_RMA) && !serializer_is_needed() &&
-           0 == call_log_holds && !mode_is_replaying() &&
-           pessimist.observer.on_quiet_call(call_log_events());
+    return slow_path_has_only(SLOW_PROTECTED | SLOW_RMA) && !mode_is_replaying() &&
+           call_log_count_quiet_call();
 }
 
 /* Threads must change the engine's state in the order of their boundaries, so one keeps the others
@@ -448,7 +448,7 @@ void call_log_rma_boundary(bool enters)
     const event_t boundary = {.kind = EVENT_BOUNDARY};
 
     if (passes_quickly_amid_rma()) {
-        call_log.latest_call = boundary;
+        call_log_latest_call = boundary;
         call_log_record(boundary);
     } else {
         pass_boundary_slowly(enters);
@@ -487,21 +487,6 @@ void call_log_await(ompi_request_t *request)
     while (reprise_is_pending(request)) {
         call_log_wait_turn();
     }
-}
-
-void call_log_enter_late(event_t call)
-{
-    if (turns_are_taken()) {
-        turns_step_out();
-    }
-    call_log.latest_call = call;
-    serializer_state.depth++;
-    slow_path_add(SLOW_NESTED);
-}
-
-event_t call_log_latest_call(void)
-{
-    return call_log.latest_call;
 }
 
 void call_log_note_background(void)

@@ -8,8 +8,19 @@
 
 /* This is for the engine alone. Its counts advance in a replay too, where it writes nothing. */
 PESSIMIST_HIDDEN extern event_writer_t call_log_writer;
-/* The count of call_log_hold, visible only for call_log_pass_quickly. */
+/* The count of call_log_hold, and the latest slow-path call. */
 PESSIMIST_HIDDEN extern int call_log_holds;
+PESSIMIST_HIDDEN extern event_t call_log_latest_call;
+
+/* The observer keeps this up to date, and so is spared the calls at which it would only count. */
+typedef struct {
+    uint64_t next_stop; /* the event from which safe points have more to do; 0 in a recovery */
+    const atomic_bool *attention; /* another process has something for the observer */
+    uint64_t calls;               /* how many the program has entered */
+    _Atomic uint64_t *shown_calls, *shown_event; /* to another process */
+} safe_points_t;
+
+PESSIMIST_HIDDEN extern safe_points_t call_log_safe_points;
 
 /* How many events have been recorded or replayed. This is the rank's logical clock. */
 static inline uint64_t call_log_events(void)
@@ -78,20 +89,50 @@ static inline void call_log_await_turn(void)
     }
 }
 
+/* Stands for the observer's `on_call` and `on_safe_point`, unless it returns false. */
+__attribute__((always_inline)) static inline bool call_log_count_quiet_call(void)
+{
+    safe_points_t *points = &call_log_safe_points;
+    const uint64_t event = call_log_events();
+
+    if (OPAL_UNLIKELY(serializer_is_needed() || 0 != call_log_holds || event >= points->next_stop ||
+                      atomic_load_explicit(points->attention, memory_order_relaxed))) {
+        return false;
+    }
+    atomic_store_explicit(points->shown_calls, ++points->calls, memory_order_relaxed);
+    atomic_store_explicit(points->shown_event, event, memory_order_relaxed);
+    return true;
+}
+
 /* A protected rank's way round call_log_enter and call_log_leave, while nothing needs its
  * attention. If it returns true, the caller records the call, and must not wait or run progress
  * until call_log_enter_late. */
-static inline bool call_log_pass_quickly(void)
+__attribute__((always_inline)) static inline bool call_log_pass_quickly(void)
 {
-    return slow_path_has_only(SLOW_PROTECTED) && !serializer_is_needed() && 0 == call_log_holds &&
-           pessimist.observer.on_quiet_call(call_log_events());
+    return OPAL_LIKELY(slow_path_has_only(SLOW_PROTECTED)) && call_log_count_quiet_call();
 }
 
-/* That call has to wait after all. It then ends with call_log_leave. */
-void call_log_enter_late(event_t call);
+/* That call has to wait after all. It then ends with call_log_leave.
+ *
+ * A send has often just been made. If the event went through the stack, a wide load of its narrow
+ * fields would have to wait until the receiver had given up that send's cache line. */
+__attribute__((always_inline)) static inline void call_log_enter_late(event_t call)
+{
+    call_log_latest_call.kind = call.kind;
+    call_log_latest_call.comm = call.comm;
+    call_log_latest_call.peer = call.peer;
+    call_log_latest_call.tag = call.tag;
+    call_log_latest_call.value = call.value;
+    if (turns_are_taken()) {
+        turns_step_out();
+    }
+    serializer_state.depth++;
+    slow_path_add(SLOW_NESTED);
+}
+
 /* These go round a wait of the PML's own instead. Its safe points come from opal_progress, by way
  * of call_log_offer_safe_point. */
-static inline void call_log_enter_pml(event_t call)
+__attribute__((always_inline)) static inline void call_log_enter_pml(event_t call)
 {
     call_log_enter_late(call);
     slow_path_add(SLOW_IN_PML);
@@ -165,8 +206,7 @@ void call_log_take_due_steps(void);
 /* Replays from that place to the end of what the log holds now. */
 void call_log_seek(uint64_t events, uint64_t receives);
 
-/* The latest slow-path call, and a number that changes whenever this rank gets any further. */
-event_t call_log_latest_call(void);
+/* A number that changes whenever this rank gets any further. */
 uint64_t call_log_activity(void);
 /* Changes that number, for a message that is no call of the program's. */
 void call_log_note_background(void);

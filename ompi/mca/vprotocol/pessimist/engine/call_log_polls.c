@@ -76,7 +76,7 @@ void call_log_skip_poll(void)
 {
     call_log_advance();
     call_log_take_due_steps();
-    skip_outcomes(call_log_latest_call());
+    skip_outcomes(call_log_latest_call);
 }
 
 static bool failed_poll_is_next(void)
@@ -125,7 +125,7 @@ void call_log_skip_polls(uint32_t count)
         for (const uint64_t end = call_log_events() + count; call_log_events() < end;) {
             call_log_count_call();
             call_log_advance();
-            skip_outcomes(call_log_latest_call());
+            skip_outcomes(call_log_latest_call);
         }
         if (turns_are_taken()) {
             turns_note_return();

@@ -302,7 +302,7 @@ static void replay_releases(void)
     while (mode_is_replaying() && EVENT_COMM_RELEASE == call_log_next()->kind) {
         const size_t index = call_log_next()->comm;
         if (index >= comms.capacity || !is_held(comm_entries[index].comm)) {
-            call_log_diverged(call_log_latest_call());
+            call_log_diverged(call_log_latest_call);
         }
         while (!ids_may_be_freed() || !is_unused(comm_entries[index].comm)) {
             wait_for_release();

@@ -61,9 +61,6 @@ typedef struct {
     void (*on_call)(void);
     /* The rank may take a snapshot here. A restarted rank returns from this a second time. */
     void (*on_safe_point)(uint64_t event);
-    /* Stands for both of those, if the safe point would do nothing and the rank has nothing to
-     * repeat. Otherwise it returns false, and has had no effect. */
-    bool (*on_quiet_call)(uint64_t event);
     /* A message needs new files of up to that many bytes. False if it has suspended the logs. */
     bool (*admits_log_growth)(uint64_t bytes);
     /* The log of messages to this rank of MPI_COMM_WORLD has then grown, for one of that length. */

@@ -150,7 +150,7 @@ void matches_note(uint64_t token, int source)
 {
     const uint64_t number = token >> RECEIVE_REST_BITS;
     const int world_rank = comm_entries[token & REST_MASK].world_ranks[source];
-    if (slow_path_is_needed()) {
+    if (OPAL_UNLIKELY(serializer_is_needed() || !mode_policy()->writes_log || 0 != matches.count)) {
         append_slowly(EVENT_MATCH, number, world_rank);
     } else {
         append(EVENT_MATCH, number, world_rank);

@@ -91,7 +91,7 @@ static void note_stall(uint64_t calls, uint64_t now)
     note_append(&notes.times, calls,
                 note_of_time(NOTE_STALL, now, (uint32_t) ((now - stall.since) / NS_PER_MS)));
     if (mode_policy()->is_recoverable) {
-        const event_t last = call_log_latest_call();
+        const event_t last = call_log_latest_call;
         event_writer_append(&notes.times, (event_t){DETAIL_AWAITED, last.comm, last.peer, last.tag,
                                                     AWAITED_IN_EVENT + last.kind});
     }

@@ -49,7 +49,7 @@ static bool is_stuck(void)
 
 static void say_where(void)
 {
-    const event_t call = call_log_latest_call();
+    const event_t call = call_log_latest_call;
     reprise_warn("stuck at or after event %" PRIu64 ", %s.", call_log_events(),
                  event_describe(&call).text);
     if (turns_are_taken()) {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "lib/supervisor/process.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
@@ -25,7 +26,7 @@ static void restart_counts(protection_t *rank)
     rank->recovering = true;
     rank->runs_freely = rank->page->must_cut_log;
     rank->restarted_at = rank->page->event;
-    rank->page->calls = rank->calls;
+    rank->page->calls = call_log_safe_points.calls;
 }
 
 static obstacle_t prepare_descriptors(protection_t *rank)

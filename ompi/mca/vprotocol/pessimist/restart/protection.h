@@ -12,9 +12,7 @@
 /* It lives in the worker's memory, so a restart rolls it back. */
 typedef struct {
     shared_page_t
-        *page;          /* That of `self` while the rank is protected, and NULL before and after. */
-    uint64_t calls;     /* The number of MPI calls that the program has entered. */
-    uint64_t next_stop; /* The event from which safe points have more to do. */
+        *page; /* That of `self` while the rank is protected, and NULL before and after. */
     uint64_t next_fault;
     uint64_t restarted_at;         /* The event at which this incarnation began. */
     unsigned checkpoint;           /* That of the snapshot being taken, as kernel_t wants it. */

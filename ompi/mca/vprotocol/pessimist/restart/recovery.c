@@ -23,12 +23,13 @@
 
 /* Open MPI's callbacks take no argument, so the process's one instance is here. */
 static protection_t rank;
+static safe_points_t *const safe_points = &call_log_safe_points;
 
 static void plan_next_stop(void)
 {
     const bool has_work =
         rank.recovering || 0 != rank.page->wishes || page_wants_snapshot(rank.page);
-    rank.next_stop = has_work ? 0 : rank.next_fault;
+    safe_points->next_stop = has_work ? 0 : rank.next_fault;
 }
 
 static void plan_next_fault(void)
@@ -63,13 +64,13 @@ static int progress(void)
 {
     const shared_page_t *page = rank.page;
 
-    if (NULL == page || (0 != rank.next_stop && !slow_path_has(SLOW_IN_PML) &&
+    if (NULL == page || (0 != safe_points->next_stop && !slow_path_has(SLOW_IN_PML) &&
                          !atomic_load_explicit(&page->attention, memory_order_relaxed))) {
         return 0;
     }
     serializer_enter();
     const int count = NULL == rank.page ? 0 : read_control_messages();
-    if ((0 == rank.next_stop || slow_path_has(SLOW_IN_PML)) && !rank.busy) {
+    if ((0 == safe_points->next_stop || slow_path_has(SLOW_IN_PML)) && !rank.busy) {
         call_log_offer_safe_point();
     }
     serializer_leave();
@@ -190,7 +191,7 @@ static void attend(uint64_t event)
 void recovery_note_call(void)
 {
     if (NULL != rank.page) {
-        atomic_store_explicit(&rank.page->calls, ++rank.calls, memory_order_relaxed);
+        atomic_store_explicit(&rank.page->calls, ++safe_points->calls, memory_order_relaxed);
     } else if (!rank.finished) {
         reprise_fatal("cannot protect a program that uses Sessions before MPI_Init. Call MPI_Init "
                       "first, or use `reprise record`.");
@@ -203,25 +204,11 @@ void recovery_safe_point(uint64_t event)
 
     if (NULL != page) {
         atomic_store_explicit(&page->event, event, memory_order_relaxed);
-        if (event >= rank.next_stop ||
+        if (event >= safe_points->next_stop ||
             atomic_load_explicit(&page->attention, memory_order_relaxed)) {
             attend(event);
         }
     }
-}
-
-/* While the rank recovers, `next_stop` is 0. */
-bool recovery_note_quiet_call(uint64_t event)
-{
-    shared_page_t *page = rank.page;
-
-    if (NULL == page || event >= rank.next_stop ||
-        atomic_load_explicit(&page->attention, memory_order_relaxed)) {
-        return false;
-    }
-    atomic_store_explicit(&page->calls, ++rank.calls, memory_order_relaxed);
-    atomic_store_explicit(&page->event, event, memory_order_relaxed);
-    return true;
 }
 
 /* A peer that recovers needs the messages in this rank's log, which flow only while the PML turns.
@@ -255,7 +242,7 @@ bool recovery_answer_prompt(void)
         return false;
     }
     if (NULL != rank.page && !rank.busy && call_log_is_idle()) {
-        rank.next_stop = 0;
+        safe_points->next_stop = 0;
         call_log_offer_safe_point();
         if (rank.page->wants_prompts) {
             serve_peers();
@@ -416,6 +403,7 @@ void recovery_finish(uint64_t event)
     host_skip_fences();
     page->finalized = true;
     rank.page = NULL;
+    safe_points->next_stop = 0;
     if (FAULT_AFTER_FINALIZE == rank.next_fault) {
         (void) atexit(die_at_exit);
     }
@@ -438,6 +426,9 @@ void recovery_start(const char *directory)
 
     rank.trim = trim_open(&rank.self);
     rank.page = rank.self.page;
+    safe_points->attention = &rank.page->attention;
+    safe_points->shown_calls = &rank.page->calls;
+    safe_points->shown_event = &rank.page->event;
     peers_open(&rank);
     rank.drain = drain_open(&rank);
     (void) opal_progress_register(progress);

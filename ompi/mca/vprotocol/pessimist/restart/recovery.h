@@ -32,7 +32,6 @@ void recovery_note_call(void);
 void recovery_safe_point(uint64_t event);
 
 /* engine_observer_t describes these. */
-bool recovery_note_quiet_call(uint64_t event);
 bool recovery_admits_log_growth(uint64_t bytes);
 void recovery_log_grew(int peer, uint64_t length);
 bool recovery_events_grew(uint64_t size);

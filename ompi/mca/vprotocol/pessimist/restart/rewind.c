@@ -20,6 +20,7 @@
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/vprotocol/pessimist/calls/requests.h"
 #include "ompi/mca/vprotocol/pessimist/engine/breakpoint.h"
+#include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/cursor.h"
 #include "ompi/mca/vprotocol/pessimist/engine/lock_order.h"
 #include "ompi/mca/vprotocol/pessimist/engine/matches.h"
@@ -82,7 +83,7 @@ static void leave_protection(protection_t *rank)
     page->snapshot_round = 0;
     page->wants_prompts = false;
     page->released = true;
-    rank->next_fault = rank->next_stop = FAULT_NEVER;
+    rank->next_fault = call_log_safe_points.next_stop = FAULT_NEVER;
     rank->recovering = false;
     rollback_abandon();
 }
