@@ -93,7 +93,8 @@ static bool is_signal_blocked(void)
 
 void prompts_send_due(void)
 {
-    if (ROLE_RANK == kernel.role && thread.is_main && kernel_is_protected() && !is_signal_blocked()) {
+    if (ROLE_RANK == kernel.role && thread.is_main && kernel_is_protected() &&
+        !is_signal_blocked()) {
         prompts_are_due = false;
         prompted.is_between_calls = true;
         prompt_send(kernel_real_pid(), *prompted.tid);

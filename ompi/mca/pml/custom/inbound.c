@@ -3,7 +3,6 @@
 #include "lib/base/times.h"
 #include "ompi/mca/pml/custom/am.h"
 #include "ompi/mca/pml/custom/outbound.h"
-#include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/remote_copy.h"
 #include "ompi/mca/pml/custom/single_copy.h"
 
@@ -104,7 +103,7 @@ __attribute__((always_inline)) static inline void receive_whole(custom_peer_t *p
     custom_request_t *request = take_posted(context, source, tag);
 
     peer->arrived++;
-    if (NULL == request) {
+    if (OPAL_UNLIKELY(NULL == request)) {
         keep_whole(peer, context, source, tag, data, length);
         return;
     }
@@ -411,8 +410,8 @@ void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, c
     }
 }
 
-static inline void read_eager(custom_peer_t *peer, const custom_packet_t *packet,
-                              const void *payload)
+__attribute__((always_inline)) static inline void
+read_eager(custom_peer_t *peer, const custom_packet_t *packet, const void *payload)
 {
     custom_context_t *context = custom_context_named(packet->envelope.context);
     if (custom_am_deliver(peer, context, packet, payload)) {
@@ -424,45 +423,42 @@ static inline void read_eager(custom_peer_t *peer, const custom_packet_t *packet
     }
 }
 
-int custom_read_rings(custom_budget_t budget)
+__attribute__((always_inline)) static inline void read_slot(custom_recv_ring_t *recv_ring,
+                                                            const custom_slot_t *slot)
+{
+    const void *payload = custom_ring_payload(&recv_ring->reader, slot);
+
+    if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
+        read_eager(recv_ring->peer, &slot->packet, payload);
+    } else {
+        custom_receive_packet(recv_ring->peer, &slot->packet, payload);
+    }
+    custom_ring_consume(&recv_ring->reader, slot);
+}
+
+void custom_read_one(custom_recv_ring_t *recv_ring, const custom_slot_t *slot)
+{
+    /* A rank that waits for one message often replies to it, so this prefetches the slot for that
+     * reply. */
+    if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind &&
+                    CUSTOM_ROUTE_RING == recv_ring->peer->route)) {
+        custom_ring_expect_write(&recv_ring->peer->shm.writer);
+    }
+    read_slot(recv_ring, slot);
+}
+
+int custom_read_many(custom_recv_ring_t *recv_ring, const custom_slot_t *slot,
+                     custom_budget_t budget)
 {
     enum { MANY = 64 };
+    const uint64_t most_unexpected =
+        CUSTOM_READ_EXPECTED == budget ? custom.counters.unexpected_messages : UINT64_MAX;
     int handled = 0;
 
-    REPRISE_ASSERT(custom.lock_depth > 0);
-    if (OPAL_UNLIKELY(custom.in_am_handler)) {
-        return 0;
-    }
-    if (OPAL_UNLIKELY(custom_doorbell_is_rung())) {
-        custom_recv_rings_scan_pending();
-    }
-    for (size_t place = 0; place < custom_poll_set.count; place++) {
-        custom_recv_ring_t *recv_ring = custom_poll_set.rings[place];
-        const custom_slot_t *slot = NULL;
-        const uint64_t unexpected = custom.counters.unexpected_messages;
-        for (int left = CUSTOM_READ_ONE == budget ? 1 : MANY;
-             left > 0 && NULL != (slot = custom_ring_peek(&recv_ring->reader)); left--, handled++) {
-            const void *payload = custom_ring_payload(&recv_ring->reader, slot);
-            if (OPAL_LIKELY(CUSTOM_EAGER == slot->packet.kind)) {
-                /* A rank that waits for one message often replies to it, so this prefetches the
-                 * slot for that reply. */
-                if (CUSTOM_READ_ONE == budget && CUSTOM_ROUTE_RING == recv_ring->peer->route) {
-                    custom_ring_expect_write(&recv_ring->peer->shm.writer);
-                }
-                read_eager(recv_ring->peer, &slot->packet, payload);
-            } else {
-                custom_receive_packet(recv_ring->peer, &slot->packet, payload);
-            }
-            custom_ring_consume(&recv_ring->reader, slot);
-            if (CUSTOM_READ_EXPECTED == budget &&
-                OPAL_UNLIKELY(unexpected != custom.counters.unexpected_messages)) {
-                left = 0;
-            }
-        }
-        if (NULL == slot) {
-            custom_ring_expect_read(&recv_ring->reader);
-        }
-    }
+    do {
+        read_slot(recv_ring, slot);
+    } while (++handled < MANY && custom.counters.unexpected_messages <= most_unexpected &&
+             NULL != (slot = custom_ring_peek(&recv_ring->reader)));
     return handled;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ompi/mca/pml/custom/put.h"
+#include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/request.h"
 #include "ompi/mca/pml/custom/single_copy.h"
 
@@ -46,8 +47,37 @@ typedef enum {
     CUSTOM_READ_EXPECTED,
 } custom_budget_t;
 
+/* These handle a ring's packets from `slot` on. An idle poll calls neither. */
+void custom_read_one(custom_recv_ring_t *recv_ring, const custom_slot_t *slot);
+int custom_read_many(custom_recv_ring_t *recv_ring, const custom_slot_t *slot,
+                     custom_budget_t budget);
+
 /* Handles packets from each polled ring, and returns how many. */
-int custom_read_rings(custom_budget_t budget);
+__attribute__((always_inline)) static inline int custom_read_rings(custom_budget_t budget)
+{
+    int handled = 0;
+
+    REPRISE_ASSERT(custom.lock_depth > 0);
+    if (OPAL_UNLIKELY(custom.in_am_handler)) {
+        return 0;
+    }
+    if (OPAL_UNLIKELY(custom_doorbell_is_rung())) {
+        custom_recv_rings_scan_pending();
+    }
+    for (size_t place = 0; place < custom_poll_set.count; place++) {
+        custom_recv_ring_t *recv_ring = custom_poll_set.rings[place];
+        const custom_slot_t *slot = custom_ring_peek(&recv_ring->reader);
+        if (NULL == slot) {
+            custom_ring_expect_read(&recv_ring->reader);
+        } else if (CUSTOM_READ_ONE == budget) {
+            custom_read_one(recv_ring, slot);
+            handled++;
+        } else {
+            handled += custom_read_many(recv_ring, slot, budget);
+        }
+    }
+    return handled;
+}
 
 /* Gives a message that is out of the matcher to an active receive, in whatever state it is. */
 void custom_message_deliver(custom_message_t *message, custom_request_t *request);

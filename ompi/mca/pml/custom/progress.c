@@ -13,6 +13,9 @@
 enum {
     /* A wait polls the rings itself, and gives the rest of Open MPI one turn in this many. */
     TURNS_PER_OPAL_TURN = 64,
+    /* That turn would delay a message, so a short wait for one leaves most of them out. */
+    TURNS_PER_BUSY_OPAL_TURN = 1024,
+    SHORT_WAIT = 256,
     TURNS_PER_BTL_TURN = 4,
     POLLS_PER_FALLBACK = 64,
     IDLE_POLLS_PER_RMA = 16,
@@ -169,15 +172,15 @@ int custom_progress(void)
     return events;
 }
 
-static inline unsigned turns_per_opal_turn(void)
+static inline unsigned turns_per_opal_turn(bool is_short_wait)
 {
     if (!custom_traffic.in_use) {
-        return TURNS_PER_OPAL_TURN;
+        return is_short_wait ? TURNS_PER_BUSY_OPAL_TURN : TURNS_PER_OPAL_TURN;
     }
     return 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN : 1;
 }
 
-__attribute__((always_inline)) static inline void turn(custom_budget_t budget)
+__attribute__((always_inline)) static inline void turn(custom_budget_t budget, bool is_for_message)
 {
     int events = poll_transports(budget);
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
@@ -195,30 +198,34 @@ __attribute__((always_inline)) static inline void turn(custom_budget_t budget)
     if (OPAL_UNLIKELY(idle > patience())) {
         rest(idle, true);
         opal_progress();
-    } else if (0 == (bump(&pace.turns) & (turns_per_opal_turn() - 1))) {
+    } else if (0 == (bump(&pace.turns) &
+                     (turns_per_opal_turn(is_for_message && idle < SHORT_WAIT) - 1))) {
         opal_progress();
     }
 }
 
 void custom_wait_turn(void)
 {
-    turn(CUSTOM_READ_ONE);
+    turn(CUSTOM_READ_ONE, false);
 }
 
 /* It reads one packet at a time, so that a stream of messages stays in the ring for the receives
  * that follow, and is not copied aside as unexpected. */
 void custom_wait_until_complete(const ompi_request_t *request)
 {
+    const bool is_for_message =
+        OMPI_REQUEST_PML == request->req_type || OMPI_REQUEST_NULL == request->req_type;
+
     custom_single_copy_promise(custom_token_of(request));
     do {
-        turn(CUSTOM_READ_ONE);
+        turn(CUSTOM_READ_ONE, is_for_message);
     } while (!reprise_is_complete(request));
     custom_single_copy_promise(CUSTOM_AWAITS_NOTHING);
 }
 
 void custom_bulk_wait_turn(void)
 {
-    turn(CUSTOM_READ_EXPECTED);
+    turn(CUSTOM_READ_EXPECTED, false);
 }
 
 void custom_poll_for_rma(void)

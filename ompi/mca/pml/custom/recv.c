@@ -43,8 +43,9 @@ int custom_recv(void *address, size_t count, ompi_datatype_t *datatype, int sour
     return result;
 }
 
-int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
-                 ompi_communicator_t *comm, ompi_request_t **handle)
+__attribute__((noinline)) static int irecv_any(void *address, size_t count,
+                                               ompi_datatype_t *datatype, int source, int tag,
+                                               ompi_communicator_t *comm, ompi_request_t **handle)
 {
     custom_lock();
     custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_RECEIVE, false);
@@ -54,6 +55,34 @@ int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int sou
     custom_receive_post(request);
     custom_unlock();
     custom_serve_rma();
+    return OMPI_SUCCESS;
+}
+
+/* The commonest receive calls no function, and so saves no registers. */
+int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                 ompi_communicator_t *comm, ompi_request_t **handle)
+{
+    custom_context_t *context = comm->c_pml_comm;
+    custom_buffer_t buffer;
+
+    if (OPAL_UNLIKELY(reprise_has_threads() || NULL != reprise_parts.rma_engine ||
+                      !custom_match_is_plain(&context->matcher, source, tag) ||
+                      !custom_buffer_describe(&buffer, address, count, datatype) ||
+                      custom_pool_is_empty(&custom_request_pool))) {
+        return irecv_any(address, count, datatype, source, tag, comm, handle);
+    }
+    REPRISE_ASSERT(0 == custom.watch_token);
+    custom_request_t *request = custom_request_new(comm, CUSTOM_FOR_RECEIVE, false);
+    custom_receive_t *receive = &request->receive;
+
+    *handle = &request->super;
+    request->buffer = buffer;
+    custom_request_activate(request);
+    receive->context = context;
+    receive->key = receive->posted.entry.key = custom_match_key(source, tag);
+    receive->watch_token = 0;
+    receive->is_posted = true;
+    custom_match_post_plain(&context->matcher, &receive->posted);
     return OMPI_SUCCESS;
 }
 

@@ -24,7 +24,7 @@ static inline void recycle(custom_request_t *request)
     }
 }
 
-int custom_request_free(ompi_request_t **handle)
+__attribute__((noinline)) static int free_any(ompi_request_t **handle)
 {
     custom_request_t *request = (custom_request_t *) *handle;
 
@@ -36,6 +36,25 @@ int custom_request_free(ompi_request_t **handle)
         request->stage = CUSTOM_ABANDONED;
         custom_unlock();
     }
+    return OMPI_SUCCESS;
+}
+
+/* Mostly the request is done, and nothing else goes with it. Then this calls no function. */
+int custom_request_free(ompi_request_t **handle)
+{
+    custom_request_t *request = (custom_request_t *) *handle;
+    opal_object_t *comm = (opal_object_t *) request->super.req_mpi_object.comm;
+
+    if (OPAL_UNLIKELY(opal_using_threads() || reprise_has_threads() ||
+                      CUSTOM_IDLE != request->stage || NULL != request->buffer.packer ||
+                      NULL == comm || 1 == comm->obj_reference_count ||
+                      MPI_UNDEFINED != request->super.req_f_to_c_index)) {
+        return free_any(handle);
+    }
+    comm->obj_reference_count--;
+    request->super.req_state = OMPI_REQUEST_INVALID;
+    custom_pool_give(&custom_request_pool, request);
+    *handle = MPI_REQUEST_NULL;
     return OMPI_SUCCESS;
 }
 

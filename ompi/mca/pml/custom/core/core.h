@@ -38,7 +38,7 @@ static inline void custom_copy_ends(char *to, const char *from, size_t length, s
 __attribute__((always_inline)) static inline void custom_copy_tiny(char *to, const char *from,
                                                                    size_t length)
 {
-    if (length - 8 <= 8) {
+    if (__builtin_expect(length - 8 <= 8, true)) {
         custom_copy_ends(to, from, length, 8);
     } else if (length > 16) {
         custom_copy_ends(to, from, length, 16);

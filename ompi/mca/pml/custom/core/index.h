@@ -36,7 +36,7 @@ static inline custom_index_entry_t **custom_index_bucket(const custom_index_t *i
 static inline custom_index_entry_t *custom_index_first(const custom_index_t *index, uint64_t key)
 {
     custom_index_entry_t *entry = *custom_index_bucket(index, key);
-    while (NULL != entry && entry->key != key) {
+    while (NULL != entry && __builtin_expect(entry->key != key, false)) {
         entry = entry->next_key;
     }
     return entry;
@@ -58,8 +58,13 @@ static inline void custom_index_chain(custom_index_entry_t **link, custom_index_
     }
 }
 
-/* The entry's key is set. */
-static inline void custom_index_append(custom_index_t *index, custom_index_entry_t *entry)
+static inline bool custom_index_is_full(const custom_index_t *index)
+{
+    return __builtin_expect(index->keys >= index->key_limit, false);
+}
+
+/* The entry's key is set. The index does not grow. */
+static inline void custom_index_insert(custom_index_t *index, custom_index_entry_t *entry)
 {
     custom_index_entry_t **bucket = custom_index_bucket(index, entry->key);
     custom_index_entry_t *first = custom_index_first(index, entry->key);
@@ -71,7 +76,13 @@ static inline void custom_index_append(custom_index_t *index, custom_index_entry
     }
     reprise_list_init(&entry->same_key);
     custom_index_chain(bucket, entry, *bucket);
-    if (__builtin_expect(++index->keys > index->key_limit, false)) {
+    index->keys++;
+}
+
+static inline void custom_index_append(custom_index_t *index, custom_index_entry_t *entry)
+{
+    custom_index_insert(index, entry);
+    if (custom_index_is_full(index)) {
         custom_index_grow(index);
     }
 }

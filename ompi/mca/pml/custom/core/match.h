@@ -120,6 +120,20 @@ static inline void custom_match_post(custom_matcher_t *matcher, custom_posted_t 
     custom_index_append(&matcher->posted, &receive->entry);
 }
 
+/* Whether a receive with this source and tag needs nothing but custom_match_post_plain. */
+static inline bool custom_match_is_plain(const custom_matcher_t *matcher, int source, int tag)
+{
+    return CUSTOM_ANY != source && CUSTOM_ANY != tag && 0 == matcher->unexpected.keys &&
+           !custom_index_is_full(&matcher->posted);
+}
+
+/* As custom_match_post, but it calls no function. */
+static inline void custom_match_post_plain(custom_matcher_t *matcher, custom_posted_t *receive)
+{
+    receive->posting_number = matcher->postings++;
+    custom_index_insert(&matcher->posted, &receive->entry);
+}
+
 static inline void custom_match_unpost(custom_matcher_t *matcher, custom_posted_t *receive)
 {
     custom_index_remove(&matcher->posted, &receive->entry);
@@ -134,7 +148,7 @@ static inline custom_posted_t *custom_match_first(const custom_matcher_t *matche
 /* Removes and returns the earliest posted receive that matches a message, or returns NULL. */
 static inline custom_posted_t *custom_match_take(custom_matcher_t *matcher, int source, int tag)
 {
-    custom_posted_t *receive = 0 == matcher->wildcards_used
+    custom_posted_t *receive = __builtin_expect(0 == matcher->wildcards_used, true)
                                    ? custom_match_first(matcher, custom_match_key(source, tag))
                                    : custom_match_earliest(matcher, source, tag);
     if (NULL != receive) {

@@ -18,10 +18,15 @@ bool custom_pool_grow(custom_pool_t *pool);
 /* Frees every record, taken or not. The pool may be used again. */
 void custom_pool_destroy(custom_pool_t *pool);
 
+static inline bool custom_pool_is_empty(const custom_pool_t *pool)
+{
+    return __builtin_expect(0 == pool->free_count, false);
+}
+
 /* NULL when memory is exhausted. */
 static inline void *custom_pool_take(custom_pool_t *pool)
 {
-    if (__builtin_expect(0 == pool->free_count, false) && !custom_pool_grow(pool)) {
+    if (custom_pool_is_empty(pool) && !custom_pool_grow(pool)) {
         return NULL;
     }
     void *record = pool->free[--pool->free_count];
