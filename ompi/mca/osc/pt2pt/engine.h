@@ -90,13 +90,15 @@ static inline void pt2pt_wait_until(bool (*holds)(const void *subject), const vo
 {
     REPRISE_ASSERT(pt2pt_engine_busy);
     while (!holds(subject)) {
+        void (*turn)(void) =
+            NULL != reprise_parts.pml ? reprise_parts.pml->wait.reply_turn : reprise_wait_turn;
         const bool helps = 0 != pt2pt_direct_puts && NULL != reprise_parts.pml;
         if (OPAL_UNLIKELY(helps)) {
             reprise_parts.pml->wait.stay_for_sends(pt2pt_direct_puts);
         }
         pt2pt_leave(OMPI_SUCCESS);
         for (bool held = false; !held;) {
-            reprise_wait_turn();
+            turn();
             pt2pt_engine_lock();
             held = holds(subject);
             pt2pt_engine_unlock();

@@ -165,7 +165,7 @@ static bool write_data(custom_peer_t *peer, custom_request_t *request)
     custom_send_t *send = &request->send;
     const size_t piece = CUSTOM_ROUTE_RING != peer->route
                              ? SIZE_MAX
-                             : custom_adaptive_copy_piece(&peer->shm.copier, send->end);
+                             : custom_adaptive_copy_piece(peer->shm.copier.stores, send->end);
 
     while (send->offset < send->end) {
         const size_t size =

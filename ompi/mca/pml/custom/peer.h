@@ -23,9 +23,10 @@ typedef struct {
     struct custom_fifo *fifo;
     struct custom_control_block *control;
     custom_adaptive_copy_t copier;
-    size_t fifo_index; /* of our FIFO, and of its pending flag */
-    pid_t pid;         /* 0 unless we may read its memory */
-    bool was_away;     /* it left our last offer alone, at this heartbeat */
+    uint8_t their_stores; /* the custom_stores_t with which it last served a get */
+    size_t fifo_index;    /* of our FIFO, and of its pending flag */
+    pid_t pid;            /* 0 unless we may read its memory */
+    bool was_away;        /* it left our last offer alone, at this heartbeat */
     uint32_t away_since;
     uint8_t leads[2];           /* of this process in a split copy, inward and outward */
     custom_chooser_t *choosers; /* NULL until the first long copy; see custom_chooser_for */

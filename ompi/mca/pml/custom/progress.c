@@ -209,6 +209,11 @@ void custom_wait_turn(void)
     turn(CUSTOM_READ_ONE, false);
 }
 
+void custom_reply_wait_turn(void)
+{
+    turn(CUSTOM_READ_ONE, true);
+}
+
 /* It reads one packet at a time, so that a stream of messages stays in the ring for the receives
  * that follow, and is not copied aside as unexpected. */
 void custom_wait_until_complete(const ompi_request_t *request)

@@ -7,9 +7,9 @@ void custom_progress_init(void);
 
 /* The callback for opal_progress. */
 int custom_progress(void);
-/* One turn of a blocking wait, as reprise_pml_wait_t describes. */
+/* Turns of a blocking wait, as reprise_pml_wait_t describes them. */
 void custom_wait_turn(void);
-/* The same, for a wait that expects many messages. */
+void custom_reply_wait_turn(void);
 void custom_bulk_wait_turn(void);
 /* Moves packets, but runs no completion callback and serves nobody. Returns how many. */
 int custom_poll_quietly(void);

@@ -111,8 +111,10 @@ static void await_taker(const custom_packet_t *offer)
 /* Returns how many of the first bytes have been copied. No offer is open by then. */
 static size_t copy_staged(custom_peer_t *peer, reprise_copy_t whole)
 {
+    const custom_stores_t stores =
+        whole.is_outward ? peer->shm.copier.stores : peer->shm.their_stores;
     const size_t longest =
-        reprise_min(custom_adaptive_copy_piece(&peer->shm.copier, whole.length), peer->piece);
+        reprise_min(custom_adaptive_copy_piece(stores, whole.length), peer->piece);
     piece_t pieces[MOST_STAGED];
     size_t made = 0;
     size_t settled = 0;
@@ -138,6 +140,7 @@ static size_t copy_staged(custom_peer_t *peer, reprise_copy_t whole)
         is_helped = custom_offer_settle(&peer->shm, piece->offer) && is_helped;
         if (is_helped && !whole.is_outward) {
             custom_adaptive_copy_read(piece->here, piece->room, piece->size);
+            peer->shm.their_stores = (uint8_t) piece->offer->token;
         }
         done += is_helped ? piece->size : 0;
     }
@@ -194,6 +197,8 @@ void custom_on_offer(custom_peer_t *peer, custom_packet_t *offer, void *payload)
     } else if (CUSTOM_LOAD == offer->kind) {
         custom_adaptive_copy_write(&peer->shm.copier, payload, custom_token_record(offer->token),
                                    offer->size);
+        /* The origin cuts its next get into pieces that suit these. */
+        offer->token = peer->shm.copier.stores;
     } else {
         is_done = custom_copy_by_kernel(peer, *(const reprise_copy_t *) payload);
     }

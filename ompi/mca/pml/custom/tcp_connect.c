@@ -91,9 +91,14 @@ static void close_descriptor(int *fd)
 }
 
 /* Accepted sockets inherit these from the listener. */
-static void set_options(int fd)
+static void set_options(int fd, bool is_loopback)
 {
     socket_set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    /* Loopback has no link to congest, yet a default such as BBR would pace it. Reno does not, and
+     * any user may choose it. */
+    if (is_loopback) {
+        (void) setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+    }
     /* A firewall may forget an idle connection without telling either end. */
     socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     if (0 != calls.send_buffer) {
@@ -129,7 +134,7 @@ void custom_tcp_listen(char *const *environment, bool spans_hosts, endpoint_t *o
     calls.send_buffer = reprise_number_setting(environment, "btl_tcp_sndbuf", 0, INT_MAX);
     calls.receive_buffer = reprise_number_setting(environment, "btl_tcp_rcvbuf", 0, INT_MAX);
     calls.listener = reprise_listen(&calls.own, environment, spans_hosts);
-    set_options(calls.listener);
+    set_options(calls.listener, !spans_hosts);
     custom_tcp_watch_afresh();
     CUSTOM_TRACE(INFO, "listens on TCP port %d", ntohs(calls.own.port));
     *own = calls.own;
@@ -261,7 +266,7 @@ static int dial(custom_tcp_link_t *link, endpoint_address_t address)
         must(socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
     link->socket.fd = fd;
-    set_options(fd);
+    set_options(fd, link->endpoint.host == calls.own.host);
     watch(EPOLL_CTL_ADD, fd, &link->socket, EPOLLOUT);
     enter(link, CUSTOM_TCP_CONNECTING, (int64_t) CONNECT_MS << reprise_min(link->rounds, 3));
     return 0 == connect(fd, &address.any, sizeof address) || EINPROGRESS == errno ? greet(link)

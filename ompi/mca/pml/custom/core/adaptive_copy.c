@@ -2,13 +2,15 @@
 
 #include "lib/base/bypass.h"
 
-enum { COPIES_PER_TRIAL = 61, LINES_PER_PREFETCH = 4 };
+/* A trial costs as much as several copies, so they are rarer while each confirms the choice. */
+enum { COPIES_PER_TRIAL = 61, COPIES_PER_SETTLED_TRIAL = 487, LINES_PER_PREFETCH = 4 };
 
 #if defined(__x86_64__)
 
 #include <x86intrin.h>
 
-enum { LONGEST_CACHED_PIECE = 8192 };
+/* So many copies before a trial go without prefetching. */
+enum { COPIES_UNAIDED = 7, LONGEST_CACHED_PIECE = 8192 };
 
 /* memcpy would use `rep movsb`, which some processors are slow at on lines that another core holds.
  */
@@ -61,6 +63,9 @@ static void try_stores(custom_adaptive_copy_t *copier, custom_stores_t stores, v
         copier->leading_cost = cost;
     }
     if (CUSTOM_KINDS_OF_STORE - 1 == stores) {
+        const bool is_settled =
+            copier->leader == copier->stores && copier->leader == copier->last_winner;
+        copier->copies_to_trial = is_settled ? COPIES_PER_SETTLED_TRIAL : COPIES_PER_TRIAL;
         copier->stores = copier->leader == copier->last_winner ? copier->leader : copier->stores;
         copier->last_winner = copier->leader;
     }
@@ -69,16 +74,15 @@ static void try_stores(custom_adaptive_copy_t *copier, custom_stores_t stores, v
 void custom_adaptive_copy_write(custom_adaptive_copy_t *copier, void *to, const void *from,
                                 size_t size)
 {
-    enum { FIRST_TRIED = COPIES_PER_TRIAL - CUSTOM_KINDS_OF_STORE };
-
     if (size < CUSTOM_ADAPTIVE_COPY_MIN) {
         memcpy(to, from, size);
         return;
     }
-    const unsigned phase = copier->copies++ % COPIES_PER_TRIAL;
-    if (phase >= FIRST_TRIED) {
-        try_stores(copier, phase - FIRST_TRIED, to, from, size);
+    if (0 == copier->copies_to_trial) {
+        try_stores(copier, copier->tried, to, from, size);
+        copier->tried = (copier->tried + 1) % CUSTOM_KINDS_OF_STORE;
     } else {
+        copier->copies_to_trial--;
         kinds[copier->stores].copy(to, from, size);
     }
 }
@@ -96,6 +100,8 @@ void custom_adaptive_copy_read(void *to, const void *from, size_t size)
 
 #else
 
+enum { COPIES_UNAIDED = 0 };
+
 void custom_adaptive_copy_write(custom_adaptive_copy_t *copier, void *to, const void *from,
                                 size_t size)
 {
@@ -112,10 +118,10 @@ void custom_adaptive_copy_read(void *to, const void *from, size_t size)
 
 /* A long message has about 16 pieces. Stores other than vectors are slow to start or to end, and
  * want fewer. */
-size_t custom_adaptive_copy_piece(const custom_adaptive_copy_t *copier, size_t length)
+size_t custom_adaptive_copy_piece(custom_stores_t stores, size_t length)
 {
     enum { PIECES = 16, FEWEST_PIECES = 2, LONG_PIECE = 16 << 10 };
-    const size_t least = CUSTOM_VECTOR_STORES == copier->stores
+    const size_t least = CUSTOM_VECTOR_STORES == stores
                              ? CUSTOM_RING_PIECE
                              : reprise_min(length / FEWEST_PIECES, LONG_PIECE);
 
@@ -128,7 +134,7 @@ bool custom_adaptive_copy_prefetch(custom_adaptive_copy_t *copier,
     const uint64_t end =
         reprise_min(writer->payload_next + copier->prefetch_distance, writer->payload_limit);
     /* Prefetched lines would make ordinary stores look better than they are. */
-    const bool trial_is_near = copier->copies % COPIES_PER_TRIAL >= COPIES_PER_TRIAL - 10;
+    const bool trial_is_near = copier->copies_to_trial < COPIES_UNAIDED;
 
     if (CUSTOM_VECTOR_STORES != copier->stores || trial_is_near) {
         return false;

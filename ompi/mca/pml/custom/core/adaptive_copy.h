@@ -26,7 +26,8 @@ typedef enum {
 
 /* Starts as zeros. */
 typedef struct {
-    unsigned copies;
+    int copies_to_trial;
+    uint8_t tried;       /* the custom_stores_t that the trial takes next */
     uint8_t stores;      /* the custom_stores_t in use */
     uint8_t last_winner; /* another takes its place once it has won two trials in a row */
     uint8_t leader;      /* of the trial under way */
@@ -41,8 +42,8 @@ static inline bool custom_adaptive_copy_splits(const custom_adaptive_copy_t *cop
     return length > CUSTOM_RING_PIECE && CUSTOM_VECTOR_STORES == copier->stores;
 }
 
-/* The best size for the pieces of a message of that length. */
-size_t custom_adaptive_copy_piece(const custom_adaptive_copy_t *copier, size_t length);
+/* The best size for the pieces of a message of that length, written with those stores. */
+size_t custom_adaptive_copy_piece(custom_stores_t stores, size_t length);
 
 /* `to` is in the ring, and aligned to a cache line if it is in the payload area. */
 void custom_adaptive_copy_write(custom_adaptive_copy_t *copier, void *to, const void *from,

@@ -88,8 +88,8 @@ static inline void custom_ring_expect_write(const custom_ring_writer_t *writer)
 {
     custom_prefetch_to_write(custom_ring_slot(writer->ring, writer->slot));
     for (size_t offset = 0; offset < writer->payload_polled; offset += CUSTOM_CACHE_LINE) {
-        custom_prefetch_to_write(writer->ring->payload_area +
-                                 ((writer->payload_next + offset) & (writer->payload_area_size - 1)));
+        custom_prefetch_to_write(writer->ring->payload_area + ((writer->payload_next + offset) &
+                                                               (writer->payload_area_size - 1)));
     }
 }
 
@@ -154,7 +154,8 @@ static inline void custom_ring_publish(custom_ring_writer_t *writer, const custo
 
     REPRISE_ASSERT(position < writer->slot_limit);
     REPRISE_ASSERT(packet->size <= reserved);
-    writer->payload_polled = out_of_line && packet->size <= CUSTOM_PAYLOAD_POLLED ? packet->size : 0;
+    writer->payload_polled =
+        out_of_line && packet->size <= CUSTOM_PAYLOAD_POLLED ? packet->size : 0;
     if (out_of_line) {
         slot->payload_position = writer->payload_next;
         writer->payload_next += reprise_round_up(packet->size, CUSTOM_CACHE_LINE);

@@ -34,7 +34,7 @@ typedef enum {
     /* These are offers, and only for a ring; see offer.h. */
     CUSTOM_HELP,  /* payload: a part of a copy for the kernel to make */
     CUSTOM_STORE, /* token: an address of the receiver's; payload: the bytes to store there */
-    CUSTOM_LOAD,  /* the same, but the receiver fills the payload from there */
+    CUSTOM_LOAD,  /* the same, but it fills the payload from there, and the token with its stores */
 } custom_packet_kind_t;
 
 typedef struct {
