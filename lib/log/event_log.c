@@ -142,6 +142,21 @@ static void start_segment(event_writer_t *writer)
     segment_writer_start(&writer->segments, writer->count, writer->base);
     memset(&writer->model, 0, sizeof writer->model);
     writer->count_at_record = writer->count;
+    writer->misses = 0;
+}
+
+/* Times seldom repeat, and learning each costs a cache miss. So the writer may give up predicting
+ * them until its next segment. A reader goes on learning, but then meets no use of its model. */
+static bool keeps_predicting(event_writer_t *writer, uint64_t run)
+{
+    enum { MOST_MISSES = 64 };
+    const log_content_t content = writer->segments.stream.content;
+
+    if (LOG_CLOCK != content && LOG_TIMES != content) {
+        return true;
+    }
+    writer->misses = 0 == run ? writer->misses + 1 : 0;
+    return writer->misses < MOST_MISSES;
 }
 
 void event_writer_init(event_writer_t *writer, const log_place_t *place, log_content_t content)
@@ -210,7 +225,11 @@ void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm
     at = put_event(&writer->model, head, at, &event);
     segment_writer_commit(&writer->segments, (size_t) (at - head));
 
-    learn(&writer->model, &event);
+    if (keeps_predicting(writer, run)) {
+        learn(&writer->model, &event);
+    } else {
+        predict_nothing(writer);
+    }
     writer->count_at_record = writer->count + 1;
 }
 

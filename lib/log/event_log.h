@@ -32,6 +32,7 @@ typedef struct {
      * the number of the receive that the latest event is about. */
     uint64_t base;
     uint64_t count_at_record; /* as it was after the latest record */
+    unsigned misses;          /* the latest events in a row that were not predicted */
     uint64_t kept_from;       /* a checkpoint needs the events from here on */
     /* If not NULL, it is called when a segment has filled up. True has the events so far deleted.
      */

@@ -182,6 +182,39 @@ static void a_million_polls_take_a_few_bytes(void **state)
     assert_in_range(events.segments.at - events.segments.file.bytes, 0, 64 + 8);
 }
 
+/* Stretches of a clock that ticks at every reading, and of one that stands still. */
+static event_t reading_at(uint64_t number)
+{
+    return (event_t){.kind = EVENT_GETTIMEOFDAY,
+                     .value = 0 == number / 5000 % 2 ? number : number / 100};
+}
+
+static void readings_survive_a_writer_that_stops_predicting(void **state)
+{
+    enum { COUNT = 100000 };
+    static event_writer_t clock;
+    bool has_stopped = false;
+
+    (void) state;
+    event_writer_init(&clock, &place, LOG_CLOCK);
+    clock.segments.largest = SEGMENT_SMALLEST;
+    for (uint64_t number = 0; number < COUNT; number++) {
+        event_writer_append(&clock, reading_at(number));
+        has_stopped |= clock.misses > 100;
+    }
+    event_writer_finish(&clock);
+    free(clock.segments.stream.directory);
+    assert_true(has_stopped);
+
+    event_reader_open(&event_reader, &place, LOG_CLOCK, 0);
+    for (event_t reading; event_reader_next(&event_reader, &reading);) {
+        const event_t expected = reading_at(event_reader.number - 1);
+        assert_true(event_equals(&expected, &reading));
+    }
+    assert_int_equal(COUNT, event_reader.number);
+    event_reader_close(&event_reader);
+}
+
 static void cut_everywhere(const char *path, read_t *read_stream, uint64_t count)
 {
     for (off_t size = size_of(path) - 1; size >= 0; size--) {
@@ -343,6 +376,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(everything_is_readable_without_closing),
         TEST(a_million_polls_take_a_few_bytes),
+        TEST(readings_survive_a_writer_that_stops_predicting),
         TEST(a_cut_stream_reads_up_to_its_last_whole_record),
         TEST(damage_is_found),
         TEST(a_prefix_can_be_dropped),

@@ -85,8 +85,9 @@ static inline void add_unexpected(custom_context_t *context, custom_message_t *m
     custom.counters.unexpected_messages++;
 }
 
-static void keep_whole(custom_peer_t *peer, custom_context_t *context, int source, int tag,
-                       const void *data, size_t length)
+__attribute__((hot, noinline)) static void keep_whole(custom_peer_t *peer,
+                                                      custom_context_t *context, int source,
+                                                      int tag, const void *data, size_t length)
 {
     custom_message_t *message = new_message(peer, length, custom_charge(length));
     make_room(message);

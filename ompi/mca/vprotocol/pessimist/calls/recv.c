@@ -81,7 +81,7 @@ __attribute__((noinline)) static int recv_protected(void *buffer, size_t count,
         return recv_slowly(buffer, count, datatype, source, tag, comm, status);
     }
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    const event_t call = comms_event(EVENT_RECV, &receive);
+    const event_t call = comms_plain_event(EVENT_RECV, &receive);
 
     record(call, &receive);
     call_log_enter_pml(call);
@@ -97,7 +97,7 @@ __attribute__((noinline)) static int recv_quickly(void *buffer, size_t count,
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
 
-    record(comms_event(EVENT_RECV, &receive), &receive);
+    record(comms_plain_event(EVENT_RECV, &receive), &receive);
     return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
 }
 
@@ -116,9 +116,12 @@ int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int so
     return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
 }
 
-__attribute__((noinline)) static int irecv_slowly(const transfer_t *receive,
+__attribute__((noinline)) static int irecv_slowly(void *buffer, size_t count,
+                                                  ompi_datatype_t *datatype, int source, int tag,
+                                                  ompi_communicator_t *comm,
                                                   ompi_request_t **request)
 {
+    const transfer_t *receive = &(transfer_t){buffer, count, datatype, source, tag, .comm = comm};
     int status = OMPI_SUCCESS;
     if (transfer_is_background(receive) && MPI_ANY_SOURCE != receive->rank) {
         call_log_hold();
@@ -135,25 +138,45 @@ __attribute__((noinline)) static int irecv_slowly(const transfer_t *receive,
     return status;
 }
 
-int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
-                    ompi_communicator_t *comm, ompi_request_t **request)
+__attribute__((always_inline)) static inline int post_recorded(const transfer_t *receive,
+                                                               ompi_request_t **request)
 {
-    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
-    const bool has_safe_points = slow_path_is_needed();
-
-    if (tag_is_background(tag) || (has_safe_points && !call_log_pass_quickly())) {
-        const transfer_t copy = receive;
-        return irecv_slowly(&copy, request);
-    }
-    record(comms_event(EVENT_IRECV, &receive), &receive);
-    const int status = pessimist.pml.pml_irecv(buffer, count, datatype, source, tag, comm, request);
+    const int status = pessimist.pml.pml_irecv(receive->buffer, receive->count, receive->datatype,
+                                               receive->rank, receive->tag, receive->comm, request);
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
         request_adopt_receive(*request);
-        if (has_safe_points) {
+        if (mode_policy()->is_recoverable) {
             request_guard_receive(*request);
         }
     }
     return status;
+}
+
+__attribute__((noinline)) static int irecv_quickly(void *buffer, size_t count,
+                                                   ompi_datatype_t *datatype, int source, int tag,
+                                                   ompi_communicator_t *comm,
+                                                   ompi_request_t **request)
+{
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
+
+    record(comms_plain_event(EVENT_IRECV, &receive), &receive);
+    return post_recorded(&receive, request);
+}
+
+/* No argument outlives a call here, so the commonest receive saves few registers. */
+int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int source, int tag,
+                    ompi_communicator_t *comm, ompi_request_t **request)
+{
+    const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
+
+    if (tag_is_background(tag) || (slow_path_is_needed() && !call_log_pass_quickly())) {
+        return irecv_slowly(buffer, count, datatype, source, tag, comm, request);
+    }
+    if (MPI_ANY_SOURCE == source ||
+        !call_log_record_predicted(comms_plain_event(EVENT_IRECV, &receive))) {
+        return irecv_quickly(buffer, count, datatype, source, tag, comm, request);
+    }
+    return post_recorded(&receive, request);
 }
 
 static int post_probed(void *buffer, size_t count, ompi_datatype_t *datatype,

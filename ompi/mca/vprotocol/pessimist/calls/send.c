@@ -245,7 +245,7 @@ __attribute__((noinline)) static int send_protected(const void *buffer, size_t c
         const transfer_t copy = send;
         return send_slowly(&copy);
     }
-    const event_t call = comms_event(EVENT_SEND, &send);
+    const event_t call = comms_plain_event(EVENT_SEND, &send);
     ompi_request_t *request = NULL;
     int status = post_quickly(call, &send, &request);
 
@@ -272,7 +272,7 @@ int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, 
 
     /* Even an eager send waits if the receiver has no room, and the log must show a rank that is
      * stuck here. Every determinant is stored already, so the payload can follow the send. */
-    const event_t call = comms_event(EVENT_SEND, &send);
+    const event_t call = comms_plain_event(EVENT_SEND, &send);
     call_log_record(call);
     const int status = pessimist.pml.pml_send(buffer, count, datatype, rank, tag, mode, comm);
     sender_log_record(&send, call.peer);
@@ -302,7 +302,7 @@ isend_protected(const void *buffer, size_t count, ompi_datatype_t *datatype, int
         const transfer_t copy = send;
         return isend_slowly(&copy, request);
     }
-    return post_quickly(comms_event(EVENT_ISEND, &send), &send, request);
+    return post_quickly(comms_plain_event(EVENT_ISEND, &send), &send, request);
 }
 
 int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
@@ -320,7 +320,7 @@ int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype,
     }
 
     const int status = pml_isend(&send, request);
-    const event_t call = comms_event(EVENT_ISEND, &send);
+    const event_t call = comms_plain_event(EVENT_ISEND, &send);
     call_log_record(call);
     if (OPAL_LIKELY(OMPI_SUCCESS == status)) {
         sender_log_record(&send, call.peer);

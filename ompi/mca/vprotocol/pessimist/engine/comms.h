@@ -30,11 +30,20 @@ static inline int comms_world_rank(const ompi_communicator_t *comm, int rank)
 /* The other way, or MPI_UNDEFINED. */
 int comms_local_rank(const ompi_communicator_t *comm, int world_rank);
 
-static inline event_t comms_event(event_kind_t kind, const transfer_t *transfer)
+/* For the fast and quick paths, on which no call is volatile. */
+static inline event_t comms_plain_event(event_kind_t kind, const transfer_t *transfer)
 {
     return (event_t){kind, reprise_comm_index(transfer->comm),
                      comms_world_rank(transfer->comm, transfer->rank), transfer->tag,
-                     mode_is_volatile() ? 0 : transfer_length(transfer)};
+                     transfer_length(transfer)};
+}
+
+static inline event_t comms_event(event_kind_t kind, const transfer_t *transfer)
+{
+    event_t event = comms_plain_event(kind, transfer);
+
+    event.value = mode_is_volatile() ? 0 : event.value;
+    return event;
 }
 
 /* Called before the PML's add_comm and del_comm. */
