@@ -38,7 +38,7 @@ static void flood(void)
 }
 
 /* Rank 1 calls only `idle` until it sees the second of two epochs, which follows the first's end.
- */
+ * Ahead of each is a message that it receives only later. */
 static void serve_during(void (*idle)(MPI_Win win))
 {
     long *memory = NULL;
@@ -47,6 +47,7 @@ static void serve_during(void (*idle)(MPI_Win win))
     if (0 == world_rank()) {
         await_signal(1);
         for (int i = 0; i < 2; i++) {
+            signal_to(1);
             MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
             MPI_Accumulate(&one, 1, MPI_LONG, 1, 0, 1, MPI_LONG, MPI_SUM, win);
             MPI_Win_unlock(1, win);
@@ -57,6 +58,8 @@ static void serve_during(void (*idle)(MPI_Win win))
         while (2 != __atomic_load_n(memory, __ATOMIC_RELAXED)) {
             idle(win);
         }
+        await_signal(0);
+        await_signal(0);
         MPI_Win_unlock_all(win);
     }
     free_window(win, memory);

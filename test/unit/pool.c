@@ -6,6 +6,7 @@
 #include <cmocka.h>
 
 #include "ompi/mca/pml/custom/core/pool.h"
+#include "ompi/mca/pml/custom/core/spares.h"
 
 enum { RECORDS = 1000 };
 
@@ -45,8 +46,30 @@ static void records_are_distinct_and_constructed_once(void **state)
     custom_pool_destroy(&pool);
 }
 
+static void spares_are_reused_up_to_their_bound(void **state)
+{
+    custom_spares_t spares = {0};
+    char *buffers[RECORDS];
+    (void) state;
+
+    for (size_t round = 0; round < 2; round++) {
+        for (size_t i = 0; i < RECORDS; i++) {
+            buffers[i] = memset(custom_spares_take(&spares, 41 + 71 * i), (char) i, 41 + 71 * i);
+        }
+        assert_int_equal(0, spares.bytes);
+        for (size_t i = 0; i < RECORDS; i++) {
+            assert_int_equal((char) i, buffers[i][0]);
+            custom_spares_give(&spares, buffers[i], 41 + 71 * i);
+        }
+        assert_in_range(spares.bytes, CUSTOM_MOST_SPARE_BYTES / 2, CUSTOM_MOST_SPARE_BYTES);
+    }
+    custom_spares_destroy(&spares);
+    assert_int_equal(0, spares.bytes);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(records_are_distinct_and_constructed_once)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(records_are_distinct_and_constructed_once),
+                                       cmocka_unit_test(spares_are_reused_up_to_their_bound)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

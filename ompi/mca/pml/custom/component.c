@@ -159,6 +159,7 @@ static int component_finalize(void)
     custom_node_close();
     custom_pool_destroy(&custom_request_pool);
     custom_pool_destroy(&custom_message_pool);
+    custom_spares_destroy(&custom_spares);
     return status;
 }
 

@@ -7,6 +7,7 @@
 #include "ompi/mca/pml/custom/single_copy.h"
 
 custom_pool_t custom_message_pool = {.record_size = sizeof(custom_message_t)};
+custom_spares_t custom_spares;
 
 static inline void return_credit(custom_peer_t *peer, size_t charge)
 {
@@ -61,14 +62,15 @@ static inline custom_message_t *new_message(custom_peer_t *peer, size_t length, 
 static inline void make_room(custom_message_t *message)
 {
     message->owns_data = message->length > sizeof message->bytes;
-    message->data =
-        message->owns_data ? reprise_must_have(malloc(message->length)) : message->bytes;
+    message->data = message->owns_data
+                        ? reprise_must_have(custom_spares_take(&custom_spares, message->length))
+                        : message->bytes;
 }
 
 static inline void drop_data(custom_message_t *message)
 {
     if (message->owns_data) {
-        free(message->data);
+        custom_spares_give(&custom_spares, message->data, message->length);
         message->owns_data = false;
     }
     message->data = NULL;
@@ -448,10 +450,11 @@ void custom_read_one(custom_recv_ring_t *recv_ring, const custom_slot_t *slot)
     read_slot(recv_ring, slot);
 }
 
+enum { MANY = 64 };
+
 int custom_read_many(custom_recv_ring_t *recv_ring, const custom_slot_t *slot,
                      custom_budget_t budget)
 {
-    enum { MANY = 64 };
     const uint64_t most_unexpected =
         CUSTOM_READ_EXPECTED == budget ? custom.counters.unexpected_messages : UINT64_MAX;
     int handled = 0;
@@ -460,6 +463,36 @@ int custom_read_many(custom_recv_ring_t *recv_ring, const custom_slot_t *slot,
         read_slot(recv_ring, slot);
     } while (++handled < MANY && custom.counters.unexpected_messages <= most_unexpected &&
              NULL != (slot = custom_ring_peek(&recv_ring->reader)));
+    return handled;
+}
+
+static bool would_be_unexpected(const custom_packet_t *packet)
+{
+    const custom_envelope_t *envelope = &packet->envelope;
+
+    return (CUSTOM_EAGER == packet->kind || CUSTOM_BATCH == packet->kind ||
+            CUSTOM_RTS == packet->kind) &&
+           NULL == custom_match_earliest(&custom_context_named(envelope->context)->matcher,
+                                         envelope->source, envelope->tag);
+}
+
+/* One-sided operations may be behind that message, so it is taken once in each tick of the clock.
+ */
+int custom_read_matched(custom_recv_ring_t *recv_ring, const custom_slot_t *slot)
+{
+    int handled = 0;
+
+    for (; NULL != slot && handled < MANY; slot = custom_ring_peek(&recv_ring->reader), handled++) {
+        if (would_be_unexpected(&slot->packet)) {
+            const int64_t tick = reprise_clock(CLOCK_MONOTONIC_COARSE);
+            if (tick == recv_ring->emptied_at) {
+                break;
+            }
+            recv_ring->emptied_at = tick;
+            return handled + custom_read_many(recv_ring, slot, CUSTOM_READ_MANY);
+        }
+        read_slot(recv_ring, slot);
+    }
     return handled;
 }
 

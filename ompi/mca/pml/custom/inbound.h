@@ -1,6 +1,7 @@
 /* The receiver's half of the protocol in core/wire.h. */
 #pragma once
 
+#include "ompi/mca/pml/custom/core/spares.h"
 #include "ompi/mca/pml/custom/put.h"
 #include "ompi/mca/pml/custom/recv_ring.h"
 #include "ompi/mca/pml/custom/request.h"
@@ -14,7 +15,7 @@ typedef struct custom_message {
     size_t length;
     size_t received;
     size_t charge; /* the credit that it holds */
-    char *data;    /* until it is matched: `bytes`, malloc's, an injector's, or NULL */
+    char *data;    /* until it is matched: `bytes`, custom_spares', an injector's, or NULL */
     bool owns_data;
     bool has_rts; /* it came with an RTS, so the fields after `match` are set */
     char bytes[CUSTOM_MESSAGE_INLINE];
@@ -30,6 +31,7 @@ typedef struct custom_message {
 } custom_message_t;
 
 CUSTOM_HIDDEN extern custom_pool_t custom_message_pool;
+CUSTOM_HIDDEN extern custom_spares_t custom_spares;
 
 void custom_receive_packet(custom_peer_t *peer, const custom_packet_t *packet, const void *payload);
 
@@ -45,12 +47,16 @@ typedef enum {
     /* As many, but only up to an unexpected message. A wait may be over by then, and those that
      * follow are better left in the ring than copied aside. */
     CUSTOM_READ_EXPECTED,
+    /* The same, but it mostly leaves that message in the ring too. For a call that does not wait:
+     * the program is probably about to post the receive. */
+    CUSTOM_READ_MATCHED,
 } custom_budget_t;
 
-/* These handle a ring's packets from `slot` on. An idle poll calls neither. */
+/* These handle a ring's packets from `slot` on. An idle poll calls none. */
 void custom_read_one(custom_recv_ring_t *recv_ring, const custom_slot_t *slot);
 int custom_read_many(custom_recv_ring_t *recv_ring, const custom_slot_t *slot,
                      custom_budget_t budget);
+int custom_read_matched(custom_recv_ring_t *recv_ring, const custom_slot_t *slot);
 
 /* Handles packets from each polled ring, and returns how many. */
 __attribute__((always_inline)) static inline int custom_read_rings(custom_budget_t budget)
@@ -72,6 +78,8 @@ __attribute__((always_inline)) static inline int custom_read_rings(custom_budget
         } else if (CUSTOM_READ_ONE == budget) {
             custom_read_one(recv_ring, slot);
             handled++;
+        } else if (CUSTOM_READ_MATCHED == budget) {
+            handled += custom_read_matched(recv_ring, slot);
         } else {
             handled += custom_read_many(recv_ring, slot, budget);
         }

@@ -243,7 +243,7 @@ void custom_poll_for_rma(void)
         opal_progress();
     }
     if (custom_try_lock()) {
-        custom_read_rings(CUSTOM_READ_MANY);
+        custom_read_rings(CUSTOM_READ_MATCHED);
         /* Under a logger, the engine's receives complete through callbacks. */
         const bool deferred = !reprise_list_is_empty(&custom.deferred);
         custom_unlock();

@@ -28,10 +28,24 @@ static inline void custom_wait_for(const ompi_request_t *request)
     }
 }
 
-/* Ends each MPI call, so that one-sided requests are served even if no call ever waits. */
+/* Ends a call, so that one-sided requests are served even if no call ever waits. MPI_Irecv does
+ * without, since a test or a wait must follow it. */
 static inline void custom_serve_rma(void)
 {
     if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
         custom_poll_for_rma();
+    }
+}
+
+/* Both of those. A wait has just polled, and another look at a ring would cost a cache miss. */
+static inline void custom_wait_and_serve_rma(const ompi_request_t *request)
+{
+    if (reprise_is_complete(request)) {
+        custom_serve_rma();
+        return;
+    }
+    custom_wait_until_complete(request);
+    if (OPAL_UNLIKELY(NULL != reprise_parts.rma_engine)) {
+        reprise_rma_serve();
     }
 }

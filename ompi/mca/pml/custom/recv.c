@@ -17,12 +17,11 @@ static inline void prepare(custom_request_t *request, void *address, size_t coun
 
 static inline int finish_blocking(custom_request_t *request, ompi_status_public_t *status)
 {
-    custom_wait_for(&request->super);
+    custom_wait_and_serve_rma(&request->super);
     custom_buffer_close(&request->buffer);
     if (MPI_STATUS_IGNORE != status) {
         OMPI_COPY_STATUS(status, request->super.req_status, false)
     }
-    custom_serve_rma();
     return request->super.req_status.MPI_ERROR;
 }
 
@@ -54,7 +53,6 @@ __attribute__((noinline)) static int irecv_any(void *address, size_t count,
     custom_request_activate(request);
     custom_receive_post(request);
     custom_unlock();
-    custom_serve_rma();
     return OMPI_SUCCESS;
 }
 
@@ -65,7 +63,7 @@ int custom_irecv(void *address, size_t count, ompi_datatype_t *datatype, int sou
     custom_context_t *context = comm->c_pml_comm;
     custom_buffer_t buffer;
 
-    if (OPAL_UNLIKELY(reprise_has_threads() || NULL != reprise_parts.rma_engine ||
+    if (OPAL_UNLIKELY(reprise_has_threads() ||
                       !custom_match_is_plain(&context->matcher, source, tag) ||
                       !custom_buffer_describe(&buffer, address, count, datatype) ||
                       custom_pool_is_empty(&custom_request_pool))) {

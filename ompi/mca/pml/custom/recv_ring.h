@@ -9,6 +9,7 @@ typedef struct custom_recv_ring {
     custom_peer_t *peer;
     custom_fifo_t *fifo;
     bool polled;
+    int64_t emptied_at; /* see custom_read_matched */
 } custom_recv_ring_t;
 
 enum { CUSTOM_MOST_POLLED = 16 };

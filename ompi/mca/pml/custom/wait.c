@@ -42,8 +42,7 @@ static inline int conclude(int result, size_t count, ompi_request_t *const *requ
 
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
 {
-    custom_wait_for(*request);
-    custom_serve_rma();
+    custom_wait_and_serve_rma(*request);
     return conclude(retire(request, status), 1, request);
 }
 

@@ -4,7 +4,7 @@
  * wire.h defines the packets. ring.h carries them through shared memory, and adaptive_copy moves
  * long payloads in and out of a ring. chooser decides between a ring and the kernel's copy. match
  * implements MPI's matching rules on the hash table of index, and pool supplies requests and
- * messages. This header has the memory primitives that they share. */
+ * messages, with spares.h for their data. This header has the memory primitives that they share. */
 #pragma once
 
 #include <stddef.h>
