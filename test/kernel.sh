@@ -285,6 +285,19 @@ changed_links() {
 }
 test_case "--outputs follows the links that the recorded run had, and not today's" changed_links
 
+repointed_links() {
+    mkdir -p res/step{1,2}
+    ln -s step1 res/current
+    ln -s step1 res/work
+    ln -s res/step1 current
+    launch shm 1 reprise record -d log "$BIN/pitfalls" repointed
+    unchanged replay 1 --outputs ../outputs "$BIN/pitfalls" repointed
+    cd ../outputs
+    expect_equal 123456 "$(cat res/{current.earlier-1,step2}/f {current.absolute,res/step2}/g res/work{.earlier-1,}/h)"
+    expect_equal 'step2 res/step2' "$(readlink res/current current | xargs)"
+}
+test_case "--outputs keeps what was written through a link that is then replaced" repointed_links
+
 indirect_names() {
     local outside
     mkdir ../outside
@@ -354,6 +367,29 @@ linked_and_saved() {
     expect_equal 2345ab "$(<final)"
 }
 test_case "so does a job that is saved then" linked_and_saved
+
+link_backup() {
+    mkdir ../backup
+    printf 0 >run.log
+    printf older >run.log.1
+    cp -al run.log* ../backup
+}
+
+rotated() {
+    link_backup
+    protect shm 1 --rollback job --every 1h "$BIN/pitfalls" rotated
+    expect_equal '1 new 0abc older' "$(failures_of 0) $(<run.log) $(<run.log.1) $(<run.log.2)"
+    [[ run.log.1 -ef ../backup/run.log && run.log.2 -ef ../backup/run.log.1 ]]
+    expect_equal '2 2' "$(stat -c %h ../backup/* | xargs)"
+}
+test_case "a rollback takes back the renaming of an open file that has a link elsewhere" rotated
+
+rotated_and_removed() {
+    link_backup
+    expect_failure 'the unlinking of an open file' \
+        protect shm 1 --rollback job --every 1h "$BIN/pitfalls" rotated late
+}
+test_case "and stops if the file is then left with only that link" rotated_and_removed
 
 # survives SCENE OPTION...
 survives() {

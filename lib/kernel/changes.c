@@ -146,7 +146,7 @@ static undo_file_t *file_of(int fd)
         (void) fstat(fd, &status);
         const bool is_named = descriptors_name(fd, path);
         if (S_ISREG(status.st_mode) && (!is_named || holds_results(path))) {
-            descriptor->undo_inode = undo_keep_inode(changes.shared, status.st_ino);
+            descriptor->undo_inode = undo_keep_inode(changes.shared, fd, "");
         }
         if (!is_named && S_ISREG(status.st_mode) && status.st_nlink > 0) {
             undo_note_effect(changes.shared, "a change to " UNKNOWN_NAME);
@@ -311,6 +311,13 @@ static void keep_other_name(const struct stat *file, const char *lost)
     }
 }
 
+/* Whether the file at `index` gets the call's other name, which is kept too. */
+static bool moves_file(const call_t *call, int index)
+{
+    return call_renames(call) &&
+           (index == call_find(call, ARG_CHANGED_PATH) || call_exchanges(call));
+}
+
 static undo_file_t *begin_on_name(const call_t *call, int index, change_t *change)
 {
     const int64_t at_risk = first_byte_at_risk(call);
@@ -331,9 +338,10 @@ static undo_file_t *begin_on_name(const call_t *call, int index, change_t *chang
     if (!S_ISREG(status.st_mode) || status.st_nlink < 2 || call_links(call)) {
         return file;
     }
+    undo_file_t *inode = undo_keep_inode(changes.shared, AT_FDCWD, path);
     if (!call_unlinks(call) && !call_renames(call)) {
-        begin_on_inode(change, undo_keep_inode(changes.shared, status.st_ino));
-    } else if (undo_was_linked(file)) {
+        begin_on_inode(change, inode);
+    } else if (undo_was_linked(inode) && !moves_file(call, index)) {
         keep_other_name(&status, path);
     }
     return file;
@@ -440,8 +448,5 @@ void changes_note_mapping(const char *path, int64_t offset, int64_t length)
     undo_file_t *file = undo_keep_name(changes.shared, path);
     keep_bytes(file, offset, length);
     undo_note_mapped(file);
-    struct stat status;
-    if (0 == stat(path, &status)) {
-        undo_note_mapped(undo_keep_inode(changes.shared, status.st_ino));
-    }
+    undo_note_mapped(undo_keep_inode(changes.shared, AT_FDCWD, path));
 }

@@ -1,6 +1,8 @@
 /* The program's files: their old state, their locks, and what stands for them in a replay. */
 #pragma once
 
+#include <stdio.h>
+
 #include "lib/kernel/descriptors.h"
 
 #pragma GCC visibility push(hidden)
@@ -25,6 +27,11 @@ static inline bool call_links(const call_t *call)
 static inline bool call_unlinks(const call_t *call)
 {
     return OLD_unlink == call->number || SYS_unlinkat == call->number;
+}
+
+static inline bool call_exchanges(const call_t *call)
+{
+    return SYS_renameat2 == call->number && 0 != (call->arguments[4] & RENAME_EXCHANGE);
 }
 
 /* changes.c */

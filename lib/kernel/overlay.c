@@ -520,10 +520,8 @@ static bool makes_name(const call_t *call, int index)
     case OLD_symlink: case SYS_symlinkat:
         // clang-format on
         return true;
-    case SYS_renameat2:
-        return 3 == index && 0 == (call->arguments[4] & RENAME_EXCHANGE);
     default:
-        return (call_links(call) || call_renames(call)) &&
+        return (call_links(call) || call_renames(call)) && !call_exchanges(call) &&
                index != call_find(call, ARG_CHANGED_PATH);
     }
 }
@@ -543,33 +541,57 @@ static copy_t choose_copy(const call_t *call, int index, const char *path, bool 
                : COPY_NAME;
 }
 
-/* The recorded run found the name free. A link there was removed by a command, which the replay has
- * not run. A directory at the top, where a link is to be, holds files that go by their full paths.
- */
-static void make_way(const call_t *call, const char *upper)
+/* A directory at the top may hold files that go by their full paths. */
+static void move_apart(const char *upper)
 {
-    const bool makes_link = OLD_symlink == call->number || SYS_symlinkat == call->number;
+    const bool is_top = strrchr(upper, '/') == upper + strlen(overlay.upper);
+    char *apart = log_format("%s%s", upper, is_top ? APART : "");
 
-    if (S_IFLNK == type_of(upper) && !call_renames(call)) {
-        (void) unlink(upper);
-    } else if (makes_link && S_IFDIR == type_of(upper) &&
-               strrchr(upper, '/') == upper + strlen(overlay.upper)) {
-        char *apart = log_format("%s" APART, upper);
-        (void) rename(upper, apart);
+    for (int number = 1; exists(apart); number++) {
         free(apart);
+        apart = log_format("%s.earlier-%d", upper, number);
+    }
+    (void) rename(upper, apart);
+    free(apart);
+}
+
+/* Whether the call's success shows that no directory had that name. `source` is where it finds its
+ * first path, if this is the second. */
+static bool excludes_directory(const call_t *call, int index, const char *source)
+{
+    if (call_unlinks(call)) {
+        return OLD_unlink == call->number || 0 == (call->arguments[2] & AT_REMOVEDIR);
+    }
+    if (!makes_name(call, index) || OLD_mkdir == call->number || SYS_mkdirat == call->number) {
+        return false;
+    }
+    return !call_renames(call) || (NULL != source && exists(source) && S_IFDIR != type_of(source));
+}
+
+/* Clears what the logged call cannot have found. A link there was removed by a command, which the
+ * replay has not run. A directory has what was written through a link that was passed over. */
+static void make_way(const call_t *call, int index, const char *upper, const char *source)
+{
+    const mode_t type = type_of(upper);
+
+    if (S_IFLNK == type && makes_name(call, index) && !call_renames(call)) {
+        (void) unlink(upper);
+    } else if (S_IFDIR == type && excludes_directory(call, index, source)) {
+        move_apart(upper);
     }
 }
 
 /* Where the call finds the path at `index`. The caller frees it. */
-static char *place_of(const call_t *call, int index, const char *path, int64_t size, bool is_logged)
+static char *place_of(const call_t *call, int index, const char *path, const char *source,
+                      int64_t size, bool is_logged)
 {
     if (ARG_CHANGED_PATH != call->syscall->arguments[index].kind) {
         return place_to_read(path);
     }
     char *place = place_to_change(path, choose_copy(call, index, path, is_logged),
                                   needs_contents(call) ? size : 0);
-    if (is_logged && makes_name(call, index) && !is_special(path)) {
-        make_way(call, place);
+    if (is_logged && !is_special(path)) {
+        make_way(call, index, place, source);
     }
     return place;
 }
@@ -632,7 +654,7 @@ static bool redirect(redirected_t *to, const call_t *call, int64_t size, bool is
                 return false;
             }
             to->paths[to->count] = path;
-            to->places[to->count] = place_of(call, i, path, size, is_logged);
+            to->places[to->count] = place_of(call, i, path, to->places[0], size, is_logged);
             to->call.arguments[i] = (long) to->places[to->count++];
         } else if (argument_is_path(argument) && 1 == i && call_fd(call) >= 0) {
             redirect_descriptor(to, 0, is_changed);

@@ -1,5 +1,6 @@
 /* Tells the job's changes to its files from someone else's. */
 #include <dirent.h>
+#include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/statfs.h>
@@ -7,9 +8,6 @@
 
 #include "lib/base/times.h"
 #include "lib/undo/plan.h"
-
-/* How long ranks may have outlived the last sign of life that reached the disk. */
-enum { LAST_BREATH_SECONDS = 120 };
 
 /* A server stamps a file by its own clock, and only when the data reaches it. */
 static int64_t slack_of(const char *path)
@@ -46,8 +44,10 @@ static bool holds_only_ours(const plan_t *plan, const char *path)
     return is_ours;
 }
 
-static bool is_older(const struct stat *now, int64_t time, int64_t slack)
+static bool is_older(const plan_t *plan, const struct stat *now, int64_t changed_at, int64_t slack)
 {
+    const int64_t time = INT64_MAX == changed_at ? plan->ended_at : changed_at;
+
     /* The program may have set the time of modification itself. */
     return reprise_nanoseconds(now->st_mtim) - slack <= time ||
            reprise_nanoseconds(now->st_ctim) - slack <= time;
@@ -68,12 +68,12 @@ static bool is_as_we_left_it(const plan_t *plan, const item_t *item, const struc
         return more >= 0 && more <= ours->appending;
     }
     const int64_t slack = slack_of(item->path);
-    return is_older(now, ours->changed_at, slack) ||
-           is_older(now, plan_changed_at(plan, now->st_ino), slack);
+    return is_older(plan, now, ours->changed_at, slack) ||
+           is_older(plan, now, plan_changed_at(plan, inode_at(AT_FDCWD, item->path)), slack);
 }
 
-/* Changes to files until `ours_until`, in seconds since 1970, count as the job's. */
-static bool has_no_foreign_change(const plan_t *plan, time_t ours_until, log_error_t *error)
+/* Changes to files until `ours_until`, in nanoseconds since 1970, count as the job's. */
+static bool has_no_foreign_change(const plan_t *plan, int64_t ours_until, log_error_t *error)
 {
     for (const item_t *item = plan->items; item < plan->items + plan->count; item++) {
         const struct stat now = plan_status_of(plan, item->path);
@@ -83,7 +83,7 @@ static bool has_no_foreign_change(const plan_t *plan, time_t ours_until, log_err
                               item->path);
         }
         if (!is_as_we_left_it(plan, item, &now) && INT64_MAX != ours_until &&
-            !(S_ISREG(now.st_mode) && now.st_mtime < ours_until)) {
+            !(S_ISREG(now.st_mode) && reprise_nanoseconds(now.st_mtim) < ours_until)) {
             return log_refuse(error, LOG_DAMAGED,
                               "someone else has changed %s since the checkpoint.", item->path);
         }
@@ -107,26 +107,17 @@ bool undo_check(const char *directory, unsigned checkpoint, log_error_t *error)
     return is_safe;
 }
 
-static time_t last_breath(const char *directory)
-{
-    char *path = log_format(ALIVE_PATH, directory);
-    struct stat alive = {0};
-
-    (void) stat(path, &alive);
-    free(path);
-    return alive.st_mtime + LAST_BREATH_SECONDS;
-}
-
 bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error_t *error)
 {
     char *in_use = log_format(IN_USE_PATH, directory);
     plan_t plan;
-    bool is_safe = plan_open(&plan, directory, since, error);
+    bool is_safe = plan_open_lost_job(&plan, directory, since, error);
 
     if (is_safe && '\0' != *plan.effect) {
         is_safe = log_refuse(error, LOG_DAMAGED, "the job cannot take back %s.", plan.effect);
     }
-    const time_t ours_until = plan.may_lack_activity ? last_breath(directory) : 0;
+    const int64_t ours_until =
+        plan.may_lack_activity && INT64_MAX != plan.ended_at ? plan.ended_at : 0;
     /* Files that were half way back have passed the check before. */
     is_safe = is_safe && has_no_foreign_change(
                              &plan, 0 == access(in_use, F_OK) ? INT64_MAX : ours_until, error);

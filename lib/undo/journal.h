@@ -1,7 +1,7 @@
 /* A journal is a directory. docs/log-format.md specifies its files. KEY is a hash of a path.
  *
  *     KEY               an entry_t
- *     KEY.N             the old bytes of block N
+ *     KEY.N             a block_header_t, and the old bytes of block N
  *     activity-BOOT-*   activity_t's of one worker, up to the first that is all zeros
  *     effect            a phrase for something that cannot be taken back */
 #pragma once
@@ -24,11 +24,24 @@
 
 enum { BLOCK = 1 << 20, KEY_DIGITS = 32 };
 
+/* An inode's number is used again, and other file systems have it too. */
 typedef struct {
-    uint32_t mode;  /* 0 if there was no such name */
-    uint32_t birth; /* 0 unless the file had other names; tells it from others with its inode */
+    uint64_t number;
+    int64_t birth; /* 0 if the file system does not tell */
+} inode_t;
+
+/* A state is stamped after it is read and before it is changed. So of those that were kept under a
+ * file's several names, the one with the lowest `kept_at` has no changes. */
+typedef struct {
+    int64_t kept_at;
+} block_header_t;
+
+typedef struct {
+    uint32_t mode;      /* 0 if there was no such name */
+    uint32_t is_linked; /* It is an ordinary file with other names. */
     int64_t size;
-    uint64_t inode;
+    inode_t inode; /* of an ordinary file */
+    int64_t kept_at;
     struct timespec modified;
     char texts[2 * PATH_MAX]; /* the path, and then a link's target; the file ends after them */
 } entry_t;
@@ -46,7 +59,7 @@ static inline XXH128_hash_t key_of(const char *path)
     return XXH3_128bits(path, strlen(path));
 }
 
-static inline XXH128_hash_t key_of_inode(uint64_t inode)
+static inline XXH128_hash_t key_of_inode(inode_t inode)
 {
     return XXH3_128bits_withSeed(&inode, sizeof inode, 1);
 }
@@ -83,6 +96,9 @@ static inline int64_t block_count(int64_t size)
 {
     return (size + BLOCK - 1) / BLOCK;
 }
+
+/* An empty path stands for the descriptor itself. */
+inode_t inode_at(int directory, const char *path);
 
 /* The shared journals since that place, oldest first. The caller frees the list. */
 size_t journal_list(const char *directory, undo_interval_t since, undo_interval_t **intervals);

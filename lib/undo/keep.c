@@ -140,11 +140,6 @@ static int begin_draft(const undo_journal_t *journal)
 static bool publish_draft(const undo_journal_t *journal, int fd, const char *name, bool syncs)
 {
     char *draft = draft_path(journal);
-    struct timespec now = {0};
-
-    /* The file system's clock is too coarse to order what is kept under a file's several names. */
-    (void) clock_gettime(CLOCK_REALTIME, &now);
-    (void) futimens(fd, (struct timespec[]){now, now});
     const bool is_written = !syncs || 0 == fdatasync(fd);
     const bool is_there =
         0 == close(fd) && is_written && (0 == link(draft, name) || EEXIST == errno);
@@ -181,23 +176,18 @@ static bool must_sync(const undo_journal_t *journal, XXH128_hash_t key, int64_t 
     return !is_covered;
 }
 
-static uint32_t birth_of(const char *path)
-{
-    struct statx status = {0};
-
-    (void) statx(AT_FDCWD, path, 0, STATX_BTIME, &status);
-    return ((uint32_t) status.stx_btime.tv_sec ^ status.stx_btime.tv_nsec) | 1U << 31;
-}
-
 static bool write_entry(const undo_journal_t *journal, const char *name, const char *path,
                         bool syncs)
 {
     struct stat status = {0};
-    entry_t entry;
 
     (void) fstatat(AT_FDCWD, path, &status, journal->follows_links ? 0 : AT_SYMLINK_NOFOLLOW);
-    const uint32_t birth = S_ISREG(status.st_mode) && status.st_nlink > 1 ? birth_of(path) : 0;
-    entry = (entry_t){status.st_mode, birth, status.st_size, status.st_ino, status.st_mtim, ""};
+    entry_t entry = {.mode = status.st_mode,
+                     .is_linked = S_ISREG(status.st_mode) && status.st_nlink > 1,
+                     .size = status.st_size,
+                     .inode = S_ISREG(status.st_mode) ? inode_at(AT_FDCWD, path) : (inode_t){0},
+                     .kept_at = reprise_clock(CLOCK_REALTIME),
+                     .modified = status.st_mtim};
     char *target = stpncpy(entry.texts, path, PATH_MAX - 1) + 1;
     if (S_ISLNK(status.st_mode)) {
         (void) !readlink(path, target, PATH_MAX - 1);
@@ -218,12 +208,17 @@ static undo_file_t *add_file(undo_journal_t *journal, activity_t *activity, int6
     return file;
 }
 
-undo_file_t *undo_keep_inode(undo_journal_t *journal, uint64_t inode)
+static undo_file_t *keep_inode(undo_journal_t *journal, inode_t inode)
 {
     const XXH128_hash_t key = key_of_inode(inode);
     undo_file_t *const *known = (undo_file_t *const *) tfind(&key, &journal->files, compare_keys);
 
     return NULL != known ? *known : add_file(journal, add_activity(journal, key), 0);
+}
+
+undo_file_t *undo_keep_inode(undo_journal_t *journal, int directory, const char *path)
+{
+    return keep_inode(journal, inode_at(directory, path));
 }
 
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
@@ -250,13 +245,15 @@ undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
 
     undo_file_t *file = add_file(journal, activity, S_ISREG(entry.mode) ? entry.size : 0);
     file->path = log_format("%s", path);
-    file->was_linked = 0 != entry.birth;
+    if (entry.is_linked) {
+        keep_inode(journal, entry.inode)->was_linked = true;
+    }
     return file;
 }
 
-bool undo_was_linked(const undo_file_t *file)
+bool undo_was_linked(const undo_file_t *inode)
 {
-    return file->was_linked;
+    return inode->was_linked;
 }
 
 /* The first block of the range that has yet to be kept, or -1. */
@@ -279,13 +276,21 @@ bool undo_lacks(const undo_file_t *file, int64_t offset, int64_t length)
     return find_lacking(file, offset, length) >= 0;
 }
 
+static bool copy_block(int source, int64_t offset, int64_t length, int draft)
+{
+    if (draft < 0 || !reprise_copy_bytes(source, offset, draft, sizeof(block_header_t), length)) {
+        return false;
+    }
+    const block_header_t header = {reprise_clock(CLOCK_REALTIME)};
+    return sizeof header == pwrite(draft, &header, sizeof header, 0);
+}
+
 static void keep_block(const undo_file_t *file, const char *name, int64_t block, bool syncs)
 {
     const int64_t left = file->size - block * BLOCK;
     const int source = open(file->path, O_RDONLY | O_CLOEXEC);
     const int draft = begin_draft(file->journal);
-    const bool is_copied = draft >= 0 && reprise_copy_bytes(source, block * BLOCK, draft, 0,
-                                                            left < BLOCK ? left : BLOCK);
+    const bool is_copied = copy_block(source, block * BLOCK, left < BLOCK ? left : BLOCK, draft);
 
     /* Another rank may have kept the file and removed it meanwhile. */
     if (is_copied ? !publish_draft(file->journal, draft, name, syncs) : 0 != access(name, F_OK)) {

@@ -11,6 +11,9 @@
 #include "lib/base/times.h"
 #include "lib/log/file.h"
 
+/* How long ranks may have outlived the last sign of life that reached the disk. */
+enum { LAST_BREATH_SECONDS = 120 };
+
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key)
 {
     return 0 == plan->count ? NULL
@@ -30,12 +33,6 @@ static bool is_in_earlier_journal(const plan_t *plan, size_t journal, const char
     return is_there;
 }
 
-static int64_t time_of(const char *path)
-{
-    struct stat status;
-    return 0 == stat(path, &status) ? reprise_nanoseconds(status.st_mtim) : INT64_MAX;
-}
-
 static bool add_item(plan_t *plan, const char *path, log_error_t *error)
 {
     entry_t entry;
@@ -51,8 +48,8 @@ static bool add_item(plan_t *plan, const char *path, log_error_t *error)
                                           .size = entry.size,
                                           .inode = entry.inode,
                                           .modified = entry.modified,
-                                          .birth = entry.birth,
-                                          .kept_at = 0 == entry.birth ? 0 : time_of(path)};
+                                          .is_linked = entry.is_linked,
+                                          .kept_at = entry.kept_at};
     return true;
 }
 
@@ -96,7 +93,7 @@ static void join_inodes(plan_t *plan)
     plan->inode_count = last + 1;
 }
 
-int64_t plan_changed_at(const plan_t *plan, uint64_t inode)
+int64_t plan_changed_at(const plan_t *plan, inode_t inode)
 {
     const XXH128_hash_t key = key_of_inode(inode);
     const activity_t *activity =
@@ -104,58 +101,71 @@ int64_t plan_changed_at(const plan_t *plan, uint64_t inode)
             ? NULL
             : bsearch(&key, plan->inodes, plan->inode_count, sizeof *activity, compare_keys);
 
-    return NULL == activity ? 0 : activity->changed_at;
+    /* Without a birth, a change that never ended would cover the next file with that number too. */
+    return NULL == activity || (0 == inode.birth && INT64_MAX == activity->changed_at)
+               ? 0
+               : activity->changed_at;
 }
 
-static int by_file_and_age(const void *first, const void *second)
+static int by_inode(const void *one, const void *other)
+{
+    return memcmp(&((const item_t *) one)->inode, &((const item_t *) other)->inode,
+                  sizeof(inode_t));
+}
+
+static int by_inode_and_age(const void *first, const void *second)
 {
     const item_t *one = first;
     const item_t *other = second;
+    const int order = by_inode(one, other);
 
-    if (one->inode != other->inode) {
-        return one->inode < other->inode ? -1 : 1;
-    }
-    if (one->birth != other->birth) {
-        return one->birth < other->birth ? -1 : 1;
-    }
-    return (one->kept_at > other->kept_at) - (one->kept_at < other->kept_at);
+    return 0 != order ? order : (one->kept_at > other->kept_at) - (one->kept_at < other->kept_at);
+}
+
+const item_t *plan_find_links(const plan_t *plan, inode_t inode)
+{
+    const item_t *file =
+        bsearch(&(item_t){.inode = inode}, plan->files, plan->file_count, sizeof *file, by_inode);
+
+    return NULL == file ? NULL : file->links;
 }
 
 /* What was kept under a later name may have been changed under an earlier one. */
-static void join_links_of_file(const plan_t *plan, const item_t *links, size_t count)
+static void join_links_of_file(const plan_t *plan, item_t *links, size_t count)
 {
     activity_t all = {0};
+    bool is_linked = false;
 
     for (size_t i = 0; i < count; i++) {
         add_to(&all, &links[i].activity);
+        /* The others may have gone by the time that the last name is kept. */
+        is_linked |= links[i].is_linked;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; is_linked && i < count; i++) {
         item_t *item = plan_find(plan, links[i].activity.key);
         all.key = item->activity.key;
         item->activity = all;
         item->mode = links->mode;
         item->size = links->size;
         item->modified = links->modified;
-        item->links = links;
+        item->links = links[i].links = links;
         item->link_count = count;
     }
 }
 
 static void join_links(plan_t *plan)
 {
-    item_t *links = plan->links = log_must_have(calloc(plan->count + 1, sizeof *links));
-    size_t count = 0;
+    item_t *files = plan->files = log_must_have(calloc(plan->count + 1, sizeof *files));
 
     for (size_t i = 0; i < plan->count; i++) {
-        if (0 != plan->items[i].birth) {
-            links[count++] = plan->items[i];
+        if (S_ISREG(plan->items[i].mode)) {
+            files[plan->file_count++] = plan->items[i];
         }
     }
-    qsort(links, count, sizeof *links, by_file_and_age);
-    for (size_t first = 0, end = 1; end <= count; end++) {
-        if (end == count || links[end].inode != links[first].inode ||
-            links[end].birth != links[first].birth) {
-            join_links_of_file(plan, &links[first], end - first);
+    qsort(files, plan->file_count, sizeof *files, by_inode_and_age);
+    for (size_t first = 0, end = 1; end <= plan->file_count; end++) {
+        if (end == plan->file_count || 0 != by_inode(&files[first], &files[end])) {
+            join_links_of_file(plan, &files[first], end - first);
             first = end;
         }
     }
@@ -213,6 +223,7 @@ static void load_notes(plan_t *plan, const char *journal)
 /* An interrupted merge may have moved an activity ahead of its entry. */
 static bool load(plan_t *plan, log_error_t *error)
 {
+    plan->ended_at = INT64_MAX;
     for (size_t i = 0; i < plan->journal_count; i++) {
         if (!load_entries(plan, i, error)) {
             return false;
@@ -243,6 +254,21 @@ bool plan_open(plan_t *plan, const char *directory, undo_interval_t since, log_e
     return load(plan, error);
 }
 
+bool plan_open_lost_job(plan_t *plan, const char *directory, undo_interval_t since,
+                        log_error_t *error)
+{
+    const bool is_open = plan_open(plan, directory, since, error);
+    char *path = log_format(ALIVE_PATH, directory);
+    struct stat alive;
+
+    if (0 == stat(path, &alive)) {
+        alive.st_mtim.tv_sec += LAST_BREATH_SECONDS;
+        plan->ended_at = reprise_nanoseconds(alive.st_mtim);
+    }
+    free(path);
+    return is_open;
+}
+
 bool plan_open_own(plan_t *plan, const char *directory, unsigned checkpoint, int rank,
                    log_error_t *error)
 {
@@ -263,7 +289,7 @@ void plan_close(const plan_t *plan)
         free(plan->journals[i]);
     }
     free(plan->items);
-    free(plan->links);
+    free(plan->files);
     free(plan->inodes);
     free((void *) plan->journals);
 }
@@ -277,12 +303,16 @@ static int open_block_in(const char *journal, const item_t *names, size_t count,
     for (const item_t *name = names; name < names + count; name++) {
         char *entry = entry_path(journal, name->activity.key);
         char *path = log_format("%s.%ld", entry, block);
-        const int64_t kept_at = 1 == count ? 0 : time_of(path);
-        if (kept_at < oldest) {
-            oldest = kept_at;
-            (void) (fd >= 0 && close(fd));
-            fd = open(path, O_RDONLY | O_CLOEXEC);
+        const int other = open(path, O_RDONLY | O_CLOEXEC);
+        block_header_t header = {INT64_MAX};
+        (void) (other >= 0 && count > 1 && read(other, &header, sizeof header));
+        const bool is_older = fd < 0 || header.kept_at < oldest;
+        const int loser = is_older ? fd : other;
+        if (is_older) {
+            oldest = header.kept_at;
+            fd = other;
         }
+        (void) (loser >= 0 && close(loser));
         free(path);
         free(entry);
     }

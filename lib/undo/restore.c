@@ -85,12 +85,31 @@ static bool can_stay(const plan_t *plan, const item_t *item, const struct stat *
     }
     /* Replacing a file keeps all its blocks. So without those, this is the same file, though an
      * earlier rollback or a move to another disk has made it anew. */
-    return now->st_ino == item->inode || kept_blocks(plan, item) < block_count(item->size);
+    return now->st_ino == item->inode.number || kept_blocks(plan, item) < block_count(item->size);
 }
 
 static bool is_untouched(const item_t *item, const struct stat *now)
 {
     return now->st_size == item->size && 0 == item->activity.has_rewritten;
+}
+
+/* A name for the file while all its own are taken. The caller frees it. */
+static char *spare_name(const item_t *links)
+{
+    return log_format("%.*s/.reprise-%016lx", (int) (strrchr(links->path, '/') - links->path),
+                      links->path, links->activity.key.low64);
+}
+
+/* A file that the job has renamed may have links that the plan lacks, so a copy will not do. */
+static void hold_if_linked(const plan_t *plan, const char *path)
+{
+    const item_t *links = plan_find_links(plan, inode_at(AT_FDCWD, path));
+
+    if (NULL != links) {
+        char *spare = spare_name(links);
+        (void) !link(path, spare);
+        free(spare);
+    }
 }
 
 /* Sets aside what will be lost, and frees the name unless its file can stay. */
@@ -107,6 +126,9 @@ static bool clear(const plan_t *plan, const item_t *item, aside_t *place)
     if (S_ISDIR(now.st_mode)) {
         return 0 == rmdir(item->path) || (ENOTEMPTY == errno && 0 == item->mode);
     }
+    if (!stays && S_ISREG(now.st_mode) && now.st_nlink > 1) {
+        hold_if_linked(plan, item->path);
+    }
     char *aside = make_way_aside(place, item);
     /* Another link to it may be put back in place. */
     const bool is_moved = !stays && 1 == now.st_nlink && 0 == rename(item->path, aside);
@@ -121,6 +143,11 @@ static bool clear(const plan_t *plan, const item_t *item, aside_t *place)
 /* Whatever has one of the file's other names by now is that file. */
 static void link_again(const item_t *item)
 {
+    char *spare = spare_name(item->links);
+
+    (void) !link(spare, item->path);
+    (void) unlink(spare);
+    free(spare);
     for (size_t i = 0; i < item->link_count; i++) {
         if (0 == link(item->links[i].path, item->path) || EEXIST == errno) {
             return;
@@ -130,7 +157,9 @@ static void link_again(const item_t *item)
 
 static bool restore_file(const plan_t *plan, const item_t *item)
 {
-    link_again(item);
+    if (NULL != item->links) {
+        link_again(item);
+    }
     const struct stat now = plan_status_of(plan, item->path);
 
     /* The user has said to go on without the lost bytes, and zeros must not pass for them. */
@@ -143,7 +172,8 @@ static bool restore_file(const plan_t *plan, const item_t *item)
 
     for (int64_t block = 0; is_done && block < block_count(item->size); block++) {
         const int old = plan_open_block(plan, item, block);
-        is_done = old < 0 || reprise_copy_bytes(old, 0, fd, block * BLOCK, BLOCK);
+        is_done =
+            old < 0 || reprise_copy_bytes(old, sizeof(block_header_t), fd, block * BLOCK, BLOCK);
         (void) close(old);
     }
     /* A later journal's last block may be longer. */
@@ -284,7 +314,7 @@ bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_e
 {
     char *in_use = log_format(IN_USE_PATH, directory);
     plan_t plan;
-    bool is_done = plan_open(&plan, directory, since, error);
+    bool is_done = plan_open_lost_job(&plan, directory, since, error);
     const manner_t manner = {directory, true, is_done && !plan_explains_files(&plan)};
 
     for (item_t *item = plan.items; item < plan.items + plan.count; item++) {

@@ -45,11 +45,11 @@ void undo_close(undo_journal_t *journal);
 /* Keeps what the name stands for, but not yet a file's bytes. `path` is absolute and canonical. The
  * result lasts as long as the journal. */
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path);
-/* Whether the name's file had other names too when it was kept. */
-bool undo_was_linked(const undo_file_t *file);
 /* Keeps nothing. The changes that are noted for the result count for whichever names have the file
- * at a rollback. */
-undo_file_t *undo_keep_inode(undo_journal_t *journal, uint64_t inode);
+ * at a rollback. An empty path stands for the descriptor itself. */
+undo_file_t *undo_keep_inode(undo_journal_t *journal, int directory, const char *path);
+/* Whether that file had several names when one of them was kept. */
+bool undo_was_linked(const undo_file_t *inode);
 /* Whether any of these bytes have yet to be kept. A length of INT64_MAX reaches to the end. */
 bool undo_lacks(const undo_file_t *file, int64_t offset, int64_t length);
 void undo_keep_bytes(undo_file_t *file, int64_t offset, int64_t length);

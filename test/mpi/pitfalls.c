@@ -80,6 +80,20 @@ static void changing_links(void)
     put("plain", "6");
 }
 
+/* Each of these is a link to a directory at first, and then gives way to another. */
+static void repointed_links(void)
+{
+    put("res/current/f", "1");
+    CHECK(0 == unlink("res/current") && 0 == symlink("step2", "res/current"));
+    put("res/current/f", "2");
+    put("current/g", "3");
+    CHECK(0 == symlink("res/step2", "next") && 0 == rename("next", "current"));
+    put("current/g", "4");
+    put("res/work/h", "5");
+    CHECK(0 == unlink("res/work") && 0 == mkdir("res/work", 0700));
+    put("res/work/h", "6");
+}
+
 /* Changes "real", to which "alias" leads, and others in roundabout ways. */
 static void indirect_names(void)
 {
@@ -242,6 +256,19 @@ static void rename_while_open(void)
     CHECK(2 == write(fd, "cd", 2));
 }
 
+/* For a rollback. With "late", the old log is removed while it is still open. */
+static void rotate_logs(void)
+{
+    const int fd = open("run.log", O_WRONLY | O_APPEND);
+
+    CHECK(1 == write(fd, "a", 1) && 0 == rename("run.log.1", "run.log.2"));
+    CHECK(0 == rename("run.log", "run.log.1") && 1 == write(fd, "b", 1));
+    put("run.log", "new");
+    CHECK(!is_late || 0 == unlink("run.log.1"));
+    CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
+    CHECK(1 == write(fd, "c", 1));
+}
+
 /* If MOMENT has this value, waits for a checkpoint. */
 static void pause_at(const char *moment)
 {
@@ -349,6 +376,7 @@ int main(int argc, char **argv)
     } scenes[] = {{"order", threads_in_another_order},
                   {"links", links_and_copies},
                   {"relinked", changing_links},
+                  {"repointed", repointed_links},
                   {"indirect", indirect_names},
                   {"listing", long_listing},
                   {"fifo", fifo_between_threads},
@@ -359,6 +387,7 @@ int main(int argc, char **argv)
                   {"offsets", shared_offsets},
                   {"ledger", end_of_appending},
                   {"renamed", rename_while_open},
+                  {"rotated", rotate_logs},
                   {"linked", link_while_open},
                   {"full", copies_into_full_pipe},
                   {"nothing", read_of_nothing},

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/tree.h"
@@ -221,20 +222,121 @@ static void rewrite(undo_journal_t *journal, const char *name, int64_t offset, c
     undo_end_change(file, write_at(name, 0, offset, text, strlen(text)));
 }
 
+static void remove_name(undo_journal_t *journal, const char *name)
+{
+    undo_file_t *file = keep(journal, name, 0, INT64_MAX, UNDO_REWRITES);
+    undo_end_change(file, unlink(name));
+}
+
+/* Makes an empty file, which gets that inode if the file system uses free ones again. */
+static void create_with_inode(const char *name, ino_t inode)
+{
+    struct stat status = {0};
+    char attempt[32] = "";
+
+    for (int i = 0; i < 1000 && inode != status.st_ino; i++) {
+        (void) snprintf(attempt, sizeof attempt, "attempt-%d", i);
+        assert_int_equal(0, write_at(attempt, 0, 0, "", 0));
+        assert_int_equal(0, stat(attempt, &status));
+    }
+    assert_int_equal(0, rename(attempt, name));
+}
+
+static void an_inode_that_is_used_again_is_not_ours(void **unused)
+{
+    undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+    struct stat scratch;
+
+    (void) unused;
+    rewrite(journal, "result", 0, "ours");
+    rewrite(journal, "scratch", 0, "x");
+    assert_int_equal(0, stat("scratch", &scratch));
+    undo_note_mapped(undo_keep_inode(journal, AT_FDCWD, "scratch"));
+    remove_name(journal, "scratch");
+    undo_close(journal);
+    (void) usleep(60000);
+    create_with_inode("result", scratch.st_ino);
+    expect_foreign("/result");
+}
+
+static void set_times(const char *pattern, time_t time)
+{
+    const struct timespec times[] = {{.tv_sec = time}, {.tv_sec = time}};
+    glob_t found;
+
+    assert_int_equal(0, glob(pattern, 0, NULL, &found));
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        assert_int_equal(0, utimensat(AT_FDCWD, found.gl_pathv[i], times, 0));
+    }
+    globfree(&found);
+}
+
+static void a_mapping_ends_with_its_job(void **unused)
+{
+    const undo_interval_t since = {CHECKPOINT, 0};
+    undo_journal_t *journal = undo_open("log", since, &since);
+    log_error_t error = {0};
+    glob_t found;
+
+    (void) unused;
+    undo_note_mapped(keep(journal, "mapped", 0, INT64_MAX, UNDO_REWRITES));
+    undo_close(journal);
+    undo_note_alive("log");
+    assert_int_equal(1, write_at("mapped", 0, 0, "x", 1));
+    assert_true(undo_check_lost_job("log", since, &error));
+    set_times("log/reprise-undo/alive", time(NULL) - 3600);
+    assert_false(undo_check_lost_job("log", since, &error));
+    assert_non_null(strstr(error.text, "/mapped"));
+    assert_true(undo_roll_back_lost_job("log", since, &error));
+    char *pattern = log_format("log/reprise-undo/kept-*%s/mapped", home);
+    assert_int_equal(0, glob(pattern, 0, NULL, &found));
+    globfree(&found);
+    free(pattern);
+}
+
+/* Returns the digest. */
+static uint64_t link_two_names(int64_t offset)
+{
+    (void) remove("a");
+    (void) remove("b");
+    assert_int_equal(3, write_at("a", 0, offset, "old", 3));
+    assert_int_equal(0, link("a", "b"));
+    return digest_files();
+}
+
+static void expect_linked_again(uint64_t digest)
+{
+    log_error_t error = {0};
+    struct stat status;
+
+    assert_true(undo_check("log", CHECKPOINT, &error));
+    assert_true(undo_roll_back("log", CHECKPOINT, false, &error));
+    assert_int_equal(digest, digest_files());
+    assert_int_equal(0, stat("a", &status));
+    assert_int_equal(2, status.st_nlink);
+}
+
+static void the_last_name_of_a_file_goes_back_with_the_others(void **unused)
+{
+    const uint64_t before = link_two_names(0);
+    undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+
+    (void) unused;
+    rewrite(journal, "a", 0, "1");
+    remove_name(journal, "a");
+    rewrite(journal, "b", 1, "2");
+    undo_close(journal);
+    expect_linked_again(before);
+}
+
 /* Each name is the first to change one block, and in each round another set of them is removed. */
 static void hard_links_go_back_as_one_file(void **unused)
 {
     enum { FAR = 2 << 20 };
     static const char *const names[] = {"a", "b"};
-    log_error_t error = {0};
-    struct stat status;
+    const uint64_t before = link_two_names(FAR);
 
     (void) unused;
-    (void) remove("a");
-    (void) remove("b");
-    assert_int_equal(3, write_at("a", 0, FAR, "old", 3));
-    assert_int_equal(0, link("a", "b"));
-    const uint64_t before = digest_files();
     for (int round = 0; round < 8; round++) {
         undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
         rewrite(journal, names[round / 4], FAR, "longer");
@@ -243,17 +345,21 @@ static void hard_links_go_back_as_one_file(void **unused)
         rewrite(journal, names[1 - round / 4], FAR, "3");
         for (int i = 0; i < 2; i++) {
             if (0 != (round & 1 << i)) {
-                undo_file_t *file = keep(journal, names[i], 0, INT64_MAX, UNDO_REWRITES);
-                undo_end_change(file, unlink(names[i]));
+                remove_name(journal, names[i]);
             }
         }
         undo_close(journal);
-        assert_true(undo_check("log", CHECKPOINT, &error));
-        assert_true(undo_roll_back("log", CHECKPOINT, false, &error));
-        assert_int_equal(before, digest_files());
-        assert_int_equal(0, stat("a", &status));
-        assert_int_equal(2, status.st_nlink);
+        /* A copy of the log directory has other times. */
+        set_times("log/reprise-undo/*/*", 1);
+        expect_linked_again(before);
     }
+}
+
+static int discard_journals(void **unused)
+{
+    (void) unused;
+    undo_discard_all("log", true);
+    return 0;
 }
 
 int main(void)
@@ -262,7 +368,11 @@ int main(void)
         cmocka_unit_test(any_changes_go_back_again_and_again),
         cmocka_unit_test(a_lost_job_goes_back_to_either_saved_checkpoint),
         cmocka_unit_test(someone_elses_change_is_found),
-        cmocka_unit_test(hard_links_go_back_as_one_file),
+        cmocka_unit_test_teardown(an_inode_that_is_used_again_is_not_ours, discard_journals),
+        cmocka_unit_test_teardown(a_mapping_ends_with_its_job, discard_journals),
+        cmocka_unit_test_teardown(the_last_name_of_a_file_goes_back_with_the_others,
+                                  discard_journals),
+        cmocka_unit_test_teardown(hard_links_go_back_as_one_file, discard_journals),
     };
     char scratch[] = "undo.XXXXXX";
 
