@@ -361,6 +361,37 @@ bool callers_call_directly(const void *address)
            !reprise_starts_with_any(file_name_at(depth.address), stream_names);
 }
 
+static bool keep_libc_frame(void *context, uintptr_t address, const uintptr_t *place)
+{
+    const bool is_libcs = CODE_LIBC == code_at(address);
+
+    (void) place;
+    if (is_libcs) {
+        *(uintptr_t *) context = address;
+    }
+    return is_libcs;
+}
+
+/* libc has several names for each, such as `__read`, `pread` for `pread64`, or `open`. */
+bool callers_use_wrapper(const void *address, const char *syscall)
+{
+    uintptr_t outermost = 0;
+    Dl_info function = {0};
+
+    walk_stack(address, keep_libc_frame, &outermost);
+    if (0 == outermost) {
+        return true;
+    }
+    thread.is_inside = true;
+    (void) dladdr((const void *) outermost, &function);
+    thread.is_inside = false;
+    if (NULL == syscall || NULL == function.dli_sname) {
+        return false;
+    }
+    const char *name = function.dli_sname + strspn(function.dli_sname, "_");
+    return reprise_starts_with(name, syscall) || reprise_starts_with(syscall, name);
+}
+
 typedef struct {
     uintptr_t address;
     bool is_blocked;

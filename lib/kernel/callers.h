@@ -14,6 +14,8 @@ bool callers_is_program_code(const void *address);
 bool callers_include_program(const void *address, const void *stack);
 /* Whether the program has asked for this very call, and not for formatted output or the like. */
 bool callers_call_directly(const void *address);
+/* Whether the program has called libc's function for that system call, which holds no lock. */
+bool callers_use_wrapper(const void *address, const char *syscall);
 /* As callers_include_program, but it also looks past the runtime's hooks on mmap. */
 bool callers_map_for_program(const void *address, const void *stack);
 /* For a signal handler: whether it has interrupted the program, outside MPI, at a place where the

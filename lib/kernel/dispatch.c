@@ -102,6 +102,9 @@ void dispatch_reading(int source, void *bytes, size_t size)
 void rewrite_on_cycles(rewrite_cycles_t *cycles)
 {
     dispatch_reading(SOURCE_CYCLES, cycles, sizeof *cycles);
+    if (logs_readings()) {
+        prompts_take_due(NULL);
+    }
 }
 
 /* It takes only a new reading that fits in the open file. A sanitizer, which keeps the heap in one
@@ -113,7 +116,8 @@ bool rewrite_on_cycles_quickly(const rewrite_cycles_t *cycles)
     if (!logs_readings()) {
         return true;
     }
-    if (kernel_is_replay() || signals_may_be_due() || !heap_is_split() || !locks_try_kernel()) {
+    if (kernel_is_replay() || prompts_are_due || signals_may_be_due() || !heap_is_split() ||
+        !locks_try_kernel()) {
         return false;
     }
     const bool is_quick = !repeat_is_under_way() && segment_writer_room(&kernel.writer.segments) >=
@@ -331,7 +335,7 @@ static bool call_in_rank(call_t *call, long *result)
     if (!is_output && !owners_is_programs(call)) {
         return call_for_runtime(call, result);
     }
-    prompts_take_due();
+    prompts_take_due(call);
     return is_output ? call_on_output(call, kind, result) : call_for_program(call, result);
 }
 

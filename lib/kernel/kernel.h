@@ -159,7 +159,7 @@ typedef struct {
     /* The id of the thread that takes the prompts of lib/process/prompt.h, or 0 if none can. */
     pid_t (*prompted_thread)(void);
     /* That thread gets a prompt at its next system call or reading. Any thread may ask. */
-    void (*prompt)(void);
+    void (*make_prompt_due)(void);
 
     /* If it `is_saved`, a later job may go back to this checkpoint. */
     void (*prepare_snapshot)(unsigned checkpoint, bool is_saved);

@@ -45,7 +45,7 @@ pid_t prompts_thread(void)
     return NULL == prompted.tid ? 0 : *prompted.tid;
 }
 
-/* Between two calls, libc holds no lock that it would not hold while one of them blocks. */
+/* Between two calls, the thread is where it would be if the next one blocked. */
 static bool may_attend(const ucontext_t *context, bool is_between_calls)
 {
     const bool is_blocked = is_between_calls || machine_call_was_blocked(context);
@@ -91,11 +91,22 @@ static bool is_signal_blocked(void)
     return 0 != (blocked & task_signal_bit(STOP_SIGNAL));
 }
 
-void prompts_send_due(void)
+/* A snapshot needs stdio's list of streams. Another thread may hold that while it waits for a
+ * stream that this one has locked. */
+static bool may_hold_up_stdio(const call_t *call)
 {
-    if (ROLE_RANK == kernel.role && thread.is_main && kernel_is_protected() &&
-        !is_signal_blocked()) {
-        prompts_are_due = false;
+    return kernel.has_threads && NULL != call &&
+           !callers_use_wrapper(call->frame->resume, call->syscall->name);
+}
+
+void prompts_send_due(const call_t *call)
+{
+    if (ROLE_RANK != kernel.role || !thread.is_main || !kernel_is_protected() ||
+        is_signal_blocked()) {
+        return;
+    }
+    prompts_are_due = false;
+    if (!may_hold_up_stdio(call)) {
         prompted.is_between_calls = true;
         prompt_send(kernel_real_pid(), *prompted.tid);
         prompted.is_between_calls = false;

@@ -65,7 +65,7 @@ uint64_t reading_settle(const void *caller, event_kind_t kind, int detail, uint6
         readings.early[readings.early_count++] = reading;
     }
     readings.is_busy = false;
-    prompts_take_due();
+    prompts_take_due(NULL);
     return reading.value;
 }
 

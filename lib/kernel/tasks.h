@@ -24,15 +24,16 @@ pid_t prompts_thread(void);
 /* The hook of threads_hooks_t. */
 bool prompts_answer(ucontext_t *context);
 void prompts_make_due(void);
-void prompts_send_due(void);
+void prompts_send_due(const call_t *call);
 
 extern atomic_bool prompts_are_due;
 
-/* For a place between two of the program's calls. A snapshot may be taken here. */
-static inline void prompts_take_due(void)
+/* Before one of the program's system calls, or with NULL after a reading. A snapshot may be taken
+ * here. */
+static inline void prompts_take_due(const call_t *call)
 {
     if (atomic_load_explicit(&prompts_are_due, memory_order_relaxed)) {
-        prompts_send_due();
+        prompts_send_due(call);
     }
 }
 

@@ -146,7 +146,8 @@ static void start_segment(event_writer_t *writer)
 }
 
 /* Times seldom repeat, and learning each costs a cache miss. So the writer may give up predicting
- * them until its next segment. A reader goes on learning, but then meets no use of its model. */
+ * them until its next segment. A reader goes on learning, but no later record refers to a
+ * prediction. */
 static bool keeps_predicting(event_writer_t *writer, uint64_t run)
 {
     enum { MOST_MISSES = 64 };

@@ -1,5 +1,5 @@
 /* A stream of events. MPI programs repeat themselves, so writer and reader both predict each event
- * from the one before, and only a wrong prediction costs a record. A right one is just counted, in
+ * from the one before, and only a wrong prediction needs a record. A right one is just counted, in
  * the segment's header. Loops and failed polls therefore take no space, and next to no time. */
 #pragma once
 
@@ -88,7 +88,8 @@ event_writer_append_predicted(event_writer_t *writer, event_t event)
     return true;
 }
 
-/* Whether the latest event was a poll, which is the one kind that leads to the first slot. */
+/* For the calls: whether the latest event was a poll, which is the one kind that leads to the first
+ * slot. */
 static inline bool event_writer_is_polling(const event_writer_t *writer)
 {
     return 0 == writer->model.current && NULL != writer->segments.at;

@@ -1,5 +1,5 @@
-/* A prompt has a thread of another process run the hook `on_prompt` of threads.h, wherever it is.
- * That process must have called threads_stop before. The thread's system calls see no EINTR if they
+/* A prompt has a thread run the hook `on_prompt` of threads.h, wherever it is.
+ * Its process must have called threads_stop before. The thread's system calls see no EINTR if they
  * go through waits.h. */
 #pragma once
 

@@ -15,7 +15,7 @@
  *   attributes.h   What the kernel knows of a thread that is not in a signal frame.
  *   owners.h       A revived thread has a new id, so the locks that it holds name the wrong owner.
  *   waits.h        Keeps the signal from cutting a sleep or a poll short.
- *   prompt.h       The same signal from another process, to have a thread run a hook.
+ *   prompt.h       The same signal, to have a thread run a hook.
  *   tasks.h        The list of threads, from /proc.
  *   glibc.h        Where the C library keeps a thread's id, which it does not publish.
  *   machine.h      All that depends on the processor.

@@ -5,8 +5,9 @@
  *   stream    It sends rank 1 medium messages as fast as it can.
  *   reads     It reads the clock and random bytes, and makes no MPI call.
  *   clock     It reads only the clock.
- *   file      It reads only random bytes, in long pieces. */
+ *   file      It reads only random bytes, in long pieces, beside a thread that flushes stdio. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "test/mpi/check.h"
@@ -41,6 +42,14 @@ static void send_numbered(int count, int *sent)
     MPI_Ssend(words, count, MPI_INT, 1, TAG_DATA, MPI_COMM_WORLD);
 }
 
+static void *flush_all(void *unused)
+{
+    for (;; (void) usleep(1000)) {
+        (void) fflush(NULL);
+    }
+    return unused;
+}
+
 static void read_much(long bytes, int readings)
 {
     const int file = open("/dev/urandom", O_RDONLY);
@@ -66,13 +75,13 @@ static void produce(const char *scene)
         for (say_started(); goes_on();) {
             send_numbered(MEDIUM, &sent);
         }
+    } else if (0 == strcmp(scene, "file")) {
+        CHECK(0 == pthread_create(&(pthread_t){0}, NULL, flush_all, NULL));
+        say_started();
+        read_much(1 << 18, 0);
     } else {
         say_started();
-        const bool only_file = 0 == strcmp(scene, "file");
-        read_much(0 == strcmp(scene, "clock") ? 0
-                  : only_file                 ? 1 << 18
-                                              : 4096,
-                  only_file ? 0 : 1000);
+        read_much(0 == strcmp(scene, "clock") ? 0 : 4096, 1000);
     }
     MPI_Send(&sent, 1, MPI_INT, 1, TAG_END, MPI_COMM_WORLD);
 }

@@ -93,8 +93,15 @@ static void message_to_self(MPI_Win win)
                  MPI_STATUS_IGNORE);
 }
 
+static void test_nothing(MPI_Win win)
+{
+    (void) win;
+    MPI_Test(&(MPI_Request){MPI_REQUEST_NULL}, &(int){0}, MPI_STATUS_IGNORE);
+}
+
 static void quick_calls(void)
 {
+    serve_during(test_nothing);
     serve_during(sync_window);
     serve_during(flush_nothing);
     serve_during(put_to_self);

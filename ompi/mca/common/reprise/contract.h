@@ -128,7 +128,7 @@ typedef struct {
     /* One turn of a blocking wait: polls, and yields or sleeps once nothing has come for long. */
     void (*turn)(void);
     /* The same, for a wait that only a message can end. */
-    void (*reply_turn)(void);
+    void (*message_turn)(void);
     /* The same, for a wait that expects many messages. */
     void (*bulk_turn)(void);
     /* The caller will take such turns until this many of its long sends are done, so receivers may

@@ -91,7 +91,7 @@ static inline void pt2pt_wait_until(bool (*holds)(const void *subject), const vo
     REPRISE_ASSERT(pt2pt_engine_busy);
     while (!holds(subject)) {
         void (*turn)(void) =
-            NULL != reprise_parts.pml ? reprise_parts.pml->wait.reply_turn : reprise_wait_turn;
+            NULL != reprise_parts.pml ? reprise_parts.pml->wait.message_turn : reprise_wait_turn;
         const bool helps = 0 != pt2pt_direct_puts && NULL != reprise_parts.pml;
         if (OPAL_UNLIKELY(helps)) {
             reprise_parts.pml->wait.stay_for_sends(pt2pt_direct_puts);

@@ -58,7 +58,7 @@ static void watch_next_receive(uint64_t token)
 
 static const reprise_pml_t contract = {
     .wait = {.turn = custom_wait_turn,
-             .reply_turn = custom_reply_wait_turn,
+             .message_turn = custom_message_wait_turn,
              .bulk_turn = custom_bulk_wait_turn,
              .stay_for_sends = custom_single_copy_stay,
              .idle_polls = custom_idle_polls,

@@ -476,7 +476,8 @@ static bool would_be_unexpected(const custom_packet_t *packet)
                                          envelope->source, envelope->tag);
 }
 
-/* One-sided operations may be behind that message, so it is taken once in each tick of the clock.
+/* One-sided operations may be behind that message, so the ring is emptied once in each tick of the
+ * clock.
  */
 int custom_read_matched(custom_recv_ring_t *recv_ring, const custom_slot_t *slot)
 {
@@ -489,7 +490,11 @@ int custom_read_matched(custom_recv_ring_t *recv_ring, const custom_slot_t *slot
                 break;
             }
             recv_ring->emptied_at = tick;
-            return handled + custom_read_many(recv_ring, slot, CUSTOM_READ_MANY);
+            do {
+                handled += custom_read_many(recv_ring, slot, CUSTOM_READ_MANY);
+            } while (handled < CUSTOM_RING_SLOTS &&
+                     NULL != (slot = custom_ring_peek(&recv_ring->reader)));
+            break;
         }
         read_slot(recv_ring, slot);
     }

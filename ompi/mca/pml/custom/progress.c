@@ -13,9 +13,10 @@
 enum {
     /* A wait polls the rings itself, and gives the rest of Open MPI one turn in this many. */
     TURNS_PER_OPAL_TURN = 64,
-    /* That turn would delay a message, so a short wait for one leaves most of them out. */
-    TURNS_PER_BUSY_OPAL_TURN = 1024,
-    SHORT_WAIT = 256,
+    /* That turn would delay a message. So a wait for one leaves most of them out, until it has been
+       idle for so many polls. */
+    MESSAGE_TURNS_PER_OPAL_TURN = 1024,
+    MESSAGE_PATIENCE = 256,
     TURNS_PER_BTL_TURN = 4,
     POLLS_PER_FALLBACK = 64,
     IDLE_POLLS_PER_RMA = 16,
@@ -172,10 +173,11 @@ int custom_progress(void)
     return events;
 }
 
-static inline unsigned turns_per_opal_turn(bool is_short_wait)
+static inline unsigned turns_per_opal_turn(bool is_for_message, unsigned idle)
 {
     if (!custom_traffic.in_use) {
-        return is_short_wait ? TURNS_PER_BUSY_OPAL_TURN : TURNS_PER_OPAL_TURN;
+        return is_for_message && idle < MESSAGE_PATIENCE ? MESSAGE_TURNS_PER_OPAL_TURN
+                                                         : TURNS_PER_OPAL_TURN;
     }
     return 0 != custom_poll_set.count ? TURNS_PER_BTL_TURN : 1;
 }
@@ -198,8 +200,7 @@ __attribute__((always_inline)) static inline void turn(custom_budget_t budget, b
     if (OPAL_UNLIKELY(idle > patience())) {
         rest(idle, true);
         opal_progress();
-    } else if (0 == (bump(&pace.turns) &
-                     (turns_per_opal_turn(is_for_message && idle < SHORT_WAIT) - 1))) {
+    } else if (0 == (bump(&pace.turns) & (turns_per_opal_turn(is_for_message, idle) - 1))) {
         opal_progress();
     }
 }
@@ -209,7 +210,7 @@ void custom_wait_turn(void)
     turn(CUSTOM_READ_ONE, false);
 }
 
-void custom_reply_wait_turn(void)
+void custom_message_wait_turn(void)
 {
     turn(CUSTOM_READ_ONE, true);
 }
@@ -218,6 +219,7 @@ void custom_reply_wait_turn(void)
  * that follow, and is not copied aside as unexpected. */
 void custom_wait_until_complete(const ompi_request_t *request)
 {
+    /* The second type marks a blocking call's request. */
     const bool is_for_message =
         OMPI_REQUEST_PML == request->req_type || OMPI_REQUEST_NULL == request->req_type;
 

@@ -9,7 +9,7 @@ void custom_progress_init(void);
 int custom_progress(void);
 /* Turns of a blocking wait, as reprise_pml_wait_t describes them. */
 void custom_wait_turn(void);
-void custom_reply_wait_turn(void);
+void custom_message_wait_turn(void);
 void custom_bulk_wait_turn(void);
 /* Moves packets, but runs no completion callback and serves nobody. Returns how many. */
 int custom_poll_quietly(void);
@@ -37,7 +37,8 @@ static inline void custom_serve_rma(void)
     }
 }
 
-/* Both of those. A wait has just polled, and another look at a ring would cost a cache miss. */
+/* custom_wait_for, and then custom_serve_rma. A wait has just polled, and another look at a ring
+ * would cost a cache miss. */
 static inline void custom_wait_and_serve_rma(const ompi_request_t *request)
 {
     if (reprise_is_complete(request)) {

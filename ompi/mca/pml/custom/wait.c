@@ -124,9 +124,19 @@ static int wait_some(size_t count, ompi_request_t **requests, int *done, int *in
     return conclude(result, count, requests);
 }
 
+/* Open MPI's tests run progress only if they find nothing complete. */
+static inline int serve_if(bool has_completed, int result)
+{
+    if (has_completed) {
+        custom_serve_rma();
+    }
+    return result;
+}
+
 static int test_one(ompi_request_t **request, int *flag, ompi_status_public_t *status)
 {
-    return conclude(stock.req_test(request, flag, status), 1, request);
+    const int result = stock.req_test(request, flag, status);
+    return conclude(serve_if(*flag, result), 1, request);
 }
 
 /* Open MPI's own tests for any and for all overlook the error of a persistent request. */
@@ -137,7 +147,7 @@ static int test_any(size_t count, ompi_request_t **requests, int *index, int *fl
     if (OMPI_SUCCESS == result && *flag && MPI_UNDEFINED != *index) {
         result = requests[*index]->req_status.MPI_ERROR;
     }
-    return reprise_failure_of_any(result, count, requests, *index);
+    return reprise_failure_of_any(serve_if(*flag, result), count, requests, *index);
 }
 
 static int test_all(size_t count, ompi_request_t **requests, int *flag,
@@ -149,13 +159,14 @@ static int test_all(size_t count, ompi_request_t **requests, int *flag,
             result = MPI_ERR_IN_STATUS;
         }
     }
-    return conclude(result, count, requests);
+    return conclude(serve_if(*flag, result), count, requests);
 }
 
 static int test_some(size_t count, ompi_request_t **requests, int *done, int *indices,
                      ompi_status_public_t *statuses)
 {
-    return conclude(stock.req_test_some(count, requests, done, indices, statuses), count, requests);
+    const int result = stock.req_test_some(count, requests, done, indices, statuses);
+    return conclude(serve_if(0 != *done, result), count, requests);
 }
 
 void custom_waits_install(void)

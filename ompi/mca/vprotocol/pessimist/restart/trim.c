@@ -223,7 +223,7 @@ static bool must_drop_determinants(trim_t *trim)
     if (has_many_determinants(trim) && total(trim) + trim->spare_bytes >= share(trim, ASKS)) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
         /* The program may make no MPI call, and the keeper looks too seldom to hold the limit. */
-        pessimist.kernel->prompt();
+        pessimist.kernel->make_prompt_due();
     }
     if (total(trim) <= share(trim, FULL) || trim->must_log || trim->self->page->released) {
         return false;
