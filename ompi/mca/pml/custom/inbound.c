@@ -121,6 +121,11 @@ static void receive_batch(custom_peer_t *peer, const custom_packet_t *packet, co
     custom_context_t *context = custom_context_named(packet->envelope.context);
     const int source = packet->envelope.source;
 
+    /* The next batch of a run follows this one. */
+    for (size_t offset = CUSTOM_CACHE_LINE; offset < 2 * (size_t) packet->size;
+         offset += CUSTOM_CACHE_LINE) {
+        __builtin_prefetch((const void *) ((uintptr_t) payload + offset));
+    }
     for (const char *end = payload + packet->size; payload < end;) {
         custom_batch_entry_t entry;
         memcpy(&entry, payload, sizeof entry);
