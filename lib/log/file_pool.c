@@ -9,6 +9,7 @@
 
 #include "lib/base/text.h"
 #include "lib/log/paths.h"
+#include "lib/log/segment.h"
 
 /* Each is a mapping, of which the kernel allows a process some 65,000. */
 enum { MOST_FILES = 4096 };
@@ -60,18 +61,51 @@ static pooled_file_t *find_finished(const file_pool_t *pool, const char *path)
     return NULL;
 }
 
+static pooled_file_t *find_spare(const file_pool_t *pool, size_t size)
+{
+    for (size_t i = 0; i < pool->count; i++) {
+        if (pool->files[i].is_spare && size == pool->files[i].pages.size) {
+            return &pool->files[i];
+        }
+    }
+    return NULL;
+}
+
+static char *name_spare(file_pool_t *pool)
+{
+    return log_spare_path(pool->directory, POOL_KINDS * pool->named++ + pool->kind);
+}
+
 log_mapping_t file_pool_create(file_pool_t *pool, const char *path, const void *head,
                                size_t head_size, size_t size)
 {
-    for (size_t i = 0; i < pool->count; i++) {
-        pooled_file_t *file = &pool->files[i];
-        if (file->is_spare && size == file->pages.size) {
-            log_file_reuse(&file->pages, file->path, path, head, head_size);
-            pool->reused++;
-            return take_out(pool, file);
-        }
+    pooled_file_t *spare = find_spare(pool, size);
+
+    pool->latest_size = size;
+    if (NULL == spare) {
+        return log_file_create(path, head, head_size, size);
     }
-    return log_file_create(path, head, head_size, size);
+    log_file_reuse(&spare->pages, spare->path, path, head, head_size);
+    pool->reused++;
+    return take_out(pool, spare);
+}
+
+/* Smaller files still grow from one to the next, and larger ones are for a single message. */
+size_t file_pool_lacking_size(const file_pool_t *pool)
+{
+    return SEGMENT_LARGEST == pool->latest_size && NULL != pool->files &&
+                   pool->count < MOST_FILES && NULL == find_spare(pool, pool->latest_size)
+               ? pool->latest_size
+               : 0;
+}
+
+void file_pool_stock(file_pool_t *pool)
+{
+    char *path = name_spare(pool);
+
+    pool->files[pool->count++] =
+        (pooled_file_t){log_file_create(path, NULL, 0, pool->latest_size), path, true};
+    pool->spare_bytes += pool->latest_size;
 }
 
 size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapping, size_t used)
@@ -93,7 +127,7 @@ size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapp
 void file_pool_delete(file_pool_t *pool, const char *path)
 {
     pooled_file_t *file = find_finished(pool, path);
-    char *spare = log_spare_path(pool->directory, POOL_KINDS * pool->named++ + pool->kind);
+    char *spare = name_spare(pool);
     const bool is_renamed = 0 == rename(path, spare);
 
     if (is_renamed && NULL != file && is_unread(pool, spare)) {
@@ -139,7 +173,7 @@ void file_pool_clear(file_pool_t *pool)
     }
     free(pool->files);
     pool->files = NULL;
-    pool->count = pool->spare_bytes = 0;
+    pool->count = pool->spare_bytes = pool->latest_size = 0;
 
     DIR *directory = opendir(pool->directory);
     if (NULL == directory) {

@@ -25,6 +25,7 @@ typedef struct {
     bool is_unable, is_proven; /* as to that file system */
     uint64_t spare_bytes;
     uint64_t named, reused; /* spares so far */
+    size_t latest_size;     /* of the files that it has been asked for */
     pooled_file_t *files;
     size_t count;
 } file_pool_t;
@@ -34,6 +35,12 @@ typedef struct {
 log_mapping_t file_pool_create(file_pool_t *pool, const char *path, const void *head,
                                size_t head_size, size_t size);
 size_t file_pool_finish(file_pool_t *pool, const char *path, log_mapping_t *mapping, size_t used);
+
+/* The size that the next file will probably have, or 0 if a spare has it or none is worth making.
+ */
+size_t file_pool_lacking_size(const file_pool_t *pool);
+/* Makes a spare of that size. */
+void file_pool_stock(file_pool_t *pool);
 
 /* As unlink. */
 void file_pool_delete(file_pool_t *pool, const char *path);

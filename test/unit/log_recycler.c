@@ -273,6 +273,24 @@ static void a_pool_reuses_what_is_trimmed(void **state)
     assert_int_equal(pool.spare_bytes, size_of_spares());
 }
 
+static void a_pool_makes_the_next_file_ahead(void **state)
+{
+    (void) state;
+    uint64_t stocked = 0;
+
+    while (writer.count < 4 * ROUND) {
+        append_next();
+        if (0 != file_pool_lacking_size(&pool)) {
+            file_pool_stock(&pool);
+            stocked++;
+            assert_int_equal(RECYCLER_SMALLEST, size_of_spares());
+        }
+    }
+    assert_true(stocked > 1);
+    assert_int_equal(stocked - 1, pool.reused);
+    assert_int_equal(writer.count, read_from(0));
+}
+
 static void a_pool_leaves_a_reader_its_files(void **state)
 {
     (void) state;
@@ -343,6 +361,7 @@ int main(void)
         TEST(clearing_leaves_the_files_in_use_alone),
         TEST(a_successor_goes_on_after_a_kill),
         POOL_TEST(a_pool_reuses_what_is_trimmed),
+        POOL_TEST(a_pool_makes_the_next_file_ahead),
         POOL_TEST(a_pool_leaves_a_reader_its_files),
         POOL_TEST(a_pool_goes_on_after_a_kill),
         POOL_TEST(a_pool_frees_what_a_snapshot_has_mapped),

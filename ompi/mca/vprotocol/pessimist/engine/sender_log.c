@@ -262,6 +262,16 @@ uint64_t sender_logs_limit_spares(uint64_t most_bytes)
     return pool.spare_bytes;
 }
 
+size_t sender_logs_lacking_size(void)
+{
+    return file_pool_lacking_size(&pool);
+}
+
+void sender_logs_stock(void)
+{
+    file_pool_stock(&pool);
+}
+
 bool sender_logs_expect_duplicates(void)
 {
     return receivers_with_duplicates > 0;

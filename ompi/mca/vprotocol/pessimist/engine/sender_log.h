@@ -91,6 +91,10 @@ void sender_logs_limit_files(size_t largest);
  * more than that, and returns what they take. */
 uint64_t sender_logs_limit_spares(uint64_t most_bytes);
 
+/* As file_pool_lacking_size and file_pool_stock. */
+size_t sender_logs_lacking_size(void);
+void sender_logs_stock(void);
+
 /* For a protected rank: from now on its messages are only counted. The phrase names what the log
  * then lacks, and must last. They may be logged again once the logs have been trimmed. */
 void sender_logs_suspend(const char *missing);

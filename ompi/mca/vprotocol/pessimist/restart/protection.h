@@ -126,6 +126,9 @@ bool trim_admits_growth(struct trim *trim, uint64_t bytes);
 void trim_note_growth(struct trim *trim, int peer, uint64_t length);
 bool trim_note_events(struct trim *trim, uint64_t size);
 bool trim_note_system_calls(struct trim *trim, uint64_t size);
+/* Makes the log's next file while the rank waits. Otherwise two ranks would each wait for the
+ * other's in turn. */
+void trim_use_idle_time(struct trim *trim);
 /* How many microseconds the rank should wait now for the checkpoint that it has asked for. */
 uint64_t trim_patience(struct trim *trim);
 void trim_note_wait(struct trim *trim, uint64_t microseconds);

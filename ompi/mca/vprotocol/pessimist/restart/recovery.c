@@ -59,11 +59,22 @@ static int read_control_messages(void)
     return count;
 }
 
+static bool has_time_to_spare(void)
+{
+    enum { LEAST_IDLE_POLLS = 2048 };
+
+    return reprise_parts.pml->wait.idle_polls() > LEAST_IDLE_POLLS && !serializer_is_needed() &&
+           !rank.busy && !rank.recovering && !rank.finished && !call_log_is_held();
+}
+
 /* The PML's own waits, and those with no logged call under way, have no safe point but this. */
 static int progress(void)
 {
     const shared_page_t *page = rank.page;
 
+    if (NULL != page && has_time_to_spare()) {
+        trim_use_idle_time(rank.trim);
+    }
     if (NULL == page || (0 != safe_points->next_stop && !slow_path_has(SLOW_IN_PML) &&
                          !atomic_load_explicit(&page->attention, memory_order_relaxed))) {
         return 0;

@@ -63,6 +63,7 @@ typedef struct trim {
     uint64_t pause_us;      /* At the last checkpoint. */
     uint64_t checkpoint_us; /* An estimate for the next, or 0 until it is needed. */
     uint64_t new_pages_us;  /* Spent in this interval on files that no spare could serve. */
+    bool has_looked_ahead;  /* Since the log last grew. */
     bool has_ledgers;
     ledger_t ledgers[]; /* What has been counted of the messages to each peer. */
 } trim_t;
@@ -199,6 +200,7 @@ static bool pay_for_checkpoint(trim_t *trim)
 void trim_note_growth(trim_t *trim, int peer, uint64_t length)
 {
     count_growth(trim, peer, length);
+    trim->has_looked_ahead = false;
 
     const bool is_long = total(trim) >= share(trim, ASKS);
     const bool is_thrifty = is_timed() && may_leave_gap(trim);
@@ -208,6 +210,22 @@ void trim_note_growth(trim_t *trim, int peer, uint64_t length)
         stop_logging_messages(trim, "its latest messages, which would force checkpoints too often");
     } else if (is_long || has_outgrown_checkpoint(trim)) {
         page_want_checkpoint(trim->self->page, WISH_NOW);
+    }
+}
+
+void trim_use_idle_time(trim_t *trim)
+{
+    if (!trim->must_log || trim->has_looked_ahead || !pessimist.has_payloads) {
+        return;
+    }
+    const size_t size = sender_logs_lacking_size();
+    const uint64_t begun = process_now();
+
+    trim->has_looked_ahead = true;
+    if (0 != size && total(trim) + trim->spare_bytes + size <= share(trim, ASKS)) {
+        sender_logs_stock();
+        limit_spares(trim, 0);
+        trim->new_pages_us += process_now() - begun;
     }
 }
 
