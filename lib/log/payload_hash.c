@@ -8,12 +8,24 @@
 #include <xxhash.h>
 #endif
 
+/* That version leaves the upper halves of the vector registers in use. Until they are cleared, the
+ * program's own SSE arithmetic runs slower. */
+static inline uint64_t with_registers_cleared(uint64_t hash)
+{
+#ifdef REPRISE_XXHASH_DISPATCH
+    if (__builtin_cpu_supports("avx")) {
+        __asm__ volatile("vzeroupper" : "+r"(hash));
+    }
+#endif
+    return hash;
+}
+
 uint64_t payload_hash(const void *data, size_t length)
 {
-    return XXH3_64bits(data, length);
+    return with_registers_cleared(XXH3_64bits(data, length));
 }
 
 uint64_t payload_hash_seeded(const void *data, size_t length, uint64_t seed)
 {
-    return XXH3_64bits_withSeed(data, length, seed);
+    return with_registers_cleared(XXH3_64bits_withSeed(data, length, seed));
 }

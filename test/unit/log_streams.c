@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "lib/log/event_log.h"
 #include "lib/log/info.h"
 #include "lib/log/message_log.h"
@@ -320,6 +324,39 @@ static void a_successor_appends_at_the_true_end(void **state)
     assert_int_equal(500, read_soundly(read_messages, 0));
 }
 
+#if defined(__x86_64__)
+static bool uses_upper_halves(void)
+{
+    enum { AVX_STATE = 4 };
+    uint32_t in_use = 0;
+
+    __asm__ volatile("xgetbv" : "=a"(in_use) : "c"(1) : "edx", "memory");
+    return 0 != (in_use & AVX_STATE);
+}
+#endif
+
+static void hashing_leaves_the_vector_registers_clean(void **state)
+{
+    (void) state;
+#if defined(__x86_64__)
+    enum { STATE_LEAF = 13, TELLS_USE = 4 };
+    static const char payload[1 << 16];
+    unsigned words[4] = {0};
+
+    (void) __get_cpuid_count(STATE_LEAF, 1, &words[0], &words[1], &words[2], &words[3]);
+    if (__builtin_cpu_supports("avx") && 0 != (words[0] & TELLS_USE)) {
+        __asm__ volatile("vzeroupper");
+        const bool always_says_so = uses_upper_halves();
+        (void) payload_hash(payload, sizeof payload);
+        assert_int_equal(always_says_so, uses_upper_halves());
+        (void) payload_hash_seeded(payload, sizeof payload, 1);
+        assert_int_equal(always_says_so, uses_upper_halves());
+        return;
+    }
+#endif
+    skip();
+}
+
 static void info_is_checked(void **state)
 {
     (void) state;
@@ -381,6 +418,7 @@ int main(void)
         TEST(damage_is_found),
         TEST(a_prefix_can_be_dropped),
         TEST(a_successor_appends_at_the_true_end),
+        TEST(hashing_leaves_the_vector_registers_clean),
         TEST(info_is_checked),
         TEST(another_processors_recording_is_read_but_not_run),
     };
