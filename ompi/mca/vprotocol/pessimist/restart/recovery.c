@@ -59,12 +59,14 @@ static int read_control_messages(void)
     return count;
 }
 
+/* A replay that starts from a saved checkpoint gets here too, and must leave the log alone. */
 static bool has_time_to_spare(void)
 {
     enum { LEAST_IDLE_POLLS = 2048 };
 
-    return reprise_parts.pml->wait.idle_polls() > LEAST_IDLE_POLLS && !serializer_is_needed() &&
-           !rank.busy && !rank.recovering && !rank.finished && !call_log_is_held();
+    return reprise_parts.pml->wait.idle_polls() > LEAST_IDLE_POLLS && mode_policy()->writes_log &&
+           !serializer_is_needed() && !rank.busy && !rank.recovering && !rank.finished &&
+           !call_log_is_held();
 }
 
 /* The PML's own waits, and those with no logged call under way, have no safe point but this. */
