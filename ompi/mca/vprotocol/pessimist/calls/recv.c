@@ -110,7 +110,8 @@ int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int so
     if (slow_path_is_needed()) {
         return recv_protected(buffer, count, datatype, source, tag, comm, status);
     }
-    if (MPI_ANY_SOURCE == source || !call_log_record_predicted(comms_event(EVENT_RECV, &receive))) {
+    if (MPI_ANY_SOURCE == source ||
+        !call_log_record_predicted(comms_plain_event(EVENT_RECV, &receive))) {
         return recv_quickly(buffer, count, datatype, source, tag, comm, status);
     }
     return pessimist.pml.pml_recv(buffer, count, datatype, source, tag, comm, status);
