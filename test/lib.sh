@@ -50,6 +50,7 @@ test_case() {
     *)
         echo "FAIL $name (its files are in $scratch)"
         tail -n 60 "$scratch/output" | sed 's/^/    /'
+        kill_leftovers "$scratch/work"
         return 0
         ;;
     esac
@@ -61,6 +62,16 @@ stop_background_jobs() {
     local pid
     for pid in $(jobs -pr); do
         kill "$pid" 2>/dev/null || true
+    done
+}
+
+# kill_leftovers DIRECTORY: the processes that a failed case has left there would slow the next.
+kill_leftovers() {
+    local process
+    for process in /proc/[0-9]*; do
+        if [[ $process/cwd -ef $1 ]]; then
+            kill -KILL "${process#/proc/}" 2>/dev/null
+        fi
     done
 }
 

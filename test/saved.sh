@@ -88,6 +88,26 @@ stops_on_signal() {
 }
 test_case "a signal stops the job, and MPI_Abort ends a resumed one" stops_on_signal
 
+lose_launcher() {
+    pgrep -P "$JOB" | xargs kill -KILL
+    wait "$JOB" 2>/dev/null || true
+    wait_until no_process_is_left
+}
+
+ends_with_its_launcher() {
+    set_off shm protect
+    await_steps 5
+    save_now
+    reprise kill -d log --rank 1
+    wait_until has_recovered 1 1
+    lose_launcher
+    set_off shm resume
+    await_steps 5
+    lose_launcher
+    finish shm resume
+}
+test_case "a job ends with its launcher, and so does a resumed one" ends_with_its_launcher
+
 newest_image_file() {
     find "log/reprise-saved/rank-$1" -maxdepth 1 -type f -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2
 }

@@ -20,6 +20,9 @@ typedef struct {
     terminal_line_t line;
 } server_t;
 
+/* The rank's first process, or 0 once it has taken its leave. */
+static _Atomic pid_t tied_rank;
+
 static void require(pmix_status_t status)
 {
     if (PMIX_SUCCESS != status) {
@@ -47,6 +50,35 @@ static int32_t fetch_count(const server_t *server, const char *key)
 
     PMIX_VALUE_RELEASE(value);
     return count;
+}
+
+static void end_rank(size_t handler, pmix_status_t event, const pmix_proc_t *source,
+                     pmix_info_t details[], size_t detail_count, pmix_info_t *results,
+                     size_t result_count, pmix_event_notification_cbfunc_fn_t done, void *context)
+{
+    const pid_t rank = tied_rank;
+
+    (void) handler, (void) event, (void) source;
+    (void) details, (void) detail_count, (void) results, (void) result_count;
+    if (0 != rank) {
+        (void) kill(rank, SIGKILL);
+    }
+    done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+}
+
+/* Open MPI ends a rank that loses its launcher, but a restored rank's never hears of that. */
+static void tie_to_launcher(pid_t rank)
+{
+    /* The versions of PMIx differ in what they call it. */
+    static pmix_status_t losses[] = {
+#ifdef PMIX_ERR_LOST_CONNECTION
+        PMIX_ERR_LOST_CONNECTION,
+#endif
+        PMIX_ERR_LOST_CONNECTION_TO_SERVER, PMIX_ERR_UNREACH};
+
+    tied_rank = rank;
+    (void) PMIx_Register_event_handler(losses, sizeof losses / sizeof *losses, NULL, 0, end_rank,
+                                       NULL, NULL);
 }
 
 static bool answer(server_t *server, char *own, uint32_t size)
@@ -98,6 +130,7 @@ static _Noreturn void serve(server_t *server)
             _exit(EXIT_FAILURE);
         }
         if (0 == size) {
+            tied_rank = 0;
             (void) (server->has_launcher && PMIx_Finalize(NULL, 0));
             _exit(EXIT_SUCCESS);
         }
@@ -128,6 +161,7 @@ static _Noreturn void become_envoy(envoy_t envoy, pid_t parent)
     server.envoy.place = (launch_place_t){0, 1, 1};
     if (server.has_launcher) {
         require(PMIx_Init(&server.self, NULL, 0));
+        tie_to_launcher(parent);
         server.envoy.place =
             (launch_place_t){(int32_t) server.self.rank, fetch_count(&server, PMIX_JOB_SIZE),
                              fetch_count(&server, PMIX_LOCAL_SIZE)};
