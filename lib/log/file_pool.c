@@ -79,8 +79,13 @@ static char *name_spare(file_pool_t *pool)
 log_mapping_t file_pool_create(file_pool_t *pool, const char *path, const void *head,
                                size_t head_size, size_t size)
 {
-    pooled_file_t *spare = find_spare(pool, size);
+    /* A segment that was finished empty has its successor's name, and is about to be replaced. */
+    pooled_file_t *namesake = find_finished(pool, path);
+    if (NULL != namesake) {
+        let_go(pool, namesake);
+    }
 
+    pooled_file_t *spare = find_spare(pool, size);
     pool->latest_size = size;
     if (NULL == spare) {
         return log_file_create(path, head, head_size, size);

@@ -16,7 +16,9 @@
 #include <unistd.h>
 
 #include "lib/log/info.h"
+#include "lib/log/kernel_log.h"
 #include "lib/log/message_log.h"
+#include "test/random.h"
 
 /* A round of messages fills at least one file of each kind. */
 enum { RECEIVER = 1, LONGEST = 300000, ROUND = 1600 };
@@ -349,6 +351,114 @@ static void a_pool_frees_what_a_snapshot_has_mapped(void **state)
     assert_int_equal(0, file.st_size);
 }
 
+static void add_system_calls(kernel_writer_t *calls, size_t kibibytes)
+{
+    enum { LENGTH = 1024 - sizeof(kernel_record_t) };
+
+    for (size_t i = 0; i < kibibytes; i++) {
+        kernel_record_t *record = kernel_writer_reserve(calls, LENGTH);
+        *record = (kernel_record_t){.length = LENGTH, .result = (int64_t) calls->count};
+        kernel_writer_commit(calls, record);
+    }
+}
+
+static void expect_system_calls(uint64_t first, uint64_t end)
+{
+    kernel_reader_t reader;
+
+    kernel_reader_open(&reader, &place, first);
+    assert_int_equal(first, reader.number);
+    for (const kernel_record_t *record = NULL; NULL != (record = kernel_reader_next(&reader));) {
+        assert_int_equal(reader.number - 1, record->result);
+    }
+    assert_int_equal(LOG_OK, reader.segments.error.status);
+    assert_int_equal(end, reader.number);
+    segment_reader_close(&reader.segments);
+}
+
+static void expect_one_entry_for_each_file(const file_pool_t *files)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        assert_int_equal(0, access(files->files[i].path, F_OK));
+        for (size_t j = 0; j < i; j++) {
+            assert_string_not_equal(files->files[i].path, files->files[j].path);
+        }
+    }
+}
+
+/* A checkpoint after an idle interval finishes an empty file, and begins one of the same name. */
+static void run_intervals_of_system_calls(uint64_t seed)
+{
+    static const size_t kibibytes[] = {0, 0, 0, 1, 50, 50, 300, 2000};
+    kernel_writer_t calls = {0};
+    uint64_t checkpoint = 0;
+
+    kernel_writer_place(&calls, &place);
+    kernel_writer_reuse_files(&calls, &place, 16 << 20);
+    for (int interval = 0; interval < 30; interval++) {
+        add_system_calls(&calls, kibibytes[random_below(&seed, 8)]);
+        expect_system_calls(checkpoint, calls.count);
+
+        const int fate = random_below(&seed, 10);
+        if (0 == fate) { /* a rollback */
+            kernel_writer_move(&calls, checkpoint);
+            kernel_writer_clear_spares(&calls);
+            kernel_writer_cut(&calls);
+            continue;
+        }
+        segment_writer_finish(&calls.segments);
+        if (1 != fate) { /* unless it is aborted */
+            checkpoint = calls.count;
+            add_system_calls(&calls, 2 == fate);
+            kernel_writer_drop(&calls, checkpoint);
+        }
+        expect_one_entry_for_each_file(&calls.pool);
+    }
+    segment_writer_cut(&calls.segments, 0, 0);
+    kernel_writer_clear_spares(&calls);
+    free(calls.segments.stream.directory);
+    free((char *) calls.pool.directory);
+}
+
+static void pooled_system_calls_are_on_disk_after_any_intervals(void **state)
+{
+    (void) state;
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        run_intervals_of_system_calls(seed);
+    }
+}
+
+static void pooled_messages_are_on_disk_after_any_intervals(void **state)
+{
+    (void) state;
+    static const int counts[] = {0, 0, 1, 3, 40, 700};
+    uint64_t seed = 1;
+    uint64_t checkpoint = 0;
+
+    for (int interval = 0; interval < 80; interval++) {
+        for (int left = counts[random_below(&seed, 6)]; left > 0; left--) {
+            append_next();
+        }
+        if (writer.count > checkpoint) {
+            assert_int_equal(writer.count, read_from(checkpoint));
+        }
+
+        const int fate = random_below(&seed, 10);
+        if (0 == fate) { /* a rollback */
+            file_pool_clear(&pool);
+            message_writer_move(&writer, checkpoint);
+        }
+        message_writer_finish(&writer);
+        if (1 != fate) { /* unless it is aborted */
+            checkpoint = trim();
+        }
+        if (2 == fate && 0 != file_pool_lacking_size(&pool)) {
+            file_pool_stock(&pool);
+        }
+        expect_one_entry_for_each_file(&pool);
+    }
+}
+
 #define POOL_TEST(name) cmocka_unit_test_setup_teardown(name, set_up_pool, tear_down)
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
@@ -365,6 +475,8 @@ int main(void)
         POOL_TEST(a_pool_leaves_a_reader_its_files),
         POOL_TEST(a_pool_goes_on_after_a_kill),
         POOL_TEST(a_pool_frees_what_a_snapshot_has_mapped),
+        POOL_TEST(pooled_system_calls_are_on_disk_after_any_intervals),
+        POOL_TEST(pooled_messages_are_on_disk_after_any_intervals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
