@@ -44,6 +44,23 @@ a_freed_receive_keeps_its_data() {
     done
 }
 
+# Rank 1 stands still until rank 0 has come to its cancel, so that only rank 2 has resent by then.
+a_restart_cancels_no_matched_receive() {
+    local sender
+    launch_in_background "$1" 4 "${APART[@]}" \
+        reprise protect -d log --strict --every 0 "$BIN/cancelled" "$2" 2>err
+    wait_until grep -qsx ready out-0
+    sender=$(<log/rank-1/pid)
+    kill -STOP "$sender"
+    kill_worker 0
+    touch go
+    wait_until grep -qsx cancelling out-0
+    kill -CONT "$sender" || true
+    wait $! || fail "$(<err)"
+    expect_match '^1 restarts' out-0
+    expect_match '^0 restarts' out-1
+}
+
 # a_restart_must_repeat TWIST REGEX
 a_restart_must_repeat() {
     expect_failure "rank 1: .*$2" \
@@ -118,6 +135,9 @@ test_case "every completion call reports a failed persistent request" \
     holds_when_logged 1:20 persistent-errors
 test_case "several failed requests in one call are reported" several_failures
 on_both "a freed receive keeps its data through a kill at the end" a_freed_receive_keeps_its_data
+test_case "a restarted rank cancels no receive that its sender saw matched" \
+    a_restart_cancels_no_matched_receive shm plain
+test_case "nor a persistent one, over tcp" a_restart_cancels_no_matched_receive tcp persistent
 test_case "a restarted rank stops at other data" a_restart_must_repeat short 'differs.* at byte 0'
 test_case "a restarted rank stops at other long data" a_restart_must_repeat long 'differs.* at byte 1048572'
 test_case "a restarted rank stops at another call" a_restart_must_repeat tag diverged

@@ -16,7 +16,7 @@
 
 typedef enum {
     /* These go to a worker. */
-    CONTROL_DISCONNECTED,   /* The sender has stopped all traffic with the receiver. */
+    CONTROL_DISCONNECTED,   /* The sender has stopped all traffic, after `value` messages. */
     CONTROL_UNFINISHED,     /* `numbers` is part of the receive state that follows. */
     CONTROL_RECEIVE_STATE,  /* `value` messages have arrived, those in `numbers` only in part. */
     CONTROL_PEER_RESTARTED, /* Its keeper passes CONTROL_RESTARTED on. */

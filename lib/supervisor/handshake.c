@@ -58,6 +58,7 @@ static void announce_disconnected(handshake_t *handshake, int rank)
                      handshake->self->incarnation, rank, peer->incarnation);
     peer->step = PEER_DISCONNECTED;
     peer->theirs.unfinished_count = 0;
+    message.value = handshake->ops->count_sent(handshake->context, rank);
     handshake->ops->send(handshake->context, &message);
 }
 
@@ -83,6 +84,18 @@ void handshake_wake(handshake_t *handshake, int rank)
     if (PEER_DORMANT == handshake_step(handshake, rank)) {
         disconnect_and_announce(handshake, rank, handshake->peers[rank].incarnation);
     }
+}
+
+bool handshake_ask_sent(handshake_t *handshake, int rank, uint64_t *sent)
+{
+    const handshake_peer_t *peer = &handshake->peers[rank];
+
+    if (peer->sent_known_to != handshake->self->incarnation) {
+        handshake_wake(handshake, rank);
+        return false;
+    }
+    *sent = peer->sent;
+    return true;
 }
 
 static void send_receive_state(handshake_t *handshake, int rank)
@@ -172,6 +185,10 @@ static void receive_from_peer(handshake_t *handshake, const control_message_t *m
     }
     if (CONTROL_DISCONNECTED == message->kind) {
         REPRISE_ASSERT(PEER_DISCONNECTED == peer->step);
+        if (peer->sent_known_to != handshake->self->incarnation) {
+            peer->sent_known_to = handshake->self->incarnation;
+            peer->sent = message->value;
+        }
         handshake->ops->disconnect(handshake->context, rank);
         send_receive_state(handshake, rank);
         return;
@@ -199,7 +216,8 @@ void handshake_receive(handshake_t *handshake, const control_message_t *message)
 
 static bool is_receiver(const handshake_t *handshake, int rank)
 {
-    return rank != handshake->self->rank && handshake->ops->has_sent(handshake->context, rank);
+    return rank != handshake->self->rank &&
+           0 != handshake->ops->count_sent(handshake->context, rank);
 }
 
 void handshake_disconnect_receivers(handshake_t *handshake)

@@ -2,7 +2,8 @@
  *
  *   0. The new incarnation is disconnected from the start, and the other side from when it hears of
  *      the restart. The pair then lies dormant, for as long as neither owes the other a message.
- *   1. A side that does says that it is disconnected. On hearing that, the other says the same.
+ *   1. A side that does says that it is disconnected, and how many messages it has sent. On hearing
+ *      that, the other says the same.
  *   2. A side that hears this, about the present two incarnations, knows that the other sends no
  *      more. It drops what has come meanwhile, and sends its receive state.
  *   3. On getting the other's receive state, it reconnects and resends what that lacks. The sum of
@@ -28,8 +29,8 @@ typedef struct {
 typedef struct {
     /* Fills in the sender, as worker_send does. */
     void (*send)(void *context, control_message_t *message);
-    /* Whether the rank has ever sent the peer a message, as far as this worker knows by now. */
-    bool (*has_sent)(void *context, int peer);
+    /* How many messages the rank has ever sent the peer, as far as this worker knows by now. */
+    uint64_t (*count_sent)(void *context, int peer);
     /* Stops all traffic with the peer, and drops what is half transferred. May be repeated. */
     void (*disconnect)(void *context, int peer);
     /* After that: returns false if the peer is owed a message. Otherwise handshake_wake must follow
@@ -51,6 +52,8 @@ typedef struct {
     bool restarted;   /* The peer's failure, and not ours, is the reason for this handshake. */
     bool was_dormant; /* This side owed nothing, so what it sends next goes for the first time. */
     receive_state_t theirs; /* As much of it as has come. */
+    uint64_t sent;          /* By the peer, when it first shook hands with our incarnation... */
+    uint32_t sent_known_to; /* ...of this number. */
 } handshake_peer_t;
 
 /* It lives in the worker's memory, so a restart rolls it back. */
@@ -72,6 +75,10 @@ void handshake_begin(handshake_t *handshake, bool is_alone);
 
 /* Starts the handshake with that peer, if the pair is dormant. */
 void handshake_wake(handshake_t *handshake, int rank);
+
+/* Gives a number of the peer's messages that includes all that our dead incarnations can have had.
+ * False until the peer has told it, which this brings about even if the pair is dormant. */
+bool handshake_ask_sent(handshake_t *handshake, int rank, uint64_t *sent);
 
 peer_step_t handshake_step(const handshake_t *handshake, int rank);
 

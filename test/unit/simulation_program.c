@@ -81,9 +81,9 @@ static int count_sent(const sim_rank_t *rank)
     return worker->live.has_read_log ? worker->logged : worker->live.sent;
 }
 
-static bool has_sent(void *rank, int peer)
+static uint64_t count_sent_to(void *rank, int peer)
 {
-    return is_receiver(rank, peer) && 0 != count_sent(rank);
+    return is_receiver(rank, peer) ? count_sent(rank) : 0;
 }
 
 static bool lie_dormant(void *rank, int peer)
@@ -131,7 +131,7 @@ static void resume_logging(memory_t *memory)
 
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, has_sent,      disconnect,
+    static const handshake_ops_t ops = {send_message, count_sent_to, disconnect,
                                         lie_dormant,  receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
     memory->has_read_log = true;

@@ -23,7 +23,10 @@ typedef struct {
 
 typedef struct {
     memory_t live, snapshot;
-    bool has_sent[MOST_RANKS], owes[MOST_RANKS]; /* The log says so. */
+    uint64_t sent[MOST_RANKS]; /* The log says so... */
+    bool owes[MOST_RANKS];     /* ...and this. */
+    uint64_t had[MOST_RANKS];  /* What each peer had sent when this worker began. */
+    bool is_asking[MOST_RANKS];
     int sends_to_live; /* It dies in the middle of a step once this runs out. */
 } worker_t;
 
@@ -48,9 +51,9 @@ static void send_message(void *context, control_message_t *message)
     sim_send(rank, message);
 }
 
-static bool has_sent(void *rank, int peer)
+static uint64_t count_sent(void *rank, int peer)
 {
-    return worker_of(rank)->has_sent[peer];
+    return worker_of(rank)->sent[peer];
 }
 
 static void disconnect(void *rank, int peer)
@@ -114,7 +117,7 @@ static uint64_t reconnect(void *context, int peer, uint32_t generation,
 
 static void open_memory(memory_t *memory, sim_rank_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, has_sent,      disconnect,
+    static const handshake_ops_t ops = {send_message, count_sent,    disconnect,
                                         lie_dormant,  receive_state, reconnect};
     handshake_open(&memory->handshake, &rank->self, &ops, rank);
 }
@@ -150,6 +153,10 @@ static void restart(sim_rank_t *rank)
 {
     worker_t *worker = rank->worker;
 
+    for (int peer = 0; peer < rank->sim->size; peer++) {
+        worker->had[peer] = worker_of(&rank->sim->ranks[peer])->sent[rank->self.rank];
+        worker->is_asking[peer] = false;
+    }
     copy_memory(&worker->live, &worker->snapshot);
     memset(worker->live.is_connected, false, sizeof worker->live.is_connected);
     memset(worker->live.is_dormant, true, sizeof worker->live.is_dormant);
@@ -168,7 +175,8 @@ static void send_to_someone(sim_rank_t *rank)
     const int peer = sim_random(rank->sim, rank->sim->size);
 
     if (rank->is_alive && peer != rank->self.rank) {
-        worker->has_sent[peer] = worker->owes[peer] = true;
+        worker->sent[peer]++;
+        worker->owes[peer] = true;
         if (worker->live.is_dormant[peer]) {
             worker->live.is_dormant[peer] = false;
             send_message(rank, &(control_message_t){.kind = CONTROL_PEER_WANTED,
@@ -185,9 +193,33 @@ static void roll_back(sim_rank_t *rank)
     }
 }
 
+static void go_on_asking(sim_rank_t *rank)
+{
+    worker_t *worker = worker_of(rank);
+    uint64_t sent = 0;
+
+    for (int peer = 0; peer < rank->sim->size && rank->is_alive; peer++) {
+        if (worker->is_asking[peer] && handshake_ask_sent(&worker->live.handshake, peer, &sent)) {
+            assert_in_range(sent, worker->had[peer],
+                            worker_of(&rank->sim->ranks[peer])->sent[rank->self.rank]);
+            worker->is_asking[peer] = false;
+        }
+    }
+}
+
+/* As a cancel does. */
+static void ask_someone(sim_rank_t *rank)
+{
+    const int peer = sim_random(rank->sim, rank->sim->size);
+
+    worker_of(rank)->is_asking[peer] = peer != rank->self.rank;
+    go_on_asking(rank);
+}
+
 static void receive(sim_rank_t *rank, const control_message_t *message)
 {
     handshake_receive(&memory_of(rank)->handshake, message);
+    go_on_asking(rank);
 }
 
 static void doom(sim_rank_t *rank)
@@ -208,6 +240,7 @@ static int expect_all_in_reach(const sim_t *sim)
             if (other == rank) {
                 continue;
             }
+            assert_false(worker_of(rank)->is_asking[peer]);
             assert_int_equal(memory->is_connected[peer],
                              memory_of(other)->is_connected[rank->self.rank]);
             if (memory->is_connected[peer]) {
@@ -228,7 +261,7 @@ static void every_pair_that_has_messages_joins_up_again(void **unused)
     static const sim_worker_t behaviour = {
         .restart = restart, .receive = receive, .restore_files = forget_debts};
     static sim_action_t *const mishaps[] = {
-        sim_kill, doom, take_snapshot, roll_back, send_to_someone, send_to_someone};
+        sim_kill, doom, take_snapshot, roll_back, send_to_someone, send_to_someone, ask_someone};
     enum { MISHAPS = sizeof mishaps / sizeof *mishaps };
     uint64_t deaths = 0;
     int dormant = 0;

@@ -186,6 +186,20 @@ int request_finish(ompi_request_t *request, ompi_status_public_t *status)
     return result;
 }
 
+/* The match of a receive that names its source is not logged, but its sender may know of it, from a
+ * synchronous send. So a restarted rank must have that sender's messages back before it cancels.
+ * A wildcard receive with no logged match has never had one. */
+static void await_earlier_matches(const ompi_request_t *receive)
+{
+    if (mode_policy()->is_recoverable) {
+        const int source = reprise_parts.pml->wait.envelope_of(receive).rank;
+        if (source >= 0) {
+            pessimist.observer.await_resends(
+                comms_world_rank(receive->req_mpi_object.comm, source));
+        }
+    }
+}
+
 int request_cancel(ompi_request_t *request, int complete)
 {
     const uint64_t number = request_number(request);
@@ -209,6 +223,9 @@ int request_cancel(ompi_request_t *request, int complete)
 
     int status = OMPI_SUCCESS;
     call_log_hold();
+    if (is_open && !REQUEST_COMPLETE(request)) {
+        await_earlier_matches(target);
+    }
     if ((is_open || MPI_PROC_NULL == source) && !REQUEST_COMPLETE(request) &&
         !target->req_status._cancelled) {
         status = request_pml_cancel(target, complete);

@@ -1,10 +1,11 @@
 /* The engine records what MPI leaves to chance, and makes a later run take the same chances.
  *
- * It keeps five streams for each rank. The call log has the program's calls in order, with the
+ * It keeps seven streams for each rank. The call log has the program's calls in order, with the
  * outcomes of its tests, waits and probes. The matches have the source that each wildcard receive
  * got. The clock has the program's readings of the time and of random numbers, and lib/kernel
  * adds its system calls. Those four hold the determinants. The sender log has every message that
- * the rank sent, by receiver. A cursor names one place in all five.
+ * the rank sent, by receiver. The names and the times are notes for people (notes.h). A cursor
+ * names one place in the first five.
  *
  * The logging is pessimistic: a determinant is in the log before any message that depends on it
  * leaves the rank. So no rank ever depends on a choice that a killed rank cannot repeat.
@@ -68,6 +69,9 @@ typedef struct {
     /* The calls, matches and readings have taken this many bytes since they were last trimmed. True
      * has the stream that has just grown trimmed. */
     bool (*on_event_growth)(uint64_t size);
+    /* Returns once each message from this rank of MPI_COMM_WORLD that a dead incarnation can have
+     * matched has arrived again. The caller holds the call log. */
+    void (*await_resends)(int sender);
     /* These seven are lib/kernel's; kernel_host_t describes them. */
     bool (*on_system_call)(uint64_t moment);
     bool (*on_system_call_growth)(uint64_t size);

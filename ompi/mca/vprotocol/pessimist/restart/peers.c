@@ -1,6 +1,7 @@
 /* Runs the handshake of lib/supervisor on pml/custom and the sender logs. */
 #include "ompi_config.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,6 +13,8 @@
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 
+enum { TURN_US = 100 };
+
 ompi_proc_t *peers_process(int peer)
 {
     return ompi_comm_peer_lookup(MPI_COMM_WORLD, peer);
@@ -22,10 +25,10 @@ static void send_message(void *self, control_message_t *message)
     worker_send(self, message);
 }
 
-static bool has_sent(void *self, int peer)
+static uint64_t count_sent(void *self, int peer)
 {
     (void) self;
-    return 0 != sender_log_count(peer);
+    return sender_log_count(peer);
 }
 
 static void disconnect(void *self, int peer)
@@ -72,7 +75,7 @@ static uint64_t reconnect(void *self, int peer, uint32_t generation, const recei
 
 void peers_open(protection_t *rank)
 {
-    static const handshake_ops_t ops = {send_message, has_sent,      disconnect,
+    static const handshake_ops_t ops = {send_message, count_sent,    disconnect,
                                         lie_dormant,  receive_state, reconnect};
     handshake_open(&rank->handshake, &rank->self, &ops, &rank->self);
 }
@@ -115,10 +118,24 @@ int peers_turn(protection_t *rank)
     return messages + reprise_parts.pml->drain.turn();
 }
 
+void peers_await_resends(protection_t *rank, int peer)
+{
+    const int program_errno = errno;
+    uint64_t sent = 0;
+
+    rank->busy = true;
+    while (!handshake_ask_sent(&rank->handshake, peer, &sent) ||
+           peers_messages_arrived(peer) < sent) {
+        if (0 == peers_turn(rank)) {
+            (void) usleep(TURN_US);
+        }
+    }
+    rank->busy = false;
+    errno = program_errno;
+}
+
 void peers_await_resumed(protection_t *rank)
 {
-    enum { TURN_US = 100 };
-
     while (rank->page->resumed_rollback != rank->page->rollbacks) {
         if (0 == peers_read_messages(rank)) {
             (void) usleep(TURN_US);

@@ -25,8 +25,9 @@ typedef struct {
     bool is_frozen;   /* Its threads have been stopped ahead of a snapshot. */
     bool recovering;  /* It is not yet as far as an earlier incarnation was. */
     bool has_resends; /* The drain for this checkpoint has left some pending. */
-    bool finished;    /* It is in MPI_Finalize. */
-    bool runs_freely; /* It began with a rollback of all ranks, and has nothing to repeat. */
+    bool lacks_resends; /* It has restarted alone, and no checkpoint has drained its peers since. */
+    bool finished;      /* It is in MPI_Finalize. */
+    bool runs_freely;   /* It began with a rollback of all ranks, and has nothing to repeat. */
 
     char *directory;
     protected_rank_t self;
@@ -109,6 +110,8 @@ void peers_disconnect_all(protection_t *rank);
 int peers_read_messages(protection_t *rank);
 /* Moves packets outside any MPI call, and runs no callback. Returns how much has happened. */
 int peers_turn(protection_t *rank);
+/* Turns until each message from the peer that a dead incarnation can have matched is here again. */
+void peers_await_resends(protection_t *rank, int peer);
 /* After a rollback: returns once every rank has had a worker that told its keeper that it runs. */
 void peers_await_resumed(protection_t *rank);
 /* How many of the peer's messages have come far enough to be matched. */

@@ -132,6 +132,9 @@ static snapshot_result_t take_snapshot(uint32_t round, bool needed)
     if (SNAPSHOT_RESTARTED == result) {
         report_restart();
     }
+    if (SNAPSHOT_NOT_TAKEN != result) {
+        rank.lacks_resends = SNAPSHOT_RESTARTED == result && !rank.runs_freely;
+    }
     if (SNAPSHOT_TAKEN == result && !rank.has_resends) {
         /* No rank recovers during a checkpoint. */
         rank.page->wants_prompts = false;
@@ -327,6 +330,15 @@ void recovery_want_peer(ompi_proc_t *peer)
             peer->super.proc_name.vpid);
     }
     worker_tell(&rank.self, rank.self.rank, CONTROL_PEER_WANTED, peer->super.proc_name.vpid);
+}
+
+void recovery_await_resends(int sender)
+{
+    REPRISE_ASSERT(call_log_is_held());
+    if (rank.lacks_resends && sender != rank.self.rank && !rank.self.page->released) {
+        peers_await_resends(&rank, sender);
+        plan_next_stop();
+    }
 }
 
 void recovery_note_pending_resend(void)

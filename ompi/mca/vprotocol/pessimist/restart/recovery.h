@@ -35,6 +35,7 @@ void recovery_safe_point(uint64_t event);
 bool recovery_admits_log_growth(uint64_t bytes);
 void recovery_log_grew(int peer, uint64_t length);
 bool recovery_events_grew(uint64_t size);
+void recovery_await_resends(int sender);
 
 /* A later job may go back to here. No rank may change a file until all have come this far. */
 void recovery_note_program_checkpoint(unsigned number);
