@@ -106,6 +106,12 @@ less_buffering_is_no_deadlock() {
     launch shm 2 --mca pml ob1 reprise replay --strict -d log "$BIN/unruly" buffered
 }
 
+refusals_for_room_repeat() {
+    record 2 full-buffer >first
+    replay 2 full-buffer prompt | diff first -
+    reprise replay -d log --rank 0 "$BIN/unruly" full-buffer | diff first -
+}
+
 small_differences_warn_once() {
     record 2 plain
     replay 2 plain content 2>errors
@@ -285,6 +291,7 @@ test_case "--mca alone replays under host and job names of another length" names
 test_case "divergence is reported" divergence_is_reported
 test_case "a stuck replay is ended" a_stuck_replay_is_ended
 test_case "a replay on a PML that buffers less goes through" less_buffering_is_no_deadlock
+test_case "a buffered send is refused as often as it was recorded" refusals_for_room_repeat
 test_case "other content or clock calls warn once" small_differences_warn_once
 test_case "a segmentation fault replays" a_crash_replays segv 'SIGSEGV|Segmentation'
 test_case "an abort replays" a_crash_replays abort 'MPI_Abort.* 42'

@@ -79,6 +79,19 @@ static void add_envelope(event_text_t *phrase, const char *direction, const even
     }
 }
 
+static const char *subject_of_pin(int32_t pin)
+{
+    switch (pin) {
+    case PIN_FILE_POINTER:
+    case PIN_ROMIO_FILE:
+        return "a shared file pointer";
+    case PIN_BUFFER_ROOM:
+        return "the attached buffer";
+    default:
+        return "a shared window";
+    }
+}
+
 static void add_arguments(event_text_t *phrase, const event_t *event)
 {
     switch (event->kind) {
@@ -117,9 +130,7 @@ static void add_arguments(event_text_t *phrase, const event_t *event)
         add(phrase, " %" PRIu64, event->value);
         break;
     case EVENT_PINNED:
-        add(phrase, PIN_FILE_POINTER == event->tag || PIN_ROMIO_FILE == event->tag
-                        ? " a shared file pointer"
-                        : " a shared window");
+        add(phrase, " %s", subject_of_pin(event->tag));
         break;
     case EVENT_CHOSEN:
         add(phrase, " %" PRId32, event->peer);

@@ -95,6 +95,7 @@ typedef enum {
     PIN_TICKET = 2,      /* how many locks and atomic calls came before at `peer` of that window */
     PIN_WINDOW_TEST = 3, /* the outcome of MPI_Win_test on it */
     PIN_ROMIO_FILE = 4,  /* ROMIO opened one; 1 if its shared pointer is logged */
+    PIN_BUFFER_ROOM = 5, /* 1 if a long buffered send found room */
 } event_pin_t;
 
 /* A partitioned message has a tag of ours, made of the program's and the request's number. */

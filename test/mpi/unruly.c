@@ -143,6 +143,33 @@ static void buffered(void)
     }
 }
 
+/* The second send finds room only once the first has been received. */
+static void full_buffer(void)
+{
+    enum { SIZE = 16 << 20 };
+    static char block[SIZE];
+    static char space[SIZE + SIZE / 2];
+    int refusals = 0;
+
+    if (0 != rank) {
+        usleep(twisted("prompt") ? 0 : 300000);
+        MPI_Recv(block, SIZE, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(block, SIZE, MPI_BYTE, 0, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        return;
+    }
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Buffer_attach(space, sizeof space);
+    for (int sent = 0; sent < 2;) {
+        const bool is_sent =
+            MPI_SUCCESS == MPI_Bsend(block, SIZE, MPI_BYTE, 1, TAG, MPI_COMM_WORLD);
+        sent += is_sent;
+        refusals += !is_sent;
+        usleep(1000);
+    }
+    MPI_Buffer_detach((void *) &(void *){NULL}, &(int){0});
+    printf("refused %d times\n", refusals);
+}
+
 /* Strides that are no multiple of the element, which Open MPI's own packing gets wrong. */
 static void odd_strides(void)
 {
@@ -355,6 +382,7 @@ static const struct {
     {"polls", polls},
     {"empty-status", empty_statuses},
     {"buffered", buffered},
+    {"full-buffer", full_buffer},
     {"strides", odd_strides},
     {"failed-wait", failed_wait},
     {"flood", flood},

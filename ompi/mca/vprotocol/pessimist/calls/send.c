@@ -107,11 +107,15 @@ static bool fits_attached_buffer(const transfer_t *send)
 
 /* A buffered send must fail before it is logged or not at all, since the log's readers take every
  * message for sent. Whether a short one needs the attached buffer depends on the moment, so that
- * gets a copy of ours if the buffer is full. A long one is tried for size first. */
+ * gets a copy of ours if the buffer is full. A long one is tried for size first, and a replay is
+ * given the outcome. */
 static bool overflows_attached_buffer(const transfer_t *send)
 {
-    return MCA_PML_BASE_SEND_BUFFERED == send->mode &&
-           transfer_length(send) > LONGEST_COPIED_SEND && !fits_attached_buffer(send);
+    if (MCA_PML_BASE_SEND_BUFFERED != send->mode || transfer_length(send) <= LONGEST_COPIED_SEND) {
+        return false;
+    }
+    const bool fits = fits_attached_buffer(send);
+    return !(pessimist.format < 2 ? fits : 0 != call_log_settle(PIN_BUFFER_ROOM, fits));
 }
 
 static int deliver(const transfer_t *send, ompi_request_t **request)
