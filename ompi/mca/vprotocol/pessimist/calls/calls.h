@@ -6,8 +6,8 @@
  *
  * Sends, receives, MPI_Wait and MPI_Waitall have a fast path, which appends one event and calls the
  * PML. They leave it whenever slow_path_is_needed. The slow path runs between call_log_enter and
- * call_log_leave, and serves every policy and phase. A protected rank has a path between the two,
- * which enters only to wait; see call_log_pass_quickly. */
+ * call_log_leave, and serves every policy and phase. A rank that is protected or has windows has a
+ * path between the two; see call_log_pass_quickly and call_log_pass_amid_rma. */
 #pragma once
 
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"

@@ -247,17 +247,17 @@ __attribute__((noinline)) static int wait_one_slowly(ompi_request_t **request,
 }
 
 /* A request of another kind may run the program's callbacks as it is collected. */
-__attribute__((noinline)) static int wait_one_protected(ompi_request_t **request,
-                                                        ompi_status_public_t *status)
+__attribute__((noinline)) static int wait_one_quickly(ompi_request_t **request,
+                                                      ompi_status_public_t *status)
 {
     if ((&ompi_request_empty != *request && OMPI_REQUEST_PML != (*request)->req_type) ||
-        !call_log_pass_quickly()) {
+        (!call_log_pass_quickly() && !call_log_pass_amid_rma())) {
         return wait_one_slowly(request, status);
     }
     const event_t call = {.kind = EVENT_WAIT, .value = request_age(*request)};
 
     call_log_record(call);
-    if (reprise_is_complete(*request)) {
+    if (reprise_is_complete(*request) && !slow_path_has(SLOW_RMA)) {
         return pessimist.completion.req_wait(request, status);
     }
     call_log_enter_pml(call);
@@ -269,8 +269,8 @@ __attribute__((noinline)) static int wait_one_protected(ompi_request_t **request
 static int wait_one(ompi_request_t **request, ompi_status_public_t *status)
 {
     if (slow_path_is_needed()) {
-        return slow_path_has_only(SLOW_PROTECTED) ? wait_one_protected(request, status)
-                                                  : wait_one_slowly(request, status);
+        return slow_path_has_at_most(SLOW_PROTECTED | SLOW_RMA) ? wait_one_quickly(request, status)
+                                                                : wait_one_slowly(request, status);
     }
     call_log_record((event_t){.kind = EVENT_WAIT, .value = request_age(*request)});
     return pessimist.completion.req_wait(request, status);

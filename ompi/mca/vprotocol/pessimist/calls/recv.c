@@ -72,12 +72,12 @@ __attribute__((always_inline)) static inline void record(event_t call, const tra
     }
 }
 
-__attribute__((noinline)) static int recv_protected(void *buffer, size_t count,
-                                                    ompi_datatype_t *datatype, int source, int tag,
-                                                    ompi_communicator_t *comm,
-                                                    ompi_status_public_t *status)
+__attribute__((noinline)) static int recv_entered(void *buffer, size_t count,
+                                                  ompi_datatype_t *datatype, int source, int tag,
+                                                  ompi_communicator_t *comm,
+                                                  ompi_status_public_t *status)
 {
-    if (!call_log_pass_quickly()) {
+    if (!call_log_pass_quickly() && !call_log_pass_amid_rma()) {
         return recv_slowly(buffer, count, datatype, source, tag, comm, status);
     }
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
@@ -108,7 +108,7 @@ int pessimist_recv(void *buffer, size_t count, ompi_datatype_t *datatype, int so
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
 
     if (slow_path_is_needed()) {
-        return recv_protected(buffer, count, datatype, source, tag, comm, status);
+        return recv_entered(buffer, count, datatype, source, tag, comm, status);
     }
     if (MPI_ANY_SOURCE == source ||
         !call_log_record_predicted(comms_plain_event(EVENT_RECV, &receive))) {
@@ -170,7 +170,8 @@ int pessimist_irecv(void *buffer, size_t count, ompi_datatype_t *datatype, int s
 {
     const transfer_t receive = {buffer, count, datatype, source, tag, .comm = comm};
 
-    if (tag_is_background(tag) || (slow_path_is_needed() && !call_log_pass_quickly())) {
+    if (tag_is_background(tag) ||
+        (slow_path_is_needed() && !call_log_pass_quickly() && !call_log_pass_amid_rma())) {
         return irecv_slowly(buffer, count, datatype, source, tag, comm, request);
     }
     if (MPI_ANY_SOURCE == source ||

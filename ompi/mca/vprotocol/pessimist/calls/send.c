@@ -204,21 +204,7 @@ static void stay_for_sends(size_t count)
     }
 }
 
-__attribute__((noinline)) static int send_slowly(const transfer_t *send)
-{
-    ompi_request_t *request = NULL;
-    call_log_enter(comms_event(EVENT_SEND, send));
-    int status = post_in_one_piece(send, &request);
-    if (OMPI_SUCCESS == status) {
-        stay_for_sends(1);
-        status = request_finish(request, MPI_STATUS_IGNORE);
-        stay_for_sends(0);
-    }
-    call_log_leave();
-    return status;
-}
-
-/* For a protected rank, after call_log_pass_quickly. */
+/* For a protected rank that has passed quickly. */
 __attribute__((always_inline)) static inline int post_quickly(event_t call, const transfer_t *send,
                                                               ompi_request_t **request)
 {
@@ -236,6 +222,39 @@ __attribute__((always_inline)) static inline int post_quickly(event_t call, cons
         call_log_record(call);
         sender_log_record_or_count(send, call.peer);
     }
+    return status;
+}
+
+/* Enters the call too. One-sided steps send as well, so none may come between the log and the PML.
+ */
+__attribute__((always_inline)) static inline int
+post_slowly(event_kind_t kind, const transfer_t *send, ompi_request_t **request)
+{
+    if (!slow_path_has(SLOW_PROTECTED) || MCA_PML_BASE_SEND_BUFFERED == send->mode ||
+        !call_log_pass_amid_rma()) {
+        call_log_enter(comms_event(kind, send));
+        return post_in_one_piece(send, request);
+    }
+    const event_t call = comms_plain_event(kind, send);
+
+    call_log_enter_late(call);
+    call_log_holds++;
+    const int status = post_quickly(call, send, request);
+    call_log_holds--;
+    return status;
+}
+
+__attribute__((noinline)) static int send_slowly(const transfer_t *send)
+{
+    ompi_request_t *request = NULL;
+    int status = post_slowly(EVENT_SEND, send, &request);
+
+    if (OMPI_SUCCESS == status && &ompi_request_empty != request) {
+        stay_for_sends(1);
+        status = request_finish(request, MPI_STATUS_IGNORE);
+        stay_for_sends(0);
+    }
+    call_log_leave();
     return status;
 }
 
@@ -290,8 +309,7 @@ __attribute__((noinline)) static int isend_slowly(const transfer_t *send, ompi_r
         names_note_background(send);
         return post_in_one_piece(send, request);
     }
-    call_log_enter(comms_event(EVENT_ISEND, send));
-    const int status = post_in_one_piece(send, request);
+    const int status = post_slowly(EVENT_ISEND, send, request);
     call_log_leave();
     return status;
 }

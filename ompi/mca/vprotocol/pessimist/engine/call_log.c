@@ -196,7 +196,7 @@ bool call_log_must_stand_still(void)
     return mode_is_restarted() && pessimist.kernel->has_records();
 }
 
-__attribute__((noinline)) static int take_ready_steps(void)
+__attribute__((noinline)) static int take_steps_while_ready(void)
 {
     int taken = 0;
     for (; NULL != reprise_parts.rma_engine; taken++) {
@@ -218,6 +218,11 @@ __attribute__((noinline)) static int take_ready_steps(void)
     return taken;
 }
 
+static inline int take_ready_steps(void)
+{
+    return 0 == call_log_holds ? take_steps_while_ready() : 0;
+}
+
 /* A snapshot is taken only between calls, or while the outermost call waits. */
 static void offer_safe_point(int depth)
 {
@@ -235,6 +240,9 @@ void call_log_offer_safe_point(void)
 
 int call_log_serve(void)
 {
+    if (call_log_is_plain() && slow_path_has(SLOW_RMA) && slow_path_has(SLOW_NESTED)) {
+        return take_ready_steps();
+    }
     serializer_enter();
     slow_path_add(SLOW_RMA);
     offer_safe_point(0);
@@ -332,13 +340,33 @@ static bool pass(event_t call)
     return true;
 }
 
-bool call_log_enter(event_t call)
+__attribute__((noinline)) static bool enter_slowly(uint32_t kind, uint32_t comm, int32_t peer,
+                                                   int32_t tag, uint64_t value)
 {
     serializer_enter();
-    const bool was_recorded = pass(call);
+    const bool was_recorded = pass((event_t){kind, comm, peer, tag, value});
     serializer_state.depth++;
     slow_path_add(SLOW_NESTED);
     return was_recorded;
+}
+
+/* True if all that is left of `pass` is to record the call. */
+__attribute__((always_inline)) static inline bool passes_plainly(void)
+{
+    return call_log_is_plain() &&
+           (!slow_path_has(SLOW_PROTECTED) || !call_log_is_idle() || call_log_count_quiet_call());
+}
+
+bool call_log_enter_fields(uint32_t kind, uint32_t comm, int32_t peer, int32_t tag, uint64_t value)
+{
+    const event_t call = {kind, comm, peer, tag, value};
+
+    if (!passes_plainly()) {
+        return enter_slowly(kind, comm, peer, tag, value);
+    }
+    call_log_enter_late(call);
+    call_log_record(call);
+    return false;
 }
 
 /* False if the call is one that the log lacks. */
@@ -421,13 +449,6 @@ uint64_t call_log_settle(event_pin_t what, uint64_t live)
     return settle((event_t){.kind = EVENT_PINNED, .tag = what, .value = live});
 }
 
-/* As call_log_pass_quickly, for a place where no step is taken. */
-static inline bool passes_quickly_amid_rma(void)
-{
-    return slow_path_has_only(SLOW_PROTECTED | SLOW_RMA) && !mode_is_replaying() &&
-           call_log_count_quiet_call();
-}
-
 /* Threads must change the engine's state in the order of their boundaries, so one keeps the others
  * out from the first to the second. */
 __attribute__((noinline)) static void pass_boundary_slowly(bool enters)
@@ -447,7 +468,7 @@ void call_log_rma_boundary(bool enters)
 {
     const event_t boundary = {.kind = EVENT_BOUNDARY};
 
-    if (passes_quickly_amid_rma()) {
+    if (slow_path_has(SLOW_RMA) && passes_plainly()) {
         call_log_latest_call = boundary;
         call_log_record(boundary);
     } else {

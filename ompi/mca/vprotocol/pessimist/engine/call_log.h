@@ -54,10 +54,17 @@ __attribute__((always_inline)) static inline void call_log_record(event_t call)
     }
 }
 
+/* Takes the event apart too. */
+bool call_log_enter_fields(uint32_t kind, uint32_t comm, int32_t peer, int32_t tag, uint64_t value);
+
 /* A call of the program's on the slow path runs between these two. Entering logs or checks the
  * call, and is true if it came from the recording. A snapshot or a one-sided step may happen in
  * either of them, and in each wait between them. */
-bool call_log_enter(event_t call);
+__attribute__((always_inline)) static inline bool call_log_enter(event_t call)
+{
+    return call_log_enter_fields(call.kind, call.comm, call.peer, call.tag, call.value);
+}
+
 void call_log_leave(void);
 
 /* A call that names a request by its age works that out between these two, with call_log_enter, so
@@ -89,6 +96,13 @@ static inline void call_log_await_turn(void)
     }
 }
 
+/* Whether one thread makes new calls, with at most safe points and steps to attend to. */
+static inline bool call_log_is_plain(void)
+{
+    return slow_path_has_at_most(SLOW_PROTECTED | SLOW_RMA | SLOW_NESTED | SLOW_IN_PML) &&
+           PHASE_LIVE == mode_phase() && !serializer_is_needed();
+}
+
 /* Stands for the observer's `on_call` and `on_safe_point`, unless it returns false. */
 __attribute__((always_inline)) static inline bool call_log_count_quiet_call(void)
 {
@@ -110,6 +124,18 @@ __attribute__((always_inline)) static inline bool call_log_count_quiet_call(void
 __attribute__((always_inline)) static inline bool call_log_pass_quickly(void)
 {
     return OPAL_LIKELY(slow_path_has_only(SLOW_PROTECTED)) && call_log_count_quiet_call();
+}
+
+/* The same while there are windows, for a recording too. The PML takes steps in any call but the
+ * posting of a receive, so the caller must enter before that. */
+__attribute__((always_inline)) static inline bool call_log_pass_amid_rma(void)
+{
+    if (NULL == reprise_parts.rma_engine) {
+        return false;
+    }
+    return slow_path_has_only(SLOW_RMA | SLOW_PROTECTED)
+               ? call_log_count_quiet_call()
+               : slow_path_has_only(SLOW_RMA) && 0 == call_log_holds && !serializer_is_needed();
 }
 
 /* That call has to wait after all. It then ends with call_log_leave.
@@ -141,8 +167,7 @@ __attribute__((always_inline)) static inline void call_log_enter_pml(event_t cal
 static inline void call_log_leave_pml(void)
 {
     /* Mostly the wait has brought nothing to attend to. */
-    if (slow_path_has_only(SLOW_PROTECTED | SLOW_NESTED | SLOW_IN_PML) && !mode_is_replaying() &&
-        !serializer_is_needed()) {
+    if (call_log_is_plain()) {
         serializer_state.depth = 0;
         slow_path_remove(SLOW_NESTED | SLOW_IN_PML);
     } else {

@@ -108,6 +108,11 @@ static inline bool slow_path_has_only(unsigned reasons)
     return reasons == mode_state.slow_reasons;
 }
 
+static inline bool slow_path_has_at_most(unsigned reasons)
+{
+    return 0 == (mode_state.slow_reasons & ~reasons);
+}
+
 static inline bool slow_path_has(slow_reason_t reason)
 {
     return 0 != (mode_state.slow_reasons & reason);
