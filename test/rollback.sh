@@ -338,11 +338,17 @@ for ((seed = 1; seed <= ${SEEDS:-1}; seed++)); do
     test_case "random file program $seed goes back to a checkpoint" random_files 0.01 "$seed"
 done
 
-# Rank 1 is killed after rank 0 has written the file `counted`, which someone else then changes.
-meddle() {
-    protect_in_background shm 2 --every 0 --rollback job "$@" "$BIN/lagging" write 2>err
+# start_writer SCENE OPTION...: test/mpi/lagging.c, until rank 0 has written its files.
+start_writer() {
+    rm -rf counted log
+    protect_in_background shm 2 --every 0 --rollback job "${@:2}" "$BIN/lagging" "$1" 2>err
     wait_until is_running 1
     wait_until test -s counted
+}
+
+# Rank 1 is killed after rank 0 has written the file `counted`, which someone else then changes.
+meddle() {
+    start_writer write "$@"
     sleep 2.1
     echo mine >>counted
     kill_worker 1
@@ -355,7 +361,6 @@ foreign_change() {
     expect_no_match 'all ranks roll back' err
     expect_equal $'ours\nmine' "$(<counted)"
 
-    rm -r counted log
     meddle --force
     wait_until grep -q 'all ranks roll back' err
     grep -rqx mine log
@@ -364,6 +369,50 @@ foreign_change() {
     expect_equal ours "$(<counted)"
 }
 test_case "someone else's change stops a rollback, unless it is forced" foreign_change
+
+roll_back_and_finish() {
+    kill_worker 1
+    wait_until grep -Eq 'all ranks roll back|The job stops' err
+    touch stop
+    wait $!
+}
+
+overwrite_mapped() {
+    echo mine 1<>mapped
+}
+
+# foreign_to_mapping SCENE COMMAND...
+foreign_to_mapping() {
+    start_writer "$1"
+    sleep 0.1
+    "${@:2}"
+    cp mapped theirs
+    roll_back_and_finish && fail "the job went on"
+    expect_match "someone else has changed $PWD/mapped" err
+    cmp theirs mapped
+}
+test_case "so does a change to a mapped file's size" foreign_to_mapping map truncate -s 0 mapped
+test_case "or a change to a file that is no longer mapped" foreign_to_mapping unmap overwrite_mapped
+
+doubtful_change() {
+    start_writer map
+    overwrite_mapped
+    roll_back_and_finish || fail "$(<err)"
+    expect_equal ours "$(<mapped)"
+    expect_match "$PWD/mapped .* set aside in .*/kept-" err
+    expect_equal mine "$(find log/reprise-undo -type f -exec cat {} +)"
+}
+test_case "a change within a mapped file is kept for good, and nothing else is" doubtful_change
+
+removed_link() {
+    mkdir old backup
+    printf a >old/data
+    ln old/data backup/other
+    start_writer remove
+    roll_back_and_finish || fail "$(<err)"
+    expect_equal 'a1 1' "$(<backup/other) $(stat -c %h backup/other)"
+}
+test_case "a file that was written and removed goes back under its other links too" removed_link
 
 repeated_crash() {
     expect_failure 'signal 11 .* as it did before' protect shm 2 --rollback job "$BIN/victim" crash 50

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/text.h"
+#include "lib/base/times.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
@@ -34,8 +35,8 @@ static void open_journals(void)
     changes.shared = changes.own = NULL;
     changes.interval++;
     if (changes.has_on_disk || (kernel.host.may_roll_back && !is_last)) {
-        changes.shared =
-            undo_open(place->directory, changes.now, changes.has_on_disk ? &changes.on_disk : NULL);
+        changes.shared = undo_open(place->directory, changes.now,
+                                   changes.has_on_disk ? &changes.on_disk : NULL, place->rank);
         changes.own = undo_open_own(place->directory, changes.now.checkpoint, place->rank);
     }
 }
@@ -116,7 +117,7 @@ static void keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
 {
     range_t range = {file, offset, length};
 
-    if (!undo_lacks(file, offset, length)) {
+    if (NULL == file || !undo_lacks(file, offset, length)) {
         return;
     }
     if (file_locks_are_used()) {
@@ -146,7 +147,7 @@ static undo_file_t *file_of(int fd)
         (void) fstat(fd, &status);
         const bool is_named = descriptors_name(fd, path);
         if (S_ISREG(status.st_mode) && (!is_named || holds_results(path))) {
-            descriptor->undo_inode = undo_keep_inode(changes.shared, fd, "");
+            descriptor->undo_inode = undo_keep_inode(changes.shared, fd, "", &status);
         }
         if (!is_named && S_ISREG(status.st_mode) && status.st_nlink > 0) {
             undo_note_effect(changes.shared, "a change to " UNKNOWN_NAME);
@@ -161,50 +162,57 @@ static undo_file_t *file_of(int fd)
     return descriptor->undo;
 }
 
-static void keep_written(const call_t *call, int index, undo_file_t *file)
+/* Keeps the bytes that the call may overwrite. */
+static undo_change_t keep_written(const call_t *call, int fd, undo_file_t *file)
 {
     const long *given = call->arguments;
-    const int fd = (int) given[index];
 
-    switch (call->number) {
-    case SYS_ftruncate:
+    if (SYS_ftruncate == call->number) {
         keep_bytes(file, given[1], INT64_MAX);
-        break;
-    case SYS_fallocate:
-        keep_bytes(file, given[2], 0 == given[1] ? 0 : INT64_MAX);
-        break;
-    default:
-        if (call_writes(call) && undo_lacks(file, 0, INT64_MAX)) {
-            const bool is_placed = ARG_NUMBER == call->syscall->arguments[3].kind && given[3] >= 0;
-            keep_bytes(file, is_placed ? given[3] : descriptors_offset(fd),
-                       (int64_t) call_data_length(call));
-        }
-        break;
+        return (undo_change_t){UNDO_TRUNCATES, given[1], 0};
     }
+    if (SYS_fallocate == call->number) {
+        keep_bytes(file, given[2], 0 == given[1] ? 0 : INT64_MAX);
+        return (undo_change_t){0 == given[1] ? UNDO_WRITES : UNDO_RESIZES, given[2], given[3]};
+    }
+    if (!call_writes(call)) {
+        return (undo_change_t){.kind = UNDO_REWRITES};
+    }
+    const int64_t length = (int64_t) call_data_length(call);
+    if (FD_APPEND == descriptors_at(fd)->kind) {
+        return (undo_change_t){UNDO_APPENDS, 0, length};
+    }
+    const bool is_placed = ARG_NUMBER == call->syscall->arguments[3].kind && given[3] >= 0;
+    const int64_t offset = is_placed ? given[3] : descriptors_offset(fd);
+    keep_bytes(file, offset, length);
+    /* The flags of pwritev2 can make it append. */
+    return (undo_change_t){SYS_pwritev2 == call->number ? UNDO_RESIZES : UNDO_WRITES, offset,
+                           length};
 }
 
-/* Its time changes under all its names, which may be others by now than the one that was kept. */
-static void begin_on_inode(change_t *change, undo_file_t *inode)
+/* It changes under all its names, which may be others by now than the one that was kept. */
+static void begin_on_inode(change_t *change, undo_file_t *inode, undo_change_t what)
 {
     change->files[1] = inode;
     if (NULL != inode) {
-        undo_begin_change(inode, UNDO_CREATES, 0);
+        undo_begin_change(inode, what);
     }
 }
 
 static undo_file_t *begin_on_descriptor(const call_t *call, int index, change_t *change)
 {
     const int fd = (int) call->arguments[index];
-    const fd_kind_t kind = descriptors_at(fd)->kind;
-    undo_file_t *file = fd_kind_is_file(kind) ? file_of(fd) : NULL;
 
-    if (NULL != file && FD_APPEND == kind && call_writes(call)) {
-        undo_begin_change(file, UNDO_APPENDS, (int64_t) call_data_length(call));
-    } else if (NULL != file) {
-        keep_written(call, index, file);
-        undo_begin_change(file, UNDO_REWRITES, 0);
+    if (!fd_kind_is_file(descriptors_at(fd)->kind)) {
+        return NULL;
     }
-    begin_on_inode(change, fd_kind_is_file(kind) ? descriptors_at(fd)->undo_inode : NULL);
+    undo_file_t *file = file_of(fd);
+    const undo_change_t what = keep_written(call, fd, file);
+
+    if (NULL != file) {
+        undo_begin_change(file, what);
+    }
+    begin_on_inode(change, descriptors_at(fd)->undo_inode, what);
     return file;
 }
 
@@ -294,18 +302,22 @@ static int find_writer(const struct stat *file)
 }
 
 /* The file lives on under another name. With that in the journal, a rollback gives the lost name to
- * the same file again, and not to a copy, which the program's writes would then go to. */
-static void keep_other_name(const struct stat *file, const char *lost)
+ * the same file again. A copy would leave the undone writes in the file, and take the new ones. */
+static void keep_other_name(const undo_file_t *inode, const struct stat *file, const char *lost)
 {
     const int fd = find_writer(file);
     char path[PATH_MAX];
 
-    if (fd < 0) {
+    /* A copy will do for a file that the job has never written. File times lag by a tick. */
+    if (fd < 0 && reprise_nanoseconds(file->st_mtim) < kernel.started - REPRISE_NANOSECONDS) {
         return;
     }
-    if (descriptors_name(fd, path) &&
+    (void) snprintf(path, sizeof path, "%s", lost);
+    if ((fd < 0 || descriptors_name(fd, path)) &&
         (0 != strcmp(path, lost) || descriptors_find_other_name(file, path))) {
         (void) undo_keep_name(changes.shared, path);
+    } else if (fd < 0) {
+        undo_hold(inode, lost, file);
     } else {
         changes_note_irreversible("the unlinking of " UNKNOWN_NAME);
     }
@@ -334,15 +346,23 @@ static undo_file_t *begin_on_name(const call_t *call, int index, change_t *chang
     }
     undo_file_t *file = undo_keep_name(changes.shared, path);
     keep_bytes(file, at_risk, INT64_MAX);
-    undo_begin_change(file, INT64_MAX == at_risk ? UNDO_CREATES : UNDO_REWRITES, 0);
-    if (!S_ISREG(status.st_mode) || status.st_nlink < 2 || call_links(call)) {
+    const bool takes_name = call_unlinks(call) || call_renames(call);
+    const bool truncates = INT64_MAX != at_risk && !takes_name && !call_links(call);
+    const undo_change_t what = {truncates ? UNDO_TRUNCATES
+                                          : (INT64_MAX == at_risk ? UNDO_CREATES : UNDO_REWRITES),
+                                at_risk, 0};
+    undo_begin_change(file, what);
+    if (!S_ISREG(status.st_mode) || (status.st_nlink < 2 && !truncates) || call_links(call)) {
         return file;
     }
-    undo_file_t *inode = undo_keep_inode(changes.shared, AT_FDCWD, path);
-    if (!call_unlinks(call) && !call_renames(call)) {
-        begin_on_inode(change, inode);
-    } else if (undo_was_linked(inode) && !moves_file(call, index)) {
-        keep_other_name(&status, path);
+    undo_file_t *inode = undo_keep_inode(changes.shared, AT_FDCWD, path, &status);
+    if (!takes_name) {
+        begin_on_inode(change, inode, what);
+    } else if (!moves_file(call, index)) {
+        if (undo_was_linked(inode)) {
+            keep_other_name(inode, &status, path);
+        }
+        undo_note_unlinked(inode);
     }
     return file;
 }
@@ -415,9 +435,10 @@ change_t changes_begin(const call_t *call)
 
 void changes_end(const call_t *call, change_t change, long result)
 {
-    /* A checkpoint may have come while the call was blocked. */
+    /* A checkpoint may have come while the call was blocked, and has closed its journal. */
     if (change.interval != changes.interval) {
         note_effect(call);
+        return;
     }
     /* Later changes through a descriptor must be noted under the file's new name. */
     for (int fd = 0; call_renames(call) && fd < descriptors_limit(); fd++) {
@@ -435,10 +456,17 @@ unsigned changes_interval(void)
     return changes.interval;
 }
 
-/* We do not see stores into a mapping, so the file counts as changing from now on. */
+/* We do not see stores into a mapping, so the file counts as changing until a call with a length
+ * of 0 says that nothing is mapped by that name any longer. */
 void changes_note_mapping(const char *path, int64_t offset, int64_t length)
 {
+    struct stat status = {0};
+
     if (NULL == changes.shared) {
+        return;
+    }
+    if (0 == length) {
+        undo_note_unmapped(changes.shared, path);
         return;
     }
     if (NULL == path || !holds_results(path)) {
@@ -447,6 +475,6 @@ void changes_note_mapping(const char *path, int64_t offset, int64_t length)
     }
     undo_file_t *file = undo_keep_name(changes.shared, path);
     keep_bytes(file, offset, length);
-    undo_note_mapped(file);
-    undo_note_mapped(undo_keep_inode(changes.shared, AT_FDCWD, path));
+    (void) stat(path, &status);
+    undo_note_mapped(file, undo_keep_inode(changes.shared, AT_FDCWD, path, &status));
 }

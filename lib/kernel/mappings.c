@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "lib/base/sizes.h"
+#include "lib/base/text.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
@@ -19,10 +20,12 @@
 static const uintptr_t START = 0x300000000000;
 static const uintptr_t END = 0x400000000000;
 
+static const char shared_file[] = "a shared mapping of a file that is open for writing";
+
 enum { HUGE_PAGE = 2 << 20, MOST_TRIES = 1 << 16 };
 enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
 
-/* The parts of one mapping share this, so it is never freed. */
+/* The parts of one mapping share this, and so do all writable mappings by one name. */
 typedef struct {
     const char *phrase; /* why a rank that has it cannot recover alone, or NULL */
     int64_t modified;   /* when it was logged, for one that is only read; or else 0 */
@@ -130,14 +133,73 @@ static bool may_be_region(uintptr_t start, size_t length)
     return start < mappings.highest && start + length > mappings.lowest;
 }
 
+static const region_t *find_overlap(uintptr_t start, uintptr_t end)
+{
+    const region_t *region = mappings.regions;
+
+    while (NULL != region && (end <= region->start || start >= region->end)) {
+        region = region->next;
+    }
+    return region;
+}
+
+static bool is_written_file(const mapped_file_t *file)
+{
+    return NULL != file && shared_file == file->phrase;
+}
+
+static const mapped_file_t *find_written_file(const char *path)
+{
+    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
+        if (is_written_file(region->file) && 0 == strcmp(path, region->file->path)) {
+            return region->file;
+        }
+    }
+    return NULL;
+}
+
+static const mapped_file_t *new_file(const char *path, const char *phrase, int64_t modified)
+{
+    mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(path) + 1));
+
+    *file = (mapped_file_t){phrase, modified};
+    memcpy(file->path, path, strlen(path) + 1);
+    return file;
+}
+
+static const mapped_file_t *written_file(const char *path)
+{
+    const mapped_file_t *file = find_written_file(path);
+    return NULL != file ? file : new_file(path, shared_file, 0);
+}
+
+/* A region has let go of the file. */
+static void release(const mapped_file_t *file)
+{
+    if (!is_written_file(file) || NULL != find_written_file(file->path)) {
+        return;
+    }
+    if (ROLE_RANK == kernel.role) {
+        changes_note_mapping(file->path, 0, 0);
+    }
+    free((void *) file);
+}
+
 void mappings_forget(uintptr_t start, size_t length)
 {
-    if (may_be_region(start, length)) {
-        kernel_lock();
-        (void) remove_regions(start, reprise_round_up(start + length, getpagesize()),
-                              &(const mapped_file_t *){NULL});
-        kernel_unlock();
+    const uintptr_t end = reprise_round_up(start + length, getpagesize());
+
+    if (!may_be_region(start, length)) {
+        return;
     }
+    kernel_lock();
+    for (const region_t *region; start < end && NULL != (region = find_overlap(start, end));) {
+        const mapped_file_t *file = NULL;
+        (void) remove_regions(reprise_max(start, region->start), reprise_min(end, region->end),
+                              &file);
+        release(file);
+    }
+    kernel_unlock();
 }
 
 static bool is_shared(const call_t *call)
@@ -202,38 +264,76 @@ long mappings_remap(call_t *call)
     return address;
 }
 
-static const char shared_file[] = "a shared mapping of a file that is open for writing";
+/* The name of a mapped file, or NULL. If a rollback has linked it again, the kernel still lists it
+ * as deleted, and a saved job would lose its tie to the file. */
+static const char *name_mapping(maps_line_t line, const char *last_name)
+{
+    struct stat status;
+
+    if (!reprise_ends_with(line.path, " (deleted)")) {
+        return 0 == access(line.path, F_OK) ? line.path : NULL;
+    }
+    if (0 != stat(last_name, &status) || status.st_ino != line.inode) {
+        return NULL;
+    }
+    const int fd = open(last_name, O_RDWR | O_CLOEXEC);
+    (void) RAW(SYS_mmap, (long) line.start, (long) line.size, line.protection,
+               MAP_SHARED | MAP_FIXED, fd, (long) line.offset);
+    (void) close(fd);
+    return last_name;
+}
+
+static void keep_still_mapped(maps_line_t line, void *unused)
+{
+    (void) unused;
+    for (region_t *region = mappings.regions; line.is_shared && NULL != region;
+         region = region->next) {
+        const mapped_file_t *old = region->file;
+        const bool is_here = region->start < line.start + line.size && region->end > line.start;
+        const char *path = is_here && is_written_file(old) ? name_mapping(line, old->path) : NULL;
+        if (NULL != path) {
+            region->file = written_file(path);
+            changes_note_mapping(path, (int64_t) line.offset, INT64_MAX);
+            if (NULL == find_written_file(old->path)) {
+                free((void *) old);
+            }
+        }
+    }
+}
 
 void mappings_begin_interval(void)
 {
+    const region_t *region = mappings.regions;
+
+    while (NULL != region && !is_written_file(region->file)) {
+        region = region->next;
+    }
+    if (NULL != region) {
+        maps_visit(keep_still_mapped, NULL);
+    }
     if (NULL != mappings.lasting) {
         changes_note_irreversible(mappings.lasting);
     }
 }
 
-void mappings_add_segment(uintptr_t start, size_t length, const char *phrase)
+static void add_shared(uintptr_t start, size_t length, const mapped_file_t *file)
 {
-    static const mapped_file_t unseen;
-    const mapped_file_t *file = &unseen;
-
-    if (NULL != phrase) {
-        mapped_file_t *seen = log_must_have(calloc(1, sizeof *seen + 1));
-        seen->phrase = phrase;
-        file = seen;
-        record_unlogged(phrase);
+    if (NULL != file->phrase) {
+        record_unlogged(file->phrase);
     }
     kernel.shared->shares_memory = true;
     add_region(start, start + length, file);
 }
 
+void mappings_add_segment(uintptr_t start, size_t length, const char *phrase)
+{
+    static const mapped_file_t unseen;
+    add_shared(start, length, NULL == phrase ? &unseen : new_file("", phrase, 0));
+}
+
 static const region_t *find_region(uintptr_t address)
 {
-    const region_t *region = mappings.regions;
-
-    while (NULL != region && (address < region->start || address >= region->end)) {
-        region = region->next;
-    }
-    return region;
+    return find_overlap(address, address + 1);
 }
 
 void mappings_remove_segment(uintptr_t start)
@@ -254,16 +354,19 @@ bool mappings_is_writable_file(uintptr_t address)
 /* A file that had no name at the checkpoint has nothing kept of its pages. Any other without one is
  * new, or was kept as it lost its name. The mapping may be extended, so all after it is kept too.
  */
-static void keep_mapped(int fd, int64_t offset)
+static const mapped_file_t *keep_mapped(int fd, int64_t offset)
 {
     const descriptor_t *descriptor = descriptors_at(fd);
     char path[PATH_MAX];
 
     if (descriptors_name(fd, path)) {
         changes_note_mapping(path, offset, INT64_MAX);
-    } else if (FD_FILE != descriptor->kind || open_files_spare_of(descriptor) >= 0) {
+        return written_file(path);
+    }
+    if (FD_FILE != descriptor->kind || open_files_spare_of(descriptor) >= 0) {
         changes_note_mapping(NULL, offset, INT64_MAX);
     }
+    return written_file("");
 }
 
 static long map_unlogged(call_t *call)
@@ -276,8 +379,8 @@ static long map_unlogged(call_t *call)
     }
     const long address = map(call->arguments);
     if (!syscall_failed(address)) {
-        keep_mapped((int) call->arguments[FD], call->arguments[OFFSET]);
-        mappings_add_segment((uintptr_t) address, (size_t) call->arguments[LENGTH], shared_file);
+        add_shared((uintptr_t) address, (size_t) call->arguments[LENGTH],
+                   keep_mapped((int) call->arguments[FD], call->arguments[OFFSET]));
     }
     return address;
 }
@@ -329,15 +432,6 @@ static void back_by_file(long address, long length)
     (void) close(fd);
 }
 
-static void watch(long address, long length, const kernel_identity_t *identity)
-{
-    mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(identity->path) + 1));
-
-    *file = (mapped_file_t){NULL, identity->modified};
-    memcpy(file->path, identity->path, strlen(identity->path) + 1);
-    add_region((uintptr_t) address, (uintptr_t) (address + length), file);
-}
-
 static long map_logged(const call_t *call)
 {
     static const syscall_t row = {
@@ -365,7 +459,8 @@ static long map_logged(const call_t *call)
     if (result > 0 && !mapped.arguments[5]) {
         back_by_file(address, result);
     } else if (result >= 0 && is_named && !kernel_is_replay() && 0 != identity.modified) {
-        watch(address, given[LENGTH], &identity);
+        add_region((uintptr_t) address, (uintptr_t) (address + given[LENGTH]),
+                   new_file(identity.path, NULL, identity.modified));
     }
     result = result < 0 ? result : RAW(SYS_mprotect, address, given[LENGTH], given[ACCESS]);
     if (result < 0) {

@@ -1,4 +1,5 @@
-/* Tells the job's changes to its files from someone else's. */
+/* Tells the job's changes to its files from someone else's. Where that cannot be done, as within a
+ * file that the job had mapped, the file is doubtful: it goes back, and its bytes are kept. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -8,6 +9,8 @@
 
 #include "lib/base/times.h"
 #include "lib/undo/plan.h"
+
+typedef enum { OURS, DOUBTFUL, FOREIGN } verdict_t;
 
 /* A server stamps a file by its own clock, and only when the data reaches it. */
 static int64_t slack_of(const char *path)
@@ -44,36 +47,119 @@ static bool holds_only_ours(const plan_t *plan, const char *path)
     return is_ours;
 }
 
-static bool is_older(const plan_t *plan, const struct stat *now, int64_t changed_at, int64_t slack)
+static bool appends_explain_size(const item_t *item, int64_t size)
 {
-    const int64_t time = INT64_MAX == changed_at ? plan->ended_at : changed_at;
+    const int64_t more = size - (S_ISREG(item->mode) ? item->size : 0) - item->activity.appended;
+    return more >= 0 && more <= item->activity.appending;
+}
+
+static bool calls_explain_size(const activity_t *ours, const char *path, int64_t size)
+{
+    struct statx fresh = {.stx_size = (uint64_t) size};
+
+    /* This host may have cached the size from before another's writes. */
+    (void) statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_SIZE, &fresh);
+    size = (int64_t) fresh.stx_size;
+    return size >= ours->least_size && size - ours->appended - ours->appending <= ours->most_size;
+}
+
+/* `path` is the item's name, or the journal's link to its file. */
+static verdict_t judge_file(const plan_t *plan, const item_t *item, const char *path,
+                            const struct stat *now)
+{
+    const inode_t inode = inode_at(AT_FDCWD, path, now);
+    const activity_t by_inode = plan_activity_of(plan, key_of_inode(inode));
+    const int64_t slack = slack_of(path);
+    const int64_t modified = reprise_nanoseconds(now->st_mtim);
+    const int64_t touched = reprise_nanoseconds(now->st_ctim);
+    activity_t ours = item->activity;
+
+    /* The inode has all appends that the name has. */
+    ours.appended = ours.appending = 0;
+    activity_add(&ours, &by_inode);
+    const int64_t spell = most_of(ours.call, ours.mapping);
+    const int64_t until = most_of(ours.changed_at, SPELL_LASTS == spell ? plan->ended_at : 0);
 
     /* The program may have set the time of modification itself. */
-    return reprise_nanoseconds(now->st_mtim) - slack <= time ||
-           reprise_nanoseconds(now->st_ctim) - slack <= time;
+    if (item->activity.has_rewritten ? least_of(modified, touched) - slack > until
+                                     : !appends_explain_size(item, now->st_size)) {
+        return FOREIGN;
+    }
+    /* The job has never had this file. But an earlier rollback or a move to another disk makes a
+     * copy, which is younger than its contents. */
+    if (0 == by_inode.changed_at && NULL == plan_find_file(plan, inode) && now->st_size > 0) {
+        return inode.birth - slack > ours.changed_at && modified + slack >= inode.birth ? FOREIGN
+                                                                                        : DOUBTFUL;
+    }
+    /* Without a birth, a new and empty file may pass for one that had its number before. */
+    if (0 != by_inode.changed_at && (0 != inode.birth || now->st_size > 0) &&
+        !calls_explain_size(&ours, path, now->st_size)) {
+        return SPELL_NONE != spell ? FOREIGN : DOUBTFUL;
+    }
+    return SPELL_NONE != spell || touched - slack > until ? DOUBTFUL : OURS;
 }
 
-static bool is_as_we_left_it(const plan_t *plan, const item_t *item, const struct stat *now)
+/* Changes to files until `ours_until`, in nanoseconds since 1970, may be the job's. */
+static verdict_t judge_at(const plan_t *plan, const item_t *item, const char *path,
+                          int64_t ours_until)
 {
-    const activity_t *ours = &item->activity;
+    const struct stat now = plan_status_of(plan, path);
 
-    if (S_ISDIR(now->st_mode)) {
-        return S_ISDIR(item->mode) || holds_only_ours(plan, item->path);
+    if (S_ISDIR(now.st_mode)) {
+        return S_ISDIR(item->mode) || holds_only_ours(plan, path) ? OURS : FOREIGN;
     }
-    if (!S_ISREG(now->st_mode)) {
-        return true;
-    }
-    if (0 == ours->has_rewritten) {
-        const int64_t more = now->st_size - (S_ISREG(item->mode) ? item->size : 0) - ours->appended;
-        return more >= 0 && more <= ours->appending;
-    }
-    const int64_t slack = slack_of(item->path);
-    return is_older(plan, now, ours->changed_at, slack) ||
-           is_older(plan, now, plan_changed_at(plan, inode_at(AT_FDCWD, item->path)), slack);
+    const verdict_t verdict = S_ISREG(now.st_mode) ? judge_file(plan, item, path, &now) : OURS;
+    return FOREIGN == verdict && reprise_nanoseconds(now.st_mtim) < ours_until ? DOUBTFUL : verdict;
 }
 
-/* Changes to files until `ours_until`, in nanoseconds since 1970, count as the job's. */
-static bool has_no_foreign_change(const plan_t *plan, int64_t ours_until, log_error_t *error)
+static verdict_t judge(const plan_t *plan, const item_t *item, int64_t ours_until)
+{
+    char *held = is_first_link(item) ? plan_find_held(plan, item) : NULL;
+    const verdict_t of_held = NULL == held ? OURS : judge_at(plan, item, held, ours_until);
+    const verdict_t of_name = judge_at(plan, item, item->path, ours_until);
+
+    free(held);
+    return of_held > of_name ? of_held : of_name;
+}
+
+/* Unlike the activities, the note of that outlasts a host. */
+static bool was_unlinked_after_change(const plan_t *plan, const item_t *item)
+{
+    bool has_changed = false;
+
+    for (size_t i = 0; i < plan->journal_count && !has_changed; i++) {
+        char *path = keyed_path(plan->journals[i], UNLINKED_PREFIX, key_of_inode(item->inode));
+        const int fd = open(path, O_RDONLY | O_CLOEXEC);
+        struct timespec modified;
+        has_changed = fd >= 0 && sizeof modified == read(fd, &modified, sizeof modified) &&
+                      reprise_nanoseconds(modified) != reprise_nanoseconds(item->modified);
+        (void) (fd >= 0 && close(fd));
+        free(path);
+    }
+    return has_changed;
+}
+
+/* Whether the job's writes would stay under a link that the plan lacks. */
+static bool is_out_of_reach(const plan_t *plan, const item_t *item)
+{
+    if (!is_first_link(item) || item->names <= item->link_count ||
+        !((plan_activity_of(plan, key_of_inode(item->inode)).has_unlinked &&
+           plan_has_written(plan, item->inode)) ||
+          was_unlinked_after_change(plan, item))) {
+        return false;
+    }
+    char *held = plan_find_held(plan, item);
+    bool is_reached = NULL != held;
+
+    for (size_t i = 0; i < plan->count && !is_reached; i++) {
+        is_reached = is_same_inode(item->inode, plan->items[i].present);
+    }
+    free(held);
+    return !is_reached;
+}
+
+/* `ours_until` is INT64_MAX for files that were half way back, and have passed the check before. */
+static bool can_go_back(const plan_t *plan, int64_t ours_until, log_error_t *error)
 {
     for (const item_t *item = plan->items; item < plan->items + plan->count; item++) {
         const struct stat now = plan_status_of(plan, item->path);
@@ -82,18 +168,25 @@ static bool has_no_foreign_change(const plan_t *plan, int64_t ours_until, log_er
                               "someone else has removed or shortened %s since the checkpoint.",
                               item->path);
         }
-        if (!is_as_we_left_it(plan, item, &now) && INT64_MAX != ours_until &&
-            !(S_ISREG(now.st_mode) && reprise_nanoseconds(now.st_mtim) < ours_until)) {
+        if (INT64_MAX != ours_until && FOREIGN == judge(plan, item, ours_until)) {
             return log_refuse(error, LOG_DAMAGED,
                               "someone else has changed %s since the checkpoint.", item->path);
+        }
+        if (INT64_MAX != ours_until && is_out_of_reach(plan, item)) {
+            return log_refuse(error, LOG_DAMAGED,
+                              "the job cannot take back its writes to %s, which it has removed and "
+                              "which has a hard link elsewhere.",
+                              item->path);
         }
     }
     return true;
 }
 
-bool plan_explains_files(const plan_t *plan)
+void plan_mark_doubts(plan_t *plan)
 {
-    return has_no_foreign_change(plan, 0, &(log_error_t){0});
+    for (item_t *item = plan->items; item < plan->items + plan->count; item++) {
+        item->is_doubtful = OURS != judge(plan, item, 0);
+    }
 }
 
 bool undo_check(const char *directory, unsigned checkpoint, log_error_t *error)
@@ -101,7 +194,7 @@ bool undo_check(const char *directory, unsigned checkpoint, log_error_t *error)
     plan_t plan;
     const bool is_safe =
         plan_open(&plan, directory, (undo_interval_t){.checkpoint = checkpoint}, error) &&
-        has_no_foreign_change(&plan, 0, error);
+        can_go_back(&plan, 0, error);
 
     plan_close(&plan);
     return is_safe;
@@ -118,9 +211,8 @@ bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error
     }
     const int64_t ours_until =
         plan.may_lack_activity && INT64_MAX != plan.ended_at ? plan.ended_at : 0;
-    /* Files that were half way back have passed the check before. */
-    is_safe = is_safe && has_no_foreign_change(
-                             &plan, 0 == access(in_use, F_OK) ? INT64_MAX : ours_until, error);
+    is_safe =
+        is_safe && can_go_back(&plan, 0 == access(in_use, F_OK) ? INT64_MAX : ours_until, error);
     plan_close(&plan);
     free(in_use);
     return is_safe;

@@ -8,16 +8,17 @@
 
 #include "lib/base/times.h"
 
-inode_t inode_at(int directory, const char *path)
+inode_t inode_at(int directory, const char *path, const struct stat *status)
 {
-    struct stat status = {0};
     struct statx more = {0};
 
+    if (!S_ISREG(status->st_mode)) {
+        return (inode_t){0};
+    }
     /* Some containers forbid statx. */
-    (void) fstatat(directory, path, &status, AT_EMPTY_PATH);
     (void) statx(directory, path, AT_EMPTY_PATH, STATX_BTIME, &more);
     const struct timespec birth = {more.stx_btime.tv_sec, more.stx_btime.tv_nsec};
-    return (inode_t){status.st_ino,
+    return (inode_t){status->st_ino,
                      0 == (more.stx_mask & STATX_BTIME) ? 0 : reprise_nanoseconds(birth)};
 }
 

@@ -3,6 +3,8 @@
  *     KEY               an entry_t
  *     KEY.N             a block_header_t, and the old bytes of block N
  *     activity-BOOT-*   activity_t's of one worker, up to the first that is all zeros
+ *     link-KEY          a hard link to a file that has lost a name; KEY is a hash of its inode
+ *     unlinked-KEY      that file's time of modification, if the link could not be made
  *     effect            a phrase for something that cannot be taken back */
 #pragma once
 
@@ -17,6 +19,8 @@
 #define IN_USE_PATH UNDO_DIRECTORY "/in-use"
 #define ALIVE_PATH UNDO_DIRECTORY "/alive"
 #define ACTIVITY_PREFIX "activity-"
+#define LINK_PREFIX "link-"
+#define UNLINKED_PREFIX "unlinked-"
 #define EFFECT_NAME "effect"
 /* What is set aside under the second name may be someone else's, and is never deleted. */
 #define ASIDE_PREFIX "set-aside-"
@@ -37,8 +41,8 @@ typedef struct {
 } block_header_t;
 
 typedef struct {
-    uint32_t mode;      /* 0 if there was no such name */
-    uint32_t is_linked; /* It is an ordinary file with other names. */
+    uint32_t mode;  /* 0 if there was no such name */
+    uint32_t names; /* how many hard links an ordinary file had */
     int64_t size;
     inode_t inode; /* of an ordinary file */
     int64_t kept_at;
@@ -46,13 +50,36 @@ typedef struct {
     char texts[2 * PATH_MAX]; /* the path, and then a link's target; the file ends after them */
 } entry_t;
 
+/* Of a time in which a file changes with no note of when. */
+enum { SPELL_NONE, SPELL_ENDED, SPELL_LASTS };
+
 typedef struct {
     XXH128_hash_t key;
-    int64_t changed_at; /* in nanoseconds since 1970; INT64_MAX during a change */
+    int64_t changed_at; /* in nanoseconds since 1970; 0 until the first change */
     int64_t appended;
     int64_t appending; /* may have been appended too */
-    int64_t has_rewritten;
+    /* No file is smaller than the least of all ranks, or larger than the most with all appends. */
+    int64_t least_size, most_size;
+    int32_t rank;
+    uint8_t has_rewritten, has_unlinked;
+    uint8_t call;    /* a spell: a call that has not returned */
+    uint8_t mapping; /* a spell: a shared mapping */
 } activity_t;
+
+static inline activity_t no_activity(XXH128_hash_t key)
+{
+    return (activity_t){.key = key, .least_size = INT64_MAX};
+}
+
+static inline int64_t least_of(int64_t one, int64_t other)
+{
+    return one < other ? one : other;
+}
+
+static inline int64_t most_of(int64_t one, int64_t other)
+{
+    return one > other ? one : other;
+}
 
 static inline XXH128_hash_t key_of(const char *path)
 {
@@ -81,9 +108,14 @@ static inline char *own_journal_path(const char *directory, unsigned checkpoint,
     return log_format(UNDO_DIRECTORY "/%u.rank-%d", directory, checkpoint, rank);
 }
 
+static inline char *keyed_path(const char *journal, const char *prefix, XXH128_hash_t key)
+{
+    return log_format("%s/%s%016lx%016lx", journal, prefix, key.high64, key.low64);
+}
+
 static inline char *entry_path(const char *journal, XXH128_hash_t key)
 {
-    return log_format("%s/%016lx%016lx", journal, key.high64, key.low64);
+    return keyed_path(journal, "", key);
 }
 
 /* What follows the key in the name of an entry or a block, or NULL for another name. */
@@ -97,8 +129,13 @@ static inline int64_t block_count(int64_t size)
     return (size + BLOCK - 1) / BLOCK;
 }
 
-/* An empty path stands for the descriptor itself. */
-inode_t inode_at(int directory, const char *path);
+static inline bool is_same_inode(inode_t one, inode_t other)
+{
+    return one.number == other.number && one.birth == other.birth;
+}
+
+/* Zeros unless the status is an ordinary file's. An empty path stands for the descriptor itself. */
+inode_t inode_at(int directory, const char *path, const struct stat *status);
 
 /* The shared journals since that place, oldest first. The caller frees the list. */
 size_t journal_list(const char *directory, undo_interval_t since, undo_interval_t **intervals);

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <search.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -25,6 +26,7 @@ typedef struct sheet {
 struct undo_journal {
     char *path;
     char *on_disk; /* the journal of the latest checkpoint on disk, or NULL */
+    int rank;
     bool follows_links, has_effect;
     uint64_t name; /* sets this worker's drafts and activities apart */
     unsigned sheet_count;
@@ -37,24 +39,28 @@ struct undo_file {
     undo_journal_t *journal;
     char *path;
     activity_t *activity;
-    bool is_mapped, was_linked;
+    undo_change_t change;  /* the latest */
+    undo_file_t *mapped;   /* the inode that is mapped by this name, or NULL */
+    unsigned mapped_names; /* by how many this inode is */
+    bool was_linked;
     int64_t size;   /* at the checkpoint; 0 unless it was an ordinary file */
     bool is_kept[]; /* by block */
 };
 
-static undo_journal_t *open_at(char *path)
+static undo_journal_t *open_at(char *path, int rank)
 {
     undo_journal_t *journal = log_must_have(calloc(1, sizeof *journal));
 
     journal->path = path;
+    journal->rank = rank;
     (void) !getrandom(&journal->name, sizeof journal->name, 0);
     return journal;
 }
 
 undo_journal_t *undo_open(const char *directory, undo_interval_t interval,
-                          const undo_interval_t *on_disk)
+                          const undo_interval_t *on_disk, int rank)
 {
-    undo_journal_t *journal = open_at(journal_path(directory, interval));
+    undo_journal_t *journal = open_at(journal_path(directory, interval), rank);
 
     journal->on_disk = NULL == on_disk ? NULL : journal_path(directory, *on_disk);
     return journal;
@@ -62,7 +68,7 @@ undo_journal_t *undo_open(const char *directory, undo_interval_t interval,
 
 undo_journal_t *undo_open_own(const char *directory, unsigned checkpoint, int rank)
 {
-    undo_journal_t *journal = open_at(own_journal_path(directory, checkpoint, rank));
+    undo_journal_t *journal = open_at(own_journal_path(directory, checkpoint, rank), rank);
 
     journal->follows_links = true;
     return journal;
@@ -112,7 +118,8 @@ static activity_t *add_activity(undo_journal_t *journal, XXH128_hash_t key)
     }
     activity_t *activity =
         (activity_t *) (void *) journal->sheet->file.bytes + journal->sheet->used++;
-    activity->key = key;
+    *activity = no_activity(key);
+    activity->rank = journal->rank;
     return activity;
 }
 
@@ -183,9 +190,9 @@ static bool write_entry(const undo_journal_t *journal, const char *name, const c
 
     (void) fstatat(AT_FDCWD, path, &status, journal->follows_links ? 0 : AT_SYMLINK_NOFOLLOW);
     entry_t entry = {.mode = status.st_mode,
-                     .is_linked = S_ISREG(status.st_mode) && status.st_nlink > 1,
+                     .names = S_ISREG(status.st_mode) ? (uint32_t) status.st_nlink : 0,
                      .size = status.st_size,
-                     .inode = S_ISREG(status.st_mode) ? inode_at(AT_FDCWD, path) : (inode_t){0},
+                     .inode = inode_at(AT_FDCWD, path, &status),
                      .kept_at = reprise_clock(CLOCK_REALTIME),
                      .modified = status.st_mtim};
     char *target = stpncpy(entry.texts, path, PATH_MAX - 1) + 1;
@@ -208,27 +215,38 @@ static undo_file_t *add_file(undo_journal_t *journal, activity_t *activity, int6
     return file;
 }
 
+static undo_file_t *find_file(undo_journal_t *journal, XXH128_hash_t key)
+{
+    undo_file_t *const *known = (undo_file_t *const *) tfind(&key, &journal->files, compare_keys);
+    return NULL == known ? NULL : *known;
+}
+
 static undo_file_t *keep_inode(undo_journal_t *journal, inode_t inode)
 {
     const XXH128_hash_t key = key_of_inode(inode);
-    undo_file_t *const *known = (undo_file_t *const *) tfind(&key, &journal->files, compare_keys);
+    undo_file_t *known = find_file(journal, key);
 
-    return NULL != known ? *known : add_file(journal, add_activity(journal, key), 0);
+    return NULL != known ? known : add_file(journal, add_activity(journal, key), 0);
 }
 
-undo_file_t *undo_keep_inode(undo_journal_t *journal, int directory, const char *path)
+undo_file_t *undo_keep_inode(undo_journal_t *journal, int directory, const char *path,
+                             const struct stat *status)
 {
-    return keep_inode(journal, inode_at(directory, path));
+    undo_file_t *file = keep_inode(journal, inode_at(directory, path, status));
+
+    file->activity->least_size = status->st_size;
+    file->activity->most_size = most_of(file->activity->most_size, status->st_size);
+    return file;
 }
 
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
 {
     const XXH128_hash_t key = key_of(path);
-    undo_file_t *const *known = (undo_file_t *const *) tfind(&key, &journal->files, compare_keys);
+    undo_file_t *known = find_file(journal, key);
     entry_t entry;
 
     if (NULL != known) {
-        return *known;
+        return known;
     }
     activity_t *activity = add_activity(journal, key);
     char *name = entry_path(journal->path, key);
@@ -245,7 +263,7 @@ undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
 
     undo_file_t *file = add_file(journal, activity, S_ISREG(entry.mode) ? entry.size : 0);
     file->path = log_format("%s", path);
-    if (entry.is_linked) {
+    if (entry.names > 1) {
         keep_inode(journal, entry.inode)->was_linked = true;
     }
     return file;
@@ -254,6 +272,49 @@ undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path)
 bool undo_was_linked(const undo_file_t *inode)
 {
     return inode->was_linked;
+}
+
+static void stamp(activity_t *activity)
+{
+    struct timespec now = {0};
+
+    (void) clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    activity->changed_at = reprise_nanoseconds(now);
+}
+
+void undo_note_unlinked(undo_file_t *inode)
+{
+    inode->activity->has_unlinked = true;
+    stamp(inode->activity);
+}
+
+static bool note_not_held(const undo_file_t *inode, const char *journal, struct timespec modified)
+{
+    const bool syncs = NULL != inode->journal->on_disk;
+    char *name = keyed_path(journal, UNLINKED_PREFIX, inode->key);
+
+    log_directory_create(journal);
+    const bool is_noted = publish_bytes(inode->journal, name, &modified, sizeof modified, syncs) &&
+                          (!syncs || log_sync_name(name));
+    free(name);
+    return is_noted;
+}
+
+/* The journal may be on another file system. A later job must then know so, even if a rollback in
+ * this one has removed the journal. */
+void undo_hold(const undo_file_t *inode, const char *path, const struct stat *status)
+{
+    const undo_journal_t *journal = inode->journal;
+    const char *lasting = NULL != journal->on_disk ? journal->on_disk : journal->path;
+    char *name = keyed_path(journal->path, LINK_PREFIX, inode->key);
+    const bool is_held = (0 == link(path, name) || EEXIST == errno) &&
+                         (NULL == journal->on_disk || log_sync_name(name));
+
+    free(name);
+    if (!is_held && !(note_not_held(inode, journal->path, status->st_mtim) &&
+                      note_not_held(inode, lasting, status->st_mtim))) {
+        fail(journal, path);
+    }
 }
 
 /* The first block of the range that has yet to be kept, or -1. */
@@ -323,28 +384,80 @@ void undo_keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
     free(entry);
 }
 
-void undo_begin_change(undo_file_t *file, undo_change_t change, int64_t length)
+static int64_t end_of(int64_t offset, int64_t length)
 {
-    file->activity->changed_at = INT64_MAX;
-    file->activity->appending = UNDO_APPENDS == change ? length : 0;
-    file->activity->has_rewritten |= UNDO_REWRITES == change;
+    return offset < 0 || length < 0 || length > INT64_MAX - offset ? INT64_MAX : offset + length;
 }
 
-void undo_end_change(undo_file_t *file, int64_t length)
+void undo_begin_change(undo_file_t *file, undo_change_t change)
 {
     activity_t *activity = file->activity;
-    struct timespec now = {0};
 
-    (void) clock_gettime(CLOCK_REALTIME_COARSE, &now);
-    activity->changed_at = file->is_mapped ? INT64_MAX : reprise_nanoseconds(now);
-    activity->appended += activity->appending > 0 && length > 0 ? length : 0;
-    activity->appending = 0;
+    file->change = change;
+    if (UNDO_RESIZES == change.kind) {
+        activity->least_size = 0;
+        activity->most_size = INT64_MAX;
+    } else if (UNDO_WRITES == change.kind || UNDO_TRUNCATES == change.kind) {
+        activity->most_size = most_of(activity->most_size, end_of(change.offset, change.length));
+    }
+    if (UNDO_TRUNCATES == change.kind) {
+        activity->least_size = least_of(activity->least_size, change.offset);
+    }
+    activity->call = SPELL_LASTS;
+    activity->appending = UNDO_APPENDS == change.kind ? change.length : 0;
+    activity->has_rewritten |= UNDO_CREATES != change.kind && UNDO_APPENDS != change.kind;
+    if (0 == activity->changed_at) {
+        stamp(activity);
+    }
 }
 
-void undo_note_mapped(undo_file_t *file)
+void undo_end_change(undo_file_t *file, int64_t result)
 {
-    file->is_mapped = true;
-    undo_begin_change(file, UNDO_REWRITES, 0);
+    activity_t *activity = file->activity;
+
+    stamp(activity);
+    if (UNDO_APPENDS == file->change.kind && result > 0) {
+        activity->appended += result;
+    } else if (UNDO_WRITES == file->change.kind && result > 0) {
+        activity->least_size = most_of(activity->least_size, file->change.offset + result);
+    } else if (UNDO_TRUNCATES == file->change.kind && result >= 0) {
+        activity->least_size = file->change.offset;
+    }
+    /* A kill may come between any two stores. */
+    atomic_signal_fence(memory_order_release);
+    activity->appending = 0;
+    activity->call = SPELL_NONE;
+}
+
+static void set_mapping(activity_t *activity, uint8_t spell)
+{
+    stamp(activity);
+    atomic_signal_fence(memory_order_release);
+    activity->has_rewritten = true;
+    activity->mapping = spell;
+}
+
+void undo_note_mapped(undo_file_t *name, undo_file_t *inode)
+{
+    inode->mapped_names += inode != name->mapped;
+    name->mapped = inode;
+    name->activity->least_size = inode->activity->least_size;
+    set_mapping(name->activity, SPELL_LASTS);
+    set_mapping(inode->activity, SPELL_LASTS);
+}
+
+void undo_note_unmapped(undo_journal_t *journal, const char *path)
+{
+    undo_file_t *name = find_file(journal, key_of(path));
+
+    if (NULL == name || NULL == name->mapped) {
+        return;
+    }
+    set_mapping(name->activity, SPELL_ENDED);
+    if (0 == --name->mapped->mapped_names) {
+        set_mapping(name->mapped->activity, SPELL_ENDED);
+    }
+    name->mapped = NULL;
 }
 
 void undo_note_effect(undo_journal_t *journal, const char *phrase)

@@ -40,6 +40,7 @@ static bool add_item(plan_t *plan, const char *path, log_error_t *error)
     if (!entry_read(path, &entry)) {
         return log_refuse_unreadable(error, path);
     }
+    const struct stat now = plan_status_of(plan, entry.texts);
     plan->items = log_must_have(reallocarray(plan->items, plan->count + 1, sizeof *plan->items));
     plan->items[plan->count++] = (item_t){.activity.key = key_of(entry.texts),
                                           .path = log_format("%s", entry.texts),
@@ -48,63 +49,118 @@ static bool add_item(plan_t *plan, const char *path, log_error_t *error)
                                           .size = entry.size,
                                           .inode = entry.inode,
                                           .modified = entry.modified,
-                                          .is_linked = entry.is_linked,
+                                          .present = inode_at(AT_FDCWD, entry.texts, &now),
+                                          .names = entry.names,
                                           .kept_at = entry.kept_at};
     return true;
 }
 
-static void add_to(activity_t *all, const activity_t *one)
+void activity_add(activity_t *all, const activity_t *one)
 {
-    all->changed_at = one->changed_at > all->changed_at ? one->changed_at : all->changed_at;
+    all->changed_at = most_of(all->changed_at, one->changed_at);
     all->appended += one->appended;
     all->appending += one->appending;
+    all->least_size = least_of(all->least_size, one->least_size);
+    all->most_size = most_of(all->most_size, one->most_size);
     all->has_rewritten |= one->has_rewritten;
+    all->has_unlinked |= one->has_unlinked;
+    all->call = (uint8_t) most_of(all->call, one->call);
+    all->mapping = (uint8_t) most_of(all->mapping, one->mapping);
 }
 
 static void add_activities(plan_t *plan, FILE *file)
 {
     for (activity_t one; 1 == fread(&one, sizeof one, 1, file);) {
-        item_t *item = plan_find(plan, one.key);
-        if (NULL != item) {
-            add_to(&item->activity, &one);
-        } else if (0 != one.changed_at) {
-            plan->inodes =
-                log_must_have(reallocarray(plan->inodes, plan->inode_count + 1, sizeof one));
-            plan->inodes[plan->inode_count++] = one;
+        if (0 != one.changed_at) {
+            plan->activities =
+                log_must_have(reallocarray(plan->activities, plan->activity_count + 1, sizeof one));
+            plan->activities[plan->activity_count++] = one;
         }
     }
 }
 
-static void join_inodes(plan_t *plan)
+static int by_key_and_rank(const void *one, const void *other)
 {
+    const int order = compare_keys(one, other);
+    return 0 != order ? order
+                      : ((const activity_t *) one)->rank - ((const activity_t *) other)->rank;
+}
+
+/* What a worker left unfinished is over once its rank has gone on with the file: after a restart,
+ * or in a later interval, which notes a lasting mapping anew. */
+static void end_spells(activity_t *first, const activity_t *end)
+{
+    int64_t changed_at = 0;
+    int64_t mapped_at = 0;
+
+    for (const activity_t *one = first; one < end; one++) {
+        changed_at = most_of(changed_at, one->changed_at);
+        mapped_at = most_of(mapped_at, SPELL_NONE == one->mapping ? 0 : one->changed_at);
+    }
+    for (activity_t *one = first; one < end; one++) {
+        if (SPELL_LASTS == one->call && one->changed_at < changed_at) {
+            one->call = SPELL_ENDED;
+        }
+        if (SPELL_LASTS == one->mapping && one->changed_at < mapped_at) {
+            one->mapping = SPELL_ENDED;
+        }
+    }
+}
+
+static void join_activities(plan_t *plan)
+{
+    activity_t *all = plan->activities;
+    const size_t count = plan->activity_count;
     size_t last = 0;
 
-    if (0 == plan->inode_count) {
+    if (0 == count) {
         return;
     }
-    qsort(plan->inodes, plan->inode_count, sizeof *plan->inodes, compare_keys);
-    for (size_t i = 1; i < plan->inode_count; i++) {
-        if (0 == compare_keys(&plan->inodes[last], &plan->inodes[i])) {
-            add_to(&plan->inodes[last], &plan->inodes[i]);
-        } else {
-            plan->inodes[++last] = plan->inodes[i];
+    qsort(all, count, sizeof *all, by_key_and_rank);
+    for (size_t first = 0, end = 1; end <= count; end++) {
+        if (end == count || 0 != by_key_and_rank(&all[first], &all[end])) {
+            end_spells(&all[first], &all[end]);
+            first = end;
         }
     }
-    plan->inode_count = last + 1;
+    for (size_t i = 1; i < count; i++) {
+        if (0 == compare_keys(&all[last], &all[i])) {
+            activity_add(&all[last], &all[i]);
+        } else {
+            all[++last] = all[i];
+        }
+    }
+    plan->activity_count = last + 1;
 }
 
-int64_t plan_changed_at(const plan_t *plan, inode_t inode)
+activity_t plan_activity_of(const plan_t *plan, XXH128_hash_t key)
 {
-    const XXH128_hash_t key = key_of_inode(inode);
-    const activity_t *activity =
-        0 == plan->inode_count
+    const activity_t *found =
+        0 == plan->activity_count
             ? NULL
-            : bsearch(&key, plan->inodes, plan->inode_count, sizeof *activity, compare_keys);
+            : bsearch(&key, plan->activities, plan->activity_count, sizeof *found, compare_keys);
 
-    /* Without a birth, a change that never ended would cover the next file with that number too. */
-    return NULL == activity || (0 == inode.birth && INT64_MAX == activity->changed_at)
-               ? 0
-               : activity->changed_at;
+    return NULL == found ? no_activity(key) : *found;
+}
+
+bool plan_has_written(const plan_t *plan, inode_t inode)
+{
+    const activity_t activity = plan_activity_of(plan, key_of_inode(inode));
+    return activity.has_rewritten || activity.appended + activity.appending > 0;
+}
+
+/* In a copy of the log directory, it is a link no longer. */
+char *plan_find_held(const plan_t *plan, const item_t *item)
+{
+    for (size_t i = 0; NULL != item->links && i < plan->journal_count; i++) {
+        char *path = keyed_path(plan->journals[i], LINK_PREFIX, key_of_inode(item->inode));
+        const struct stat status = plan_status_of(plan, path);
+        if (is_same_inode(item->inode, inode_at(AT_FDCWD, path, &status))) {
+            return path;
+        }
+        free(path);
+    }
+    return NULL;
 }
 
 static int by_inode(const void *one, const void *other)
@@ -122,24 +178,22 @@ static int by_inode_and_age(const void *first, const void *second)
     return 0 != order ? order : (one->kept_at > other->kept_at) - (one->kept_at < other->kept_at);
 }
 
-const item_t *plan_find_links(const plan_t *plan, inode_t inode)
+const item_t *plan_find_file(const plan_t *plan, inode_t inode)
 {
-    const item_t *file =
-        bsearch(&(item_t){.inode = inode}, plan->files, plan->file_count, sizeof *file, by_inode);
-
-    return NULL == file ? NULL : file->links;
+    return bsearch(&(item_t){.inode = inode}, plan->files, plan->file_count, sizeof(item_t),
+                   by_inode);
 }
 
 /* What was kept under a later name may have been changed under an earlier one. */
 static void join_links_of_file(const plan_t *plan, item_t *links, size_t count)
 {
-    activity_t all = {0};
+    activity_t all = no_activity(links->activity.key);
     bool is_linked = false;
 
     for (size_t i = 0; i < count; i++) {
-        add_to(&all, &links[i].activity);
+        activity_add(&all, &links[i].activity);
         /* The others may have gone by the time that the last name is kept. */
-        is_linked |= links[i].is_linked;
+        is_linked |= links[i].names > 1;
     }
     for (size_t i = 0; is_linked && i < count; i++) {
         item_t *item = plan_find(plan, links[i].activity.key);
@@ -220,7 +274,6 @@ static void load_notes(plan_t *plan, const char *journal)
     (void) (NULL != names && closedir(names));
 }
 
-/* An interrupted merge may have moved an activity ahead of its entry. */
 static bool load(plan_t *plan, log_error_t *error)
 {
     plan->ended_at = INT64_MAX;
@@ -235,7 +288,10 @@ static bool load(plan_t *plan, log_error_t *error)
     for (size_t i = 0; i < plan->journal_count; i++) {
         load_notes(plan, plan->journals[i]);
     }
-    join_inodes(plan);
+    join_activities(plan);
+    for (item_t *item = plan->items; item < plan->items + plan->count; item++) {
+        item->activity = plan_activity_of(plan, item->activity.key);
+    }
     join_links(plan);
     return true;
 }
@@ -290,7 +346,7 @@ void plan_close(const plan_t *plan)
     }
     free(plan->items);
     free(plan->files);
-    free(plan->inodes);
+    free(plan->activities);
     free((void *) plan->journals);
 }
 

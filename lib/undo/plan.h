@@ -13,7 +13,10 @@ typedef struct item {
     inode_t inode;
     struct timespec modified;
 
-    bool is_linked;
+    inode_t present;  /* what had the name when the plan was opened */
+    bool is_doubtful; /* That may hold someone else's bytes. */
+
+    uint32_t names;
     int64_t kept_at;
     /* If the file had several names, all that the plan has. This one is among them. */
     const struct item *links;
@@ -29,8 +32,8 @@ typedef struct {
     size_t count;
     item_t *files; /* copies of those that were ordinary files, by inode and oldest first */
     size_t file_count;
-    activity_t *inodes; /* the activities that are no item's, by key */
-    size_t inode_count;
+    activity_t *activities; /* of all ranks together, by key */
+    size_t activity_count;
     /* Activities are not synced, so those from another host or boot may have lost their ends. */
     bool may_lack_activity;
     int64_t ended_at; /* The job has changed nothing since. INT64_MAX unless it was lost. */
@@ -46,10 +49,15 @@ bool plan_open_own(plan_t *plan, const char *directory, unsigned checkpoint, int
 void plan_close(const plan_t *plan);
 
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key);
-/* When the job last changed the file that has this inode, under any name; or 0. */
-int64_t plan_changed_at(const plan_t *plan, inode_t inode);
-/* The first of that file's names, if it had several; or NULL. */
-const item_t *plan_find_links(const plan_t *plan, inode_t inode);
+/* What the job did by that name or inode. Its `changed_at` is 0 if it did nothing. */
+activity_t plan_activity_of(const plan_t *plan, XXH128_hash_t key);
+void activity_add(activity_t *all, const activity_t *one);
+/* A name that the file had at the checkpoint, or NULL. */
+const item_t *plan_find_file(const plan_t *plan, inode_t inode);
+/* Whether the job has written to the file, under any name. */
+bool plan_has_written(const plan_t *plan, inode_t inode);
+/* The journals' own link to the item's file, or NULL. The caller frees it. */
+char *plan_find_held(const plan_t *plan, const item_t *item);
 /* A descriptor for the block's header and old bytes, or -1 if it was never changed. */
 int plan_open_block(const plan_t *plan, const item_t *item, int64_t block);
 bool plan_has_block(const plan_t *plan, const item_t *item, int64_t block);
@@ -58,5 +66,11 @@ bool plan_lacks_bytes(const plan_t *plan, const item_t *item, const struct stat 
 /* What has the name now. All zeros if nothing has. */
 struct stat plan_status_of(const plan_t *plan, const char *path);
 
-/* check.c: whether the activities account for the state of every file. */
-bool plan_explains_files(const plan_t *plan);
+/* So that something is done once for a file that had several names. */
+static inline bool is_first_link(const item_t *item)
+{
+    return NULL != item->links && item->path == item->links->path;
+}
+
+/* check.c: sets each item's `is_doubtful`. */
+void plan_mark_doubts(plan_t *plan);

@@ -17,6 +17,11 @@ enum { LARGEST_WHOLE = 16 << 20 };
 typedef struct {
     char *path;
     size_t count;
+    const char *example; /* one of those files */
+} place_t;
+
+typedef struct {
+    place_t ours, doubtful;
 } aside_t;
 
 /* A directory comes before what is in it. */
@@ -26,15 +31,17 @@ static int by_path(const void *one, const void *other)
 }
 
 /* The caller frees it. */
-static char *make_way_aside(aside_t *place, const item_t *item)
+static char *make_way_aside(aside_t *aside, const item_t *item, const char *suffix)
 {
-    char *path = log_format("%s%s", place->path, item->path);
+    place_t *place = item->is_doubtful ? &aside->doubtful : &aside->ours;
+    char *path = log_format("%s%s%s", place->path, item->path, suffix);
     char *slash = strrchr(path, '/');
 
     *slash = '\0';
     log_directory_create(path);
     *slash = '/';
     place->count++;
+    place->example = item->path;
     return path;
 }
 
@@ -48,16 +55,52 @@ static int64_t kept_blocks(const plan_t *plan, const item_t *item)
     return count;
 }
 
-static bool copy_aside(const plan_t *plan, const item_t *item, const char *aside, bool is_whole)
+/* Whether putting the block back would overwrite other bytes than its own. */
+static bool block_differs(const plan_t *plan, const item_t *item, int fd, int64_t block)
 {
-    const int from = open(item->path, O_RDONLY | O_CLOEXEC);
+    const int old = plan_open_block(plan, item, block);
+
+    if (old < 0) {
+        return false;
+    }
+    char *bytes = log_must_have(calloc(2, BLOCK));
+    const ssize_t length = pread(fd, bytes, BLOCK, block * BLOCK);
+    const bool is_same = length >= 0 &&
+                         pread(old, bytes + BLOCK, BLOCK, sizeof(block_header_t)) >= length &&
+                         0 == memcmp(bytes, bytes + BLOCK, (size_t) length);
+    free(bytes);
+    (void) close(old);
+    return !is_same;
+}
+
+/* All of a mapped file is in the journal, whatever was stored into it. */
+static bool would_lose_bytes(const plan_t *plan, const item_t *item, const char *path, int64_t size)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool differs = size > item->size;
+
+    for (int64_t block = 0; !differs && block < block_count(size); block++) {
+        differs = block_differs(plan, item, fd, block);
+    }
+    (void) close(fd);
+    return differs;
+}
+
+static bool copy_aside(const plan_t *plan, const item_t *item, const char *path, const char *aside,
+                       bool is_whole)
+{
+    const int from = open(path, O_RDONLY | O_CLOEXEC);
     const int to = open(aside, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     const int64_t start = is_whole ? 0 : item->size;
     bool is_copied = reprise_copy_bytes(from, start, to, start, INT64_MAX);
 
     for (int64_t block = 0; is_copied && block < block_count(start); block++) {
-        is_copied = !plan_has_block(plan, item, block) ||
+        is_copied = !block_differs(plan, item, from, block) ||
                     reprise_copy_bytes(from, block * BLOCK, to, block * BLOCK, BLOCK);
+    }
+    /* It may be the only copy of someone's work. */
+    if (is_copied && item->is_doubtful) {
+        (void) (0 == fdatasync(to) && log_sync_name(aside));
     }
     const int cause = errno;
     (void) close(from);
@@ -93,61 +136,115 @@ static bool is_untouched(const item_t *item, const struct stat *now)
     return now->st_size == item->size && 0 == item->activity.has_rewritten;
 }
 
-/* A name for the file while all its own are taken. The caller frees it. */
-static char *spare_name(const item_t *links)
+/* Sets aside what a file loses by going back in place. */
+static bool save_changes(const plan_t *plan, const item_t *item, const char *path, aside_t *aside)
 {
-    return log_format("%.*s/.reprise-%016lx", (int) (strrchr(links->path, '/') - links->path),
-                      links->path, links->activity.key.low64);
+    const int64_t size = plan_status_of(plan, path).st_size;
+
+    if (!would_lose_bytes(plan, item, path, size)) {
+        return true;
+    }
+    char *copy = make_way_aside(aside, item, path == item->path ? "" : ".reprise-unlinked");
+    const bool is_done = copy_aside(plan, item, path, copy, size <= LARGEST_WHOLE);
+    free(copy);
+    return is_done;
+}
+
+static bool save_held(const plan_t *plan, const item_t *item, aside_t *aside)
+{
+    char *held = is_first_link(item) ? plan_find_held(plan, item) : NULL;
+    const bool is_done = NULL == held || save_changes(plan, item, held, aside);
+
+    free(held);
+    return is_done;
+}
+
+/* A name for the file while all its own are taken, in the directory that ends at that slash of its
+ * oldest. The caller frees it. */
+static char *spare_name(const item_t *links, const char *slash)
+{
+    return log_format("%.*s/.reprise-%016lx", (int) (slash - links->path), links->path,
+                      links->activity.key.low64);
+}
+
+static const char *slash_before(const char *path, const char *end)
+{
+    return memrchr(path, '/', (size_t) (end - path));
+}
+
+/* The job may have removed the directory, or put a symbolic link in its place. */
+static bool give_spare_name(const item_t *links, const char *path)
+{
+    const char *slash = strchr(links->path, '\0');
+    bool is_given = false;
+
+    while (!is_given && NULL != (slash = slash_before(links->path, slash))) {
+        char *spare = spare_name(links, slash);
+        char real[PATH_MAX];
+        is_given = 0 == link(path, spare) || EEXIST == errno;
+        if (is_given && (NULL == realpath(spare, real) || 0 != strcmp(real, spare))) {
+            (void) unlink(spare);
+            is_given = false;
+        }
+        free(spare);
+    }
+    return is_given;
 }
 
 /* A file that the job has renamed may have links that the plan lacks, so a copy will not do. */
-static void hold_if_linked(const plan_t *plan, const char *path)
+static bool hold_if_linked(const plan_t *plan, const item_t *item)
 {
-    const item_t *links = plan_find_links(plan, inode_at(AT_FDCWD, path));
+    const item_t *file = plan_find_file(plan, item->present);
 
-    if (NULL != links) {
-        char *spare = spare_name(links);
-        (void) !link(path, spare);
-        free(spare);
-    }
+    return NULL == file || NULL == file->links || give_spare_name(file->links, item->path) ||
+           !plan_has_written(plan, item->present);
 }
 
 /* Sets aside what will be lost, and frees the name unless its file can stay. */
-static bool clear(const plan_t *plan, const item_t *item, aside_t *place)
+static bool clear(const plan_t *plan, const item_t *item, aside_t *aside)
 {
     const struct stat now = plan_status_of(plan, item->path);
     const bool stays = can_stay(plan, item, &now);
 
-    if (0 == now.st_mode || plan->is_own || plan_lacks_bytes(plan, item, &now) ||
-        (stays && (!S_ISREG(now.st_mode) || is_untouched(item, &now)))) {
+    if (0 == now.st_mode || plan->is_own || plan_lacks_bytes(plan, item, &now)) {
         return true;
+    }
+    if (stays) {
+        return !S_ISREG(now.st_mode) || is_untouched(item, &now) ||
+               save_changes(plan, item, item->path, aside);
     }
     /* One that is not empty is someone else's too, and the user has said to go on. */
     if (S_ISDIR(now.st_mode)) {
         return 0 == rmdir(item->path) || (ENOTEMPTY == errno && 0 == item->mode);
     }
-    if (!stays && S_ISREG(now.st_mode) && now.st_nlink > 1) {
-        hold_if_linked(plan, item->path);
+    if (S_ISREG(now.st_mode) && now.st_nlink > 1 && !hold_if_linked(plan, item)) {
+        return false;
     }
-    char *aside = make_way_aside(place, item);
+    char *copy = make_way_aside(aside, item, "");
     /* Another link to it may be put back in place. */
-    const bool is_moved = !stays && 1 == now.st_nlink && 0 == rename(item->path, aside);
     const bool is_done =
-        is_moved || ((!S_ISREG(now.st_mode) ||
-                      copy_aside(plan, item, aside, !stays || now.st_size <= LARGEST_WHOLE)) &&
-                     (stays || 0 == unlink(item->path)));
-    free(aside);
+        (1 == now.st_nlink && 0 == rename(item->path, copy)) ||
+        ((!S_ISREG(now.st_mode) || copy_aside(plan, item, item->path, copy, true)) &&
+         0 == unlink(item->path));
+    free(copy);
     return is_done;
 }
 
 /* Whatever has one of the file's other names by now is that file. */
-static void link_again(const item_t *item)
+static void link_again(const plan_t *plan, const item_t *item)
 {
-    char *spare = spare_name(item->links);
+    const char *oldest = item->links->path;
+    char *held = plan_find_held(plan, item);
 
-    (void) !link(spare, item->path);
-    (void) unlink(spare);
-    free(spare);
+    (void) (NULL != held && link(held, item->path));
+    free(held);
+    for (const char *slash = strrchr(oldest, '/'); NULL != slash;
+         slash = slash_before(oldest, slash)) {
+        char *spare = spare_name(item->links, slash);
+        (void) !link(spare, item->path);
+        (void) unlink(spare);
+        free(spare);
+    }
     for (size_t i = 0; i < item->link_count; i++) {
         if (0 == link(item->links[i].path, item->path) || EEXIST == errno) {
             return;
@@ -158,7 +255,7 @@ static void link_again(const item_t *item)
 static bool restore_file(const plan_t *plan, const item_t *item)
 {
     if (NULL != item->links) {
-        link_again(item);
+        link_again(plan, item);
     }
     const struct stat now = plan_status_of(plan, item->path);
 
@@ -205,13 +302,13 @@ static bool refuse(const plan_t *plan, const item_t *item, log_error_t *error)
         strerror(errno), plan->journals[0]);
 }
 
-static bool carry_out(plan_t *plan, aside_t *place, log_error_t *error)
+static bool carry_out(plan_t *plan, aside_t *aside, log_error_t *error)
 {
     if (plan->count > 0) {
         qsort(plan->items, plan->count, sizeof *plan->items, by_path);
     }
     for (size_t i = plan->count; i-- > 0;) {
-        if (!clear(plan, &plan->items[i], place)) {
+        if (!save_held(plan, &plan->items[i], aside) || !clear(plan, &plan->items[i], aside)) {
             return refuse(plan, &plan->items[i], error);
         }
     }
@@ -249,36 +346,50 @@ static void remove_journals(const plan_t *plan, bool syncs)
     }
 }
 
-typedef struct {
-    const char *directory;
-    bool syncs;
-    bool keeps_aside; /* Some of what is set aside may be someone else's. */
-} manner_t;
+static char *place_path(const char *directory, const char *prefix, struct timespec time)
+{
+    return log_format(UNDO_DIRECTORY "/%s%ld.%09ld", directory, prefix, (long) time.tv_sec,
+                      time.tv_nsec);
+}
 
-static bool take_back(plan_t *plan, manner_t manner, log_error_t *error)
+static void report(const aside_t *aside)
+{
+    const place_t *ours = &aside->ours;
+    const place_t *doubtful = &aside->doubtful;
+
+    if (ours->count > 0) {
+        (void) dprintf(STDERR_FILENO,
+                       "reprise: what was written to %zu file%s since the checkpoint is set aside "
+                       "in %s until the job has finished.\n",
+                       ours->count, 1 == ours->count ? "" : "s", ours->path);
+    }
+    if (doubtful->count > 0) {
+        (void) dprintf(STDERR_FILENO,
+                       "reprise: what was written to %s%s since the checkpoint may not all be the "
+                       "job's, so it is set aside in %s until you delete it.\n",
+                       doubtful->example, 1 == doubtful->count ? "" : " and others",
+                       doubtful->path);
+    }
+}
+
+static bool take_back(plan_t *plan, const char *directory, bool syncs, log_error_t *error)
 {
     struct timespec now = {0};
 
     (void) clock_gettime(CLOCK_REALTIME, &now);
-    aside_t place = {.path = log_format(UNDO_DIRECTORY "/%s%ld.%09ld", manner.directory,
-                                        manner.keeps_aside ? KEPT_PREFIX : ASIDE_PREFIX,
-                                        (long) now.tv_sec, now.tv_nsec)};
-    const bool is_done = carry_out(plan, &place, error);
+    aside_t aside = {.ours.path = place_path(directory, ASIDE_PREFIX, now),
+                     .doubtful.path = place_path(directory, KEPT_PREFIX, now)};
+    const bool is_done = carry_out(plan, &aside, error);
 
-    if (is_done && manner.syncs) {
+    if (is_done && syncs) {
         sync_files(plan);
     }
     if (is_done) {
-        remove_journals(plan, manner.syncs);
+        remove_journals(plan, syncs);
     }
-    if (place.count > 0) {
-        (void) dprintf(STDERR_FILENO,
-                       "reprise: what was written to %zu file%s since the checkpoint is set aside "
-                       "in %s%s.\n",
-                       place.count, 1 == place.count ? "" : "s", place.path,
-                       manner.keeps_aside ? "" : " until the job has finished");
-    }
-    free(place.path);
+    report(&aside);
+    free(aside.ours.path);
+    free(aside.doubtful.path);
     return is_done;
 }
 
@@ -298,9 +409,11 @@ bool undo_roll_back(const char *directory, unsigned checkpoint, bool syncs, log_
     bool is_done = true;
 
     if (mark_in_use(in_use, syncs)) {
-        is_done =
-            plan_open(&plan, directory, (undo_interval_t){.checkpoint = checkpoint}, error) &&
-            take_back(&plan, (manner_t){directory, syncs, !plan_explains_files(&plan)}, error);
+        is_done = plan_open(&plan, directory, (undo_interval_t){.checkpoint = checkpoint}, error);
+        if (is_done) {
+            plan_mark_doubts(&plan);
+            is_done = take_back(&plan, directory, syncs, error);
+        }
         plan_close(&plan);
         (void) (is_done && rmdir(in_use));
     } else if (EEXIST != errno && ENOENT != errno) {
@@ -315,14 +428,16 @@ bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_e
     char *in_use = log_format(IN_USE_PATH, directory);
     plan_t plan;
     bool is_done = plan_open_lost_job(&plan, directory, since, error);
-    const manner_t manner = {directory, true, is_done && !plan_explains_files(&plan)};
 
+    if (is_done) {
+        plan_mark_doubts(&plan);
+    }
     for (item_t *item = plan.items; item < plan.items + plan.count; item++) {
         item->activity.has_rewritten |= S_ISREG(item->mode) && kept_blocks(&plan, item) > 0;
     }
     tidy_own_journals(directory);
     (void) mark_in_use(in_use, true);
-    is_done = is_done && take_back(&plan, manner, error);
+    is_done = is_done && take_back(&plan, directory, true, error);
     (void) (is_done && rmdir(in_use));
     plan_close(&plan);
     free(in_use);
@@ -333,7 +448,7 @@ bool undo_roll_back_own(const char *directory, unsigned checkpoint, int rank, lo
 {
     plan_t plan;
     const bool is_done = plan_open_own(&plan, directory, checkpoint, rank, error) &&
-                         take_back(&plan, (manner_t){.directory = directory}, error);
+                         take_back(&plan, directory, false, error);
 
     plan_close(&plan);
     return is_done;

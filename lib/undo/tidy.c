@@ -109,7 +109,8 @@ static bool merge_file(const char *journal, const char *into, const char *name)
     if (reprise_starts_with(name, ACTIVITY_PREFIX)) {
         is_merged = 0 == rename(source, target);
     } else if (NULL == block
-                   ? 0 == strcmp(name, EFFECT_NAME)
+                   ? 0 == strcmp(name, EFFECT_NAME) || reprise_starts_with(name, LINK_PREFIX) ||
+                         reprise_starts_with(name, UNLINKED_PREFIX)
                    : '\0' == *block || !entry_covers_block(entry, strtol(block + 1, NULL, 10))) {
         is_merged = 0 == link(source, target) || EEXIST == errno;
     }

@@ -5,18 +5,20 @@
  * changes a name or a block in an interval, it keeps the old state there. It does so by an
  * exclusive link, so of several ranks the first wins, whatever the order of the changes. For an
  * append only the old length is needed. To go back over several intervals, the oldest journal that
- * has a name or a block wins. Each rank also notes when it last changed a file and how much it has
- * appended, which tells our changes from someone else's.
+ * has a name or a block wins. Each rank also notes when it last changed a file and what size that
+ * can have left, which tells our changes from someone else's.
  *
  * Names that were hard links to one file go back as one, to the oldest state kept under any.
  *
  * Once there is a checkpoint on disk, an old state is synced before the change is made.
  *
- * Going back destroys nothing. What it removes or overwrites is set aside in the log directory. */
+ * Going back destroys nothing. What it removes or overwrites is set aside in the log directory, and
+ * stays there for good if it may be someone else's. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #include "lib/log/error.h"
 
@@ -37,7 +39,7 @@ typedef struct undo_file undo_file_t;
 /* `on_disk` is the interval that the latest checkpoint on disk began, or NULL if there is none.
  * Nothing is written until a file is kept. */
 undo_journal_t *undo_open(const char *directory, undo_interval_t interval,
-                          const undo_interval_t *on_disk);
+                          const undo_interval_t *on_disk, int rank);
 /* A rank's own journal, for its files that have no name. It gives their paths in /proc/self/fd. */
 undo_journal_t *undo_open_own(const char *directory, unsigned checkpoint, int rank);
 void undo_close(undo_journal_t *journal);
@@ -47,24 +49,36 @@ void undo_close(undo_journal_t *journal);
 undo_file_t *undo_keep_name(undo_journal_t *journal, const char *path);
 /* Keeps nothing. The changes that are noted for the result count for whichever names have the file
  * at a rollback. An empty path stands for the descriptor itself. */
-undo_file_t *undo_keep_inode(undo_journal_t *journal, int directory, const char *path);
+undo_file_t *undo_keep_inode(undo_journal_t *journal, int directory, const char *path,
+                             const struct stat *status);
 /* Whether that file had several names when one of them was kept. */
 bool undo_was_linked(const undo_file_t *inode);
+/* The file is about to lose one of its several names. */
+void undo_note_unlinked(undo_file_t *inode);
+/* Gives it one in the journal too, by which a rollback can reach it. */
+void undo_hold(const undo_file_t *inode, const char *path, const struct stat *status);
 /* Whether any of these bytes have yet to be kept. A length of INT64_MAX reaches to the end. */
 bool undo_lacks(const undo_file_t *file, int64_t offset, int64_t length);
 void undo_keep_bytes(undo_file_t *file, int64_t offset, int64_t length);
 
-typedef enum {
-    UNDO_CREATES, /* or leaves the contents alone in another way */
-    UNDO_APPENDS,
-    UNDO_REWRITES,
+typedef struct {
+    enum {
+        UNDO_CREATES,   /* or leaves the contents alone in another way */
+        UNDO_APPENDS,   /* up to `length` bytes */
+        UNDO_WRITES,    /* as many, at `offset` */
+        UNDO_TRUNCATES, /* at `offset` */
+        UNDO_RESIZES,   /* in any other way */
+        UNDO_REWRITES,  /* anything else, such as a rename */
+    } kind;
+    int64_t offset, length;
 } undo_change_t;
 
-/* These go round each change. The lengths count only for an append. */
-void undo_begin_change(undo_file_t *file, undo_change_t change, int64_t length);
-void undo_end_change(undo_file_t *file, int64_t length);
-/* The file may change at any time from now on. */
-void undo_note_mapped(undo_file_t *file);
+/* These go round each change. `result` is the system call's. */
+void undo_begin_change(undo_file_t *file, undo_change_t change);
+void undo_end_change(undo_file_t *file, int64_t result);
+/* The file may change at any time, until the rank has no mapping left that it made by that name. */
+void undo_note_mapped(undo_file_t *name, undo_file_t *inode);
+void undo_note_unmapped(undo_journal_t *journal, const char *path);
 /* Tells a later job of something that it cannot take back, such as "a command". */
 void undo_note_effect(undo_journal_t *journal, const char *phrase);
 

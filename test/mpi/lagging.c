@@ -3,9 +3,14 @@
  *   dup       Rank 0 waits in MPI_Comm_dup, and rank 1 joins it once there have been checkpoints.
  *   compute   Rank 0 polls and counts to 100, while rank 1 stays out of MPI until it has.
  *   write     Rank 0 writes a file, and both poll until the file `stop` exists.
+ *   map       The same, but it first writes `mapped` through a shared mapping.
+ *   unmap     The same, and it ends the mapping.
+ *   remove    The same, but it first appends its restarts to `old/data`, and removes both names.
  *   polls     Each polls until its second thread is done, for as long as an unlogged clock says. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -56,9 +61,36 @@ static void compute(void)
     await_checkpoints(1);
 }
 
-static void write_and_wait(void)
+static void write_mapped(bool unmaps)
+{
+    const int fd = open("draft", O_RDWR | O_CREAT | O_TRUNC, 0600);
+    CHECK(0 == ftruncate(fd, 5));
+    char *first = mmap(NULL, 5, PROT_WRITE, MAP_SHARED, fd, 0);
+    char *second = mmap(NULL, 5, PROT_WRITE, MAP_SHARED, fd, 0);
+
+    /* The file stays mapped for as long as either mapping does. */
+    CHECK(MAP_FAILED != second && 0 == close(fd) && 0 == munmap(first, 5));
+    CHECK(0 == rename("draft", "mapped") && 0 == usleep(100000));
+    memcpy(second, (const char[]){'o', 'u', 'r', 's', '\n'}, 5);
+    CHECK(!unmaps || 0 == munmap(second, 5));
+}
+
+static void append_and_remove(void)
+{
+    FILE *file = fopen("old/data", "a");
+
+    CHECK(NULL != file && fprintf(file, "%llu", counter("vprotocol_pessimist_restarts")) > 0);
+    CHECK(0 == fclose(file) && 0 == unlink("old/data") && 0 == rmdir("old"));
+}
+
+static void write_and_wait(const char *scene)
 {
     if (0 == world_rank()) {
+        if (NULL != strstr(scene, "map")) {
+            write_mapped(0 == strcmp(scene, "unmap"));
+        } else if (0 == strcmp(scene, "remove")) {
+            append_and_remove();
+        }
         FILE *file = fopen("counted", "w");
         CHECK(NULL != file && fputs("ours\n", file) >= 0 && 0 == fclose(file));
     }
@@ -123,10 +155,10 @@ int main(int argc, char **argv)
         wait_in_dup();
     } else if (0 == strcmp(argv[1], "compute")) {
         compute();
-    } else if (0 == strcmp(argv[1], "write")) {
-        write_and_wait();
-    } else {
+    } else if (0 == strcmp(argv[1], "polls")) {
         poll_beside_thread();
+    } else {
+        write_and_wait(argv[1]);
     }
     CHECK(counter("vprotocol_pessimist_events") > 0);
     return MPI_Finalize();

@@ -26,13 +26,13 @@ static char home[PATH_MAX];
 static char bytes[LONGEST];
 
 static undo_file_t *keep(undo_journal_t *journal, const char *name, int64_t offset, int64_t length,
-                         undo_change_t change)
+                         int kind)
 {
     char *path = log_format("%s/%s", home, name);
     undo_file_t *file = undo_keep_name(journal, path);
 
-    undo_keep_bytes(file, offset, UNDO_REWRITES == change ? length : 0);
-    undo_begin_change(file, change, length);
+    undo_keep_bytes(file, offset, UNDO_APPENDS == kind ? 0 : length);
+    undo_begin_change(file, (undo_change_t){kind, offset, length});
     free(path);
     return file;
 }
@@ -47,6 +47,7 @@ static long write_at(const char *name, int flags, int64_t offset, const void *da
 
 static void change_at_random(undo_journal_t *journal, uint64_t *state)
 {
+    static const int changes[] = {UNDO_APPENDS, UNDO_WRITES, UNDO_WRITES, UNDO_TRUNCATES};
     const char name[] = {(char) ('a' + random_below(state, NAMES)), '\0'};
     const char other[] = {(char) ('a' + random_below(state, NAMES)), '\0'};
     const int64_t offset = random_below(state, LONGEST);
@@ -55,14 +56,20 @@ static void change_at_random(undo_journal_t *journal, uint64_t *state)
     struct stat status = {0};
     long result = 0;
 
-    (void) lstat(name, &status);
     memset(bytes, (int) random_next(state), (size_t) length);
-    undo_file_t *file = keep(journal, name, kind < 4 ? offset : 0, kind < 3 ? length : INT64_MAX,
-                             0 == kind ? UNDO_APPENDS : UNDO_REWRITES);
+    const int change = kind < 4 ? changes[kind] : UNDO_REWRITES;
+    undo_file_t *file =
+        keep(journal, name, kind < 4 ? offset : 0, kind < 3 ? length : INT64_MAX, change);
     if (kind < 3) {
-        result = write_at(name, 0 == kind ? O_APPEND : 0, offset, bytes, (size_t) length);
-    } else if (3 == kind && S_ISREG(status.st_mode)) {
-        result = truncate(name, offset) + chmod(name, 0600 + length % 8);
+        (void) write_at(name, 0, 0, "", 0);
+    }
+    (void) lstat(name, &status);
+    if (kind < 4 && S_ISREG(status.st_mode)) {
+        undo_file_t *inode = undo_keep_inode(journal, AT_FDCWD, name, &status);
+        undo_begin_change(inode, (undo_change_t){change, offset, kind < 3 ? length : 0});
+        result = kind < 3 ? write_at(name, 0 == kind ? O_APPEND : 0, offset, bytes, (size_t) length)
+                          : truncate(name, offset) + chmod(name, 0600 + length % 8);
+        undo_end_change(inode, result);
     } else if (4 == kind) {
         result = remove(name);
     } else if (5 == kind && !S_ISDIR(status.st_mode)) {
@@ -98,7 +105,7 @@ static void change_files(undo_interval_t interval, const undo_interval_t *on_dis
     undo_journal_t *journals[RANKS];
 
     for (int rank = 0; rank < RANKS; rank++) {
-        journals[rank] = undo_open("log", interval, on_disk);
+        journals[rank] = undo_open("log", interval, on_disk, rank);
     }
     for (int steps = 2 + random_below(state, 10); steps > 0; steps--) {
         change_at_random(journals[random_below(state, RANKS)], state);
@@ -170,6 +177,85 @@ static void a_lost_job_goes_back_to_either_saved_checkpoint(void **unused)
     }
 }
 
+static undo_journal_t *open_journal(unsigned checkpoint, int rank)
+{
+    return undo_open("log", (undo_interval_t){checkpoint, 0}, NULL, rank);
+}
+
+static struct stat status_of(const char *name)
+{
+    struct stat status;
+
+    assert_int_equal(0, stat(name, &status));
+    return status;
+}
+
+static undo_file_t *keep_inode(undo_journal_t *journal, const char *name)
+{
+    const struct stat status = status_of(name);
+    return undo_keep_inode(journal, AT_FDCWD, name, &status);
+}
+
+static void map(undo_journal_t *journal, const char *name)
+{
+    undo_file_t *file = keep(journal, name, 0, INT64_MAX, UNDO_REWRITES);
+
+    undo_end_change(file, 0);
+    undo_note_mapped(file, keep_inode(journal, name));
+}
+
+static void unmap(undo_journal_t *journal, const char *name)
+{
+    char *path = log_format("%s/%s", home, name);
+
+    undo_note_unmapped(journal, path);
+    free(path);
+}
+
+/* For longer than file times may be off. */
+static void let_time_pass(void)
+{
+    (void) usleep(60000);
+}
+
+static void put(const char *name, const char *text)
+{
+    assert_int_equal(strlen(text), write_at(name, O_TRUNC, 0, text, strlen(text)));
+}
+
+static void expect_text(const char *name, const char *text)
+{
+    const int fd = open(name, O_RDONLY);
+
+    assert_int_equal(strlen(text), read(fd, bytes, LONGEST));
+    assert_memory_equal(text, bytes, strlen(text));
+    (void) close(fd);
+}
+
+static void roll_back(void)
+{
+    log_error_t error = {0};
+
+    assert_true(undo_check("log", CHECKPOINT, &error));
+    assert_true(undo_roll_back("log", CHECKPOINT, false, &error));
+}
+
+/* Ends the job. Returns where the file's one version is kept then, or NULL. */
+static const char *find_kept(const char *name)
+{
+    static char path[PATH_MAX];
+    char *pattern = log_format("log/reprise-undo/*%s/%s", home, name);
+    glob_t found = {0};
+
+    undo_discard_all("log", true);
+    const bool is_kept = 0 == glob(pattern, 0, NULL, &found);
+    assert_int_equal(is_kept, found.gl_pathc);
+    (void) snprintf(path, sizeof path, "%s", is_kept ? found.gl_pathv[0] : "");
+    globfree(&found);
+    free(pattern);
+    return is_kept ? path : NULL;
+}
+
 static void expect_foreign(const char *name)
 {
     log_error_t error = {0};
@@ -180,7 +266,7 @@ static void expect_foreign(const char *name)
 
 static void someone_elses_change_is_found(void **unused)
 {
-    undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
     log_error_t error = {0};
 
     (void) unused;
@@ -198,28 +284,36 @@ static void someone_elses_change_is_found(void **unused)
     assert_int_equal(1, write_at("made/theirs", 0, 0, "x", 1));
     expect_foreign("/made");
     assert_int_equal(0, unlink("made/theirs"));
-    (void) usleep(60000);
+    let_time_pass();
     assert_int_equal(4, write_at("state", 0, 0, "them", 4));
     expect_foreign("/state");
     undo_close(journal);
 
-    glob_t found;
     assert_true(undo_roll_back("log", CHECKPOINT, false, &error));
     assert_int_equal(-1, access("state", F_OK));
-    undo_discard_all("log", true);
-    char *pattern = log_format("log/reprise-undo/kept-*%s/state", home);
-    assert_int_equal(0, glob(pattern, 0, NULL, &found));
-    const int fd = open(found.gl_pathv[0], O_RDONLY);
-    assert_int_equal(4, read(fd, bytes, 9));
-    assert_memory_equal("them", bytes, 4);
-    globfree(&found);
-    free(pattern);
+    expect_text(find_kept("state"), "them");
+}
+
+/* A rank that is killed leaves its call unfinished. */
+static void write_text(undo_journal_t *journal, const char *name, int64_t offset, const char *text,
+                       bool finishes)
+{
+    const int64_t length = (int64_t) strlen(text);
+    undo_file_t *file = keep(journal, name, offset, length, UNDO_WRITES);
+
+    assert_int_equal(0, write_at(name, 0, 0, "", 0));
+    undo_file_t *inode = keep_inode(journal, name);
+    undo_begin_change(inode, (undo_change_t){UNDO_WRITES, offset, length});
+    assert_int_equal(length, write_at(name, 0, offset, text, (size_t) length));
+    if (finishes) {
+        undo_end_change(file, length);
+        undo_end_change(inode, length);
+    }
 }
 
 static void rewrite(undo_journal_t *journal, const char *name, int64_t offset, const char *text)
 {
-    undo_file_t *file = keep(journal, name, offset, (int64_t) strlen(text), UNDO_REWRITES);
-    undo_end_change(file, write_at(name, 0, offset, text, strlen(text)));
+    write_text(journal, name, offset, text, true);
 }
 
 static void remove_name(undo_journal_t *journal, const char *name)
@@ -244,17 +338,17 @@ static void create_with_inode(const char *name, ino_t inode)
 
 static void an_inode_that_is_used_again_is_not_ours(void **unused)
 {
-    undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
     struct stat scratch;
 
     (void) unused;
     rewrite(journal, "result", 0, "ours");
     rewrite(journal, "scratch", 0, "x");
     assert_int_equal(0, stat("scratch", &scratch));
-    undo_note_mapped(undo_keep_inode(journal, AT_FDCWD, "scratch"));
+    map(journal, "scratch");
     remove_name(journal, "scratch");
     undo_close(journal);
-    (void) usleep(60000);
+    let_time_pass();
     create_with_inode("result", scratch.st_ino);
     expect_foreign("/result");
 }
@@ -274,24 +368,276 @@ static void set_times(const char *pattern, time_t time)
 static void a_mapping_ends_with_its_job(void **unused)
 {
     const undo_interval_t since = {CHECKPOINT, 0};
-    undo_journal_t *journal = undo_open("log", since, &since);
+    undo_journal_t *journal = undo_open("log", since, &since, 0);
     log_error_t error = {0};
-    glob_t found;
 
     (void) unused;
-    undo_note_mapped(keep(journal, "mapped", 0, INT64_MAX, UNDO_REWRITES));
+    put("mapped", "o");
+    map(journal, "mapped");
     undo_close(journal);
     undo_note_alive("log");
-    assert_int_equal(1, write_at("mapped", 0, 0, "x", 1));
+    let_time_pass();
+    put("mapped", "x");
     assert_true(undo_check_lost_job("log", since, &error));
     set_times("log/reprise-undo/alive", time(NULL) - 3600);
     assert_false(undo_check_lost_job("log", since, &error));
     assert_non_null(strstr(error.text, "/mapped"));
+    undo_note_alive("log");
     assert_true(undo_roll_back_lost_job("log", since, &error));
-    char *pattern = log_format("log/reprise-undo/kept-*%s/mapped", home);
-    assert_int_equal(0, glob(pattern, 0, NULL, &found));
-    globfree(&found);
-    free(pattern);
+    expect_text(find_kept("mapped"), "x");
+}
+
+static bool has_births(void)
+{
+    struct statx status = {0};
+    return 0 == statx(AT_FDCWD, ".", 0, STATX_BTIME, &status) &&
+           0 != (status.stx_mask & STATX_BTIME);
+}
+
+static void meddle_with_busy_file(bool is_mapped)
+{
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
+
+    put("busy", "old!");
+    rewrite(journal, "plain", 0, "ours");
+    if (is_mapped) {
+        map(journal, "busy");
+    } else {
+        write_text(journal, "busy", 0, "ours", false);
+    }
+    undo_close(journal);
+    let_time_pass();
+
+    put("busy", "longer");
+    expect_foreign("/busy");
+    put("busy", "cut");
+    expect_foreign("/busy");
+    put("busy", "them");
+    if (has_births()) {
+        put("edited", "them");
+        assert_int_equal(0, renameat2(AT_FDCWD, "edited", AT_FDCWD, "busy", RENAME_EXCHANGE));
+        expect_foreign("/busy");
+        assert_int_equal(0, rename("edited", "busy"));
+    }
+    roll_back();
+    expect_text("busy", "old!");
+    expect_text(find_kept("busy"), "them");
+    assert_null(find_kept("plain"));
+}
+
+static void an_edit_to_a_mapped_file_is_found_or_kept(void **unused)
+{
+    (void) unused;
+    meddle_with_busy_file(true);
+}
+
+static void an_edit_after_an_unfinished_write_is_found_or_kept(void **unused)
+{
+    (void) unused;
+    meddle_with_busy_file(false);
+}
+
+static void a_mapping_ends_when_every_rank_has_unmapped(void **unused)
+{
+    undo_journal_t *earlier = open_journal(CHECKPOINT, 0);
+    undo_journal_t *later = open_journal(CHECKPOINT + 1, 0);
+    undo_journal_t *other = open_journal(CHECKPOINT, 1);
+
+    (void) unused;
+    put("mapped", "old");
+    map(earlier, "mapped");
+    map(other, "mapped");
+    let_time_pass();
+    map(later, "mapped");
+    unmap(later, "mapped");
+    let_time_pass();
+    put("mapped", "new");
+    assert_true(undo_check("log", CHECKPOINT, &(log_error_t){0}));
+    unmap(other, "mapped");
+    assert_true(undo_check("log", CHECKPOINT, &(log_error_t){0}));
+    let_time_pass();
+    put("mapped", "not");
+    expect_foreign("/mapped");
+    undo_close(earlier);
+    undo_close(later);
+    undo_close(other);
+}
+
+static void a_write_ends_when_its_rank_has_recovered(void **unused)
+{
+    (void) unused;
+    for (int incarnation = 0; incarnation < 2; incarnation++) {
+        undo_journal_t *journal = open_journal(CHECKPOINT, 0);
+        write_text(journal, "state", 0, "ours", 1 == incarnation);
+        undo_close(journal);
+        let_time_pass();
+    }
+    put("state", "them");
+    expect_foreign("/state");
+}
+
+/* A move to another disk looks the same. */
+static void an_old_file_in_the_place_of_ours_is_kept(void **unused)
+{
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
+
+    (void) unused;
+    put("mapped", "old");
+    map(journal, "mapped");
+    undo_close(journal);
+    let_time_pass();
+    put("backup", "older");
+    set_times("backup", 1);
+    assert_int_equal(0, rename("backup", "mapped"));
+    roll_back();
+    expect_text(find_kept("mapped"), "older");
+}
+
+/* One rank cuts the file short after another has extended it, and a third dies as it does so. */
+static void sizes_from_several_ranks_are_ours(void **unused)
+{
+    undo_journal_t *journals[] = {open_journal(CHECKPOINT, 0), open_journal(CHECKPOINT, 1),
+                                  open_journal(CHECKPOINT, 2)};
+
+    (void) unused;
+    put("mapped", "old");
+    map(journals[0], "mapped");
+    rewrite(journals[0], "mapped", 100, "far");
+    undo_file_t *inode = keep_inode(journals[1], "mapped");
+    undo_begin_change(inode, (undo_change_t){UNDO_TRUNCATES, 2, 0});
+    undo_end_change(inode, truncate("mapped", 2));
+    undo_begin_change(keep_inode(journals[2], "mapped"), (undo_change_t){UNDO_TRUNCATES, 200, 0});
+    assert_true(undo_check("log", CHECKPOINT, &(log_error_t){0}));
+    assert_int_equal(0, truncate("mapped", 200));
+    roll_back();
+    expect_text("mapped", "old");
+    for (int rank = 0; rank < RANKS; rank++) {
+        undo_close(journals[rank]);
+    }
+}
+
+static void only_what_changed_in_a_large_mapping_is_kept(void **unused)
+{
+    enum { LAST = 17 << 20 };
+
+    (void) unused;
+    assert_int_equal(3, write_at("large", 0, LAST, "old", 3));
+    for (int round = 0; round < 2; round++) {
+        undo_journal_t *journal = open_journal(CHECKPOINT, 0);
+        map(journal, "large");
+        undo_close(journal);
+        assert_int_equal(3, write_at("large", 0, LAST, 0 == round ? "old" : "new", 3));
+        roll_back();
+    }
+    assert_int_equal(LAST + 3, status_of(find_kept("large")).st_size);
+    assert_in_range(status_of(find_kept("large")).st_blocks * 512, 0, 4 << 20);
+}
+
+/* The job knows the file as `work/data`, and not as `other`. Returns its journal. */
+static undo_journal_t *link_elsewhere(void)
+{
+    assert_int_equal(0, mkdir("work", 0700));
+    put("work/data", "old");
+    set_times("work/data", 1);
+    assert_int_equal(0, link("work/data", "other"));
+    return open_journal(CHECKPOINT, 0);
+}
+
+/* A path that cannot be linked stands for a journal on another file system. */
+static void remove_work(undo_journal_t *journal, const char *held_path)
+{
+    const struct stat status = status_of("work/data");
+    undo_file_t *inode = keep_inode(journal, "work/data");
+
+    (void) keep(journal, "work/data", 0, INT64_MAX, UNDO_REWRITES);
+    if (NULL != held_path) {
+        undo_hold(inode, held_path, &status);
+    }
+    undo_note_unlinked(inode);
+    remove_name(journal, "work/data");
+    undo_end_change(keep(journal, "work", 0, 0, UNDO_REWRITES), 0);
+    assert_int_equal(0, rmdir("work"));
+    undo_close(journal);
+}
+
+static void expect_very_file(void)
+{
+    roll_back();
+    expect_text("other", "old");
+    assert_int_equal(status_of("other").st_ino, status_of("work/data").st_ino);
+    assert_int_equal(2, status_of("other").st_nlink);
+}
+
+static void a_removed_file_goes_back_under_its_other_links(void **unused)
+{
+    undo_journal_t *journal = link_elsewhere();
+
+    (void) unused;
+    rewrite(journal, "work/data", 0, "ours");
+    undo_close(journal);
+    remove_work(open_journal(CHECKPOINT + 1, 0), "work/data");
+    undo_merge("log", &(undo_needs_t){{CHECKPOINT, CHECKPOINT + 2}, 2, 1});
+    assert_int_equal(1, count_journals());
+    expect_very_file();
+}
+
+static void an_edit_under_its_other_link_is_found(void **unused)
+{
+    undo_journal_t *journal = link_elsewhere();
+
+    (void) unused;
+    rewrite(journal, "work/data", 0, "ours");
+    remove_work(journal, "work/data");
+    let_time_pass();
+    put("other", "them");
+    expect_foreign("/work/data");
+    assert_true(undo_roll_back("log", CHECKPOINT, false, &(log_error_t){0}));
+    expect_text(find_kept("work/data.reprise-unlinked"), "them");
+}
+
+static void a_file_goes_back_into_a_removed_directory(void **unused)
+{
+    undo_journal_t *journal = link_elsewhere();
+
+    (void) unused;
+    rewrite(journal, "work/data", 0, "ours");
+    undo_end_change(keep(journal, "work/data", 0, INT64_MAX, UNDO_REWRITES), 0);
+    undo_file_t *moved = keep(journal, "moved", 0, INT64_MAX, UNDO_REWRITES);
+    undo_end_change(moved, rename("work/data", "moved"));
+    undo_file_t *directory = keep(journal, "work", 0, 0, UNDO_REWRITES);
+    undo_end_change(directory, rmdir("work"));
+    undo_close(journal);
+    expect_very_file();
+}
+
+static void writes_that_are_out_of_reach_stop_a_rollback(void **unused)
+{
+    undo_journal_t *journal = link_elsewhere();
+
+    (void) unused;
+    rewrite(journal, "work/data", 0, "ours");
+    remove_work(journal, NULL);
+    expect_foreign("/work/data, which it has removed");
+}
+
+static void so_do_those_whose_activity_is_lost(void **unused)
+{
+    undo_journal_t *journal = link_elsewhere();
+
+    (void) unused;
+    undo_end_change(keep(journal, "work/data", 0, 4, UNDO_WRITES), 4);
+    put("work/data", "ours");
+    remove_work(journal, "nowhere");
+    expect_foreign("/work/data, which it has removed");
+}
+
+static void a_linked_file_that_was_only_removed_goes_back(void **unused)
+{
+    (void) unused;
+    remove_work(link_elsewhere(), "nowhere");
+    roll_back();
+    expect_text("work/data", "old");
+    expect_text("other", "old");
 }
 
 /* Returns the digest. */
@@ -319,7 +665,7 @@ static void expect_linked_again(uint64_t digest)
 static void the_last_name_of_a_file_goes_back_with_the_others(void **unused)
 {
     const uint64_t before = link_two_names(0);
-    undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
 
     (void) unused;
     rewrite(journal, "a", 0, "1");
@@ -338,7 +684,7 @@ static void hard_links_go_back_as_one_file(void **unused)
 
     (void) unused;
     for (int round = 0; round < 8; round++) {
-        undo_journal_t *journal = undo_open("log", (undo_interval_t){CHECKPOINT, 0}, NULL);
+        undo_journal_t *journal = open_journal(CHECKPOINT, 0);
         rewrite(journal, names[round / 4], FAR, "longer");
         rewrite(journal, names[1 - round / 4], 0, "1");
         rewrite(journal, names[round / 4], 1, "2");
@@ -355,24 +701,44 @@ static void hard_links_go_back_as_one_file(void **unused)
     }
 }
 
-static int discard_journals(void **unused)
+static bool is_inside(const char *name, const void *unused)
 {
     (void) unused;
-    undo_discard_all("log", true);
+    return 0 != strcmp(name, ".") && 0 != strcmp(name, "..");
+}
+
+static int remove_files(void **unused)
+{
+    (void) unused;
+    reprise_remove_matching(home, is_inside, NULL);
     return 0;
 }
+
+#define TEST(name) cmocka_unit_test_teardown(name, remove_files)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(any_changes_go_back_again_and_again),
-        cmocka_unit_test(a_lost_job_goes_back_to_either_saved_checkpoint),
-        cmocka_unit_test(someone_elses_change_is_found),
-        cmocka_unit_test_teardown(an_inode_that_is_used_again_is_not_ours, discard_journals),
-        cmocka_unit_test_teardown(a_mapping_ends_with_its_job, discard_journals),
-        cmocka_unit_test_teardown(the_last_name_of_a_file_goes_back_with_the_others,
-                                  discard_journals),
-        cmocka_unit_test_teardown(hard_links_go_back_as_one_file, discard_journals),
+        TEST(any_changes_go_back_again_and_again),
+        TEST(a_lost_job_goes_back_to_either_saved_checkpoint),
+        TEST(someone_elses_change_is_found),
+        TEST(an_inode_that_is_used_again_is_not_ours),
+        TEST(a_mapping_ends_with_its_job),
+        TEST(an_edit_to_a_mapped_file_is_found_or_kept),
+        TEST(an_edit_after_an_unfinished_write_is_found_or_kept),
+        TEST(a_mapping_ends_when_every_rank_has_unmapped),
+        TEST(a_write_ends_when_its_rank_has_recovered),
+        TEST(an_old_file_in_the_place_of_ours_is_kept),
+        TEST(sizes_from_several_ranks_are_ours),
+        TEST(only_what_changed_in_a_large_mapping_is_kept),
+        TEST(a_removed_file_goes_back_under_its_other_links),
+        TEST(an_edit_under_its_other_link_is_found),
+        TEST(a_file_goes_back_into_a_removed_directory),
+        TEST(writes_that_are_out_of_reach_stop_a_rollback),
+        TEST(so_do_those_whose_activity_is_lost),
+        TEST(a_linked_file_that_was_only_removed_goes_back),
+        TEST(the_last_name_of_a_file_goes_back_with_the_others),
+        TEST(hard_links_go_back_as_one_file),
     };
     char scratch[] = "undo.XXXXXX";
 
