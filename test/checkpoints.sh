@@ -18,6 +18,7 @@ saver() {
         reprise "${words[@]}" -d "$LOG" "$BIN/saver" "${@:2}" || status=$?
     cat saver.out
     cat saver.err >&2
+    [[ $* == *stray=* ]] || expect_no_match 'is not taken' saver.err
     return "$status"
 }
 
@@ -173,6 +174,15 @@ fails_on_all_ranks_and_goes_on() {
     expect_match '^checkpoint -1 at 40' again
 }
 
+counts_messages_that_no_probe_finds() {
+    local verb
+    for verb in 'record --no-payloads' 'protect --force --kill-at 0:300,1:500'; do
+        saver "$verb" stray=10 claimed window steps=21 >output 2>&1
+        expect_match 'checkpoint 2 is not taken, because it would lose 1 message ' output
+        expect_equal '1 -1 3' "$(awk '/^checkpoint/ { print $2 }' output | xargs)"
+    done
+}
+
 # Snapshots trim all of the log but the tail, and the resumed ranks die in setup, tail and later.
 resumes_a_protected_job() {
     lose first 'protect --log-limit 1M --max-restarts 0' die=27 lone bulky window
@@ -239,6 +249,7 @@ test_case "another job is refused" refuses_another_job
 test_case "a resume runs freely when it must" runs_freely_when_it_must
 test_case "a resume does without a checkpoint, or the log" makes_do
 test_case "a checkpoint fails on all ranks, and the job goes on" fails_on_all_ranks_and_goes_on
+test_case "so it does for a message that no probe finds" counts_messages_that_no_probe_finds
 test_case "a protected job resumes protected" resumes_a_protected_job
 test_case "a resumed job goes back to before reprise_restore" rolls_back_to_before_restore
 test_case "it does not fall back behind its files" does_not_fall_back_behind_its_files

@@ -12,6 +12,7 @@
  *   locked     with that, an epoch is open at each checkpoint
  *   passing    as `window`, but each step makes and frees its own
  *   stray=N    a message is in flight at step N's checkpoint
+ *   claimed    with that, a matched probe has taken it, so that no other probe finds it
  *   wide       the protected state is larger
  *   steps=N    the run's length, if not STEPS
  *   bulky      each step also sends a long message
@@ -168,12 +169,16 @@ static void checkpoint_if_due(void)
     const bool has_stray = state.step == argument("stray");
     const bool is_locked = argument("locked") >= 0 && 1 == world_rank();
     MPI_Request stray = MPI_REQUEST_NULL;
+    MPI_Message claimed = MPI_MESSAGE_NULL;
 
     if (0 != state.step % STEPS_PER_CHECKPOINT) {
         return;
     }
     if (has_stray && 0 == world_rank()) {
         MPI_Isend(NULL, 0, MPI_BYTE, 1, TAG_STRAY, MPI_COMM_WORLD, &stray);
+    }
+    if (has_stray && 1 == world_rank() && argument("claimed") >= 0) {
+        MPI_Mprobe(0, TAG_STRAY, MPI_COMM_WORLD, &claimed, MPI_STATUS_IGNORE);
     }
     if (is_locked) {
         MPI_Win_lock_all(MPI_MODE_NOCHECK, windows[0]);
@@ -182,7 +187,9 @@ static void checkpoint_if_due(void)
     if (is_locked) {
         MPI_Win_unlock_all(windows[0]);
     }
-    if (1 == world_rank() && has_stray) {
+    if (MPI_MESSAGE_NULL != claimed) {
+        MPI_Mrecv(NULL, 0, MPI_BYTE, &claimed, MPI_STATUS_IGNORE);
+    } else if (1 == world_rank() && has_stray) {
         MPI_Recv(NULL, 0, MPI_BYTE, 0, TAG_STRAY, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
     if (has_stray) {

@@ -4,8 +4,12 @@
  * Whether a rank's own part succeeded is logged too, so that a replay gets the same answer. */
 #include "lib/api/service.h"
 
+#include "opal/mca/base/mca_base_pvar.h"
+
+#include "ompi/mca/common/reprise/counter.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
+#include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/checkpoint.h"
 #include "ompi/mca/vprotocol/pessimist/restart/recovery.h"
 #include "ompi/mca/vprotocol/pessimist/restart/restart.h"
@@ -24,6 +28,7 @@ static struct {
     int written;    /* the latest in which this rank has done its own part */
     range_t pinned; /* these two as of the last snapshot */
     bool windows_are_paused;
+    bool has_epochs; /* on any rank */
 
     bool follows_tail;
     uint64_t restored_at;   /* in calls */
@@ -48,14 +53,19 @@ static event_t mark(int tag, uint64_t value)
     return (event_t){.kind = EVENT_MARK, .tag = tag, .value = value};
 }
 
+static void reduce_over_ranks(void *values, int count, MPI_Datatype type, MPI_Op operation)
+{
+    if (MPI_SUCCESS !=
+        PMPI_Allreduce(MPI_IN_PLACE, values, count, type, operation, MPI_COMM_WORLD)) {
+        reprise_fatal("the ranks cannot agree on a checkpoint, because MPI_Allreduce failed.");
+    }
+}
+
 static range_t range_over_ranks(uint64_t value)
 {
     /* Some versions of Open MPI take the maximum of unsigned numbers as if they had a sign. */
     int64_t ends[2] = {-(int64_t) (value & INT64_MAX), (int64_t) (value & INT64_MAX)};
-    if (MPI_SUCCESS !=
-        PMPI_Allreduce(MPI_IN_PLACE, ends, 2, MPI_INT64_T, MPI_MAX, MPI_COMM_WORLD)) {
-        reprise_fatal("the ranks cannot agree on a checkpoint, because MPI_Allreduce failed.");
-    }
+    reduce_over_ranks(ends, 2, MPI_INT64_T, MPI_MAX);
     return (range_t){(uint64_t) -ends[0], (uint64_t) ends[1]};
 }
 
@@ -63,9 +73,9 @@ static range_t range_over_ranks(uint64_t value)
 static void pause_windows(void)
 {
     const reprise_rma_engine_t *rma = reprise_parts.rma_engine;
-    const bool all_are_idle = 0 == range_over_ranks(NULL != rma && !rma->is_idle()).highest;
 
-    if (NULL != rma && all_are_idle) {
+    checkpoints.has_epochs = 0 != range_over_ranks(NULL != rma && !rma->is_idle()).highest;
+    if (NULL != rma && !checkpoints.has_epochs) {
         rma->pause();
         checkpoints.windows_are_paused = true;
     }
@@ -117,17 +127,65 @@ static bool recall_outcome(uint64_t *outcome)
     return true;
 }
 
+static uint64_t pml_count(const char *name)
+{
+    const mca_base_pvar_t *counter = NULL;
+    int index = 0;
+
+    if (OPAL_SUCCESS != mca_base_pvar_find_by_name(name, MCA_BASE_PVAR_CLASS_GENERIC, &index) ||
+        OPAL_SUCCESS != mca_base_pvar_get(index, &counter)) {
+        reprise_fatal("cannot read the counter %s. Please report this.", name);
+    }
+    return *(const reprise_counter_t *) counter->ctx;
+}
+
+/* The messages that this rank has sent, less those that it has received. */
+static uint32_t own_balance(void)
+{
+    /* The PML of a restarted rank has not seen what the dead incarnation sent. */
+    const bool may_restart = mode_policy()->is_recoverable && !mode_policy()->only_records;
+    uint64_t sent = may_restart ? 0 : pml_count("pml_custom_messages_sent");
+
+    for (int receiver = 0; may_restart && receiver < pessimist.size; receiver++) {
+        sent += sender_log_count(receiver);
+    }
+    return (uint32_t) (sent - pml_count("pml_custom_messages_received"));
+}
+
+/* The balances add up to the messages that no receive has taken, wherever those are. A tail may
+ * give some ranks an earlier job's balances and end too soon for others, so each is logged with its
+ * job, and the ranks count again until those agree. */
+static uint32_t count_unreceived_messages(void)
+{
+    uint64_t logged = 0;
+    range_t jobs;
+
+    /* An open epoch has messages of its own under way. */
+    if (pessimist.format < 2 || checkpoints.has_epochs) {
+        return 0;
+    }
+    do {
+        if (!recall_outcome(&logged)) {
+            const bool can_count = mode_policy()->writes_log && NULL != reprise_parts.pml;
+            logged = can_count ? pessimist.place.job << 32 | own_balance() : 0;
+            call_log_note(mark(MARK_TAG_OUTCOME, logged));
+        }
+        jobs = range_over_ranks(logged >> 32);
+    } while (jobs.lowest != jobs.highest);
+
+    uint32_t sum = (uint32_t) logged;
+    reduce_over_ranks(&sum, 1, MPI_UINT32_T, MPI_SUM);
+    return sum;
+}
+
 /* No rank has gone on yet, so whatever is here was sent before the checkpoint. */
 static bool has_unreceived_message(int number)
 {
-    /* A window has a communicator of its own, which is quiet only while it is paused. */
-    const size_t limit = 0 != window_flags() ? 1 : comms_id_limit();
-
-    for (size_t id = 0; id < limit; id++) {
+    for (size_t id = 0; id < comms_id_limit(); id++) {
         ompi_communicator_t *comm = comm_entries[id].comm;
         ompi_status_public_t status;
         int found = 0;
-        if (NULL != comm_entries[id].world_ranks) {
+        if (NULL != comm_entries[id].world_ranks && !comm_entries[id].is_window) {
             pessimist.pml.pml_iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, &status);
         }
         if (found) {
@@ -138,6 +196,17 @@ static bool has_unreceived_message(int number)
         }
     }
     return false;
+}
+
+static bool would_lose_messages(int number, uint32_t unreceived)
+{
+    if (0 != unreceived && 0 == pessimist.place.rank) {
+        reprise_warn("checkpoint %d is not taken, because it would lose %" PRIu32 " message%s that "
+                     "the ranks have sent and not received. Receive every message, and complete "
+                     "every request, before reprise_checkpoint.",
+                     number, unreceived, 1 == unreceived ? "" : "s");
+    }
+    return has_unreceived_message(number) || 0 != unreceived;
 }
 
 static save_outcome_t save(const regions_t *regions, int number)
@@ -158,13 +227,14 @@ static save_outcome_t save(const regions_t *regions, int number)
 
 static uint64_t do_own_part(const regions_t *regions, int number)
 {
+    const uint32_t unreceived = count_unreceived_messages();
     uint64_t outcome = SAVED;
     const bool is_recalled = recall_outcome(&outcome);
 
     call_log_hold();
     if (!is_recalled) {
         if (mode_policy()->writes_log) {
-            outcome = has_unreceived_message(number) ? NOT_SAVED : save(regions, number);
+            outcome = would_lose_messages(number, unreceived) ? NOT_SAVED : save(regions, number);
         }
         call_log_note(mark(MARK_TAG_OUTCOME, outcome));
     } else if (mode_policy()->writes_log && SAVED == outcome &&
