@@ -78,6 +78,20 @@ gives_up() {
 }
 test_case "it gives up when launches make no progress" gives_up
 
+# Each launch gets to the step that the file `ends` has next. The third only saves step 20 again.
+counts_own_checkpoints() {
+    printf '%s\n' 12 22 23 24 >ends
+    launcher shm 1
+    # shellcheck disable=SC2016  # the inner shell expands these
+    expect_failure 'giving up, as 1 launch saved' reprise supervise -d log --attempts 1 -- \
+        sh -c 'end=$(head -n 1 ends) && sed -i 1d ends && exec "$@" "die=$end"' sh \
+        "${LAUNCHER[@]}" --mca vprotocol_pessimist_resume_replays 0 \
+        reprise protect --max-restarts 0 "$BIN/saver"
+    expect_equal '0 10 20' "$(awk '/^restored/ { print $4 }' failure | xargs)"
+}
+test_case "a program's own checkpoint is progress, unless it saves the same again" \
+    counts_own_checkpoints
+
 keeps_the_programs_status() {
     launcher shm 2
     expect_status 5 reprise supervise -d log -- "${LAUNCHER[@]}" \

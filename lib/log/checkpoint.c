@@ -210,6 +210,35 @@ const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id)
     return NULL;
 }
 
+static bool regions_are_equal(const regions_t *one, const regions_t *other)
+{
+    bool is_equal = one->count == other->count;
+
+    for (size_t i = 0; is_equal && i < one->count; i++) {
+        const region_t *left = &one->items[i];
+        const region_t *right = &other->items[i];
+        is_equal = left->id == right->id && left->size == right->size &&
+                   0 == memcmp(left->address, right->address, left->size);
+    }
+    return is_equal;
+}
+
+bool checkpoints_are_equal(checkpoint_series_t series, int number, int other_number)
+{
+    checkpoint_t one;
+    checkpoint_t other;
+    bool is_equal = false;
+
+    if (checkpoint_read(series, number, &one, &(log_error_t){0})) {
+        if (checkpoint_read(series, other_number, &other, &(log_error_t){0})) {
+            is_equal = regions_are_equal(&one.regions, &other.regions);
+            checkpoint_close(&other);
+        }
+        checkpoint_close(&one);
+    }
+    return is_equal;
+}
+
 int checkpoint_before(checkpoint_series_t series, int limit)
 {
     char *path = log_rank_path(series.directory, series.rank);

@@ -41,6 +41,9 @@ void checkpoint_close(checkpoint_t *checkpoint);
 /* NULL if there is none with that id. */
 const region_t *checkpoint_region(const checkpoint_t *checkpoint, int id);
 
+/* Whether both are sound, and have the same regions with the same bytes. */
+bool checkpoints_are_equal(checkpoint_series_t series, int number, int other_number);
+
 /* The highest number below `limit` that has a file, sound or not; or 0. */
 int checkpoint_before(checkpoint_series_t series, int limit);
 int checkpoint_newest(checkpoint_series_t series);

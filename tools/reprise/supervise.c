@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/log/checkpoint.h"
 #include "lib/log/info.h"
 #include "lib/log/saved.h"
 #include "lib/supervisor/process.h"
@@ -36,7 +37,8 @@ static volatile sig_atomic_t running_launcher, ending_signal;
 /* What the log says of the job. */
 typedef struct {
     saved_index_t index;
-    bool has_log;
+    int size;               /* of MPI_COMM_WORLD, or 0 if it has no log */
+    int program_checkpoint; /* the newest of reprise.h's that all ranks have, or 0 */
     bool has_finished;
     int failure;              /* the status of a rank that failed after MPI_Finalize, or 0 */
     struct timespec ended_at; /* of that rank */
@@ -187,7 +189,7 @@ static void find_failure(job_t *job)
          0 == job->failure && log_info_read(&info, directory, rank, &(log_error_t){0}); rank++) {
         char *path = log_info_path(directory, rank);
         struct stat file;
-        job->has_log = true;
+        job->size = info.size;
         if (LOG_ENDED_EXITED == info.ending && 0 == stat(path, &file)) {
             job->failure = info.ending_detail;
             job->ended_at = file.st_mtim;
@@ -195,6 +197,22 @@ static void find_failure(job_t *job)
         free(path);
         log_info_close(&info);
     }
+}
+
+static checkpoint_series_t series_of(int rank)
+{
+    return (checkpoint_series_t){directory, rank, CHECKPOINT_MEMORY};
+}
+
+static int newest_program_checkpoint(int size)
+{
+    int lowest = checkpoint_newest(series_of(0));
+
+    for (int rank = 1; rank < size && lowest > 0; rank++) {
+        const int newest = checkpoint_newest(series_of(rank));
+        lowest = newest < lowest ? newest : lowest;
+    }
+    return lowest;
 }
 
 static job_t read_job(void)
@@ -206,14 +224,35 @@ static job_t read_job(void)
         die("%s", error.text);
     }
     find_failure(&job);
+    /* A job that takes a finished one's place counts from 1 again. */
+    job.program_checkpoint = job.has_finished ? 0 : newest_program_checkpoint(job.size);
     return job;
 }
 
-static bool has_progressed(const job_t *before, const job_t *after)
+static bool has_new_image(const job_t *before, const job_t *after)
 {
     return 0 != after->index.count &&
            (0 == before->index.count ||
             after->index.checkpoints[0].number > before->index.checkpoints[0].number);
+}
+
+/* A program may begin by saving again just what it has restored, and would do so in every launch.
+ */
+static bool has_new_program_checkpoint(const job_t *before, const job_t *after)
+{
+    const int earlier = before->program_checkpoint;
+    const int later = after->program_checkpoint;
+    bool is_repeat = later == earlier + 1;
+
+    for (int rank = 0; is_repeat && rank < after->size; rank++) {
+        is_repeat = checkpoints_are_equal(series_of(rank), earlier, later);
+    }
+    return later > earlier && !is_repeat;
+}
+
+static bool has_progressed(const job_t *before, const job_t *after)
+{
+    return has_new_image(before, after) || has_new_program_checkpoint(before, after);
 }
 
 /* Returns the status to exit with, or GO_ON. An ending that was there before the launch is not its
@@ -224,7 +263,7 @@ static int judge(const job_t *before, const job_t *after, int status)
     if (after->has_finished) {
         return before->has_finished ? status : EXIT_SUCCESS;
     }
-    if (after->index.has_stopped && (has_progressed(before, after) || SAVED_STATUS == status)) {
+    if (after->index.has_stopped && (has_new_image(before, after) || SAVED_STATUS == status)) {
         return SAVED_STATUS;
     }
     if (0 != after->failure &&
@@ -234,13 +273,13 @@ static int judge(const job_t *before, const job_t *after, int status)
     if (0 != ending_signal) {
         return STATUS_OF_SIGNAL + ending_signal;
     }
-    if (!after->has_log && 0 == status) {
+    if (0 == after->size && 0 == status) {
         note("the command has left no job in %s. Give `reprise protect` the same -d, in a "
              "directory that all hosts share.",
              directory);
         return EXIT_FAILURE;
     }
-    return !after->has_log && (STATUS_NOT_FOUND == status || STATUS_NOT_EXECUTABLE == status)
+    return 0 == after->size && (STATUS_NOT_FOUND == status || STATUS_NOT_EXECUTABLE == status)
                ? status
                : GO_ON;
 }
@@ -283,7 +322,8 @@ static int launch_until_done(launcher_t *launcher, int attempts)
         most_lost = launcher->lost.count > most_lost ? launcher->lost.count : most_lost;
         if (in_vain >= attempts) {
             note("giving up, as %d launch%s saved no new checkpoint. The lines above say why. If "
-                 "failures come faster than checkpoints, shorten --save-every.",
+                 "failures come faster than checkpoints, shorten --save-every, or have the program "
+                 "take its own more often.",
                  in_vain, 1 == in_vain ? "" : "es in a row");
             return 0 == status ? EXIT_FAILURE : status;
         }
