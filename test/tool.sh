@@ -65,6 +65,21 @@ takes_a_value_in_any_spelling() {
     done
 }
 
+# A parameter file may spell out a default.
+takes_every_documented_default() {
+    local name default verb
+    # shellcheck disable=SC2016  # the backquotes are Markdown's
+    while read -r name default; do
+        export "OMPI_MCA_$name=$default"
+    done < <(sed -nE 's/^\| `(vprotocol_[a-z_]+)` \| ([^ |]+) \| .* \|$/\1 \2/p' \
+        "$SOURCE/docs/parameters.md")
+    [[ -v OMPI_MCA_vprotocol_pessimist_payloads_for ]]
+    for verb in record protect replay; do
+        reprise "$verb" echo ran >output
+        expect_equal ran "$(<output)"
+    done
+}
+
 # The ranks parse an MCA parameter themselves, if no `reprise protect` has seen it.
 takes_times_and_sizes() {
     launch shm 2 reprise protect -d log --every 00:30:00 --mtbf 0min --log-limit 1.5GiB \
@@ -149,6 +164,7 @@ test_case "run keeps choices from parameter files" keeps_parameter_files
 test_case "run passes arguments and the exit status" passes_arguments_and_status
 test_case "bad usage is explained" explains_bad_usage
 test_case "an option takes its value in any spelling" takes_a_value_in_any_spelling
+test_case "every documented default is accepted" takes_every_documented_default
 test_case "times and sizes are taken as people type them" takes_times_and_sizes
 test_case "a program built with ASan is recorded, replayed and protected" logs_a_sanitized_program
 test_case "every command has help with an example, and is in the man page" describes_every_command

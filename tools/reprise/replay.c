@@ -147,6 +147,7 @@ static const option_t options[] = {
      .argument = "RANK",
      .type = OPTION_INTEGER,
      .most = INT_MAX,
+     .words = "-1",
      .help = "add this rank's messages to a recording without payloads",
      .parameter = "vprotocol_pessimist_payloads_for"},
     {.name = "outputs",
