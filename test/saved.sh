@@ -18,6 +18,7 @@ stops_and_goes_on() {
     expect_match 'checkpoint [0-9]+ is saved in .*, and the job stops' err
     expect_status 75 travel tcp protect --resume --stop-after 0.6 --every 0.05 <input
     expect_match 'reprise: resuming from checkpoint [1-9]' err
+    expect_no_match 'only the MPI program' err
     no_process_is_left
     reprise inspect --json log | jq -e '.saved | length == 2 and all(.written_bytes > 0)'
 
@@ -69,6 +70,41 @@ spares_another_jobs_files() {
     cmp results shared
 }
 test_case "--force with another command leaves the lost job's files alone" spares_another_jobs_files
+
+# two_commands STEPS STEPS [OPTION...]: each rank has its own. They take checkpoints of their own.
+two_commands() {
+    local protect=(reprise protect -d log --resume "${@:3}" "$BIN/saver")
+    launch shm 1 "${protect[@]}" "steps=$1" : -n 1 "${protect[@]}" "steps=$2" other >out 2>err
+}
+
+tells_finished_jobs_apart() {
+    launch shm 2 reprise record -d log "$BIN/saver" steps=11
+    expect_status 1 two_commands 2 2
+    expect_match 'holds a finished job whose command was .*saver steps=11' err
+    expect_status 0 two_commands 2 2 --force
+    expect_match '^restored 0 ' out
+    expect_status 0 two_commands 2 2 --force
+    expect_match 'has finished' err
+    expect_equal '' "$(<out)"
+    expect_status 1 two_commands 2 3
+    expect_match 'command was .*saver steps=2 other.' err
+    expect_failure 'finished job of 2 ranks, but this one has 1' \
+        launch shm 1 reprise protect -d log --resume "$BIN/saver" steps=2
+}
+test_case "only the same command finds its job finished" tells_finished_jobs_apart
+
+warns_of_a_script() {
+    # shellcheck disable=SC2016  # the inner shell expands it
+    TRAVELLER=(sh -c '"$@" && touch later' sh "${TRAVELLER[@]}")
+    stop_after_steps shm protect
+    expect_match 'only the MPI program is saved.* put .reprise protect. inside the script' err
+    touch enough
+    expect_status 0 travel shm resume
+    expect_match 'only the MPI program is resumed.* put .reprise protect. inside the script' err
+    expect_status 0 travel shm resume
+    expect_match 'has finished' err
+}
+test_case "a script around the program is reported at the save and the resume" warns_of_a_script
 
 stops_on_signal() {
     set_off shm protect --save-on USR1

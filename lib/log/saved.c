@@ -7,11 +7,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/text.h"
 #include "lib/base/tree.h"
 #include "lib/log/info.h"
 
 #define INDEX_PATH SAVED_DIRECTORY "/index"
 #define COMMAND_PATH SAVED_DIRECTORY "/command"
+#define RANK_COMMAND_PREFIX "command-"
+#define RANK_COMMAND_PATH SAVED_DIRECTORY "/" RANK_COMMAND_PREFIX "%d"
+#define WRAPPER_PATH SAVED_DIRECTORY "/wrapper"
 
 char *saved_images_path(const char *directory, int rank)
 {
@@ -101,18 +105,50 @@ static int replace_synced(char *path, const void *bytes, size_t size)
     return cause;
 }
 
+/* Frees the path. */
+static bool exists(char *path)
+{
+    const bool is_there = 0 == access(path, F_OK);
+
+    free(path);
+    return is_there;
+}
+
+/* For the keeper of a job's first launch, which has the pid that the MPI program began with. */
+static void note_wrapper(const char *directory)
+{
+    const char *launched = getenv(SAVED_LAUNCH_VARIABLE);
+
+    if (NULL != launched && getpid() != strtol(launched, NULL, 10)) {
+        (void) replace_synced(log_format(WRAPPER_PATH, directory), "", 0);
+        (void) dprintf(STDERR_FILENO,
+                       "reprise: only the MPI program is saved, and not the script or command that "
+                       "started it. Its later lines will not run after a resume. To have them run, "
+                       "%s\n",
+                       SAVED_WRAPPER_ADVICE);
+    }
+}
+
+bool saved_job_has_wrapper(const char *directory)
+{
+    return exists(log_format(WRAPPER_PATH, directory));
+}
+
 int saved_index_write(const char *directory, const saved_index_t *index)
 {
     saved_index_t sealed = *index;
 
+    if (index->count > 0 && !index->is_recording && !exists(log_format(INDEX_PATH, directory))) {
+        note_wrapper(directory);
+    }
     sealed.preamble = log_preamble(LOG_SAVED);
     sealed.checksum = checksum_of(&sealed);
     return replace_synced(log_format(INDEX_PATH, directory), &sealed, sizeof sealed);
 }
 
-char *saved_command_read(const char *directory)
+/* Frees the path. */
+static char *read_command(char *path)
 {
-    char *path = log_format(COMMAND_PATH, directory);
     FILE *file = fopen(path, "re");
     char *command = NULL;
 
@@ -125,9 +161,24 @@ char *saved_command_read(const char *directory)
     return command;
 }
 
+char *saved_command_read(const char *directory)
+{
+    return read_command(log_format(COMMAND_PATH, directory));
+}
+
 int saved_command_write(const char *directory, const char *command)
 {
     return replace_synced(log_format(COMMAND_PATH, directory), command, strlen(command));
+}
+
+char *saved_rank_command_read(const char *directory, int rank)
+{
+    return read_command(log_format(RANK_COMMAND_PATH, directory, rank));
+}
+
+int saved_rank_command_write(const char *directory, int rank, const char *command)
+{
+    return replace_synced(log_format(RANK_COMMAND_PATH, directory, rank), command, strlen(command));
 }
 
 static char *finished_path(const char *directory, int rank)
@@ -139,20 +190,11 @@ static char *finished_path(const char *directory, int rank)
     return path;
 }
 
-static bool has_rank_finished(const char *directory, int rank)
-{
-    char *path = finished_path(directory, rank);
-    const bool is_there = 0 == access(path, F_OK);
-
-    free(path);
-    return is_there;
-}
-
 static bool have_all_finished(const char *directory, int first, int size)
 {
     int count = 0;
 
-    while (count < size && has_rank_finished(directory, (first + count) % size)) {
+    while (count < size && exists(finished_path(directory, (first + count) % size))) {
         count++;
     }
     return count == size;
@@ -176,11 +218,18 @@ bool saved_note_rank_finished(const char *directory, int rank, int size)
 {
     char *path = finished_path(directory, rank);
     char *turn = log_format(SAVED_DIRECTORY "/finishing", directory);
+    char *store = log_format(SAVED_DIRECTORY, directory);
+    const char *command = getenv(SAVED_COMMAND_VARIABLE);
 
+    log_directory_create(store);
+    if (NULL != command && !exists(log_format(RANK_COMMAND_PATH, directory, rank))) {
+        (void) saved_rank_command_write(directory, rank, command);
+    }
     log_directory_create(path);
     (void) log_sync_name(path);
     /* Two ranks may each find that they are the last. */
     const bool is_last = have_all_finished(directory, rank, size) && 0 == mkdir(turn, S_IRWXU);
+    free(store);
     free(turn);
     free(path);
     return is_last;
@@ -243,14 +292,23 @@ bool saved_job_has_finished(const char *directory)
     return rank == size;
 }
 
+static bool describes_launch(const char *name, const void *unused)
+{
+    (void) unused;
+    return reprise_starts_with(name, RANK_COMMAND_PREFIX) || 0 == strcmp(name, "wrapper");
+}
+
 void saved_delete(const char *directory)
 {
+    char *store = log_format(SAVED_DIRECTORY, directory);
     char *command = log_format(COMMAND_PATH, directory);
     char *path = log_format(INDEX_PATH, directory);
 
     (void) (0 == unlink(command) && log_sync_name(command));
     (void) (0 == unlink(path) && log_sync_name(path));
     delete_images(directory);
+    reprise_remove_matching(store, describes_launch, NULL);
+    free(store);
     free(command);
     free(path);
 }

@@ -16,6 +16,9 @@
 /* `reprise protect` puts the command that it was given here. */
 #define SAVED_COMMAND_VARIABLE "REPRISE_COMMAND"
 
+/* It also puts its pid here, which the MPI program has too unless a wrapper has forked. */
+#define SAVED_LAUNCH_VARIABLE "REPRISE_LAUNCHED"
+
 /* A protected job keeps the first number of checkpoints, and a recording up to the second. */
 enum { SAVED_KEPT_TO_RESUME = 2, SAVED_MOST_KEPT = 100 };
 
@@ -88,12 +91,22 @@ char *saved_images_path(const char *directory, int rank);
 bool saved_index_read(const char *directory, saved_index_t *index, log_error_t *error);
 /* Makes that checkpoint the newest, and forgets those beyond `most`. */
 void saved_index_add(saved_index_t *index, saved_checkpoint_t newest, unsigned most);
-/* Replaces the index in one step, and syncs it. Returns 0 or an errno value. */
+/* Replaces the index in one step, and syncs it. Returns 0 or an errno value. At a job's first
+ * checkpoint, it notes and reports a wrapper. */
 int saved_index_write(const char *directory, const saved_index_t *index);
+
+/* Whether a wrapper, such as a script, was waiting for the saved program. No image holds that. */
+bool saved_job_has_wrapper(const char *directory);
+#define SAVED_WRAPPER_ADVICE "put `reprise protect` inside the script, just before the program."
 
 /* The command of a launch that a later one may start over, or NULL. The caller frees it. */
 char *saved_command_read(const char *directory);
 int saved_command_write(const char *directory, const char *command);
+
+/* The same for one rank, since mpirun can give each another. A job that has finished has these even
+ * if it could not have been started over. */
+char *saved_rank_command_read(const char *directory, int rank);
+int saved_rank_command_write(const char *directory, int rank, const char *command);
 
 /* For a rank of a job that has saved checkpoints, once it has exited with status 0 and its files
  * are synced. Returns true to one rank once all have. That one calls the second, which says so in
@@ -106,5 +119,5 @@ void saved_note_rank_running(const char *directory, int rank);
 /* Whether every rank has got through MPI_Finalize and exited with status 0. */
 bool saved_job_has_finished(const char *directory);
 
-/* Deletes the command, the index and the images. */
+/* Deletes the commands, the index and the images. */
 void saved_delete(const char *directory);

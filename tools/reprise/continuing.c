@@ -8,6 +8,7 @@
 
 #include "lib/log/checkpoint.h"
 #include "lib/log/info.h"
+#include "lib/supervisor/process.h"
 #include "lib/undo/undo.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/keepers.h"
@@ -43,6 +44,49 @@ static bool has_program_checkpoint_after(unsigned number)
         }
     }
     return newest > number;
+}
+
+/* The caller frees it. */
+static char *quote_arguments(log_text_t arguments)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *line = must_have(open_memstream(&text, &length));
+
+    for (size_t at = 0; at < arguments.length; at += strlen(arguments.bytes + at) + 1) {
+        process_quote(line, arguments.bytes + at);
+    }
+    text = must_have(0 == fclose(line) ? text : NULL);
+    memmove(text, text + 1, length);
+    return text;
+}
+
+/* How the job in the directory differs from this launch, or NULL. The caller frees it. A job that
+ * has saved nothing is known only by its program's arguments. */
+static char *find_difference(void)
+{
+    const int rank = launched_rank();
+    char *command = saved_rank_command_read(logging_directory, rank);
+    char *difference = NULL;
+    log_info_t info;
+
+    if (log_info_read(&info, logging_directory, rank, &(log_error_t){0}) ||
+        log_info_read(&info, logging_directory, 0, &(log_error_t){0})) {
+        const int size = launched_size();
+        command = NULL != command ? command : quote_arguments(info.texts[LOG_TEXT_ARGUMENTS]);
+        if (0 != size && size != info.size) {
+            difference = log_format("of %d rank%s, but this one has %d", info.size,
+                                    1 == info.size ? "" : "s", size);
+        }
+        log_info_close(&info);
+    }
+    if (NULL != command && 0 != strcmp(command, protected_command)) {
+        free(difference);
+        difference =
+            log_format("whose command was `%s`, and this is `%s`", command, protected_command);
+    }
+    free(command);
+    return difference;
 }
 
 /* The launch that finished may have been killed as it tidied up. */
@@ -84,18 +128,32 @@ static void take_files_back(const char *directory, const char *earlier_command)
     }
 }
 
+static void require_written(int cause)
+{
+    if (0 != cause) {
+        die("cannot write in %s: %s. Choose another directory with -d.", logging_directory,
+            strerror(cause));
+    }
+}
+
 /* Only a launch with --resume saves its command, and only such a launch's journals reach back to
  * MPI_Init. */
 static void start_over(const char *directory)
 {
     char *earlier_command = saved_command_read(directory);
+    char *own_command = saved_rank_command_read(directory, launched_rank());
     log_info_t info;
 
     if (keeper_answers(directory, 0)) {
         die("the job in %s is still running. End it first.", directory);
     }
-    if (NULL != earlier_command) {
-        take_files_back(directory, earlier_command);
+    if (saved_job_has_finished(directory)) {
+        /* A rank that comes late must not resume from these. */
+        for (int rank = 0; has_directory(rank); rank++) {
+            checkpoint_delete_after(directory, rank, 0);
+        }
+    } else if (NULL != earlier_command) {
+        take_files_back(directory, NULL != own_command ? own_command : earlier_command);
     } else if (log_info_read_any(&info, directory, &(log_error_t){0})) {
         if (!parameter_is_true("vprotocol_pessimist_force")) {
             die("%s holds a job that has no saved checkpoint, and whose files cannot go back to "
@@ -105,13 +163,33 @@ static void start_over(const char *directory)
         }
         log_info_close(&info);
     }
+    free(own_command);
     free(earlier_command);
     undo_discard_all(directory, false);
     saved_delete(directory);
-    const int cause = saved_command_write(directory, protected_command);
-    if (0 != cause) {
-        die("cannot write in %s: %s. Choose another directory with -d.", directory,
-            strerror(cause));
+    require_written(saved_command_write(directory, protected_command));
+}
+
+static void start_from_beginning(void)
+{
+    log_act_once(logging_directory, start_over);
+    require_written(
+        saved_rank_command_write(logging_directory, launched_rank(), protected_command));
+    parameter_set("vprotocol_pessimist_may_resume", "1");
+}
+
+/* Returns only if the job that has finished is another, and this one is to take its place. */
+static void pass_finished(const saved_index_t *index, const char *difference, bool may_start)
+{
+    const bool is_forced = parameter_is_true("vprotocol_pessimist_force");
+
+    if (NULL == difference || (is_forced && !may_start)) {
+        leave_finished(index);
+    }
+    if (!is_forced) {
+        die("%s holds a finished job %s. Choose another directory with -d, or start this job there "
+            "with `reprise protect --force`.",
+            logging_directory, difference);
     }
 }
 
@@ -122,8 +200,14 @@ bool continue_saved_job(bool may_start)
     int claim = -1;
 
     log_directory_create(logging_directory);
-    if (!log_claim(logging_directory, &claim, &error) ||
-        !saved_index_read(logging_directory, &index, &error)) {
+    if (!log_claim(logging_directory, &claim, &error)) {
+        die("%s", error.text);
+    }
+    /* Another rank may be replacing a finished job. In this order, what is read of that job is
+     * never taken for the new one's. */
+    char *difference = find_difference();
+    const bool has_finished = saved_job_has_finished(logging_directory);
+    if (!saved_index_read(logging_directory, &index, &error)) {
         die("%s", error.text);
     }
     if (index.is_recording) {
@@ -137,9 +221,13 @@ bool continue_saved_job(bool may_start)
     const bool has_own_checkpoint = has_program_checkpoint_after(
         0 == index.count ? 0 : index.checkpoints[0].program_checkpoint);
     /* A program with checkpoints of its own may be resumed for a longer run. */
-    if ((may_start || !has_own_checkpoint) && saved_job_has_finished(logging_directory)) {
-        leave_finished(&index);
+    if (has_finished && (may_start || !has_own_checkpoint)) {
+        pass_finished(&index, difference, may_start);
+        free(difference);
+        start_from_beginning();
+        return false;
     }
+    free(difference);
     if (index.count > 0 && !has_own_checkpoint) {
         restore_rank(logging_directory, index, claim,
                      parameter_is_true("vprotocol_pessimist_force"));
@@ -147,8 +235,7 @@ bool continue_saved_job(bool may_start)
     char *command = saved_command_read(logging_directory);
     const bool starts_over = !has_own_checkpoint && (may_start || NULL != command);
     if (starts_over) {
-        log_act_once(logging_directory, start_over);
-        parameter_set("vprotocol_pessimist_may_resume", "1");
+        start_from_beginning();
     }
     free(command);
     return !starts_over;

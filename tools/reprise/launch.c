@@ -42,6 +42,17 @@ int launched_rank(void)
     return NULL == rank ? 0 : (int) strtol(rank, NULL, 10);
 }
 
+int launched_size(void)
+{
+    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
+
+    if (NULL == getenv("PMIX_RANK")) {
+        return 1;
+    }
+    size = NULL != size ? size : getenv("SLURM_STEP_NUM_TASKS");
+    return NULL == size ? 0 : (int) strtol(size, NULL, 10);
+}
+
 char *make_scratch_directory(void)
 {
     const char *given = getenv("TMPDIR");

@@ -12,6 +12,8 @@ char *installed_file(const char *name);
 
 /* The rank that the launcher has given this process, or 0 if there is no launcher. */
 int launched_rank(void);
+/* The number of ranks in that launch, or 0 if the launcher does not say. */
+int launched_size(void);
 
 /* Makes a private directory under TMPDIR, or dies. The caller frees the name. */
 char *make_scratch_directory(void);

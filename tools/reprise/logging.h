@@ -32,5 +32,5 @@ void protect_prepare_transports(void);
 
 /* continuing.c. If the job has a saved checkpoint, this becomes its rank, and if it has finished,
  * this exits. Otherwise it returns whether to resume by reprise.h, or else readies the directory
- * for a start from the beginning. */
+ * for a start from the beginning. So it does under --force if the finished job is another. */
 bool continue_saved_job(bool may_start);

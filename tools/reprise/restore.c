@@ -222,6 +222,11 @@ static verdict_t take_files_back(restoration_t *job)
     }
     checkpoint_delete_after(job->directory, 0, (int) job->index.checkpoints[0].program_checkpoint);
     note("resuming from checkpoint %u.", since.checkpoint);
+    if (saved_job_has_wrapper(job->directory)) {
+        note("only the MPI program is resumed, and not the script or command that started it. Run "
+             "its later lines yourself once the job has finished. For the next job, %s",
+             SAVED_WRAPPER_ADVICE);
+    }
     return undo_roll_back_lost_job(job->directory, since, &error)
                ? SOUND
                : object(job, REFUSED, "%s", error.text);
