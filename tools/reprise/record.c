@@ -21,7 +21,7 @@ static int record(char **command)
 static const option_t options[] = {
     LOGGING_DIRECTORY_OPTION,
     {.name = "no-payloads",
-     .help = "leave out the messages; only the whole job can then be replayed",
+     .help = "leave out the messages; a rank alone then needs replay --payloads-for",
      .parameter = "vprotocol_pessimist_payloads",
      .flag_value = "0"},
     {.name = "save-every",
