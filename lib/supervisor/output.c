@@ -61,6 +61,7 @@ output_t *output_prepare(void)
     struct stat first;
     struct stat second;
 
+    output->started_at = process_now();
     *out = (stream_t){.fd = STDOUT_FILENO, .pipe = {-1, -1}};
     *err = (stream_t){.fd = STDERR_FILENO, .pipe = {-1, -1}, .tags = output->tags};
     out->dedup = (dedup_t){.show = show, .context = out};
