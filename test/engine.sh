@@ -107,6 +107,29 @@ a_failed_start_blocks_nothing() {
     expect_failure 'already holds a recording' logged record exchange
 }
 
+# A pipe in place of its info holds up rank 0's writer, which opens that to sync it.
+a_recording_ends_during_a_save() {
+    launch_in_background shm 2 "${APART[@]}" \
+        reprise record -d log --save-every 1h "$BIN/rewound" 1 2>err
+    local job=$!
+    wait_until grep -qsx 'pause 1' out-0
+    mv log/rank-0/info info
+    mkfifo log/rank-0/info
+    reprise save -d log >saved 2>&1 &
+    wait_until test -e log/reprise-saved/rank-0 -a -e log/reprise-saved/rank-1/interval.1/starts
+    mv info log/rank-0/info
+    if [[ $1 == killed ]]; then
+        kill_worker 0
+        wait "$job" || expect_match 'rank 0: died' err
+    else
+        touch go-1
+        wait "$job" || fail "$(<err)"
+    fi
+    wait
+    expect_equal "$(reprise inspect --json log | jq '2 * (.saved | length)')" \
+        "$(find log/reprise-saved -name 'image.*' | wc -l)"
+}
+
 a_stuck_short_send_is_logged() {
     expect_failure 'Alarm clock|signal 14' logged record stuck-send
     reprise inspect log >report
@@ -145,6 +168,9 @@ test_case "a restarted rank stops at another reading" a_restart_must_repeat cloc
 test_case "a survived crash is not the rank's ending" a_survived_crash_is_no_ending
 test_case "a cut or missing stream of a finished recording is damage" a_finished_log_must_be_whole
 test_case "a start that fails does not block the next" a_failed_start_blocks_nothing
+test_case "a recording that ends during a save leaves no stray image" \
+    a_recording_ends_during_a_save finished
+test_case "nor does one that is killed during a save" a_recording_ends_during_a_save killed
 test_case "a short send that is stuck is in the log" a_stuck_short_send_is_logged
 test_case "MPI_THREAD_FUNNELED records on the fast path" funneled_threads_take_the_fast_path
 test_case "phase changes are traced" phases_are_traced

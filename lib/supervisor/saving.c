@@ -49,10 +49,10 @@ static log_place_t place_of(const saving_t *saving)
 }
 
 /* The image of checkpoint `undecided` stays too, unless that is 0. */
-static void prune(const saving_t *saving, unsigned undecided)
+static void prune_images(const saving_t *saving, int rank, unsigned undecided)
 {
     const saved_index_t *index = &saving->index;
-    const log_place_t place = place_of(saving);
+    const log_place_t place = {saving->settings->directory, saving->settings->job, rank};
     char *images = saved_images_path(place.directory, place.rank);
     uint64_t kept[SAVED_MOST_KEPT + 2] = {undecided};
     size_t count = 0 != undecided;
@@ -63,12 +63,20 @@ static void prune(const saving_t *saving, unsigned undecided)
     if (0 != index->crash.number) {
         kept[count++] = index->crash.number;
     }
-    if (index->lacks_beginning) {
-        interval_drop_earlier(&place, index->checkpoints[index->count - 1].number);
-    }
     interval_prune(&place, kept, count);
     (void) image_prune(images, kept, count, &(image_error_t){0});
     free(images);
+}
+
+static void prune(const saving_t *saving, unsigned undecided)
+{
+    const saved_index_t *index = &saving->index;
+    const log_place_t place = place_of(saving);
+
+    if (index->lacks_beginning) {
+        interval_drop_earlier(&place, index->checkpoints[index->count - 1].number);
+    }
+    prune_images(saving, place.rank, undecided);
 }
 
 void saving_tidy_journals(const saving_t *saving)
@@ -452,6 +460,22 @@ static void finish_job(const saving_t *saving)
     }
 }
 
+/* The root may yet commit an image that a keeper has reported, unless the job is released: the news
+ * of a commit would have come before that. Otherwise only the root knows that it never will. */
+static void abandon_save(const saving_t *saving)
+{
+    const bool is_root = protocol_is_root(saving->protocol);
+    const bool is_released = saving->self->page->released;
+    const bool is_undecided = !is_root && !is_released && 0 == saving->awaited;
+
+    prune(saving, is_undecided ? saving->current.number : 0);
+    if (is_root && !is_released && 0 != saving->current.number) {
+        for (int rank = 1; rank < saving->self->size; rank++) {
+            prune_images(saving, rank, 0);
+        }
+    }
+}
+
 void saving_close(const saving_t *saving, bool has_finished)
 {
     const pid_t writer = saving->self->page->writer;
@@ -460,9 +484,8 @@ void saving_close(const saving_t *saving, bool has_finished)
         (void) kill(writer, SIGKILL);
         (void) waitpid(writer, NULL, 0);
     }
-    /* The root may yet commit an image that this keeper has reported. */
     if (saving->settings->only_records) {
-        prune(saving, 0 == saving->awaited ? saving->current.number : 0);
+        abandon_save(saving);
     } else if (has_finished) {
         finish_job(saving);
     }
