@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/base/proc_stat.h"
 #include "lib/base/text.h"
 #include "lib/base/tree.h"
 #include "lib/log/file.h"
@@ -19,17 +20,38 @@
 
 enum { PAUSE_US = 10000 };
 
+static uint64_t mix_variable(uint64_t launch, const char *name)
+{
+    const char *value = getenv(name);
+    return NULL == value ? launch : XXH3_64bits_withSeed(value, strlen(value), launch);
+}
+
+/* In a container, each launch may get the same pid. */
+static uint64_t own_process_id(void)
+{
+    const uint64_t process[] = {(uint64_t) getpid(), reprise_stat_field(STAT_START_TIME)};
+    return XXH3_64bits_withSeed(process, sizeof process, log_boot_id());
+}
+
+static bool has_one_host(void)
+{
+    const char *all = getenv("OMPI_COMM_WORLD_SIZE");
+    const char *here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    return NULL != all && NULL != here && 0 == strcmp(all, here);
+}
+
 uint64_t log_launch_id(void)
 {
     static const char *const variables[] = {
         "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_RESTART_COUNT"};
-    uint64_t launch = NULL == getenv(variables[0]) ? (uint64_t) getpid() : 0;
+    uint64_t launch = NULL == getenv(variables[0]) ? own_process_id() : 0;
 
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
-        const char *value = getenv(variables[i]);
-        launch = NULL == value ? launch : XXH3_64bits_withSeed(value, strlen(value), launch);
+        launch = mix_variable(launch, variables[i]);
     }
-    return launch;
+    /* Open MPI 5 names a launch only by mpirun's host and pid. A host's server has a random port.
+     */
+    return has_one_host() ? mix_variable(launch, "PMIX_SERVER_URI2") : launch;
 }
 
 /* A length of 0 reaches to the end. */

@@ -17,13 +17,6 @@ static size_t record_size(message_head_t head)
            (0 != (head.flags & MESSAGE_IS_LONG) ? sizeof(message_reference_t) : head.length);
 }
 
-log_stream_t message_stream_replayed(const log_place_t *sender, int receiver)
-{
-    char *directory =
-        log_numbered_path(sender->directory, sender->rank, LOG_NAME_REPLAYED, receiver);
-    return (log_stream_t){directory, LOG_SENT, sender->job, sender->rank, receiver};
-}
-
 void message_writer_init_stream(message_writer_t *writer, log_stream_t stream)
 {
     *writer = (message_writer_t){0};

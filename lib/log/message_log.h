@@ -58,9 +58,6 @@ typedef struct {
     size_t data_last_used;
 } message_writer_t;
 
-/* The stream that a replay adds to a recording without payloads. */
-log_stream_t message_stream_replayed(const log_place_t *sender, int receiver);
-
 /* Touches no file before the first message. */
 void message_writer_init_stream(message_writer_t *writer, log_stream_t stream);
 

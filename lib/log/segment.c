@@ -78,6 +78,20 @@ void segment_writer_drop(const segment_writer_t *writer, uint64_t number)
     free(segments);
 }
 
+void segment_writer_delete(const segment_writer_t *writer, uint64_t first, uint64_t end)
+{
+    segment_t *segments = NULL;
+    size_t count = 0;
+    (void) log_stream_find_segments(&writer->stream, &segments, &count);
+    for (size_t i = count; i-- > 0;) {
+        if (segments[i].first >= first && segments[i].first < end) {
+            delete_file(writer, segments[i].first, SEGMENT_DATA_SUFFIX);
+            delete_file(writer, segments[i].first, "");
+        }
+    }
+    free(segments);
+}
+
 uint64_t log_stream_size(const log_stream_t *stream)
 {
     uint64_t size = 0;
@@ -339,6 +353,14 @@ bool segment_reader_advance(segment_reader_t *reader, uint64_t number)
         return segment_reader_refuse(reader, "", "does not end where the next file starts");
     }
     return enter(reader, reader->current + 1);
+}
+
+void segment_reader_end_before(segment_reader_t *reader, uint64_t number)
+{
+    while (reader->count > reader->current + 1 &&
+           reader->segments[reader->count - 1].first >= number) {
+        reader->count--;
+    }
 }
 
 void segment_reader_release(segment_reader_t *reader, uint64_t number)

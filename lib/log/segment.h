@@ -79,6 +79,9 @@ void segment_writer_finish(segment_writer_t *writer);
 /* Deletes the segments that hold only items below `number`. The last one always stays. */
 void segment_writer_drop(const segment_writer_t *writer, uint64_t number);
 
+/* Deletes the segments that start in that range, the last first. None of them may be open. */
+void segment_writer_delete(const segment_writer_t *writer, uint64_t first, uint64_t end);
+
 /* For a fork of a writer that has written on since. Takes the files back to the `count` items that
  * there were at the fork, and lets go of the open segment. `tally_unit` is what an item adds to the
  * header's tally. A call that a kill cut short may be repeated. */
@@ -156,6 +159,9 @@ uint64_t segment_reader_enter(segment_reader_t *reader, uint64_t number);
 
 /* Verifies and enters the next segment, which must start at `number`. False if there is none. */
 bool segment_reader_advance(segment_reader_t *reader, uint64_t number);
+
+/* Leaves out the segments from `number` on, until it next looks for them. None has been entered. */
+void segment_reader_end_before(segment_reader_t *reader, uint64_t number);
 
 /* Unmaps the segments that hold only items below `number`, but not the current one. */
 void segment_reader_release(segment_reader_t *reader, uint64_t number);

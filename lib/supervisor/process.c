@@ -8,31 +8,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "lib/base/proc_stat.h"
 #include "lib/base/times.h"
 #include "lib/log/error.h"
 #include "lib/process/fork.h"
-
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum { STAT_START_TIME = 22, STAT_ARGUMENTS_START = 48, STAT_ARGUMENTS_END = 49 };
-
-/* Returns 0 if it cannot be read. */
-static unsigned long stat_field(int field)
-{
-    char text[2048] = "";
-    const int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return 0;
-    }
-    const ssize_t length = read(fd, text, sizeof text - 1);
-    (void) close(fd);
-
-    /* The second field is the name, which may hold spaces. */
-    const char *cursor = length > 0 ? strrchr(text, ')') : NULL;
-    for (int passed = 2; NULL != cursor && passed < field; passed++) {
-        cursor = strchr(cursor + 1, ' ');
-    }
-    return NULL == cursor ? 0 : strtoul(cursor, NULL, 10);
-}
 
 void process_tie_to(pid_t keeper)
 {
@@ -54,8 +33,8 @@ process_side_t process_fork_for(pid_t keeper, _Atomic pid_t *published)
 
 static char *arguments(size_t *size)
 {
-    const unsigned long start = stat_field(STAT_ARGUMENTS_START);
-    *size = stat_field(STAT_ARGUMENTS_END) - start;
+    const unsigned long start = reprise_stat_field(STAT_ARGUMENTS_START);
+    *size = reprise_stat_field(STAT_ARGUMENTS_END) - start;
     return 0 == start || 0 == *size ? NULL : (char *) start;
 }
 
@@ -113,7 +92,7 @@ void process_quote_command(FILE *line)
 double process_age(void)
 {
     return (double) reprise_raw_clock(CLOCK_BOOTTIME) / REPRISE_NANOSECONDS -
-           (double) stat_field(STAT_START_TIME) / (double) sysconf(_SC_CLK_TCK);
+           (double) reprise_stat_field(STAT_START_TIME) / (double) sysconf(_SC_CLK_TCK);
 }
 
 uint64_t process_now(void)

@@ -6,8 +6,12 @@
 
 #include <cmocka.h>
 #include <errno.h>
+#include <glob.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +20,8 @@
 #include "lib/log/ends.h"
 #include "lib/log/event_log.h"
 #include "lib/log/message_log.h"
+#include "lib/log/ownership.h"
+#include "lib/log/replayed.h"
 
 #define USER_TEXT "my results"
 
@@ -191,6 +197,142 @@ static void accepts_the_empty_segment_of_a_survived_kill(void **state)
     assert_true(log_check_finished(&info, &error));
 }
 
+static void replay(int checkpoint, int count, bool finishes)
+{
+    static const char payload[2 * MESSAGE_LONGEST_INLINE];
+    message_writer_t writer;
+
+    replayed_begin(&writer, &place, 1, checkpoint);
+    for (int tag = 0; tag < count; tag++) {
+        message_writer_append(
+            &writer, &(log_message_t){.tag = tag, .data = payload, .length = sizeof payload});
+    }
+    if (finishes) {
+        replayed_finish(&writer);
+    }
+    message_writer_move(&writer, 0);
+    free(writer.segments.stream.directory);
+}
+
+static int count_replayed(int checkpoint)
+{
+    message_reader_t reader;
+    int count = 0;
+
+    assert_int_equal(REPLAYED_OPEN, replayed_open(&reader, &place, 1, checkpoint));
+    for (log_message_t message; message_reader_next(&reader, &message); count++) {
+        assert_int_equal(count, message.tag);
+    }
+    assert_int_equal(LOG_OK, reader.segments.error.status);
+    message_reader_close(&reader);
+    return count;
+}
+
+static size_t count_sets(void)
+{
+    glob_t found;
+
+    assert_int_equal(0, glob("log/rank-0/replayed-to-1/*0000000000", 0, NULL, &found));
+    const size_t count = found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static void an_interrupted_replay_costs_no_added_payloads(void **state)
+{
+    message_reader_t reader;
+
+    (void) state;
+    assert_int_equal(REPLAYED_NONE, replayed_open(&reader, &place, 1, 0));
+    replay(0, 50, true);
+    assert_int_equal(REPLAYED_FROM_ELSEWHERE, replayed_open(&reader, &place, 1, 2));
+    replay(2, 30, false);
+    for (int count = 0; count < 25; count += 6) {
+        replay(0, count, false);
+        replay(2, count, false);
+        assert_int_equal(50, count_replayed(0));
+        assert_int_equal(30, count_replayed(2));
+        assert_int_equal(4, count_sets());
+    }
+    replay(2, 40, false);
+    assert_int_equal(40, count_replayed(2));
+    replay(2, 45, true);
+    assert_int_equal(45, count_replayed(2));
+    assert_int_equal(1, count_sets());
+
+    log_file_write("log/rank-0/replayed-to-1/00000d0000000000", "?", 1, sizeof(segment_header_t));
+    assert_int_equal(REPLAYED_OPEN, replayed_open(&reader, &place, 1, 2));
+    assert_int_equal(LOG_DAMAGED, reader.segments.error.status);
+    message_reader_close(&reader);
+    replay(2, 5, false);
+    assert_int_equal(5, count_replayed(2));
+}
+
+static void plant_proof(const char *directory)
+{
+    (void) directory;
+    plant("log/acted");
+}
+
+static void die(const char *directory)
+{
+    (void) directory;
+    _exit(0);
+}
+
+/* Each launch is process 1 of a container. Returns false if this user can have none. */
+static bool launch_in_container(void (*act)(const char *directory))
+{
+    enum { TICK_US = 10000, PATIENCE_SECONDS = 10 };
+    int status = 0;
+
+    (void) usleep(2 * TICK_US);
+    if (0 == fork()) {
+        if (0 != unshare(CLONE_NEWPID) && 0 != unshare(CLONE_NEWUSER | CLONE_NEWPID)) {
+            _exit(REFUSED);
+        }
+        if (0 == fork()) {
+            (void) prctl(PR_SET_PDEATHSIG, SIGKILL);
+            log_act_once("log", act);
+            _exit(0);
+        }
+        (void) alarm(PATIENCE_SECONDS);
+        _exit(wait(NULL) < 0);
+    }
+    assert_true(wait(&status) > 0 && WIFEXITED(status));
+    return REFUSED != WEXITSTATUS(status);
+}
+
+static void each_launch_acts_whatever_the_last_one_left(void **state)
+{
+    (void) state;
+    if (!launch_in_container(die)) {
+        skip();
+    }
+    for (int launch = 0; launch < 2; launch++) {
+        assert_true(launch_in_container(plant_proof));
+        assert_int_equal(0, unlink("log/acted"));
+    }
+}
+
+static uint64_t launch_id_with(const char *ranks_here, const char *server)
+{
+    assert_int_equal(0, setenv("PMIX_NAMESPACE", "prterun-container-1@1", 1) |
+                            setenv("OMPI_COMM_WORLD_SIZE", "4", 1) |
+                            setenv("OMPI_COMM_WORLD_LOCAL_SIZE", ranks_here, 1) |
+                            setenv("PMIX_SERVER_URI2", server, 1));
+    const uint64_t id = log_launch_id();
+    assert_int_equal(0, unsetenv("PMIX_NAMESPACE"));
+    return id;
+}
+
+static void servers_tell_launches_apart_but_not_hosts(void **state)
+{
+    (void) state;
+    assert_int_not_equal(launch_id_with("4", "one"), launch_id_with("4", "other"));
+    assert_int_equal(launch_id_with("3", "one"), launch_id_with("1", "other"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -199,6 +341,9 @@ int main(void)
         cmocka_unit_test_teardown(deletes_what_a_kill_left, clear),
         cmocka_unit_test_teardown(finds_lost_ends, clear),
         cmocka_unit_test_teardown(accepts_the_empty_segment_of_a_survived_kill, clear),
+        cmocka_unit_test_teardown(an_interrupted_replay_costs_no_added_payloads, clear),
+        cmocka_unit_test_teardown(each_launch_acts_whatever_the_last_one_left, clear),
+        cmocka_unit_test(servers_tell_launches_apart_but_not_hosts),
     };
     if (NULL == mkdtemp(scratch) || 0 != chdir(scratch)) {
         return EXIT_FAILURE;

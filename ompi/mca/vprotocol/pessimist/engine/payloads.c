@@ -1,6 +1,7 @@
 #include "ompi/mca/vprotocol/pessimist/engine/payloads.h"
 
 #include "lib/log/ownership.h"
+#include "lib/log/replayed.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 
 static message_writer_t writer;
@@ -36,16 +37,14 @@ void payloads_start(void)
     if (receiver == pessimist.place.rank || pessimist.has_payloads) {
         return;
     }
-    message_writer_init_stream(&writer, message_stream_replayed(&pessimist.place, receiver));
-    message_writer_drop_all(&writer);
-    message_writer_append(&writer, &(log_message_t){.tag = pessimist.parameters.checkpoint});
+    replayed_begin(&writer, &pessimist.place, receiver, pessimist.parameters.checkpoint);
     wanted_receiver = receiver;
 }
 
 void payloads_finish(void)
 {
     if (wanted_receiver >= 0) {
-        message_writer_finish(&writer);
+        replayed_finish(&writer);
     }
 }
 
@@ -61,18 +60,16 @@ void payloads_add(const log_message_t *message)
 
 bool payloads_open(message_reader_t *reader, const log_place_t *sender)
 {
-    log_message_t start;
+    const replayed_t found =
+        replayed_open(reader, sender, pessimist.place.rank, pessimist.parameters.checkpoint);
 
-    message_reader_open_stream(reader, message_stream_replayed(sender, pessimist.place.rank), 0);
-    if (!message_reader_next(reader, &start)) {
-        require_sound(&reader->segments);
-        message_reader_close(reader);
-        return false;
-    }
-    if (start.tag != pessimist.parameters.checkpoint) {
+    if (REPLAYED_FROM_ELSEWHERE == found) {
         reprise_fatal("its messages were added by a replay from another checkpoint. Run `reprise "
                       "replay --payloads-for %d` again, with the same --checkpoint as here.",
                       pessimist.place.rank);
     }
-    return true;
+    if (REPLAYED_OPEN == found) {
+        require_sound(&reader->segments);
+    }
+    return REPLAYED_OPEN == found;
 }

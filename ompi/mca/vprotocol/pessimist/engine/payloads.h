@@ -2,9 +2,7 @@
  * alone.
  *
  * Each other rank writes what it sends to R into a stream of its own, and changes nothing that was
- * recorded. So a replay that is interrupted costs only itself. Which messages it sends depends on
- * the checkpoint that it starts from, so the stream begins with an empty one whose tag is that
- * number. */
+ * recorded. Nor does an interrupted replay cost what an earlier one added (lib/log/replayed.h). */
 #pragma once
 
 #include "lib/log/message_log.h"
