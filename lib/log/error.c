@@ -51,8 +51,8 @@ void log_write_failed(const char *path, int cause)
 {
     const bool is_full = ENOSPC == cause || EDQUOT == cause || EFBIG == cause;
     log_stop("cannot write the log %s: %s. %s", path, strerror(cause),
-             is_full ? "What was recorded so far is readable. Make room, choose another disk with "
-                       "-d, or record with --no-payloads."
+             is_full ? "What was recorded so far is readable. Make room, or choose another disk "
+                       "with -d. `record --no-payloads` and `protect --log-limit` need less."
                      : "Choose another directory with -d.");
 }
 

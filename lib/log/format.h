@@ -3,8 +3,9 @@
  * A recording is a directory for each rank, which only that rank writes. Its info file (info.h)
  * says what was run and how it ended. The rest is mostly streams: numbered sequences of items, kept
  * in checksummed segment files that are valid whenever the writer is killed (segment.h). A stream
- * holds either events (event_log.h) or the messages to one receiver (message_log.h). Checkpoints
- * (checkpoint.h) lie beside the streams, each with the position that they had reached (position.h).
+ * holds events (event_log.h), system calls (kernel_log.h) or the messages to one receiver
+ * (message_log.h). Checkpoints (checkpoint.h) lie beside the streams, each with the position that
+ * they had reached (position.h).
  *
  * All names come from paths.h, and ownership.h keeps a user's files safe among them. A reader
  * returns its errors, whereas a writer that cannot write a stream ends the process (error.h).

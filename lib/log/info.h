@@ -17,7 +17,7 @@ typedef enum {
 
 enum {
     LOG_HAS_PAYLOADS = 1,   /* all of them */
-    LOG_HAS_CLOCK = 2,      /* the clock library was loaded */
+    LOG_HAS_CLOCK = 2,      /* its readings of clocks were logged */
     LOG_IS_RECOVERABLE = 4, /* so its streams may lack their beginnings */
     LOG_HAS_KERNEL = 8,     /* its system calls were logged */
     LOG_ONLY_RECORDS = 16,  /* it has the snapshots of a recoverable rank only to save them */

@@ -194,7 +194,7 @@ static void object(keeper_t *keeper, const char *objection)
     }
 }
 
-static bool may_roll_back(void *context)
+static void check_rollback(void *context)
 {
     keeper_t *keeper = context;
     log_error_t error;
@@ -209,10 +209,9 @@ static bool may_roll_back(void *context)
     if (!undo_check(keeper->settings->directory, keeper->self->page->checkpoint, &error)) {
         object(keeper, error.text);
     }
-    return true;
 }
 
-static bool restore_files(void *context)
+static void restore_files(void *context)
 {
     keeper_t *keeper = context;
     log_error_t error;
@@ -223,7 +222,6 @@ static bool restore_files(void *context)
         reprise_warn("cannot put the job's files back: %s The job stops.", error.text);
         leave(keeper, W_EXITCODE(EXIT_FAILURE, 0));
     }
-    return true;
 }
 
 static _Noreturn void give_up(void *context, const char *reason)
@@ -397,7 +395,7 @@ static _Noreturn void keep(keeper_t *keeper, pid_t child)
 {
     static const protocol_ops_t ops = {
         send_message,     now,         wait_for_others, estimate_copy,   commit_snapshot,
-        discard_snapshot, wake_worker, kill_worker,     restart,         may_roll_back,
+        discard_snapshot, wake_worker, kill_worker,     restart,         check_rollback,
         restore_files,    give_up,     stop_job,        want_checkpoint, note_outcome,
         save_for_replay};
     const protected_rank_t *self = keeper->self;

@@ -98,9 +98,9 @@ typedef struct {
     /* Has the snapshot fork the incarnation that the shared page names. */
     void (*restart)(void *context, pid_t snapshot);
 
-    /* No worker of any rank runs during these two. Either ends the job if it returns false. */
-    bool (*may_roll_back)(void *context);
-    bool (*restore_files)(void *context);
+    /* No worker of any rank runs during these two. Either may end the job instead of returning. */
+    void (*check_rollback)(void *context);
+    void (*restore_files)(void *context);
     /* Ends the job. The reason continues the sentence "Rank R died of signal S, ...", or else
      * "Rank R had to roll back, ...". */
     void (*give_up)(void *context, const char *reason);

@@ -88,7 +88,8 @@ static void check(protocol_t *protocol)
 {
     if (0 == protocol->snapshot.pid) {
         protocol->ops->give_up(protocol->context, "and its snapshot was killed too");
-    } else if (protocol->ops->may_roll_back(protocol->context)) {
+    } else {
+        protocol->ops->check_rollback(protocol->context);
         round_do_own_part(protocol);
     }
 }
@@ -116,7 +117,8 @@ void rollback_obey(protocol_t *protocol)
         check(protocol);
     } else if (STEP_RESUME == round_step(protocol)) {
         resume(protocol);
-    } else if (protocol->ops->restore_files(protocol->context)) {
+    } else {
+        protocol->ops->restore_files(protocol->context);
         round_do_own_part(protocol);
     }
 }

@@ -247,7 +247,7 @@ static void restart(void *context, pid_t snapshot)
     sim_later(rank, SIM_STEP, start_worker);
 }
 
-static bool may_roll_back(void *context)
+static void check_rollback(void *context)
 {
     const sim_rank_t *rank = context;
 
@@ -256,15 +256,14 @@ static bool may_roll_back(void *context)
         assert_true(!other->is_alive && WORKER_DEAD == other->protocol.worker);
         assert_int_equal(rank->page.checkpoint, other->page.checkpoint);
     }
-    return true;
 }
 
-static bool restore_files(void *context)
+static void restore_files(void *context)
 {
     sim_rank_t *rank = context;
 
     rank->sim->worker->restore_files(rank);
-    return may_roll_back(rank);
+    check_rollback(rank);
 }
 
 static void give_up(void *context, const char *reason)
@@ -458,7 +457,7 @@ sim_t *sim_open(int size, uint64_t seed, const sim_worker_t *worker)
     static const channel_ops_t channel_ops = {network_connect, network_transmit, deliver};
     static const protocol_ops_t protocol_ops = {
         send_for_keeper,  now,         wait_for_others, estimate_copy,   commit_snapshot,
-        discard_snapshot, wake_worker, kill_worker,     restart,         may_roll_back,
+        discard_snapshot, wake_worker, kill_worker,     restart,         check_rollback,
         restore_files,    give_up,     leave,           want_checkpoint, note_outcome,
         save_for_replay};
     sim_t *sim = reprise_must_have(malloc(sizeof *sim));

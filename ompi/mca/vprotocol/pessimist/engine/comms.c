@@ -13,7 +13,9 @@ comm_entry_t *comm_entries;
 
 static struct {
     size_t capacity;
-    const comm_entry_t *old_tables[32]; /* each had less than half the capacity of the next */
+    /* Never read: it keeps these reachable, so that leak checkers do not report them. Each had less
+     * than half the capacity of the next. */
+    const comm_entry_t *old_tables[32];
     size_t old_table_count;
     size_t held;
     uint64_t checkpoint; /* the number of the latest, or 0 */
