@@ -12,6 +12,9 @@
 
 typedef enum { OURS, DOUBTFUL, FOREIGN } verdict_t;
 
+/* The kernel stamps a file by a clock that moves in ticks. */
+enum { LOCAL_SLACK_NS = 20000000 };
+
 /* A server stamps a file by its own clock, and only when the data reaches it. */
 static int64_t slack_of(const char *path)
 {
@@ -24,7 +27,7 @@ static int64_t slack_of(const char *path)
     case BTRFS_SUPER_MAGIC:
     case TMPFS_MAGIC:
     case OVERLAYFS_SUPER_MAGIC:
-        return 20000000;
+        return LOCAL_SLACK_NS;
     default:
         return 60000000000;
     }
@@ -96,7 +99,9 @@ static verdict_t judge_file(const plan_t *plan, const item_t *item, const char *
         !calls_explain_size(&ours, path, now->st_size)) {
         return SPELL_NONE != spell ? FOREIGN : DOUBTFUL;
     }
-    return SPELL_NONE != spell || touched - slack > until ? DOUBTFUL : OURS;
+    /* A user may well mend a file within a server's slack of losing the job. */
+    const int64_t sure_slack = INT64_MAX == plan->ended_at ? slack : LOCAL_SLACK_NS;
+    return SPELL_NONE != spell || touched - sure_slack > until ? DOUBTFUL : OURS;
 }
 
 /* Changes to files until `ours_until`, in nanoseconds since 1970, may be the job's. */

@@ -8,10 +8,13 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -387,6 +390,38 @@ static void a_mapping_ends_with_its_job(void **unused)
     expect_text(find_kept("mapped"), "x");
 }
 
+static bool is_on_server;
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+int statfs(const char *path, struct statfs *system)
+{
+    const int result = (int) syscall(SYS_statfs, path, system);
+
+    system->f_type = is_on_server ? NFS_SUPER_MAGIC : system->f_type;
+    return result;
+}
+
+static void an_edit_on_a_server_just_after_the_loss_is_kept(void **unused)
+{
+    const undo_interval_t since = {CHECKPOINT, 0};
+    undo_journal_t *journal = undo_open("log", since, &since, 0);
+    log_error_t error = {0};
+
+    (void) unused;
+    put("state", "old!");
+    rewrite(journal, "state", 0, "ours");
+    undo_close(journal);
+    undo_note_alive("log");
+    let_time_pass();
+    put("state", "them");
+    is_on_server = true;
+    assert_true(undo_check_lost_job("log", since, &error));
+    assert_true(undo_roll_back_lost_job("log", since, &error));
+    is_on_server = false;
+    expect_text("state", "old!");
+    expect_text(find_kept("state"), "them");
+}
+
 static bool has_births(void)
 {
     struct statx status = {0};
@@ -724,6 +759,7 @@ int main(void)
         TEST(someone_elses_change_is_found),
         TEST(an_inode_that_is_used_again_is_not_ours),
         TEST(a_mapping_ends_with_its_job),
+        TEST(an_edit_on_a_server_just_after_the_loss_is_kept),
         TEST(an_edit_to_a_mapped_file_is_found_or_kept),
         TEST(an_edit_after_an_unfinished_write_is_found_or_kept),
         TEST(a_mapping_ends_when_every_rank_has_unmapped),
