@@ -292,11 +292,63 @@ repointed_links() {
     ln -s res/step1 current
     launch shm 1 reprise record -d log "$BIN/pitfalls" repointed
     unchanged replay 1 --outputs ../outputs "$BIN/pitfalls" repointed
-    cd ../outputs
-    expect_equal 123456 "$(cat res/{current.earlier-1,step2}/f {current.absolute,res/step2}/g res/work{.earlier-1,}/h)"
-    expect_equal 'step2 res/step2' "$(readlink res/current current | xargs)"
+    diff -r --no-dereference -x log -x .reprise-replay . ../outputs
 }
 test_case "--outputs keeps what was written through a link that is then replaced" repointed_links
+
+# vanishing_links COMMAND...: it logs the scene, which is then replayed in another directory.
+vanishing_links() {
+    mkdir -p job/{res,store}
+    cd job
+    printf old | tee store/{appended,cut,read} >/dev/null
+    ln -s store/new removed
+    ln -s ../store/other res/replaced
+    ln -s "$PWD/store/appended" chain
+    ln -s chain second
+    ln -s store/{cut,read} .
+    for name in opened entered self; do
+        ln -s store $name
+    done
+    "$@" "$BIN/pitfalls" vanishing
+    expect_equal 123old4o567 "$(cat store/{new,other} res/replaced store/{appended,cut,by-fd} self store/by-cwd)"
+    cp -a . ../expected
+    mv ../job ../elsewhere
+    cd ../elsewhere
+    chmod 600 store/read
+    ln -s /dev/null removed
+    ln -s res entered
+    unchanged replay 1 --strict --outputs ../outputs "$BIN/pitfalls" vanishing
+    diff -r --no-dereference -x log -x .reprise-replay ../expected ../outputs
+    expect_equal 604 "$(stat -c %a ../outputs/store/read)"
+}
+test_case "--outputs keeps what was written through links that have gone" \
+    vanishing_links launch shm 1 reprise record -d log
+
+killed_at_every_call() {
+    protect shm 1 "${EVERY_CALL[@]}" --every 1h "$@" 2>../err || fail "$(grep -v 'restarting from' ../err)"
+    (($(failures_of 0) > 60))
+}
+test_case "--outputs does so after a kill at every call" vanishing_links killed_at_every_call
+
+freed_names() {
+    mkdir real
+    echo kept >real/kept
+    pitfall freed --outputs ../outputs
+    cd ../outputs
+    expect_equal '123 first' "$(cat res/last.earlier-1/f directory/kept file) $(readlink res/last)"
+}
+test_case "--outputs makes way where a command had removed a link or moved a directory" freed_names
+
+renamed_after_checkpoint() {
+    launch_in_background shm 1 reprise record -d log --keep 1 "$BIN/pitfalls" lost
+    wait_until test -s result
+    reprise save -d log
+    touch go
+    wait $!
+    unchanged replay 1 --checkpoint 1 --outputs ../outputs "$BIN/pitfalls" lost
+    expect_equal '12 result.1' "$(<../outputs/result.1) $(readlink ../outputs/result)"
+}
+test_case "--outputs follows a file that was open at the checkpoint to its next name" renamed_after_checkpoint
 
 indirect_names() {
     local outside

@@ -283,19 +283,31 @@ bool callers_map_for_program(const void *address, const void *stack)
     return leads_to_program(address, stack, true);
 }
 
+/* How far libc's frames reach from a return address. */
 typedef struct {
-    uintptr_t address;
-    int libc_frames;
+    uintptr_t address;   /* the first that is not in libc */
+    uintptr_t outermost; /* the last that is, or 0 */
+    int frames;          /* up to and with `address` */
 } depth_t;
 
 static bool count_frame(void *context, uintptr_t address, const uintptr_t *place)
 {
     depth_t *depth = context;
+    const bool is_libcs = CODE_LIBC == code_at(address - 1);
 
     (void) place;
     depth->address = address;
-    depth->libc_frames++;
-    return CODE_LIBC == code_at(address - 1);
+    depth->outermost = is_libcs ? address : depth->outermost;
+    depth->frames++;
+    return is_libcs;
+}
+
+static depth_t pass_libc(const void *address)
+{
+    depth_t depth = {.address = (uintptr_t) address};
+
+    walk_stack(address, count_frame, &depth);
+    return depth;
 }
 
 /* Without its directory; empty if the address is in no object. */
@@ -313,10 +325,7 @@ static const char *file_name_at(uintptr_t address)
 
 bool callers_are_blas(const void *address)
 {
-    depth_t depth = {(uintptr_t) address, 0};
-
-    walk_stack(address, count_frame, &depth);
-    const char *name = file_name_at(depth.address);
+    const char *name = file_name_at(pass_libc(address).address);
     return reprise_starts_with(name, "lib") && NULL != strstr(name, "blas");
 }
 
@@ -340,12 +349,8 @@ bool callers_lock_repeatably(const void *address)
 
 bool callers_begin_in_runtime(const void *address)
 {
-    depth_t depth = {(uintptr_t) address, 0};
-
-    if (CODE_LIBC == code_at(depth.address)) {
-        walk_stack(address, count_frame, &depth);
-    }
-    return is_runtime(code_at(depth.address));
+    const code_t code = code_at((uintptr_t) address);
+    return is_runtime(CODE_LIBC == code ? code_at(pass_libc(address).address) : code);
 }
 
 bool callers_call_directly(const void *address)
@@ -354,31 +359,18 @@ bool callers_call_directly(const void *address)
     enum { MOST_FRAMES = 4 };
     static const char *const stream_names[] = {"libgfortran", "libstdc++", "libc++",
                                                "libifcore",   "libflang",  NULL};
-    depth_t depth = {(uintptr_t) address, 0};
+    const depth_t depth = pass_libc(address);
 
-    walk_stack(address, count_frame, &depth);
-    return depth.libc_frames <= MOST_FRAMES &&
+    return depth.frames <= MOST_FRAMES &&
            !reprise_starts_with_any(file_name_at(depth.address), stream_names);
-}
-
-static bool keep_libc_frame(void *context, uintptr_t address, const uintptr_t *place)
-{
-    const bool is_libcs = CODE_LIBC == code_at(address);
-
-    (void) place;
-    if (is_libcs) {
-        *(uintptr_t *) context = address;
-    }
-    return is_libcs;
 }
 
 /* libc has several names for each, such as `__read`, `pread` for `pread64`, or `open`. */
 bool callers_use_wrapper(const void *address, const char *syscall)
 {
-    uintptr_t outermost = 0;
+    const uintptr_t outermost = pass_libc(address).outermost;
     Dl_info function = {0};
 
-    walk_stack(address, keep_libc_frame, &outermost);
     if (0 == outermost) {
         return true;
     }

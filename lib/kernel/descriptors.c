@@ -153,12 +153,13 @@ static fd_kind_t kind_of_device(dev_t device)
     return is_terminal ? FD_STREAM : FD_IDLE;
 }
 
-static uint64_t classify(int fd, int flags)
+static uint64_t classify(int fd, int flags, bool *is_directory)
 {
     struct stat status = {0};
     if (RAW(SYS_fstat, fd, (long) &status) < 0) {
         return FD_NONE;
     }
+    *is_directory = S_ISDIR(status.st_mode);
     switch (status.st_mode & S_IFMT) {
     case S_IFIFO:
     case S_IFSOCK:
@@ -186,7 +187,7 @@ static int flags_of(const call_t *call)
     return SYS_openat == call->number ? (int) call->arguments[2] : O_RDWR;
 }
 
-uint64_t descriptors_classify(const call_t *call, int fd)
+uint64_t descriptors_classify(const call_t *call, int fd, bool *is_directory)
 {
     if (SYSCALL_UNKNOWN == call->syscall->effect) {
         return FD_UNLOGGED;
@@ -198,7 +199,7 @@ uint64_t descriptors_classify(const call_t *call, int fd)
         return FD_STREAM;
     }
     const fd_kind_t named = output_named(call_path(call));
-    return fd_kind_is_output(named) ? named : classify(fd, flags_of(call));
+    return fd_kind_is_output(named) ? named : classify(fd, flags_of(call), is_directory);
 }
 
 static void put(int fd, descriptor_t descriptor)
@@ -214,8 +215,7 @@ static void put(int fd, descriptor_t descriptor)
 
 static void apply_open(const call_t *call, int fd)
 {
-    const char *path = call_path(call);
-    const bool needs_path = NULL != path && kernel_is_replay();
+    const bool needs_path = NULL != call_path(call) && kernel_is_replay();
 
     put(fd, (descriptor_t){.kind = content_kind(call->content),
                            .recorded = fd,
@@ -224,8 +224,7 @@ static void apply_open(const call_t *call, int fd)
                            .opening = ++descriptors.openings,
                            .pipe_interval = FDS_PAIR == call->syscall->fds ? changes_interval() : 0,
                            .flags = flags_of(call),
-                           .path = needs_path ? overlay_absolute((int) call->arguments[0], path)
-                                              : NULL});
+                           .path = needs_path ? overlay_path(call, 1) : NULL});
 }
 
 static void apply_copy(const call_t *call, int fd)
@@ -451,7 +450,7 @@ static void adopt(int fd)
     }
     const int flags = fcntl(fd, F_GETFL);
     /* With no call that opened it, a large file cannot be named in the log. */
-    descriptor_t descriptor = {.kind = content_kind(classify(fd, flags | O_RDWR)),
+    descriptor_t descriptor = {.kind = content_kind(classify(fd, flags | O_RDWR, &(bool){false})),
                                .recorded = fd < STANDARD_COUNT ? fd : descriptors.next_inherited++,
                                .flags = flags,
                                .is_stdin = STDIN_FILENO == fd,

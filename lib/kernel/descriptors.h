@@ -82,7 +82,7 @@ bool descriptors_find_other_name(const struct stat *file, char path[PATH_MAX]);
 /* A phrase for when that fails. */
 #define UNKNOWN_NAME "an open file that is left with a name in an unknown directory"
 /* The `content` for a descriptor that `call` has just made. */
-uint64_t descriptors_classify(const call_t *call, int fd);
+uint64_t descriptors_classify(const call_t *call, int fd, bool *is_directory);
 /* Brings the table up to date with a call that has been made or answered. */
 void descriptors_apply(const call_t *call, long result);
 /* A child is about to share them. */

@@ -34,6 +34,28 @@ static inline bool call_exchanges(const call_t *call)
     return SYS_renameat2 == call->number && 0 != (call->arguments[4] & RENAME_EXCHANGE);
 }
 
+/* Whether the call gives that name to something, other than by opening it. */
+static inline bool call_makes_name(const call_t *call, int index)
+{
+    switch (call->number) {
+    // clang-format off
+    case OLD_mkdir: case SYS_mkdirat: case OLD_mknod: case SYS_mknodat:
+    case OLD_symlink: case SYS_symlinkat:
+        // clang-format on
+        return true;
+    default:
+        return (call_links(call) || call_renames(call)) && !call_exchanges(call) &&
+               index != call_find(call, ARG_CHANGED_PATH);
+    }
+}
+
+/* Whether it moves, links or alters whatever has that name, even a link. */
+static inline bool call_takes_name(const call_t *call, int index)
+{
+    return !call_follows_link_at(call, index) && !call_makes_name(call, index) &&
+           !call_unlinks(call) && OLD_rmdir != call->number && SYS_openat != call->number;
+}
+
 /* changes.c */
 
 typedef struct {
@@ -76,29 +98,55 @@ const char *open_files_copy_nameless(void);
 void open_files_arrive(void);
 /* NULL, or a cause and its fix. */
 const char *open_files_find_shortened(void);
-/* In a rank that is restored for a replay: its working directory at the snapshot, or NULL; the time
- * of that, in nanoseconds since 1970; and a stand-in for each of the program's descriptors. */
+/* In a rank that is restored for a replay: its working directory at the snapshot, or NULL; and a
+ * stand-in for each of the program's descriptors. */
 const char *open_files_directory(void);
-int64_t open_files_time(void);
 void open_files_stand_in(void);
 
-/* replay.c */
+/* routes.c: where a call's paths led. */
 
+/* Those of a directory that is opened are needed too, but that shows only afterwards. */
+static inline bool routes_are_needed(const call_t *call)
+{
+    return (call_changes_files(call) && !call_writes(call)) || SYS_chdir == call->number;
+}
+
+/* These three give the call its routes: from the files as they are, from the dead incarnation that
+ * made it, or from its record. They hold until the next call has got its own. */
+void routes_find(call_t *call);
+void routes_recall(call_t *call);
+void routes_answer(call_t *call, const kernel_record_t *record);
+size_t routes_size(const char *routes);
+/* Where the path or descriptor at `index` led, or NULL if that was through no link. */
+const char *routes_path(const call_t *call, int index);
+/* If the call took a link as it was, that link's target; or else NULL. */
+const char *routes_target(const call_t *call, int index);
+
+/* listings.c: the directories that a replay is reading. */
+
+bool listings_are_read_by(const call_t *call);
+/* The log has given the call that many bytes of entries. */
+void listings_note(const call_t *call, size_t size);
+/* Makes such a call, which the log lacks. */
+long listings_read(call_t *call);
+/* Ends the descriptor's listing, if the call has moved its offset or closed it. */
+void listings_end(const call_t *call, long result);
 /* Where the real descriptor must be, for a call that the log lacks. */
-int64_t replay_offset(const descriptor_t *descriptor);
+int64_t listings_offset(const descriptor_t *descriptor);
 /* The directory was being read from `offset` when the replay's checkpoint was taken. */
-void replay_resume_listing(const descriptor_t *descriptor, int64_t offset);
+void listings_resume(const descriptor_t *descriptor, int64_t offset);
 
-/* overlay.c: the files as a replay has changed them, laid over the real ones. */
+/* overlay.c and overlay_calls.c: the files as a replay has changed them, laid over the real ones.
+ */
 
 #define OVERLAY_VARIABLE "REPRISE_OVERLAY"
 
 /* `directory` is the program's working directory, or NULL for that of the process. */
 void overlay_start(const char *outputs, const char *directory);
 bool overlay_has_outputs(void);
-/* Its links and dots are not resolved. The caller frees it. */
-char *overlay_absolute(int directory, const char *path);
-void overlay_change_directory(const call_t *call);
+/* The path at `index`, or its route, as an absolute one. The caller frees it. */
+char *overlay_path(const call_t *call, int index);
+void overlay_change_directory(const call_t *call, bool is_logged);
 /* Makes a call on the overlay. A file that it opens has at most `size` bytes of the real one. */
 long overlay_make(call_t *call, int64_t size);
 /* The same for a call that the log has answered, and that the files of today must not thwart. */

@@ -10,7 +10,8 @@
  *   syscalls.c    Says what each call reads, writes and does. An unknown one is never guessed at.
  *   record.c      Makes a new call and logs it, and once.c sees that a kill cannot double it.
  *   repeat.c      Answers a restarted rank, which must make the same calls in the same order.
- *   replay.c      Answers a replay, which may make more or fewer. overlay.c takes the extra ones.
+ *   replay.c      Answers a replay, which may make more or fewer.
+ *   overlay.c     Keeps the files that a replay changes apart from the real ones.
  *
  * A snapshot and the workers that it forks share one table of descriptors. So the program's open
  * files, with their offsets and locks, outlive a worker, and are as the log left them when the next

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/times.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/snapshots.h"
@@ -31,7 +30,6 @@ typedef struct {
     size_t count;
     char *directory;
     mode_t mask;
-    int64_t time;
 } open_files_t;
 
 static open_files_t committed, next;
@@ -89,8 +87,7 @@ void open_files_save(void)
     next = (open_files_t){
         .items = log_must_have(calloc((size_t) descriptors_limit() + 1, sizeof *next.items)),
         .directory = getcwd(NULL, 0),
-        .mask = umask(0),
-        .time = reprise_raw_clock(CLOCK_REALTIME)};
+        .mask = umask(0)};
     (void) umask(next.mask);
     for (int fd = 0; fd < descriptors_limit(); fd++) {
         if (FD_NONE != descriptors_at(fd)->kind) {
@@ -167,19 +164,21 @@ const char *open_files_directory(void)
     return next.directory;
 }
 
-int64_t open_files_time(void)
-{
-    return next.time;
-}
-
-/* The output begins with as much of the real file as the program had at the snapshot. */
+/* The output begins with as much of the real file as the program had at the snapshot. It is opened
+ * at once, as its name may be another file's by the first write. */
 static void begin_output(const open_file_t *file)
 {
     call_t open = {.number = SYS_openat,
-                   .arguments = {AT_FDCWD, (long) file->path, O_WRONLY | O_CREAT, 0666}};
+                   .arguments = {AT_FDCWD, (long) file->path,
+                                 (file->flags & (O_ACCMODE | O_APPEND)) | O_CREAT, 0666}};
 
     syscall_normalize(&open);
-    (void) RAW(SYS_close, overlay_mirror(&open, file->size));
+    const int fd = (int) overlay_mirror(&open, file->size);
+    if (fd >= 0) {
+        (void) dup3(fd, file->fd, file->closes_on_exec);
+        (void) close(fd);
+        descriptors_at(file->fd)->is_stand_in = false;
+    }
 }
 
 void open_files_stand_in(void)
@@ -204,7 +203,7 @@ void open_files_stand_in(void)
             descriptor->path = log_format("%s", file->path);
         }
         if (file->is_directory) {
-            replay_resume_listing(descriptor, file->offset);
+            listings_resume(descriptor, file->offset);
         }
         if (overlay_has_outputs() && O_RDONLY != (file->flags & O_ACCMODE)) {
             begin_output(file);

@@ -96,12 +96,23 @@ void record_outcome(call_t *call, long result)
                        is_packed ? USAGE_LONGEST : call_visit_outputs(call, result, NULL, NULL)};
 
     if (result >= 0 && (FDS_OPENS == call->syscall->fds || FDS_PAIR == call->syscall->fds)) {
-        call->content = descriptors_classify(call, (int) result);
+        bool is_directory = false;
+        call->content = descriptors_classify(call, (int) result, &is_directory);
+        /* The paths of later calls may start from it. */
+        if (is_directory) {
+            routes_find(call);
+        }
     } else if (result > 0 && call_writes(call)) {
         call->content = call_data_hash(call, (size_t) result);
     }
+    const bool has_routes = NULL != call->routes && result >= 0;
+    if (has_routes) {
+        to.left = routes_size(call->routes);
+    }
     reserve(&to);
-    if (is_packed) {
+    if (has_routes) {
+        gather(&to, (void *) call->routes, to.left);
+    } else if (is_packed) {
         to.length =
             usage_pack((const struct rusage *) call->arguments[1], (uint8_t *) (to.record + 1));
     } else if (to.left > 0) {
@@ -235,6 +246,7 @@ static long make(call_t *call, const descriptor_t *descriptor)
     long result = 0;
 
     if (once_recall(call, &result)) {
+        routes_recall(call);
         return result;
     }
     if (call->syscall->may_block || opens_fifo(call) || (is_on_stream && !kernel_is_protected())) {
@@ -242,6 +254,10 @@ static long make(call_t *call, const descriptor_t *descriptor)
     }
     if (is_on_stream) {
         return make_on_stream(call, call_fd(call));
+    }
+    /* The call itself may change a link on its way. */
+    if (routes_are_needed(call)) {
+        routes_find(call);
     }
     if (FDS_CLOSES == call->syscall->fds && !kernel_is_protected()) {
         kernel.shared->is_programs[call_fd(call)] = false;

@@ -3,10 +3,7 @@
  * not there is made on the overlay.
  *
  * A file that the log opens is not really opened. A stand-in holds its number. */
-#include <dirent.h>
 #include <fcntl.h>
-#include <search.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,145 +12,6 @@
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
 #include "lib/kernel/state.h"
-
-/* A directory's offsets are the file system's own, and those in the log may mean nothing to
- * today's. So it is read again from where the listing began, without the names that the log has
- * given. */
-typedef struct listing {
-    struct listing *next;
-    uint64_t opening;
-    int64_t offset; /* of the real directory */
-    void *names;    /* a tree */
-} listing_t;
-
-static listing_t *listings;
-
-/* The place in the list that has it, or else the end. */
-static listing_t **find_listing(uint64_t opening)
-{
-    listing_t **place = &listings;
-
-    while (NULL != *place && opening != (*place)->opening) {
-        place = &(*place)->next;
-    }
-    return place;
-}
-
-static listing_t *listing_of(const descriptor_t *descriptor)
-{
-    listing_t **place = find_listing(descriptor->opening);
-
-    if (NULL == *place) {
-        *place = log_must_have(malloc(sizeof **place));
-        **place = (listing_t){.opening = descriptor->opening, .offset = descriptor->offset};
-    }
-    return *place;
-}
-
-void replay_resume_listing(const descriptor_t *descriptor, int64_t offset)
-{
-    listing_of(descriptor)->offset = offset;
-}
-
-int64_t replay_offset(const descriptor_t *descriptor)
-{
-    const listing_t *listing = *find_listing(descriptor->opening);
-    return NULL == listing ? descriptor->offset : listing->offset;
-}
-
-static bool is_last_copy(const descriptor_t *descriptor)
-{
-    for (int fd = 0; descriptor->has_copies && fd < descriptors_limit(); fd++) {
-        if (descriptor != descriptors_at(fd) &&
-            descriptor->opening == descriptors_at(fd)->opening) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* A listing ends with a seek, or when its directory is closed. */
-static void end_listing(const call_t *call, long result)
-{
-    const descriptor_t *descriptor = descriptors_at(call_fd(call));
-    listing_t **place = find_listing(descriptor->opening);
-    listing_t *listing = *place;
-    const bool seeks = SYS_lseek == call->number && result >= 0 &&
-                       (0 != call->arguments[1] || SEEK_CUR != (int) call->arguments[2]);
-
-    if (NULL != listing &&
-        (seeks || (FDS_CLOSES == call->syscall->fds && is_last_copy(descriptor)))) {
-        *place = listing->next;
-        tdestroy(listing->names, free);
-        free(listing);
-    }
-}
-
-/* Where a name is in the entries that the call gives, or 0 if it lists no directory. */
-static size_t name_offset(const call_t *call)
-{
-#ifdef SYS_getdents
-    if (SYS_getdents == call->number) {
-        return offsetof(struct dirent64, d_type);
-    }
-#endif
-    return SYS_getdents64 == call->number ? offsetof(struct dirent64, d_name) : 0;
-}
-
-static size_t length_of_entry(const char *entry)
-{
-    unsigned short length = 0;
-
-    memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
-    return length;
-}
-
-static int compare_names(const void *one, const void *other)
-{
-    return strcmp(one, other);
-}
-
-static void note_listed(const call_t *call, size_t size)
-{
-    listing_t *listing = listing_of(descriptors_at(call_fd(call)));
-    const char *entries = (const char *) call->arguments[1];
-
-    for (const char *entry = entries; entry < entries + size; entry += length_of_entry(entry)) {
-        char *name = log_format("%s", entry + name_offset(call));
-        if (name != *(char **) log_must_have(tsearch(name, &listing->names, compare_names))) {
-            free(name);
-        }
-    }
-}
-
-/* Returns the size of the entries that are left. */
-static size_t drop_listed(const listing_t *listing, const call_t *call, size_t size)
-{
-    char *entries = (char *) call->arguments[1];
-    size_t left = 0;
-
-    for (size_t at = 0, length = 0; at < size; at += length) {
-        length = length_of_entry(entries + at);
-        if (NULL == tfind(entries + at + name_offset(call), &listing->names, compare_names)) {
-            memmove(entries + left, entries + at, length);
-            left += length;
-        }
-    }
-    return left;
-}
-
-static long list_unrecorded(call_t *call)
-{
-    listing_t *listing = listing_of(descriptors_at(call_fd(call)));
-    long result = 0;
-
-    overlay_materialize(call_fd(call));
-    do {
-        result = call_make(call);
-    } while (result > 0 && 0 == (result = (long) drop_listed(listing, call, (size_t) result)));
-    listing->offset = RAW(SYS_lseek, call_fd(call), 0, SEEK_CUR);
-    return result;
-}
 
 static void pass(logged_t *logged)
 {
@@ -309,7 +167,7 @@ static long follow(call_t *call, long result)
     } else if (FDS_COPIES == call->syscall->fds) {
         return copy_descriptor(call, (int) result);
     } else if (SYS_chdir == call->number || SYS_fchdir == call->number) {
-        overlay_change_directory(call);
+        overlay_change_directory(call, true);
     }
     if (call_sets_flags(call) && fd_kind_is_file(descriptors_at(call_fd(call))->kind)) {
         (void) call_make(call);
@@ -325,10 +183,10 @@ static long follow(call_t *call, long result)
         }
         (void) overlay_mirror(&mirror, INT64_MAX);
     }
-    if (result > 0 && 0 != name_offset(call)) {
-        note_listed(call, (size_t) result);
+    if (result > 0 && listings_are_read_by(call)) {
+        listings_note(call, (size_t) result);
     }
-    end_listing(call, result);
+    listings_end(call, result);
     descriptors_apply(call, result);
     return result;
 }
@@ -340,6 +198,7 @@ bool replay_call(call_t *call, long *result)
     if (NULL == logged) {
         return false;
     }
+    routes_answer(call, logged->record);
     *result = records_answer(logged, call);
     seeds_note_cpu_time(call, *result, false);
     *result = follow(call, *result);
@@ -349,9 +208,9 @@ bool replay_call(call_t *call, long *result)
 
 long replay_unrecorded(call_t *call)
 {
-    long result = 0 != name_offset(call) ? list_unrecorded(call) : overlay_make(call, INT64_MAX);
+    long result = listings_are_read_by(call) ? listings_read(call) : overlay_make(call, INT64_MAX);
 
-    end_listing(call, result);
+    listings_end(call, result);
     seeds_note_cpu_time(call, result, true);
     call->content = FD_OVERLAY;
     descriptors_apply(call, result);

@@ -38,6 +38,7 @@ typedef struct {
     long offset;
     _Atomic pid_t helper;
     long result;
+    char routes[KERNEL_LONGEST_PAYLOAD];
     uint8_t outputs[1 << 20];
 } intent_t;
 

@@ -217,7 +217,7 @@ static const syscall_t table[REWRITE_SYSCALL_LIMIT] = {
     ROW(rt_sigtimedwait, UNKNOWN, {ANY}),
     [425] = {"io_uring_setup", SYSCALL_UNKNOWN, .arguments = {ANY}},
     [426] = {"io_uring_enter", SYSCALL_UNKNOWN, .arguments = {ANY}},
-    [437] = {"openat2", SYSCALL_UNKNOWN, .arguments = {ANY}},
+    NEW_ROW(openat2, UNKNOWN, {ANY}),
 
     /* These take a process id, which may be the one that the program has in place of its own. */
     ROW(sched_getaffinity, LOCAL, {PID}),

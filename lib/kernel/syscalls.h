@@ -16,6 +16,7 @@
 enum {
     NEW_clone3 = 435,
     NEW_close_range = 436,
+    NEW_openat2 = 437,
     NEW_faccessat2 = 439,
     NEW_fchmodat2 = 452,
 };
@@ -95,6 +96,7 @@ typedef struct call {
     /* The two fields of its record that kernel_log.h describes. */
     uint32_t key;
     uint64_t content;
+    const char *routes;   /* see routes.c; or NULL */
     bool is_started_over; /* its thread was waiting in it at the snapshot */
 } call_t;
 

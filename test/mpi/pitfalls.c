@@ -95,6 +95,70 @@ static void repointed_links(void)
 }
 
 /* Changes "real", to which "alias" leads, and others in roundabout ways. */
+/* Each of these is a link to a file at first, and "second" leads through "chain". */
+static void links_to_files(void)
+{
+    put("removed", "1");
+    CHECK(0 == unlink("removed"));
+    put("res/replaced", "2");
+    put("res/draft", "3");
+    CHECK(0 == rename("res/draft", "res/replaced"));
+    CHECK(1 == write(open("second", O_WRONLY | O_APPEND), "4", 1));
+    CHECK(0 == unlink("chain") && 0 == rename("second", "moved"));
+    CHECK(0 == truncate("cut", 1) && 0 == unlink("cut"));
+    const int fd = open("read", O_RDONLY);
+    CHECK(0 == unlink("read") && 0 == fchmod(fd, 0604));
+}
+
+/* "opened", "entered" and "self" are links to "store" until they have been used. */
+static void links_to_directories(void)
+{
+    const int directory = open("opened", O_RDONLY);
+
+    CHECK(0 == unlink("opened"));
+    CHECK(1 == write(openat(directory, "by-fd", O_WRONLY | O_CREAT, 0600), "5", 1));
+    put("/proc/self/cwd/self/draft", "6");
+    CHECK(0 == rename("self/draft", "self"));
+    CHECK(0 == chdir("entered") && 0 == unlink("../entered"));
+    put("by-cwd", "7");
+}
+
+static void vanishing_links(void)
+{
+    links_to_files();
+    links_to_directories();
+}
+
+/* A replay does not run the command, so it still has what that took away. */
+static void names_freed_by_command(void)
+{
+    char *real = realpath("real", NULL);
+
+    CHECK(0 == symlink(real, "directory") && 0 == symlink("real/kept", "file"));
+    CHECK(0 == mkdir("res", 0700) && 0 == mkdir("res/last", 0700));
+    put("res/last/f", "1");
+    // NOLINTNEXTLINE(cert-env33-c)
+    CHECK(0 == system("rm directory file && mkdir directory && mv res/last res/first"));
+    put("directory/kept", "2");
+    put("file", "3");
+    CHECK(0 == symlink("first", "res/last"));
+    free(real);
+}
+
+/* A checkpoint is saved while it waits. */
+static void name_lost_while_open(void)
+{
+    const int fd = creat("result", 0600);
+
+    CHECK(1 == write(fd, "1", 1));
+    while (0 != access("go", F_OK)) {
+        pass_time();
+        (void) usleep(10000);
+    }
+    CHECK(0 == rename("result", "result.1") && 1 == write(fd, "2", 1));
+    CHECK(0 == symlink("result.1", "result"));
+}
+
 static void indirect_names(void)
 {
     char *outside = realpath("../outside", NULL);
@@ -377,6 +441,9 @@ int main(int argc, char **argv)
                   {"links", links_and_copies},
                   {"relinked", changing_links},
                   {"repointed", repointed_links},
+                  {"vanishing", vanishing_links},
+                  {"freed", names_freed_by_command},
+                  {"lost", name_lost_while_open},
                   {"indirect", indirect_names},
                   {"listing", long_listing},
                   {"fifo", fifo_between_threads},
