@@ -450,6 +450,7 @@ survives() {
 }
 test_case "a read of no bytes does not wait for a pipe" survives nothing --kill-at 0:10
 test_case "shared anonymous memory goes back whatever its protection" survives guarded --every 0.05 --rollback job
+test_case "no checkpoint falls inside raise" survives raised --every 0.2 --rollback job
 
 full_pipe() {
     pitfall full --strict

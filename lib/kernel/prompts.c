@@ -99,10 +99,16 @@ static bool may_hold_up_stdio(const call_t *call)
            !callers_use_wrapper(call->frame->resume, call->syscall->name);
 }
 
+/* `raise` calls getpid once it has the thread's id, which is another after a restart. */
+static bool may_hold_thread_id(const call_t *call)
+{
+    return NULL != call && SYS_getpid == call->number;
+}
+
 void prompts_send_due(const call_t *call)
 {
     if (ROLE_RANK != kernel.role || !thread.is_main || !kernel_is_protected() ||
-        is_signal_blocked()) {
+        may_hold_thread_id(call) || is_signal_blocked()) {
         return;
     }
     prompts_are_due = false;

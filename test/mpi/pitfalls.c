@@ -328,8 +328,10 @@ static void rotate_logs(void)
     CHECK(1 == write(fd, "a", 1) && 0 == rename("run.log.1", "run.log.2"));
     CHECK(0 == rename("run.log", "run.log.1") && 1 == write(fd, "b", 1));
     put("run.log", "new");
+    /* The unlinking asks for a checkpoint, so nothing may come between that and the kill. */
+    const bool has_restarted = counter("vprotocol_pessimist_restarts") > 0;
     CHECK(!is_late || 0 == unlink("run.log.1"));
-    CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
+    CHECK(has_restarted || 0 == raise(SIGKILL));
     CHECK(1 == write(fd, "c", 1));
 }
 
@@ -368,6 +370,21 @@ static void link_while_open(void)
     CHECK(0 == usleep(100000) && 1 == pwrite(fd, "a", 1, 4));
     CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
     CHECK(1 == pwrite(fd, "b", 1, 5));
+}
+
+/* For a rollback. `raise` asks for the thread's id and then for the pid, before it signals. */
+static void signals_to_itself(void)
+{
+    const unsigned long long before = counter("vprotocol_pessimist_snapshots");
+
+    while (before == counter("vprotocol_pessimist_snapshots") &&
+           0 == counter("vprotocol_pessimist_restarts")) {
+        for (int i = 0; i < 1000; i++) {
+            CHECK(0 == raise(SIGWINCH));
+        }
+        CHECK(0 == access(".", F_OK));
+    }
+    CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
 }
 
 enum { COPIED_WORDS = 50000 };
@@ -456,6 +473,7 @@ int main(int argc, char **argv)
                   {"renamed", rename_while_open},
                   {"rotated", rotate_logs},
                   {"linked", link_while_open},
+                  {"raised", signals_to_itself},
                   {"full", copies_into_full_pipe},
                   {"nothing", read_of_nothing},
                   {"guarded", guarded_memory},
