@@ -137,6 +137,7 @@ test_case "a checkpoint of a rank that allocates" absent allocate
 test_case "a checkpoint of a rank that sleeps, and sees no EINTR" absent sleep
 test_case "a checkpoint of a rank that waits for a file's lock" absent lock
 test_case "a checkpoint of a rank that waits for a thread" absent join
+test_case "a checkpoint of a rank that waits in stdio, while a thread flushes" absent stdio
 
 serves_while_absent() {
     start_absent "$1" compute --every 0

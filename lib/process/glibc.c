@@ -5,7 +5,14 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio_ext.h>
 #include <sys/prctl.h>
+
+/* libc exports these, but declares them in no header. */
+void lock_stream_list(void) __asm__("_IO_list_lock");
+void unlock_stream_list(void) __asm__("_IO_list_unlock");
+FILE *first_stream(void) __asm__("_IO_iter_begin");
+FILE *next_stream(FILE *stream) __asm__("_IO_iter_next");
 
 static glibc_layout_t layout;
 static bool is_known;
@@ -63,11 +70,64 @@ static void find_loader_state(void)
     }
 }
 
+typedef struct {
+    uintptr_t start, end;
+} span_t;
+
+static int find_libc_data(struct dl_phdr_info *object, size_t size, void *data)
+{
+    bool is_libc = false;
+
+    (void) size;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+        if (PT_LOAD == segment->p_type) {
+            is_libc |= (uintptr_t) lock_stream_list - start < segment->p_memsz;
+            if (is_libc && 0 != (segment->p_flags & PF_W)) {
+                *(span_t *) data = (span_t){start, start + segment->p_memsz};
+            }
+        }
+    }
+    return is_libc;
+}
+
+static bool counts_our_locking(const volatile glibc_stream_lock_t *lock)
+{
+    const int count = lock->count;
+
+    lock_stream_list();
+    const bool has_counted = count + 1 == lock->count;
+    unlock_stream_list();
+    return has_counted && count == lock->count;
+}
+
+/* It has no symbol, so it is known by how it changes. */
+__attribute__((no_sanitize_address)) static void find_stream_list_lock(void)
+{
+    enum { STEP = _Alignof(glibc_stream_lock_t) };
+    const pthread_t self = pthread_self();
+    span_t data = {0};
+
+    (void) dl_iterate_phdr(find_libc_data, &data);
+    lock_stream_list();
+    for (uintptr_t at = (data.start + STEP - 1) / STEP * STEP;
+         NULL == layout.stream_list_lock && at + sizeof(glibc_stream_lock_t) <= data.end;
+         at += STEP) {
+        glibc_stream_lock_t *lock = (glibc_stream_lock_t *) at;
+        if (self == lock->owner && 0 != lock->word && counts_our_locking(lock)) {
+            layout.stream_list_lock = lock;
+        }
+    }
+    unlock_stream_list();
+}
+
 static void look_up(void)
 {
     is_known = find_tid();
     find_rseq();
     find_loader_state();
+    find_stream_list_lock();
     (void) dlerror();
 }
 
@@ -77,4 +137,15 @@ const glibc_layout_t *glibc_layout(void)
 
     (void) pthread_once(&once, look_up);
     return is_known ? &layout : NULL;
+}
+
+void glibc_flush_output(void)
+{
+    lock_stream_list();
+    for (FILE *stream = first_stream(); NULL != stream; stream = next_stream(stream)) {
+        if (__fpending(stream) > 0) {
+            (void) fflush(stream);
+        }
+    }
+    unlock_stream_list();
 }

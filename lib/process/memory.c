@@ -1,5 +1,6 @@
 #include "lib/process/memory.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,25 +26,44 @@ static const hierarchy_t hierarchies[] = {
      "total_active_file ", "total_inactive_file "},
 };
 
-static FILE *open_in(const char *directory, const char *name, const char *mode)
+/* A worker may hold a stream that another thread waits for, with libc's list of streams locked. So
+ * nothing here uses stdio. */
+static int open_in(const char *directory, const char *name, int flags)
 {
     char path[PATH_MAX];
     const int length = snprintf(path, sizeof path, "%s/%s", directory, name);
-    return length < (int) sizeof path ? fopen(path, mode) : NULL;
+    return length < (int) sizeof path ? open(path, flags | O_CLOEXEC) : -1;
+}
+
+/* The caller frees the text. It is NULL if the file cannot be read. */
+static char *read_text(const char *directory, const char *name)
+{
+    enum { MOST_BYTES = 64 * KIB };
+    const int fd = open_in(directory, name, O_RDONLY);
+    size_t length = 0;
+
+    if (fd < 0) {
+        return NULL;
+    }
+    char *text = malloc(MOST_BYTES + 1);
+    if (NULL != text) {
+        for (ssize_t got; (got = read(fd, text + length, MOST_BYTES - length)) > 0;) {
+            length += (size_t) got;
+        }
+        text[length] = '\0';
+    }
+    (void) close(fd);
+    return text;
 }
 
 /* The number after `label` on the first line that begins with it. */
 static int64_t read_number(const char *directory, const char *name, const char *label,
                            int64_t otherwise)
 {
-    FILE *file = open_in(directory, name, "re");
+    char *text = read_text(directory, name);
     int64_t number = otherwise;
-    char line[256];
 
-    if (NULL == file) {
-        return otherwise;
-    }
-    while (NULL != fgets(line, sizeof line, file)) {
+    for (char *rest = text, *line; NULL != (line = strsep(&rest, "\n"));) {
         if (reprise_starts_with(line, label)) {
             char *end = NULL;
             number = strtoll(line + strlen(label), &end, 10);
@@ -51,7 +71,7 @@ static int64_t read_number(const char *directory, const char *name, const char *
             break;
         }
     }
-    (void) fclose(file);
+    free(text);
     return number;
 }
 
@@ -73,11 +93,12 @@ int memory_oom_score(pid_t process)
 
 void memory_set_oom_score(pid_t process, int score)
 {
-    FILE *file = open_in(directory_of(process).path, "oom_score_adj", "we");
+    const int fd = open_in(directory_of(process).path, "oom_score_adj", O_WRONLY);
+    char text[16];
 
-    if (NULL != file) {
-        (void) fprintf(file, "%d", score);
-        (void) fclose(file);
+    if (fd >= 0) {
+        (void) !write(fd, text, (size_t) snprintf(text, sizeof text, "%d", score));
+        (void) close(fd);
     }
 }
 
@@ -121,15 +142,10 @@ memory_room_t memory_room(const char *root)
 {
     memory_room_t room = {machine_bytes(root, "MemTotal:", "SwapTotal:"),
                           machine_bytes(root, "MemAvailable:", "SwapFree:")};
-    FILE *groups = open_in(root, "proc/self/cgroup", "re");
-    char line[PATH_MAX];
+    char *groups = read_text(root, "proc/self/cgroup");
 
-    if (NULL == groups) {
-        return room;
-    }
-    while (NULL != fgets(line, sizeof line, groups)) {
+    for (char *rest = groups, *line; NULL != (line = strsep(&rest, "\n"));) {
         const char *colon = line + strcspn(line, ":");
-        line[strcspn(line, "\n")] = '\0';
         for (size_t i = 0; i < sizeof hierarchies / sizeof *hierarchies; i++) {
             if (reprise_starts_with(colon, hierarchies[i].controllers)) {
                 apply_hierarchy(&room, &hierarchies[i], root,
@@ -137,7 +153,7 @@ memory_room_t memory_room(const char *root)
             }
         }
     }
-    (void) fclose(groups);
+    free(groups);
     return room;
 }
 

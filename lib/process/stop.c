@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,8 @@ static machine_handler_t *_Atomic libc_handler;
 static const threads_hooks_t *_Atomic prompt_hooks;
 /* The hook may unblock the signal, but a revival would not find the context that it interrupted. */
 static __thread volatile bool is_answering __attribute__((tls_model("initial-exec")));
+/* Set while the thread probes the loader's locks. */
+static __thread jmp_buf *volatile loader_probe __attribute__((tls_model("initial-exec")));
 
 static bool is_function(machine_handler_t *handler)
 {
@@ -82,6 +85,44 @@ void stopped_wait(stopped_t *thread)
     hide_interruption(thread->context);
 }
 
+static bool is_in_call(const ucontext_t *context)
+{
+    return machine_call_was_interrupted(context) || machine_call_is_next(context);
+}
+
+static pthread_t handle_of(const stopped_t *thread)
+{
+    return (pthread_t) ((char *) thread->attributes.tid_field - glibc_layout()->tid_offset);
+}
+
+/* Returns whether the caller can now open and close streams. The list is whole at any system call
+ * that its holder makes, and the lock is recursive, so it need only name another owner. */
+static bool borrow_stream_list(threads_t *threads)
+{
+    glibc_stream_lock_t *lock = glibc_layout()->stream_list_lock;
+
+    if (NULL == lock || 0 == lock->word || pthread_self() == lock->owner) {
+        return true;
+    }
+    for (stopped_t *thread = threads->stopped; stopped_end(threads) != thread;
+         thread = thread->next) {
+        if (handle_of(thread) == lock->owner && is_in_call(thread->context)) {
+            threads->lender = thread;
+            lock->owner = pthread_self();
+            return true;
+        }
+    }
+    return false;
+}
+
+static void return_stream_list(threads_t *threads)
+{
+    if (NULL != threads->lender) {
+        glibc_layout()->stream_list_lock->owner = handle_of(threads->lender);
+        threads->lender = NULL;
+    }
+}
+
 static void release(threads_t *threads, stopped_state_t state)
 {
     stopped_t *thread = atomic_exchange(&threads->stopped, NULL);
@@ -95,6 +136,7 @@ static void release(threads_t *threads, stopped_state_t state)
 
 void threads_resume(threads_t *threads)
 {
+    return_stream_list(threads);
     release(threads, STOPPED_RESUMES);
 }
 
@@ -102,6 +144,9 @@ void threads_resume_some(threads_t *threads, bool (*is_chosen)(uintptr_t thread_
 {
     stopped_t *kept = stopped_end(threads);
 
+    if (NULL != threads->lender && is_chosen(threads->lender->attributes.thread_pointer)) {
+        return_stream_list(threads);
+    }
     for (stopped_t *thread = threads->stopped; stopped_end(threads) != thread;) {
         stopped_t *next = thread->next;
         if (is_chosen(thread->attributes.thread_pointer)) {
@@ -117,6 +162,7 @@ void threads_resume_some(threads_t *threads, bool (*is_chosen)(uintptr_t thread_
 
 void threads_dismiss(threads_t *threads)
 {
+    threads->lender = NULL;
     release(threads, STOPPED_ENDS);
 }
 
@@ -134,12 +180,12 @@ static bool is_in_avoided_code(const threads_t *threads, uintptr_t address)
  * its life in memcpy is not, so this is only a preference, and the probe decides. */
 static bool is_good_moment(const threads_t *threads, const ucontext_t *context)
 {
-    const bool is_in_call = machine_call_was_interrupted(context) || machine_call_is_next(context);
+    const bool is_calling = is_in_call(context);
 
-    if (is_answering || (NULL != threads->hooks.may_stop && !threads->hooks.may_stop(is_in_call))) {
+    if (is_answering || (NULL != threads->hooks.may_stop && !threads->hooks.may_stop(is_calling))) {
         return false;
     }
-    return is_in_call || !is_in_avoided_code(threads, machine_program_counter(context));
+    return is_calling || !is_in_avoided_code(threads, machine_program_counter(context));
 }
 
 static bool join_list(threads_t *threads, stopped_t *thread)
@@ -191,12 +237,28 @@ static void answer_prompt(const threads_hooks_t *hooks, ucontext_t *context)
     }
 }
 
+static void leave_loader_probe(void)
+{
+    _longjmp(*loader_probe, 1);
+}
+
+/* The loader runs the program's code under its locks, and that may be waiting for the caller. So
+ * letting the holder go is not enough, and the caller stops waiting. */
+static void end_stuck_probe(threads_t *threads, ucontext_t *context)
+{
+    if (NULL == loader_probe) {
+        threads_resume(threads);
+    } else if (is_in_call(context)) {
+        machine_divert(context, leave_loader_probe);
+    }
+}
+
 static void on_signal(int signal, siginfo_t *information, void *context)
 {
     if (CODE_STOP == information->si_code) {
         stop_here(information->si_value.sival_ptr, context);
     } else if (CODE_PROBE_IS_STUCK == information->si_code) {
-        threads_resume(information->si_value.sival_ptr);
+        end_stuck_probe(information->si_value.sival_ptr, context);
     } else if (CODE_PROMPT == information->si_code && NULL != prompt_hooks) {
         answer_prompt(prompt_hooks, context);
     } else if (is_function(libc_handler)) {
@@ -311,44 +373,60 @@ static void *do_nothing(void *unused)
     return unused;
 }
 
-/* Takes and releases each lock that the caller may need while the threads are stopped. */
-static void take_locks(void)
+static bool can_take_loader_locks(void)
+{
+    jmp_buf start;
+
+    if (0 != _setjmp(start)) {
+        loader_probe = NULL;
+        return false;
+    }
+    loader_probe = &start;
+    (void) dl_iterate_phdr(stop_at_first, NULL);
+    (void) dladdr((void *) stop_at_first, &(Dl_info){0});
+    loader_probe = NULL;
+    return true;
+}
+
+static void take_other_locks(void)
 {
     enum { TOO_LARGE_FOR_A_THREAD_CACHE = 40000 };
     void *volatile block = malloc(TOO_LARGE_FOR_A_THREAD_CACHE);
-    FILE *stream = fmemopen(NULL, 1, "w+");
+    FILE *stream = NULL == glibc_layout()->stream_list_lock ? fmemopen(NULL, 1, "w+") : NULL;
     pthread_t thread;
 
     free(block);
     if (NULL != stream) {
         (void) fclose(stream);
     }
-    (void) dl_iterate_phdr(stop_at_first, NULL);
-    (void) dladdr((void *) take_locks, &(Dl_info){0});
     if (0 == reprise_thread_start(&thread, "reprise-probe", do_nothing, NULL)) {
         (void) pthread_join(thread, NULL);
     }
 }
 
-/* If a stopped thread has one of the locks, a timer lets all go, and this returns false. */
+/* Takes and releases each lock that the caller may need while the threads are stopped. If one of
+ * them has it, a timer ends the wait, and this returns false. */
 static bool probe(threads_t *threads, int64_t nanoseconds)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = STOP_SIGNAL,
                              .sigev_value.sival_ptr = threads};
-    const struct itimerspec delay = {
-        .it_value = {nanoseconds / REPRISE_NANOSECONDS, nanoseconds % REPRISE_NANOSECONDS}};
+    const struct timespec delay = {nanoseconds / REPRISE_NANOSECONDS,
+                                   nanoseconds % REPRISE_NANOSECONDS};
+    const struct itimerspec ticks = {delay, delay};
     int timer = 0;
 
     event._sigev_un._tid = threads->caller.tid;
     if (0 != RAW(SYS_timer_create, CLOCK_MONOTONIC, (long) &event, (long) &timer)) {
-        threads_resume(threads);
         return false;
     }
-    (void) RAW(SYS_timer_settime, timer, 0, (long) &delay);
-    take_locks();
+    (void) RAW(SYS_timer_settime, timer, 0, (long) &ticks);
+    const bool is_loader_free = can_take_loader_locks();
+    if (is_loader_free) {
+        take_other_locks();
+    }
     (void) RAW(SYS_timer_delete, timer);
-    return NULL != threads->stopped;
+    return is_loader_free && NULL != threads->stopped;
 }
 
 static int note_library(struct dl_phdr_info *object, size_t size, void *context)
@@ -388,11 +466,12 @@ static bool attempt(threads_t *threads, unsigned number, int64_t deadline)
         threads->avoids_libc = pass < number * CHOOSY_PASSES;
         is_done = make_pass(threads);
     }
-    if (!is_done) {
-        threads_resume(threads);
-        return false;
+    if (is_done && (0 == threads->count || (probe(threads, (int64_t) number * PROBE_NANOSECONDS) &&
+                                            borrow_stream_list(threads)))) {
+        return true;
     }
-    return 0 == threads->count || probe(threads, (int64_t) number * PROBE_NANOSECONDS);
+    threads_resume(threads);
+    return false;
 }
 
 bool threads_stop(threads_t *threads)

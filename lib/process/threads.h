@@ -9,15 +9,16 @@
  *      pointer. After threads_resume it returns from the old signal frame.
  *
  * A stopped thread holds none of the locks that the caller needs meanwhile: those of the allocator,
- * the loader, the list of streams, and the cache of stacks. threads_stop proves this by taking
- * them. If that blocks, it lets all threads go and tries again.
+ * the loader and the cache of stacks. threads_stop proves this by taking them. If that blocks, it
+ * lets all threads go and tries again. The lock on the list of streams is borrowed instead, since
+ * a thread in fflush(NULL) holds it for as long as any other thread is blocked in stdio.
  *
  *   attributes.h   What the kernel knows of a thread that is not in a signal frame.
  *   owners.h       A revived thread has a new id, so the locks that it holds name the wrong owner.
  *   waits.h        Keeps the signal from cutting a sleep or a poll short.
  *   prompt.h       The same signal, to have a thread run a hook.
  *   tasks.h        The list of threads, from /proc.
- *   glibc.h        Where the C library keeps a thread's id, which it does not publish.
+ *   glibc.h        Where the C library keeps a thread's id and some locks, which it does not say.
  *   machine.h      All that depends on the processor.
  *   fork.h         A fork that runs no handlers of pthread_atfork.
  *   memory.h       Whether there is room for the copy, and whom the OOM killer takes if not.
@@ -62,6 +63,7 @@ typedef struct {
     pid_t leader;                    /* The process's first thread, whose id is the process's. */
     attributes_t caller;             /* The thread that called it. */
     struct stopped *_Atomic stopped; /* A list. No thread can join it while it is NULL. */
+    struct stopped *lender;          /* The one whose lock on the list of streams the caller has. */
     atomic_uint answers;
     atomic_bool avoids_libc;
     struct {

@@ -104,13 +104,44 @@ static void join(void)
     CHECK(0 == pthread_join(thread, NULL));
 }
 
+static ssize_t read_when_allowed(void *cookie, char *bytes, size_t size)
+{
+    (void) size;
+    CHECK(0 == sem_post(cookie));
+    await_lock();
+    *bytes = '!';
+    return 1;
+}
+
+static void *flush_all(void *is_reading)
+{
+    while (0 != sem_wait(is_reading)) {
+    }
+    CHECK(0 == fflush(NULL) && may_go());
+    return NULL;
+}
+
+/* The other thread holds libc's list of streams, and waits for the stream that this one reads. */
+static void read_stream(void)
+{
+    sem_t is_reading;
+    pthread_t thread;
+    FILE *stream =
+        fopencookie(&is_reading, "r", (cookie_io_functions_t){.read = read_when_allowed});
+
+    CHECK(0 == sem_init(&is_reading, 0, 0));
+    CHECK(0 == pthread_create(&thread, NULL, flush_all, &is_reading));
+    CHECK('!' == fgetc(stream) && 0 == pthread_join(thread, NULL) && 0 == fclose(stream));
+}
+
 static void stay_away(const char *name)
 {
     static const struct {
         const char *name;
         void (*play)(void);
     } scenes[] = {{"compute", compute},      {"copy", copy},       {"allocate", allocate},
-                  {"sleep", sleep_in_turns}, {"lock", await_lock}, {"join", join}};
+                  {"sleep", sleep_in_turns}, {"lock", await_lock}, {"join", join},
+                  {"stdio", read_stream}};
 
     for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++) {
         if (0 == strcmp(name, scenes[i].name)) {

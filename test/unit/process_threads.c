@@ -24,7 +24,9 @@
 #include <unistd.h>
 
 #include "lib/process/fork.h"
+#include "lib/process/glibc.h"
 #include "lib/process/machine.h"
+#include "lib/process/tasks.h"
 #include "lib/process/threads.h"
 #include "lib/process/waits.h"
 
@@ -319,6 +321,86 @@ __attribute__((unused)) static void no_stopped_thread_holds_a_lock_of_libc(void)
     }
 }
 
+static _Atomic pid_t waiter;
+
+static bool is_never_chosen(uintptr_t thread_pointer)
+{
+    (void) thread_pointer;
+    return false;
+}
+
+static void *flush_all(void *unused)
+{
+    waiter = (pid_t) RAW(SYS_gettid, 0);
+    CHECK(0 == sem_post(&ready) && 0 == fflush(NULL));
+    return unused;
+}
+
+static void a_thread_that_waits_in_stdio_lends_the_list_of_streams(void)
+{
+    FILE *stream = fmemopen(NULL, 100, "w+");
+
+    CHECK(NULL != glibc_layout()->stream_list_lock);
+    flockfile(stream);
+    start(flush_all, NULL);
+    while (TASK_BLOCKED != task_state(waiter)) {
+    }
+    CHECK(threads_stop(&threads));
+    threads_resume_some(&threads, is_never_chosen);
+    CHECK(0 == fclose(fmemopen(NULL, 100, "w+")) && threads_stop(&threads));
+    CHECK(0 == fclose(fmemopen(NULL, 100, "w+")));
+    threads_resume(&threads);
+    move_to_copy();
+    funlockfile(stream);
+    finish();
+    start(flush_all, NULL);
+    finish();
+}
+
+static void *hold_stream(void *stream)
+{
+    flockfile(stream);
+    await_go();
+    funlockfile(stream);
+    return NULL;
+}
+
+static void flushing_passes_over_a_stream_that_is_being_read(void)
+{
+    char text[8] = "";
+    FILE *output = fmemopen(text, sizeof text, "w");
+
+    start(hold_stream, stdin);
+    CHECK(EOF != fputs("word", output) && '\0' == *text);
+    glibc_flush_output();
+    CHECK(0 == strcmp("word", text));
+    finish();
+}
+
+static int wait_in_loader(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void) object, (void) size, (void) unused;
+    await_go();
+    return 1;
+}
+
+static void *list_libraries(void *unused)
+{
+    (void) dl_iterate_phdr(wait_in_loader, NULL);
+    return unused;
+}
+
+static void it_gives_up_on_a_thread_that_waits_in_the_loader(void)
+{
+    threads.patience_seconds = 0.05;
+    CHECK(threads_stop(&threads));
+    threads_resume(&threads);
+    start(list_libraries, NULL);
+    CHECK(!threads_stop(&threads));
+    finish();
+    CHECK(threads_stop(&threads));
+}
+
 static void *copy_for_ever(void *unused)
 {
     static char bytes[1 << 24];
@@ -534,6 +616,9 @@ int main(void)
         CASE(any_thread_may_stop_the_main_one),
         CASE(no_stopped_thread_holds_a_lock_of_libc),
 #endif
+        CASE(a_thread_that_waits_in_stdio_lends_the_list_of_streams),
+        CASE(flushing_passes_over_a_stream_that_is_being_read),
+        CASE(it_gives_up_on_a_thread_that_waits_in_the_loader),
         CASE(a_thread_that_never_leaves_libc_stops),
         CASE(waits_last_as_long_as_asked),
         CASE(a_signal_of_the_program_still_interrupts),

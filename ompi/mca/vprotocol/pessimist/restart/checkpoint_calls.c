@@ -6,6 +6,7 @@
 
 #include "opal/mca/base/mca_base_pvar.h"
 
+#include "lib/process/glibc.h"
 #include "ompi/mca/common/reprise/counter.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
@@ -338,7 +339,7 @@ static int checkpoint(const regions_t *regions)
 
     const int number = ++checkpoints.number;
     /* A resumed program does not write this again. */
-    (void) fflush(NULL);
+    glibc_flush_output();
     meet(MARK_TAG_CHECKPOINT, number);
     recovery_note_program_checkpoint((unsigned) number);
     const bool is_whole = SAVED == range_over_ranks(do_own_part(regions, number)).highest;
