@@ -27,6 +27,13 @@ survives() {
     expect_equal "$(cut -d ' ' -f 6 out | sort)" "$(cut -d ' ' -f 8 out | sort)"
 }
 
+# late_session TRANSPORT OPTION...: rank 1 is killed once.
+late_session() {
+    protect "$1" 4 --strict "${@:2}" "$BIN/mpi4/late_session" | sort >out
+    printf 'rank %d is done\n' 0 1 2 3 | diff - out
+    expect_equal '1 0123' "$(failures_of 1) $(<ranks)"
+}
+
 limits_are_refused() {
     local job=(launch shm 1 reprise record --force "$BIN/mpi4/partitioned_logged")
     expect_failure 'tags below 1048576' "${job[@]}" tag
@@ -45,3 +52,10 @@ test_case "partitioned communication beyond the limits is refused" limits_are_re
 test_case "partitioned communication leaves nothing of a freed communicator" frees_with_communicators
 test_case "persistent collectives replay" repeats shm custom persistent_collectives
 test_case "one session after another replays" repeats shm custom sessions twice
+test_case "a session that outlives MPI_Finalize replays" repeats shm custom late_session
+on_both "a session outlives MPI_Finalize in a job that has recovered" late_session --kill-at 1:30
+test_case "a session outlives MPI_Finalize in a job that has rolled back" \
+    late_session shm --rollback job --kill-at 1:30
+test_case "a rank recovers between MPI_Finalize and the end of a session" \
+    late_session shm --every 0.001 --kill-at 1:200
+test_case "a rank recovers as its last session ends" late_session shm --kill-at 1:finalize

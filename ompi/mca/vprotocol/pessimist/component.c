@@ -70,11 +70,8 @@ static int del_procs(ompi_proc_t **procs, size_t count)
                                    : pessimist.pml.pml_del_procs(procs, count);
 }
 
-static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
+static void on_end_of_mpi(void)
 {
-    (void) comm, (void) key, (void) value, (void) state;
-    call_log_enter((event_t){.kind = EVENT_FINALIZE});
-    call_log_leave();
     intercepts_close_files();
     if (mode_policy()->is_alone) {
         watchdog_stop();
@@ -85,6 +82,15 @@ static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
         serializer_leave();
     }
     rewind_finish();
+}
+
+static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void) comm, (void) key, (void) value, (void) state;
+    call_log_enter((event_t){.kind = EVENT_FINALIZE});
+    call_log_leave();
+    recovery_note_finalize();
+    sessions_call_after_last(on_end_of_mpi);
     return MPI_SUCCESS;
 }
 

@@ -8,6 +8,7 @@
 
 #include "ompi_config.h"
 
+#include <pmix.h>
 #include <stdbool.h>
 
 #include "mpi.h"
@@ -31,8 +32,8 @@ void components_drop_unlogged(void);
 void intercepts_install(void);
 void intercepts_remove(void);
 
-/* Closes the files that the program has left open at MPI_Finalize. That takes messages, and Open
- * MPI would do it after the final barrier, when no rank can reconnect or resend. */
+/* Closes the files that the program has left open as MPI ends. That takes messages, and Open MPI
+ * would do it after the final barrier, when no rank can reconnect or resend. */
 void intercepts_close_files(void);
 
 /* Puts `ours` in front of a function of Open MPI's, unless `*original` has that already. */
@@ -69,6 +70,21 @@ int other_jobs_join(int socket, MPI_Comm *result);
 
 /* Called when ROMIO has opened a file. False if the file's shared pointer cannot be logged. */
 bool romio_log_pointers(const mca_base_component_t *component);
+
+/* sessions.c */
+
+/* Called as MPI starts. */
+void sessions_start(void);
+/* Called in MPI_Finalize. Calls `end` at once, or else as the last open session is finalized. */
+void sessions_call_after_last(void (*end)(void));
+
+#ifdef MPI_SESSION_NULL
+/* These are for intercepts.c. */
+extern __typeof__(PMPI_Session_init) sessions_init, *sessions_original_init;
+extern __typeof__(PMPI_Session_finalize) sessions_finalize, *sessions_original_finalize;
+extern __typeof__(PMIx_Group_construct) sessions_construct_group;
+pmix_status_t sessions_destruct_group(void);
+#endif
 
 /* tickets.c */
 

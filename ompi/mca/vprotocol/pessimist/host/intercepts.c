@@ -106,24 +106,12 @@ static int close_file(MPI_File *file)
     return result;
 }
 
-/* A session may outlive MPI_Finalize, and its files with it. */
-static bool ends_with_world(MPI_File file)
-{
-#if OMPI_MAJOR_VERSION >= 5
-    return ompi_mpi_comm_world.comm.instance == file->f_comm->instance;
-#else
-    (void) file;
-    return true;
-#endif
-}
-
 /* The order and the messages are those of Open MPI's own cleanup, in which ROMIO does nothing. */
 void intercepts_close_files(void)
 {
     for (int index = 1; index <= files_opened; index++) {
         MPI_File file = PMPI_File_f2c(index);
-        if (NULL != file && 0 == (file->f_flags & OMPI_FILE_ISCLOSED) && is_ompio(file) &&
-            ends_with_world(file)) {
+        if (NULL != file && 0 == (file->f_flags & OMPI_FILE_ISCLOSED) && is_ompio(file)) {
             char *name = log_format("%s", file->f_filename);
             pessimist.kernel->claim_file(pessimist.format >= 2 ? name : NULL);
             (void) original_close_file(&file);
@@ -212,6 +200,12 @@ static const intercept_t intercepts[] = {
     {"PMPI_Win_allocate_shared_c", WRAP, (reprise_function_t *) shared_windows_allocate_c,
      (void *) &shared_windows_original_allocate_c},
 #endif
+#ifdef MPI_SESSION_NULL
+    {"PMPI_Session_init", WRAP, (reprise_function_t *) sessions_init,
+     (void *) &sessions_original_init},
+    {"PMPI_Session_finalize", WRAP, (reprise_function_t *) sessions_finalize,
+     (void *) &sessions_original_finalize},
+#endif
     {"opal_shmem_segment_attach", WRAP, (reprise_function_t *) shared_windows_attach,
      (void *) &shared_windows_original_attach},
     {"opal_shmem_segment_create", WRAP, (reprise_function_t *) shared_windows_create,
@@ -253,6 +247,10 @@ static const intercept_t if_pointers_escape[] = {
 static const intercept_t if_protected[] = {
     {SYMBOL_OF(event_base_loop), WRAP, (reprise_function_t *) run_events,
      (void *) &original_run_events},
+#ifdef MPI_SESSION_NULL
+    {"PMIx_Group_construct", REPLACE, (reprise_function_t *) sessions_construct_group, NULL},
+    {"PMIx_Group_destruct", REPLACE, (reprise_function_t *) sessions_destruct_group, NULL},
+#endif
 };
 
 void intercepts_rebind(const char *symbol, void *function, void *ours)
@@ -299,6 +297,7 @@ void intercepts_install(void)
     }
     install(intercepts, sizeof intercepts / sizeof *intercepts);
     named_calls_install();
+    sessions_start();
     if (mode_policy()->is_recoverable) {
         install(if_protected, sizeof if_protected / sizeof *if_protected);
     }

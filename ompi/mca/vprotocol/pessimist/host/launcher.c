@@ -51,10 +51,10 @@ static int show_help_here(const char *file, const char *topic, int want_header, 
 static void replace_requests(void)
 {
     static const char *const requests[] = {
-        "PMIx_Publish",    "PMIx_Publish_nb",    "PMIx_Lookup",          "PMIx_Lookup_nb",
-        "PMIx_Unpublish",  "PMIx_Unpublish_nb",  "PMIx_Fence",           "PMIx_Fence_nb",
-        "PMIx_Query_info", "PMIx_Query_info_nb", "PMIx_Group_construct", "PMIx_Group_destruct",
-        "PMIx_Log",        "PMIx_Log_nb",        "PMIx_Job_control",     "PMIx_Job_control_nb"};
+        "PMIx_Publish",     "PMIx_Publish_nb",    "PMIx_Lookup", "PMIx_Lookup_nb",
+        "PMIx_Unpublish",   "PMIx_Unpublish_nb",  "PMIx_Fence",  "PMIx_Fence_nb",
+        "PMIx_Query_info",  "PMIx_Query_info_nb", "PMIx_Log",    "PMIx_Log_nb",
+        "PMIx_Job_control", "PMIx_Job_control_nb"};
 
     reprise_replace_show_help(show_help_here);
     (void) reprise_patch((void *) PMIx_Abort, (reprise_function_t *) abort_job);

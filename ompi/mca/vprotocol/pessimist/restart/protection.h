@@ -2,9 +2,9 @@
  *
  * recovery.c takes the engine's calls, and decides at safe points what to do. snapshot.c forks the
  * worker, and participants.c lists what each subsystem does about that. peers.c runs the handshake
- * on the PML, trim.c keeps the sender logs short, and drain.c completes the last receives. split.c
- * makes the keeper, writer.c saves a snapshot, and rewind.c replays the log from a saved one. Only
- * those files include this header. */
+ * on the PML, quiesce.c empties the connections for a checkpoint, trim.c keeps the log short, and
+ * drain.c completes the last receives. split.c makes the keeper, writer.c saves a snapshot, and
+ * rewind.c replays the log from a saved one. Only those files include this header. */
 #pragma once
 
 #include "lib/supervisor/handshake.h"
@@ -26,7 +26,7 @@ typedef struct {
     bool recovering;  /* It is not yet as far as an earlier incarnation was. */
     bool has_resends; /* The drain for this checkpoint has left some pending. */
     bool lacks_resends; /* It has restarted alone, and no checkpoint has drained its peers since. */
-    bool finished;      /* It is in MPI_Finalize. */
+    bool finished;      /* It has made its last MPI call. */
     bool runs_freely;   /* It began with a rollback of all ranks, and has nothing to repeat. */
 
     char *directory;

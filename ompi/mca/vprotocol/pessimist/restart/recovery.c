@@ -324,10 +324,9 @@ void recovery_want_checkpoint(void)
 void recovery_want_peer(ompi_proc_t *peer)
 {
     if (NULL == rank.page) {
-        reprise_fatal(
-            "cannot reach rank %u after MPI_Finalize, since a restart has parted the two. "
-            "Finalize every session before MPI_Finalize.",
-            peer->super.proc_name.vpid);
+        reprise_fatal("cannot reach rank %u while Open MPI shuts down, since a restart has parted "
+                      "the two. Free all communicators and windows before MPI_Finalize.",
+                      peer->super.proc_name.vpid);
     }
     worker_tell(&rank.self, rank.self.rank, CONTROL_PEER_WANTED, peer->super.proc_name.vpid);
 }
@@ -412,6 +411,13 @@ static void die_at_exit(void)
     }
 }
 
+void recovery_note_finalize(void)
+{
+    if (NULL != rank.self.page) {
+        host_skip_fences();
+    }
+}
+
 void recovery_finish(uint64_t event)
 {
     if (NULL == rank.page) {
@@ -425,7 +431,6 @@ void recovery_finish(uint64_t event)
     drain_finish(rank.drain);
     await_release(event);
     (void) opal_progress_unregister(progress);
-    host_skip_fences();
     page->finalized = true;
     rank.page = NULL;
     safe_points->next_stop = 0;

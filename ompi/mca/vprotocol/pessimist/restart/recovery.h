@@ -60,8 +60,11 @@ void recovery_note_unlogged(const char *phrase);
 /* Every divergence of a restarted rank ends here. `reason` is one or more whole sentences. */
 _Noreturn void recovery_diverged(const char *reason);
 
-/* Serves the log until every rank is here. Called at the start of MPI_Finalize, after the program's
- * last call, with the replay clock. It is a safe point. */
+/* Called at the start of MPI_Finalize, in every mode. */
+void recovery_note_finalize(void);
+
+/* Serves the log until every rank is here. Called after the program's last call, in MPI_Finalize or
+ * as a later session ends, with the replay clock. It is a safe point. */
 void recovery_finish(uint64_t event);
 
 /* Called after that, in every mode. A replay that began at a saved checkpoint leaves its launch. */

@@ -264,11 +264,7 @@ void rewind_reconnect(protection_t *rank)
 /* Open MPI's own barrier would wait for the recorded run's launcher. */
 void rewind_finish(void)
 {
-    if (NULL == launch.greeting) {
-        return;
-    }
-    host_skip_fences();
-    if (!mode_policy()->is_alone) {
+    if (NULL != launch.greeting && !mode_policy()->is_alone) {
         launcher_await_all(pessimist.size);
         launcher_take_leave();
     }
