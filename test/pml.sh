@@ -121,6 +121,9 @@ test_case "lists of persistent sends, with little room" with shm 3 'ring_size=16
 test_case "lists of persistent sends, with threads allowed" batches_starts shm 2 3 threads
 on_both "scattered layouts" run_program 2 p2p_layouts
 on_both "floods" with 3 unexpected_limit=3m p2p_pressure
+on_both "senders collect their credit" with 2 'unexpected_limit=0 ring_size=1m' p2p_credit
+test_case "senders collect their credit from btl/tcp" with tcp 2 'unexpected_limit=0 tcp_link=0' p2p_credit
+test_case "rings that are not polled lose no packet" timeout "$TIME_LIMIT" "$BIN/poll_set"
 on_both "threads" run_program 2 p2p_threads
 on_both "a message over 4 GiB" with 2 single_copy=never p2p_huge
 test_case "a message over 4 GiB by single copy" with shm 2 single_copy=always p2p_huge

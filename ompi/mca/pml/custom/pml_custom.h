@@ -33,6 +33,11 @@ int custom_isend_init(const void *address, size_t count, ompi_datatype_t *dataty
                       int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                       ompi_request_t **handle);
 
+/* A rank that only sends would never see the credit that has come back. So this looks for it, if
+ * the peer's is too low for a message of that length. It is called with the lock, and may drop that
+ * for a moment. */
+void custom_collect_credit(custom_peer_t *peer, size_t length);
+
 /* Sends a copy of the buffer from MPI_Buffer_attach's space. Called without the lock. */
 int custom_send_buffered(ompi_communicator_t *comm, custom_peer_t *peer, custom_envelope_t envelope,
                          custom_buffer_t *buffer);

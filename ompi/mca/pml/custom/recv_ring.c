@@ -74,10 +74,31 @@ static void set_polled(custom_recv_ring_t *recv_ring, bool polled)
     __atomic_store_n(&recv_ring->fifo->polled, polled, __ATOMIC_RELAXED);
 }
 
+static void leave_pending(size_t index)
+{
+    custom_control_block_t *control = custom_poll_set.control;
+
+    __atomic_store_n(&control->pending[index], CUSTOM_FIFO_PENDING, __ATOMIC_RELAXED);
+    __atomic_store_n(&control->doorbell, CUSTOM_DOORBELL_RUNG, __ATOMIC_RELAXED);
+}
+
 static void stop_polling(size_t place)
 {
     set_polled(custom_poll_set.rings[place], false);
     custom_poll_set.rings[place] = custom_poll_set.rings[--custom_poll_set.count];
+}
+
+/* A writer that still saw the ring polled has rung no doorbell, so this does it in its place. */
+static void evict(size_t place)
+{
+    const custom_recv_ring_t *recv_ring = custom_poll_set.rings[place];
+
+    stop_polling(place);
+    __atomic_thread_fence(__ATOMIC_SEQ_CST); /* as in custom_recv_rings_prepare_to_sleep */
+    if (NULL != custom_ring_peek(&recv_ring->reader)) {
+        REPRISE_ASSERT(self_recv_ring() != recv_ring);
+        leave_pending((size_t) (recv_ring - recv_rings.all));
+    }
 }
 
 /* Frees a place in the poll set, unless every ring there has packets. */
@@ -86,7 +107,7 @@ static bool evict_idle(void)
     for (size_t tried = 0; tried < CUSTOM_MOST_POLLED; tried++) {
         const size_t place = recv_rings.next_evicted++ % CUSTOM_MOST_POLLED;
         if (NULL == custom_ring_peek(&custom_poll_set.rings[place]->reader)) {
-            stop_polling(place);
+            evict(place);
             return true;
         }
     }
@@ -106,11 +127,13 @@ static bool start_polling(custom_recv_ring_t *recv_ring)
     return true;
 }
 
-/* Evicts a busy ring if it must. The fallback poll brings that one back later. */
+/* Evicts a busy ring if it must. That is never the one to self, which has no pending flag. */
 static void start_polling_now(custom_recv_ring_t *recv_ring)
 {
     if (!start_polling(recv_ring)) {
-        stop_polling(recv_rings.next_evicted++ % CUSTOM_MOST_POLLED);
+        const size_t place = recv_rings.next_evicted++ % CUSTOM_MOST_POLLED;
+        evict(self_recv_ring() == custom_poll_set.rings[place] ? (place + 1) % CUSTOM_MOST_POLLED
+                                                               : place);
         start_polling(recv_ring);
     }
 }
@@ -149,8 +172,7 @@ void custom_recv_rings_scan_pending(void)
         }
         __atomic_exchange_n(&control->pending[i], CUSTOM_FIFO_SEEN, __ATOMIC_SEQ_CST);
         if (!start_polling(recv_ring_in_use(i))) {
-            __atomic_store_n(&control->pending[i], CUSTOM_FIFO_PENDING, __ATOMIC_RELAXED);
-            __atomic_store_n(&control->doorbell, CUSTOM_DOORBELL_RUNG, __ATOMIC_RELAXED);
+            leave_pending(i);
             return;
         }
     }
@@ -205,9 +227,12 @@ bool custom_recv_rings_prepare_to_sleep(void)
     /* Orders those stores before the loads below. A writer does not fence, so it can still miss
      * them; the sleep's time limit covers that. */
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    for (size_t place = 0; place < custom_poll_set.count; place++) {
-        if (NULL != custom_ring_peek(&custom_poll_set.rings[place]->reader)) {
+    for (size_t i = 0; i <= recv_rings.fifo_count; i++) {
+        custom_recv_ring_t *recv_ring = &recv_rings.all[i];
+        if (NULL != recv_ring->peer && (recv_ring->polled || !recv_ring->peer->disconnected) &&
+            NULL != custom_ring_peek(&recv_ring->reader)) {
             tell_writers(true);
+            start_polling_now(recv_ring);
             return false;
         }
     }

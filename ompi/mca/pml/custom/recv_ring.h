@@ -41,7 +41,8 @@ void custom_recv_rings_fallback_poll(void);
 void custom_recv_ring_reset(custom_peer_t *peer);
 void custom_recv_ring_resume(custom_peer_t *peer);
 
-/* Has every writer wake us. False if a packet is waiting, in which case do not sleep. */
+/* Has every writer wake us. False if a packet is waiting in any ring, polled or not, in which case
+ * do not sleep. */
 bool custom_recv_rings_prepare_to_sleep(void);
 /* Called without the lock. */
 void custom_recv_rings_sleep(long nanoseconds);

@@ -1,9 +1,14 @@
 #include "ompi/mca/pml/custom/pml_custom.h"
 
 #include "ompi/mca/pml/custom/inbound.h"
+#include "ompi/mca/pml/custom/network.h"
 #include "ompi/mca/pml/custom/outbound.h"
 #include "ompi/mca/pml/custom/progress.h"
 #include "ompi/mca/pml/custom/tcp.h"
+
+_Static_assert(CUSTOM_POOL_FOOTPRINT(sizeof(custom_message_t)) + CUSTOM_SPARE_OVERHEAD <=
+                   CUSTOM_MESSAGE_CHARGE,
+               "credit must cover all that the receiver holds of a message");
 
 /* The commonest send, in a form that lets the compiler save no registers. Returns the peer, if it
  * was sent. */
@@ -37,15 +42,40 @@ static inline int after_tiny(custom_peer_t *peer)
                : OMPI_SUCCESS;
 }
 
+/* Returns whether anything came. */
+static bool poll_route(const custom_peer_t *peer)
+{
+    const uint64_t moved = custom_traffic.moved;
+    /* The peer may answer through a ring even if we cannot write to one. */
+    const int packets = custom_read_rings(CUSTOM_READ_MANY);
+
+    if (CUSTOM_ROUTE_TCP == peer->route) {
+        (void) custom_tcp_progress();
+    } else if (CUSTOM_ROUTE_BTL == peer->route && !custom.in_am_handler) {
+        custom_unlock();
+        opal_progress();
+        custom_lock();
+    }
+    return 0 != packets || moved != custom_traffic.moved;
+}
+
+void custom_collect_credit(custom_peer_t *peer, size_t length)
+{
+    /* Enough to empty a ring, in which the credit may be behind other packets. */
+    enum { MOST_POLLS = 8 };
+    const size_t charge = length <= custom.parameters.eager_limit ? custom_charge(length) : 0;
+
+    /* It looks early, since sends that wait for room have yet to spend theirs. */
+    if (peer->credit >= CUSTOM_CREDIT_LUMP && peer->credit >= charge) {
+        return;
+    }
+    for (int polls = 1; poll_route(peer) && peer->credit < charge && polls < MOST_POLLS; polls++) {
+    }
+}
+
 static void submit(custom_request_t *request, bool may_linger)
 {
-    /* A rank that only sends would never see the credit that has come back. */
-    if (request->send.peer->credit < CUSTOM_CREDIT_LUMP) {
-        custom_read_rings(CUSTOM_READ_MANY);
-        if (CUSTOM_ROUTE_TCP == request->send.peer->route) {
-            (void) custom_tcp_progress();
-        }
-    }
+    custom_collect_credit(request->send.peer, request->buffer.length);
     custom_send_enqueue(request);
     if (CUSTOM_ROUTE_TCP != request->send.peer->route || !may_linger ||
         !custom_gather_send(request)) {

@@ -7,6 +7,9 @@
 /* The receiver matches one packet of this size while the next is written. */
 enum { RUN_SIZE = 256 };
 
+/* No less than the credit that the sends which a start has queued have yet to spend. */
+static size_t unspent;
+
 static inline bool try_shortcut(custom_request_t *request)
 {
     return 0 == request->send.flags &&
@@ -90,6 +93,14 @@ static size_t send_run(size_t count, ompi_request_t **handles)
     return sent;
 }
 
+/* Sends spend credit only as they are written, so the peer's is known only after that. */
+__attribute__((noinline)) static void replenish_credit(const custom_request_t *request)
+{
+    custom_progress_busy_peers();
+    custom_collect_credit(request->send.peer, request->buffer.length);
+    unspent = custom_charge(request->buffer.length);
+}
+
 /* A send that cannot go at once queues up, so that custom_progress_sends finds a peer's together.
  */
 static inline int start_one(custom_request_t *request, bool alone)
@@ -107,6 +118,10 @@ static inline int start_one(custom_request_t *request, bool alone)
     } else if (alone && try_shortcut(request)) {
         custom_request_finish(request);
     } else {
+        unspent += custom_charge(request->buffer.length);
+        if (OPAL_UNLIKELY(unspent > request->send.peer->credit)) {
+            replenish_credit(request);
+        }
         custom_send_enqueue(request);
         custom_mark_busy(request->send.peer);
     }

@@ -2,13 +2,11 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/pml/custom/core/core.h"
-
-enum { FEWEST_RECORDS = 32 };
+enum { FEWEST_RECORDS = 32, MOST_RECORDS = 1024 };
 
 bool custom_pool_grow(custom_pool_t *pool)
 {
-    const size_t count = FEWEST_RECORDS + pool->capacity / 4;
+    const size_t count = reprise_min(FEWEST_RECORDS + pool->capacity / 4, MOST_RECORDS);
     const size_t stride = reprise_round_up(pool->record_size, CUSTOM_CACHE_LINE);
 
     void **free_records = reallocarray(pool->free, pool->capacity + count, sizeof *free_records);

@@ -5,6 +5,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "ompi/mca/pml/custom/core/core.h"
+
+/* What each record takes: whole cache lines, and its place in `free`. */
+#define CUSTOM_POOL_FOOTPRINT(record_size)                                                         \
+    (((record_size) + CUSTOM_CACHE_LINE - 1) / CUSTOM_CACHE_LINE * CUSTOM_CACHE_LINE +             \
+     sizeof(void *))
+
 typedef struct {
     void **free;
     size_t free_count;

@@ -89,8 +89,8 @@ typedef struct {
 enum { CUSTOM_PUT_HEAD = 512 };
 
 enum {
-    /* About what the receiver's record of an unexpected message takes. */
-    CUSTOM_MESSAGE_CHARGE = 320,
+    /* What an unexpected message takes beside its data. spares.h accounts for any rounding. */
+    CUSTOM_MESSAGE_CHARGE = 416,
     /* Credit goes back in lumps of at least this size. */
     CUSTOM_CREDIT_LUMP = 128 << 10,
 };
