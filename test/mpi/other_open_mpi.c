@@ -41,7 +41,8 @@ static void link_in_stock_pt2pt(void)
     static const mca_base_component_t *component = &stock.osc_version;
     static reprise_static_entry_t components[32];
 
-    components[0] = reprise_static_entry(&component);
+    components[0] =
+        _Generic(components[0], const mca_base_component_t **: &component, default: component);
     for (int i = 0; NULL != ompi_osc_base_framework.framework_static_components[i]; i++) {
         components[i + 1] = ompi_osc_base_framework.framework_static_components[i];
     }

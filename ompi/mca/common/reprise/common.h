@@ -4,8 +4,9 @@
  *
  * The compat files hide what differs between versions of Open MPI, and no other file tests the
  * version. request.h has the states of a request, packer.h packs scattered data, counter.h
- * publishes MPI_T counters, placement.c describes where a rank runs, and patch.h redirects Open
- * MPI's functions. */
+ * publishes MPI_T counters, lock.h has the lock that the three share, modex.h exchanges records at
+ * start-up, and patch.h redirects Open MPI's functions. This header declares transports.c, which
+ * reads the user's choice of networks, and placement.c, which describes where a rank runs. */
 #pragma once
 
 #include <stdbool.h>

@@ -19,13 +19,3 @@ static inline const mca_base_component_t *reprise_static_component(reprise_stati
     return entry;
 #endif
 }
-
-/* `*component` must last as long as the entry. */
-static inline reprise_static_entry_t reprise_static_entry(const mca_base_component_t **component)
-{
-#if OMPI_MAJOR_VERSION >= 6
-    return component;
-#else
-    return *component;
-#endif
-}

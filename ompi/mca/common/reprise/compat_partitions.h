@@ -1,4 +1,4 @@
-/* The table of partitioned communication, which only Open MPI 5.0 has. */
+/* The table of partitioned communication, which Open MPI has from 5.0 on. */
 #pragma once
 
 #include "ompi_config.h"

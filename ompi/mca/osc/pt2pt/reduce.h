@@ -47,14 +47,14 @@ pt2pt_reduction_name(pt2pt_record_t *record, const ompi_op_t *op, const ompi_dat
 }
 
 /* The sums that are done here and not by Open MPI: a kind of number, and its size. */
-typedef enum {
+enum {
     PT2PT_SUM_INT8 = OMPI_DATATYPE_FLAG_DATA_INT | 1,
     PT2PT_SUM_INT16 = OMPI_DATATYPE_FLAG_DATA_INT | 2,
     PT2PT_SUM_INT32 = OMPI_DATATYPE_FLAG_DATA_INT | 4,
     PT2PT_SUM_INT64 = OMPI_DATATYPE_FLAG_DATA_INT | 8,
     PT2PT_SUM_FLOAT = OMPI_DATATYPE_FLAG_DATA_FLOAT | sizeof(float),
     PT2PT_SUM_DOUBLE = OMPI_DATATYPE_FLAG_DATA_FLOAT | sizeof(double),
-} pt2pt_sum_t;
+};
 
 /* Any other reduction gives some other value. */
 static inline unsigned pt2pt_sum_in(const pt2pt_record_t *record)

@@ -8,11 +8,11 @@
 /* btl/tcp counts a put's bytes in 32 bits. */
 enum { LONGEST_PART = 1 << 30 };
 
-typedef struct custom_put {
+struct custom_put {
     uint64_t address;
     custom_registration_t *registration;
     _Alignas(max_align_t) unsigned char key[CUSTOM_LONGEST_KEY];
-} custom_put_t;
+};
 
 /* PUT_DONE must not overtake the data, so the put has to use the BTL that carries our packets. A
  * key is good for one BTL module only, so with keys there must be no doubt which the peer uses. */

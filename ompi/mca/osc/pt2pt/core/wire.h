@@ -60,7 +60,7 @@ enum {
     PT2PT_COMPARES = 1 << 2, /* a second value follows; it writes only where it finds that one */
     PT2PT_DIRECT = 1 << 3,   /* the bytes travel in a message of their own */
     PT2PT_PART = 1 << 4,
-    PT2PT_DEFINES = 1 << 5, /* the bytes are a layout's nodes, to be kept in the part's slot */
+    PT2PT_DEFINES = 1 << 5, /* the bytes are a layout's nodes, for the catalog's next slot */
 };
 
 enum { PT2PT_REPLACE = 0 };
