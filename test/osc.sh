@@ -26,7 +26,7 @@ takes() {
 replays_exactly() {
     launch "$1" "$2" reprise record -d log "$BIN/$3" "${@:4}"
     launch "$1" "$2" reprise replay --strict -d log "$BIN/$3" "${@:4}"
-    timeout "$TIME_LIMIT" reprise replay --strict -d log --rank 1 "$BIN/$3" "${@:4}"
+    timeout "$TIME_LIMIT" reprise replay --strict -d log --rank "${ALONE:-1}" "$BIN/$3" "${@:4}"
 }
 
 refuses_to_log_the_thread() {
@@ -40,6 +40,22 @@ explains() {
 
 blocking_get() {
     OMPI_MCA_osc_pt2pt_blocking_get=1 run_program shm 2 rma_limits early_read
+}
+
+# OpenCoarrays reads what this test gets before it unlocks. Debian's build is static and stripped.
+coarray_copies() {
+    local program
+    program=$(dpkg --listfiles libcoarrays-openmpi-dev 2>/dev/null | grep '/sendget_convert_char_array$') ||
+        skip "libcoarrays-openmpi-dev is missing"
+    launch tcp 3 --mca osc_pt2pt_report 1 reprise run "$program" >output 2>&1 ||
+        fail "$(tail -n 40 output)"
+    expect_match '[Tt]est [Pp]assed' output
+    expect_match 'osc_pt2pt_windows=[1-9]' output
+}
+
+# with_small_rings COMMAND...: no batch of full length fits.
+with_small_rings() {
+    OMPI_MCA_pml_custom_ring_size=16k "$@"
 }
 
 copies_at_once() {
@@ -72,5 +88,11 @@ test_case "allocated windows are ours without shared memory" takes tcp "create d
 test_case "a fatal range error is explained" explains put_outside_window "rank 1's window, which has 24"
 test_case "a fatal epoch error is explained" explains put_outside_epoch 'has no access epoch open'
 test_case "gets can be made to block" blocking_get
+test_case "gets block for OpenCoarrays" coarray_copies
+test_case "origins that compute hold up no others" with_small_rings run_program shm 5 rma_away
+test_case "origins that compute, with a low eager limit" without_eager_batches tcp 4 rma_away
+test_case "origins that compute, with ob1" launch tcp 4 --mca pml ob1 --mca btl_tcp_eager_limit 1024 \
+    reprise run "$BIN/rma_away"
+ALONE=0 test_case "origins that compute replay exactly" with_small_rings replays_exactly shm 4 rma_away
 test_case "locks and epochs replay exactly" replays_exactly shm 4 rma_sync
 test_case "the progress thread is not logged" refuses_to_log_the_thread

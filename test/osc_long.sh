@@ -28,9 +28,6 @@ images_for() {
 # With osc/sm left out, every window is ours on either transport.
 coarray() {
     local options=(--mca osc pt2pt --mca osc_pt2pt_report 1)
-    if [[ $2 == sendget_convert_* ]]; then
-        options+=(--mca osc_pt2pt_blocking_get 1)
-    fi
     launch "$1" "$(images_for "$2")" "${options[@]}" reprise run "$COARRAYS/$2" >output 2>&1 ||
         fail "$(tail -n 40 output)"
     expect_match '[Tt]est [Pp]assed' output

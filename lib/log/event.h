@@ -98,6 +98,9 @@ typedef enum {
     PIN_BUFFER_ROOM = 5, /* 1 if a long buffered send found room */
 } event_pin_t;
 
+/* In the name of a step: a window's receive had matched but not finished, and was set aside. */
+enum { EVENT_STEP_STALLED = 1 << 30 };
+
 /* A partitioned message has a tag of ours, made of the program's and the request's number. */
 enum {
     EVENT_PARTITIONED_BASE = -(1 << 30) - 2048,

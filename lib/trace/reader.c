@@ -216,12 +216,16 @@ static void read_window_call(trace_reader_t *reader, const call_t *call)
 
 static void read_step(trace_reader_t *reader, const call_t *call)
 {
-    const uint64_t bit = (uint32_t) call->event.peer < 64 ? UINT64_C(1) << call->event.peer : 0;
+    const bool is_stalled = 0 != (call->event.peer & EVENT_STEP_STALLED);
+    const uint32_t number = (uint32_t) (call->event.peer & ~EVENT_STEP_STALLED);
+    const uint64_t bit = number < 64 ? UINT64_C(1) << number : 0;
     action_t step = action_of(reader, ACTION_AWAIT_UNNAMED, POOL_WINDOW_DATA, call);
 
     step.number = 1;
     step.limit = step.time;
-    if (reader->data_messages > 0 && 0 == (reader->batch_steps & bit)) {
+    /* A batch that stalls is shown at that step. The one for its end then passes for data. */
+    reader->data_messages += is_stalled;
+    if (!is_stalled && reader->data_messages > 0 && 0 == (reader->batch_steps & bit)) {
         reader->data_messages--;
     } else {
         step.kind = 1 == reader->window_count ? ACTION_AWAIT_OLDEST : ACTION_AWAIT_UNNAMED;

@@ -79,6 +79,47 @@ static void every_epoch(void)
     free_window(win, memory);
 }
 
+static void add_one(MPI_Win win)
+{
+    MPI_Accumulate(&(long){1}, 1, MPI_LONG, world_rank(), 0, 1, MPI_LONG, MPI_SUM, win);
+}
+
+/* An atomic waits for the post that matches its own start, whatever other post is open. */
+static void ahead_of_the_post(void)
+{
+    long *memory = NULL;
+    MPI_Win win = window_of_longs(&memory, 1);
+    MPI_Group self = group_of(1, &(int){world_rank()});
+
+    for (long round = 0; round < 2; round++) {
+        MPI_Win_post(self, 0, win);
+        MPI_Win_start(self, 0, win);
+        MPI_Win_complete(win);
+        MPI_Win_start(self, 0, win);
+        add_one(win);
+        MPI_Win_wait(win);
+        CHECK(2 * round == *memory);
+        MPI_Win_post(self, 0, win);
+        add_one(win);
+        CHECK(2 * round + 2 == *memory);
+        MPI_Win_complete(win);
+        MPI_Win_wait(win);
+    }
+
+    /* Nor can it pass an earlier epoch that waits for its post. */
+    MPI_Win_start(self, 0, win);
+    MPI_Win_complete(win);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+    add_one(win);
+    MPI_Win_post(self, 0, win);
+    MPI_Win_wait(win);
+    MPI_Win_unlock_all(win);
+    CHECK(5 == *memory);
+
+    MPI_Group_free(&self);
+    free_window(win, memory);
+}
+
 /* All ranks draw tickets from rank 0, which draws too. No ticket may be drawn twice. */
 static void against_other_origins(void)
 {
@@ -116,6 +157,7 @@ int main(int argc, char **argv)
 {
     static const rma_case_t cases[] = {
         {"every_epoch", every_epoch},
+        {"ahead_of_the_post", ahead_of_the_post},
         {"against_other_origins", against_other_origins},
         {"outside_attached_memory", outside_attached_memory},
         {0},

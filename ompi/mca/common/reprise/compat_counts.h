@@ -12,10 +12,10 @@
  * inside a macro, code that is kept only if there are twins. */
 #if REPRISE_HAS_MPI_4_1
 typedef size_t reprise_count_t;
-typedef ptrdiff_t reprise_unit_t;
+typedef ptrdiff_t reprise_disp_unit_t;
 #define REPRISE_IF_MPI_4_1(...) __VA_ARGS__
 #else
 typedef int reprise_count_t;
-typedef int reprise_unit_t;
+typedef int reprise_disp_unit_t;
 #define REPRISE_IF_MPI_4_1(...)
 #endif

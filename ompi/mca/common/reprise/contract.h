@@ -45,9 +45,9 @@ typedef void reprise_rma_visitor_t(struct ompi_communicator_t *comm, int peer,
                                    reprise_rma_state_t state);
 
 /* osc/pt2pt's RMA progress engine. It acts on messages from inside progress, at moments that the
- * program cannot predict. It does so in steps, each of which handles one completed request, so that
- * a logger can record and repeat them. Its state, and all that it sends, follow from the program's
- * calls and the steps taken, and from nothing else. */
+ * program cannot predict. It does so in steps, each of which handles one request, so that a logger
+ * can record and repeat them. Its state, and all that it sends, follow from the program's calls,
+ * the steps taken and the matches, and from nothing else. */
 typedef struct {
     /* Names a step that is ready, by a small number that means the same in a replay. Changes
      * nothing, and calls neither progress nor the PML. Finds none while the calling thread is
@@ -98,6 +98,9 @@ typedef struct {
      * the request completes and before the sender can learn of the match. It must not call the PML.
      */
     void (*matched)(uint64_t token, int source);
+    /* Whose message a started persistent receive is getting, or MPI_ANY_SOURCE while that is open.
+     * A replay gives the same rank, once it gives one. */
+    int (*source_of)(struct ompi_request_t *receive);
     /* Called in add_comm. The communicator's name on the wire in place of its context id: the same
      * on all members, and never used again by any of them. */
     uint64_t (*context_of)(struct ompi_communicator_t *comm);
@@ -137,7 +140,8 @@ typedef struct {
 
     /* The number of polls since any data moved. */
     unsigned (*idle_polls)(void);
-    /* What a pending request is for. The rank is negative for a wildcard, or if it is not known. */
+    /* What a pending request is for. The rank is negative for a wildcard that has not matched, or
+     * if it is not known. */
     reprise_envelope_t (*envelope_of)(const struct ompi_request_t *request);
 } reprise_pml_wait_t;
 
@@ -287,7 +291,7 @@ typedef struct {
 } reprise_pml_t;
 
 /* Raise this whenever a table in this file changes its layout or its meaning. */
-enum { REPRISE_CONTRACT_VERSION = 8 };
+enum { REPRISE_CONTRACT_VERSION = 9 };
 
 typedef struct {
     /* It stays the first word, where the library of version 1 has a pointer. */

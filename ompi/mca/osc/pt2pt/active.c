@@ -153,6 +153,7 @@ int pt2pt_start(ompi_group_t *group, int assertions, ompi_win_t *win)
     for (int i = 0; i < ompi_group_size(group); i++) {
         pt2pt_origin_t *origin = &pt2pt_peer(window, window->started.ranks[i])->origin;
         origin->flags = PT2PT_NEEDS_POST;
+        window->own_posts_due += window->rank == window->started.ranks[i];
         pt2pt_enlist(&window->members, &origin->in_members);
     }
     return pt2pt_leave(OMPI_SUCCESS);
@@ -181,7 +182,7 @@ int pt2pt_complete(ompi_win_t *win)
     }
 
     const int status = pt2pt_wait_set_finish(&members);
-    pt2pt_wait_until(pt2pt_channel_is_idle, window);
+    pt2pt_wait_until(pt2pt_channel_has_sent_batches, window);
     return pt2pt_leave(status);
 }
 
@@ -201,6 +202,7 @@ int pt2pt_post(ompi_group_t *group, int assertions, ompi_win_t *win)
     for (int i = 0; i < ompi_group_size(group); i++) {
         pt2pt_peer_t *peer = pt2pt_peer(window, window->posted.ranks[i]);
         peer->target.exposed = true;
+        window->own_posts_due -= window->rank == peer->rank;
         pt2pt_target_resume(peer);
     }
     return pt2pt_leave(OMPI_SUCCESS);

@@ -7,7 +7,7 @@
 /* A batch or a reply on its way out. */
 struct pt2pt_message {
     pt2pt_handle_t handle;
-    pt2pt_window_t *window;
+    pt2pt_peer_t *peer;
     pt2pt_message_t *next_spare;
     size_t length; /* of the body */
     pt2pt_header_t header;
@@ -40,3 +40,7 @@ void pt2pt_transfer_receive(const pt2pt_transfer_t *transfer);
 
 /* A condition on a window: no message of it needs this process to stay inside MPI. */
 bool pt2pt_channel_is_idle(const void *window);
+/* The same for its batches only, and for those to one peer. The end of an access epoch must not
+ * wait for other messages, whose receivers may be computing. */
+bool pt2pt_channel_has_sent_batches(const void *window);
+bool pt2pt_channel_has_sent_batches_to(const void *peer);

@@ -1,5 +1,7 @@
 #include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
+#include <pthread.h>
+
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat_osc.h"
 #include "ompi/mca/osc/pt2pt/channel.h"
@@ -12,6 +14,8 @@ enum { DECLINE = -1, BELOW_SM = 90, ABOVE_ALL = 200 };
 
 pt2pt_parameters_t pt2pt_parameters;
 pt2pt_counters_t pt2pt_counters;
+bool pt2pt_gets_block;
+static int blocking_get_index;
 
 REPRISE_EXPORT extern ompi_osc_base_component_t mca_osc_pt2pt_component;
 
@@ -26,10 +30,10 @@ static const reprise_counter_entry_t counters[] = {
     {0},
 };
 
-static void register_switch(const char *name, bool *value, const char *help)
+static int register_switch(const char *name, bool *value, const char *help)
 {
     *value = false;
-    (void) mca_base_component_var_register(&mca_osc_pt2pt_component.osc_version, name, help,
+    return mca_base_component_var_register(&mca_osc_pt2pt_component.osc_version, name, help,
                                            MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, OPAL_INFO_LVL_4,
                                            MCA_BASE_VAR_SCOPE_READONLY, value);
 }
@@ -39,9 +43,10 @@ static int register_component(void)
     register_switch("progress_thread", &pt2pt_parameters.progress_thread,
                     "Serve one-sided operations from a thread while the program computes. It turns "
                     "on Open MPI's locks, and cannot be recorded");
-    register_switch("blocking_get", &pt2pt_parameters.blocking_get,
-                    "Have each get wait for its data, for programs that read the result before "
-                    "they synchronize");
+    blocking_get_index = register_switch(
+        "blocking_get", &pt2pt_parameters.blocking_get,
+        "Have each get wait for its data, for programs that read the result before "
+        "they synchronize. Unless it is set, gets wait in programs that use OpenCoarrays");
     register_switch("report", &pt2pt_parameters.report,
                     "Print each rank's counters in MPI_Finalize");
     reprise_counters_register(&mca_osc_pt2pt_component.osc_version, counters);
@@ -72,7 +77,7 @@ static int finalize_component(void)
     return OMPI_SUCCESS;
 }
 
-static int bid(ompi_win_t *win, void **base, size_t size, reprise_unit_t unit,
+static int bid(ompi_win_t *win, void **base, size_t size, reprise_disp_unit_t unit,
                ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     (void) base, (void) size, (void) unit, (void) comm, (void) info;
@@ -89,10 +94,23 @@ static int bid(ompi_win_t *win, void **base, size_t size, reprise_unit_t unit,
     return sm_may ? BELOW_SM : ABOVE_ALL;
 }
 
-static int make_window(ompi_win_t *win, void **base, size_t size, reprise_unit_t unit,
+static void decide_whether_gets_block(void)
+{
+    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+
+    (void) mca_base_var_get_value(blocking_get_index, NULL, &source, NULL);
+    pt2pt_gets_block = MCA_BASE_VAR_SOURCE_DEFAULT != source
+                           ? pt2pt_parameters.blocking_get
+                           : pt2pt_has_format(2) && pt2pt_has_opencoarrays();
+}
+
+static int make_window(ompi_win_t *win, void **base, size_t size, reprise_disp_unit_t unit,
                        ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
+    static pthread_once_t first_window = PTHREAD_ONCE_INIT;
+
     (void) info;
+    (void) pthread_once(&first_window, decide_whether_gets_block);
     const int status = pt2pt_thread_check(comm);
     if (OMPI_SUCCESS != status) {
         return status;

@@ -5,6 +5,7 @@
 
 #include "lib/base/report.h"
 #include "lib/base/sizes.h"
+#include "lib/base/times.h"
 #include "ompi/mca/common/reprise/lock.h"
 #include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
@@ -16,6 +17,11 @@ enum {
     RECENT_RECEIVES = 4,
     /* So that origins that never pause cannot keep a target from its own work. */
     STEPS_IN_A_ROW = 64,
+    /* Stalled receives are looked for once in a tick of the clock, which is read this seldom. */
+    POLLS_PER_CLOCK = 8,
+    /* In a step's number: it is the handle's `stalled` that is called. The log's readers know this
+       as EVENT_STEP_STALLED. */
+    STALLED = 1 << 30,
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -34,6 +40,8 @@ static struct {
  * not reproduce them. */
 static uint32_t next_place, steps_in_a_row;
 static uint32_t recent_steps[RECENT_RECEIVES]; /* the latest first */
+static uint32_t idle_polls;
+static int64_t none_stalled_at;
 
 /* Under a logger each message is a step, and nearly all polls find none. So the receives announce
  * their messages, and a poll looks at no handle while only silent receives are registered. */
@@ -95,6 +103,51 @@ static bool has_finished(uint32_t step)
 {
     const pt2pt_handle_t *handle = handles.by_step[step];
     return NULL != handle && REQUEST_COMPLETE(handle->request);
+}
+
+static int source_of(const pt2pt_handle_t *handle)
+{
+    return NULL != reprise_parts.logger
+               ? reprise_parts.logger->source_of(handle->request)
+               : __atomic_load_n(&handle->request->req_status.MPI_SOURCE, __ATOMIC_RELAXED);
+}
+
+/* NULL if the step names no handle that could take it. */
+static pt2pt_handle_t *handle_of(uint64_t step)
+{
+    const uint64_t number = step & ~(uint64_t) STALLED;
+    pt2pt_handle_t *handle = number < handles.capacity ? handles.by_step[number] : NULL;
+    return NULL != handle && (number == step || NULL != handle->stalled) ? handle : NULL;
+}
+
+/* In a replay, a receive that stalled may have finished by the time of that step. */
+static bool can_take(const pt2pt_handle_t *handle, uint64_t step)
+{
+    return 0 != (step & STALLED) ? MPI_ANY_SOURCE != source_of(handle)
+                                 : REQUEST_COMPLETE(handle->request);
+}
+
+__attribute__((noinline)) static bool sweep_for_stalled(uint64_t *step)
+{
+    const int64_t tick = reprise_clock(CLOCK_MONOTONIC_COARSE);
+    if (tick == none_stalled_at || !pt2pt_has_format(2)) {
+        return false;
+    }
+    for (uint32_t place = 0; place < handles.count; place++) {
+        const pt2pt_handle_t *handle = handles.by_step[handles.steps[place]];
+        if (NULL != handle->stalled && !REQUEST_COMPLETE(handle->request) &&
+            MPI_ANY_SOURCE != source_of(handle)) {
+            *step = handle->step | STALLED;
+            return true;
+        }
+    }
+    none_stalled_at = tick;
+    return false;
+}
+
+static bool find_stalled(uint64_t *step)
+{
+    return 0 == ++idle_polls % POLLS_PER_CLOCK && sweep_for_stalled(step);
 }
 
 static bool find_ready(uint64_t *step)
@@ -184,10 +237,13 @@ static bool is_all_silent(void)
 
 static bool next_step(uint64_t *step)
 {
-    if (is_all_silent() || !try_lock()) {
+    if (is_all_silent()) {
+        return !pt2pt_engine_busy && find_stalled(step);
+    }
+    if (!try_lock()) {
         return false;
     }
-    const bool found = steps_in_a_row < STEPS_IN_A_ROW && find_ready(step);
+    const bool found = (steps_in_a_row < STEPS_IN_A_ROW && find_ready(step)) || find_stalled(step);
     steps_in_a_row = found ? steps_in_a_row + 1 : 0;
     pt2pt_engine_unlock();
     return found;
@@ -198,18 +254,19 @@ static bool is_ready(uint64_t step)
     if (!try_lock()) {
         return false;
     }
-    const bool ready = step < handles.capacity && has_finished(step);
+    const pt2pt_handle_t *handle = handle_of(step);
+    const bool ready = NULL != handle && can_take(handle, step);
     pt2pt_engine_unlock();
     return ready;
 }
 
-static void await_replayed(uint64_t step)
+static void await_replayed(const pt2pt_handle_t *handle, uint64_t step)
 {
-    if (step >= handles.capacity || NULL == handles.by_step[step]) {
+    if (NULL == handle) {
         reprise_fatal("the replay has diverged: the log holds a one-sided transfer that this run "
                       "has not begun. Replay the same program with the same input.");
     }
-    while (!has_finished(step)) {
+    while (!can_take(handle, step)) {
         reprise_wait_turn();
     }
 }
@@ -217,17 +274,22 @@ static void await_replayed(uint64_t step)
 static void take_step(uint64_t step)
 {
     pt2pt_engine_lock();
+    pt2pt_handle_t *handle = handle_of(step);
     if (NULL != reprise_parts.logger) {
-        await_replayed(step);
+        await_replayed(handle, step);
     }
     /* Another thread may have taken it since it was found. */
-    if (has_finished(step)) {
+    if (NULL != handle && can_take(handle, step)) {
         opal_atomic_rmb(); /* pairs with the PML's completing of the request */
-        pt2pt_handle_t *handle = handles.by_step[step];
-        if (handle->request->req_persistent) {
-            note_recent(step);
+        const bool is_receive = NULL != handle->stalled;
+        if (is_receive) {
+            note_recent(handle->step);
         }
-        handle->finished(handle);
+        if (is_receive && OPAL_UNLIKELY(0 != (step & STALLED))) {
+            handle->stalled(handle, source_of(handle));
+        } else {
+            handle->finished(handle);
+        }
         unchecked = handles.count; /* its next request may have announced itself already */
     }
     pt2pt_engine_unlock();

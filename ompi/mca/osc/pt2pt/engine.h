@@ -24,9 +24,20 @@ typedef struct pt2pt_handle pt2pt_handle_t;
 struct pt2pt_handle {
     ompi_request_t *request;
     void (*finished)(pt2pt_handle_t *handle); /* must restart the request or unregister */
+    /* For a receive from any source, and otherwise NULL. It is a step of another kind, for when the
+     * receive has matched but its message is slow to come, and must give the handle a new request.
+     */
+    void (*stalled)(pt2pt_handle_t *handle, int source);
     uint32_t step, place;
     bool announces; /* pt2pt_handle_expect follows each start of a request for it */
 };
+
+/* A log's messages and steps are those of the release that began it, so what has changed since
+ * format 1 depends on this. */
+static inline bool pt2pt_has_format(unsigned format)
+{
+    return NULL == reprise_parts.logger || reprise_parts.logger->format >= format;
+}
 
 void pt2pt_handle_register(pt2pt_handle_t *handle);
 void pt2pt_handle_unregister(pt2pt_handle_t *handle);

@@ -41,7 +41,8 @@ PT2PT_SPECIALIZED int issue(ompi_win_t *win, const pt2pt_call_t call)
     if (NULL != call.request && OMPI_SUCCESS == status) {
         pt2pt_origin_push(window->peers[call.rank]);
     }
-    if (PT2PT_READS == call.action && pt2pt_parameters.blocking_get && OMPI_SUCCESS == status) {
+    if (PT2PT_READS == call.action && pt2pt_gets_block && OMPI_SUCCESS == status &&
+        !pt2pt_awaits_own_post(window->peers[call.rank])) {
         pt2pt_await_all_of(window->peers[call.rank]);
     }
     count_operation();

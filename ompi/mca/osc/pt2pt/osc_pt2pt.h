@@ -34,6 +34,12 @@ typedef struct {
 
 extern pt2pt_parameters_t pt2pt_parameters;
 extern pt2pt_counters_t pt2pt_counters;
+/* The parameter if the user has set it, and otherwise what the program needs. */
+extern bool pt2pt_gets_block;
+
+/* coarrays.c recognizes OpenCoarrays. */
+
+bool pt2pt_has_opencoarrays(void);
 
 /* active.c has the active-target synchronization: fence, and post, start, complete and wait. */
 
@@ -67,6 +73,13 @@ int pt2pt_sync(ompi_win_t *win);
 void pt2pt_lock_all_include(pt2pt_peer_t *peer);
 
 /* self.c completes atomics on the caller's own rank. */
+
+/* Whether the peer is this process, and what is issued to it waits for a post that it has yet to
+ * call. A wait for that would never end. */
+static inline bool pt2pt_awaits_own_post(const pt2pt_peer_t *peer)
+{
+    return peer->window->own_posts_due > 0 && peer->rank == peer->window->rank;
+}
 
 /* Completes the atomic that was just issued to this process itself, after all that came before. */
 void pt2pt_complete_own_atomic(pt2pt_peer_t *self);

@@ -111,7 +111,7 @@ int pt2pt_unlock(int rank, ompi_win_t *win)
     pt2pt_peer_t *peer = window->peers[rank];
     pt2pt_delist(&peer->origin.in_latest_locks);
     const int status = await_or_poll(peer, release(peer));
-    pt2pt_wait_until(pt2pt_channel_is_idle, window);
+    pt2pt_wait_until(pt2pt_channel_has_sent_batches_to, peer);
     return pt2pt_leave(status);
 }
 
@@ -160,7 +160,7 @@ int pt2pt_unlock_all(ompi_win_t *win)
     }
     pt2pt_poll();
     const int status = pt2pt_wait_set_finish(&members);
-    pt2pt_wait_until(pt2pt_channel_is_idle, window);
+    pt2pt_wait_until(pt2pt_channel_has_sent_batches, window);
     return pt2pt_leave(status);
 }
 

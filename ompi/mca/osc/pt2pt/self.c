@@ -6,9 +6,6 @@
 #include "ompi/mca/osc/pt2pt/completion.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 
-/* Recordings of earlier formats hold the messages and steps of atomics that waited in a batch. */
-enum { FIRST_FORMAT_WITH_IMMEDIATE_ATOMICS = 2 };
-
 /* Whether the open batch would be the next to run, with no lock to wait for. */
 static bool is_next_to_run(const pt2pt_origin_t *origin)
 {
@@ -39,14 +36,13 @@ static void run_open_batch(pt2pt_peer_t *self)
 
 void pt2pt_complete_own_atomic(pt2pt_peer_t *self)
 {
-    const reprise_logger_t *logger = reprise_parts.logger;
-    const bool awaits_post = 0 != (self->origin.flags & PT2PT_NEEDS_POST) && !self->target.exposed;
-
-    /* Only the caller's own MPI_Win_post can end a wait for it, so that wait would never end. */
-    if (awaits_post || (NULL != logger && logger->format < FIRST_FORMAT_WITH_IMMEDIATE_ATOMICS)) {
+    /* Recordings of format 1 hold the messages and steps of atomics that waited in a batch. */
+    if (!pt2pt_has_format(2)) {
         return;
     }
-    if (is_next_to_run(&self->origin)) {
+    if (pt2pt_awaits_own_post(self)) {
+        self->origin.series.type = NULL; /* one that joined it would not come here */
+    } else if (is_next_to_run(&self->origin)) {
         run_open_batch(self);
     } else {
         pt2pt_await_all_of(self);

@@ -123,7 +123,8 @@ static int detach(ompi_win_t *win, const void *base)
     return pt2pt_leave(detached ? OMPI_SUCCESS : MPI_ERR_BASE);
 }
 
-static int query_shared(ompi_win_t *win, int rank, size_t *size, reprise_unit_t *unit, void *base)
+static int query_shared(ompi_win_t *win, int rank, size_t *size, reprise_disp_unit_t *unit,
+                        void *base)
 {
     (void) win, (void) rank, (void) size, (void) unit, (void) base;
     return REPRISE_NOT_SHARED;
@@ -224,7 +225,7 @@ static int share_shapes(pt2pt_window_t *window, bool has_memory)
                                         MPI_BYTE, comm, comm->c_coll->coll_allgather_module);
 }
 
-int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, reprise_unit_t unit,
+int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, reprise_disp_unit_t unit,
                         ompi_communicator_t *comm, int flavor)
 {
     pt2pt_window_t *window = new_window(comm);

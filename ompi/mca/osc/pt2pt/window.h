@@ -46,6 +46,7 @@ typedef struct {
     uint32_t sent, asked, acked;
     pt2pt_sendreq_t *pending; /* an operation that waits for credit */
     size_t transfers;         /* direct ones under way */
+    size_t sending;           /* batches that the PML has not finished with */
     bool pushed;              /* the open batch goes when the next reply comes */
     bool rejected;            /* not yet reported to the program */
 
@@ -118,8 +119,10 @@ struct pt2pt_window {
         pt2pt_header_t *recv_buffer;
         bool started;
     } standby;
+    reprise_list_t set_aside;    /* messages that have stalled, and later ones of their senders */
     const reprise_pml_t *am_pml; /* NULL unless active messages may be used */
     size_t sending;              /* batches and replies that the PML has not finished with */
+    size_t sending_batches;
 
     pt2pt_epoch_t epoch;
     reprise_list_t members; /* the targets of a start or lock epoch; of lock_all, those so far */
@@ -130,6 +133,7 @@ struct pt2pt_window {
     reprise_list_t early; /* origins that are a fence ahead */
     size_t exposures;     /* origins yet to call MPI_Win_complete */
     pt2pt_rank_map_t started, posted;
+    int own_posts_due; /* the starts that have named this process, less the posts that have */
 
     pt2pt_lock_t lock;
     bool lock_all_checks;
@@ -138,7 +142,7 @@ struct pt2pt_window {
 };
 
 /* Collective. */
-int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, reprise_unit_t unit,
+int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, reprise_disp_unit_t unit,
                         ompi_communicator_t *comm, int flavor);
 
 /* As reprise_rma_engine_t.comm_of. */

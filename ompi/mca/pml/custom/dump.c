@@ -96,7 +96,9 @@ reprise_envelope_t custom_envelope_of(const ompi_request_t *handle)
     const custom_request_t *request = (const custom_request_t *) handle;
 
     if (CUSTOM_FOR_SEND != request->direction) {
-        return (reprise_envelope_t){false, custom_key_source(request->receive.key),
+        const int asked = custom_key_source(request->receive.key);
+        const bool has_matched = CUSTOM_ANY == asked && !request->receive.is_posted;
+        return (reprise_envelope_t){false, has_matched ? handle->req_status.MPI_SOURCE : asked,
                                     custom_key_tag(request->receive.key)};
     }
     return (reprise_envelope_t){

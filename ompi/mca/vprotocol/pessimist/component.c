@@ -48,6 +48,7 @@ static reprise_logger_t logger = {
     .pin = call_log_pin_address,
     .note_unlogged = recovery_note_unlogged,
     .matched = matches_note,
+    .source_of = request_source,
     .context_of = comms_context_of,
     .note_window = comms_note_window,
     .logged_message = sender_log_read_back,

@@ -164,6 +164,23 @@ void requests_cancel_freed_receives(void)
     call_log_release();
 }
 
+int request_source(ompi_request_t *receive)
+{
+    tracker_t *tracker = tracker_of(receive);
+    if (NULL == tracker->proxy || REQUEST_COMPLETE(receive)) {
+        return receive->req_status.MPI_SOURCE;
+    }
+    const int source = NULL != reprise_parts.pml
+                           ? reprise_parts.pml->wait.envelope_of(tracker->proxy).rank
+                           : tracker->proxy->req_status.MPI_SOURCE;
+    /* The caller acts on the match, so it cannot be left out of the log until the completion. */
+    if (MPI_ANY_SOURCE != source && tracker->unwatched) {
+        tracker->unwatched = false;
+        matches_note(matches_token(request_number(receive), tracker->transfer.comm), source);
+    }
+    return source;
+}
+
 static int recorded_source(const ompi_request_t *request, uint64_t token,
                            const ompi_communicator_t *comm)
 {

@@ -57,6 +57,9 @@ bool requests_have_freed_receives(void);
  */
 void requests_cancel_freed_receives(void);
 
+/* As reprise_logger_t.source_of. */
+int request_source(ompi_request_t *receive);
+
 /* After a rollback, makes the receives that are already posted get their recorded matches. */
 void requests_pin_posted(void);
 

@@ -58,8 +58,9 @@ static bool is_logged_osc(const char *name)
     return is_pt2pt || is_sm || 0 == strcmp(name, "pessimist");
 }
 
-static int inspect_window(struct ompi_win_t *window, void **base, size_t size, reprise_unit_t unit,
-                          struct ompi_communicator_t *comm, struct opal_info_t *info, int flavor)
+static int inspect_window(struct ompi_win_t *window, void **base, size_t size,
+                          reprise_disp_unit_t unit, struct ompi_communicator_t *comm,
+                          struct opal_info_t *info, int flavor)
 {
     (void) window, (void) base, (void) size, (void) unit, (void) comm, (void) info;
     return (MPI_WIN_FLAVOR_SHARED == flavor ? has_shared_osc : has_logged_osc)
@@ -67,9 +68,9 @@ static int inspect_window(struct ompi_win_t *window, void **base, size_t size, r
                : INT_MAX;
 }
 
-static int refuse_window(struct ompi_win_t *window, void **base, size_t size, reprise_unit_t unit,
-                         struct ompi_communicator_t *comm, struct opal_info_t *info, int flavor,
-                         int *model)
+static int refuse_window(struct ompi_win_t *window, void **base, size_t size,
+                         reprise_disp_unit_t unit, struct ompi_communicator_t *comm,
+                         struct opal_info_t *info, int flavor, int *model)
 {
     (void) window, (void) base, (void) size, (void) unit, (void) info;
     *model = MPI_WIN_UNIFIED;
