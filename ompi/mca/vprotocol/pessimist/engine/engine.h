@@ -216,7 +216,7 @@ void ending_note_running(void);
 bool injection_next(const ompi_communicator_t *comm, int source);
 
 /* Goes on from message `number` of a rank in MPI_COMM_WORLD. */
-void injection_seek(int sender, uint64_t number);
+void injection_seek(int rank, uint64_t number);
 
 /* For a rank that is restored from a saved checkpoint, and disconnected. The first gives the PML
  * what was on its way then. The second serves the receives that were posted, once they are pinned.

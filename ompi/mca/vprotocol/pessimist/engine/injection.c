@@ -10,7 +10,8 @@
 /* Its readers stay open, because the PML reads the payloads in place. */
 typedef struct {
     message_reader_t *log, *pending;
-    uint64_t first; /* the number of the first message that the rank lacks */
+    uint64_t first;   /* the number of the first message that the rank lacks */
+    bool is_recorded; /* as recording_open_messages has said */
 } sender_t;
 
 static sender_t *sender_of(int rank)
@@ -29,7 +30,7 @@ static message_reader_t *reader_of(int rank)
 
     if (NULL == sender->log) {
         sender->log = reprise_must_have(malloc(sizeof *sender->log));
-        recording_open_messages(sender->log, rank, sender->first);
+        sender->is_recorded = recording_open_messages(sender->log, rank, sender->first);
     }
     return sender->log;
 }
@@ -60,11 +61,13 @@ bool injection_next(const ompi_communicator_t *comm, int source)
     return mode_policy()->is_alone && inject_from(comms_world_rank(comm, source));
 }
 
-/* Payloads that `--payloads-for` has added begin at the checkpoint, and need no seek. */
-void injection_seek(int sender, uint64_t number)
+void injection_seek(int rank, uint64_t number)
 {
-    if (mode_policy()->is_alone && pessimist.has_payloads && number > 0) {
-        message_reader_seek(reader_of(sender), number);
+    sender_t *sender = sender_of(rank);
+
+    sender->first = number;
+    if (sender->is_recorded && number > 0) {
+        message_reader_seek(sender->log, number);
     }
 }
 

@@ -278,7 +278,7 @@ static void require_fit_for_one_rank(void)
     /* Any one peer shows now what the rank would otherwise learn at its first receive. */
     if (!pessimist.has_payloads && pessimist.size > 1 && !has_recent_messages(&recorded)) {
         message_reader_t reader;
-        recording_open_messages(&reader, (pessimist.place.rank + 1) % pessimist.size, 0);
+        (void) recording_open_messages(&reader, (pessimist.place.rank + 1) % pessimist.size, 0);
         message_reader_close(&reader);
     }
 }
@@ -396,7 +396,7 @@ void recording_open_events(event_reader_t *reader, log_content_t content, uint64
     }
 }
 
-void recording_open_messages(message_reader_t *reader, int sender, uint64_t first)
+bool recording_open_messages(message_reader_t *reader, int sender, uint64_t first)
 {
     log_info_t info;
     log_error_t error = {0};
@@ -409,7 +409,8 @@ void recording_open_messages(message_reader_t *reader, int sender, uint64_t firs
     require_same_job(&info);
     require_whole(&info);
     const bool has_payloads = 0 != (info.flags & LOG_HAS_PAYLOADS);
-    if (has_payloads || !payloads_open(reader, &info.place)) {
+    const bool is_recorded = has_payloads || !payloads_open(reader, &info.place);
+    if (is_recorded) {
         if (!has_payloads && !has_recent_messages(&info)) {
             refuse_without_payloads(&info);
         }
@@ -417,4 +418,5 @@ void recording_open_messages(message_reader_t *reader, int sender, uint64_t firs
         require_untrimmed(reader->number, first);
     }
     log_info_close(&info);
+    return is_recorded;
 }

@@ -36,5 +36,6 @@ bool recording_has_system_calls(void);
 void recording_open_events(event_reader_t *reader, log_content_t content, uint64_t number);
 
 /* Opens the messages that another rank has sent to this one, from number `first` on, or ends the
- * job. */
-void recording_open_messages(message_reader_t *reader, int sender, uint64_t first);
+ * job. False for those that `--payloads-for` has added, which begin at the checkpoint and have
+ * other numbers. */
+bool recording_open_messages(message_reader_t *reader, int sender, uint64_t first);
