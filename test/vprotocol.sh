@@ -256,7 +256,7 @@ the_processor_name_repeats() {
 escapes_are_refused() {
     local force=(reprise record --force "$BIN/unruly")
     expect_failure 'needs osc/sm' launch shm 2 --mca osc pt2pt "${force[@]}" shared-window
-    expect_failure 'MPI_Comm_spawn' launch shm 1 "${force[@]}" spawn
+    expect_failure 'MPI_Comm_spawn' launch shm 1 "${force[@]}" spawn held-stdin
     expect_failure 'only osc/pt2pt' launch shm 2 --mca osc sm "${force[@]}" window
     expect_failure 'progress.thread' \
         launch shm 2 --mca osc_pt2pt_progress_thread 1 "${force[@]}" window

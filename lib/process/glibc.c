@@ -8,11 +8,7 @@
 #include <stdio_ext.h>
 #include <sys/prctl.h>
 
-/* libc exports these, but declares them in no header. */
-void lock_stream_list(void) __asm__("_IO_list_lock");
-void unlock_stream_list(void) __asm__("_IO_list_unlock");
-FILE *first_stream(void) __asm__("_IO_iter_begin");
-FILE *next_stream(FILE *stream) __asm__("_IO_iter_next");
+#include "lib/base/streams.h"
 
 static glibc_layout_t layout;
 static bool is_known;

@@ -362,6 +362,20 @@ static void threads(void)
     gather_by_chance();
 }
 
+static void *hold_stdin(void *unused)
+{
+    flockfile(stdin);
+    return unused;
+}
+
+/* As if a thread were waiting in fgets. */
+static void have_stdin_held(void)
+{
+    pthread_t thread;
+    CHECK(0 == pthread_create(&thread, NULL, hold_stdin, NULL));
+    CHECK(0 == pthread_join(thread, NULL));
+}
+
 /* Until the test removes the file. */
 static void linger(void)
 {
@@ -416,6 +430,9 @@ int main(int argc, char **argv)
     size_t index = 0;
     while (0 != strcmp(scenes[index].name, scene)) {
         CHECK(++index < sizeof scenes / sizeof *scenes);
+    }
+    if (twisted("held-stdin")) {
+        have_stdin_held();
     }
     MPI_Barrier(MPI_COMM_WORLD);
     scenes[index].play();

@@ -3,8 +3,10 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <unistd.h>
 
+#include "lib/base/streams.h"
 #include "ompi/mca/common/reprise/compat.h"
 #include "ompi/mca/common/reprise/refusal.h"
 
@@ -30,6 +32,17 @@ void reprise_warn(const char *format, ...)
     va_end(arguments);
 }
 
+/* fflush(NULL) would wait for ever for a thread that is blocked or stopped inside stdio. */
+static void flush_free_streams(void)
+{
+    for (FILE *stream = first_stream(); NULL != stream; stream = next_stream(stream)) {
+        if (__fpending(stream) > 0 && 0 == ftrylockfile(stream)) {
+            (void) fflush(stream);
+            funlockfile(stream);
+        }
+    }
+}
+
 void reprise_fatal(const char *format, ...)
 {
     va_list arguments;
@@ -38,7 +51,7 @@ void reprise_fatal(const char *format, ...)
     va_end(arguments);
 
     /* The launcher ends the other ranks when one exits without finalizing. */
-    (void) fflush(NULL);
+    flush_free_streams();
     _exit(1);
 }
 
