@@ -19,27 +19,34 @@ typedef enum {
     CODE_BITS = 3
 } code_t;
 
-/* How the file names begin: Open MPI, what it runs on, and allocators and name services, which act
- * at moments that depend on everyone's use of them. */
-static const char *const runtime_names[] = {
-    "libmpi.",       "libopen-",   "libopen_mpi.", "mca_",        "libmca_",     "libpmix",
-    "pmix_mca_",     "libevent",   "libhwloc",     "hwloc_",      "libuc",       "libfabric",
-    "libpsm",        "libibverbs", "librdmacm",    "libmlx",      "libefa",      "libnl-",
-    "libinfinipath", "libmunge",   "libudev",      "libjemalloc", "libtcmalloc", "libmimalloc",
-    "libnss_",       "ld-linux",   "vgpreload_",   NULL};
+/* A name in these lists is a file's up to a dot or a dash. One that ends in punctuation is only how
+ * the file's begins. */
 
-static const char *const hook_names[] = {"libopen-pal", "libucm", NULL};
+// clang-format off
+/* Open MPI, what it runs on, and allocators and name services, which act at moments that depend on
+ * everyone's use of them. */
+static const char *const runtime_names[] = {
+    "libmpi.", "libopen-rte", "libopen-orted", "libopen_mpi.", "mca_", "libmca_common_", "libpmix",
+    "pmix_mca_", "libevent", "libevent_core", "libevent_extra", "libevent_pthreads", "libhwloc",
+    "hwloc_", "libucc", "libucc_", "libucp", "libucs", "libucs_", "libuct", "libuct_", "libfabric",
+    "libpsm2", "libpsm3", "libpsm_infinipath", "libibverbs", "librdmacm", "libmlx4", "libmlx5",
+    "libefa", "libnl-", "libinfinipath", "libmunge", "libudev", "libjemalloc", "libtcmalloc",
+    "libtcmalloc_", "libmimalloc", "libnss_", "ld-linux", "vgpreload_", NULL};
+
+static const char *const hook_names[] = {"libopen-pal", "libucm", "libucm_", NULL};
 
 /* libc, sanitizers, and helpers that are loaded at the start because the runtime needs them. */
 static const char *const libc_names[] = {
-    "libc.",    "libc-",      "libpthread", "librt.",    "librt-",   "libdl.",
-    "libdl-",   "libutil",    "libasan",    "libtsan",   "libubsan", "linux-vdso",
-    "libz.",    "libnuma.",   "libltdl.",   "libcap.",   "libxml2.", "libpciaccess.",
-    "libzstd.", "libcrypto.", "libssl.",    "libesmtp.", NULL};
+    "libc.", "libc-2.", "libpthread", "librt.", "librt-2.", "libdl.", "libdl-2.", "libutil.",
+    "libutil-2.", "libasan", "libtsan", "libubsan", "linux-vdso", "libz.", "libnuma.", "libltdl.",
+    "libcap.", "libxml2.", "libpciaccess.", "libzstd.", "libcrypto.", "libssl.", "libesmtp.", NULL};
 
-/* These read the cycle counter to decide how long to spin. */
-static const char *const spinner_names[] = {"libomp", "libiomp", "libgomp", "libopenblas",
-                                            "libtbb", "libmkl",  "libblis", NULL};
+/* These read the cycle counter to decide how long to spin. The second list has how the names of
+ * those with many builds begin. */
+static const char *const spinner_names[] = {
+    "libomp", "libomp5", "libomptarget", "libiomp5", "libgomp", "libblis", "libblis64", NULL};
+static const char *const spinner_families[] = {"libopenblas", "libtbb", "libmkl_", NULL};
+// clang-format on
 
 enum { PAGE_SLOTS = 1 << 12, PATH_SLOTS = 1 << 9, LONGEST_PATH = 10 };
 
@@ -65,8 +72,32 @@ static struct {
     _Atomic uintptr_t allocating_pages[PAGE_SLOTS];
     _Atomic uintptr_t locking_pages[PAGE_SLOTS];
     path_t paths[PATH_SLOTS]; /* the main thread's */
-    bool is_using_paths;
+    atomic_uint unloadings;
 } callers;
+
+/* Any other thread knows only its latest path. */
+static __thread struct {
+    bool is_using_paths;
+    unsigned unloadings;
+    path_t path;
+} own __attribute__((tls_model("initial-exec")));
+
+static bool is_among(const char *name, const char *const *names)
+{
+    for (; NULL != *names; names++) {
+        const size_t length = strlen(*names);
+        if (reprise_starts_with(name, *names) &&
+            (NULL != strchr("._-", name[length - 1]) || NULL != strchr(".-", name[length]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_spinner(const char *name)
+{
+    return is_among(name, spinner_names) || reprise_starts_with_any(name, spinner_families);
+}
 
 static const char *file_name_of(const struct dl_phdr_info *object)
 {
@@ -92,19 +123,19 @@ static code_t classify(const struct dl_phdr_info *object)
     if (object_holds(object, (uintptr_t) classify)) {
         return CODE_OURS;
     }
-    if (reprise_starts_with_any(name, libc_names)) {
+    if (is_among(name, libc_names)) {
         return CODE_LIBC;
     }
-    if (reprise_starts_with_any(name, hook_names)) {
+    if (is_among(name, hook_names)) {
         return CODE_HOOKS;
     }
-    return reprise_starts_with_any(name, runtime_names) ? CODE_RUNTIME : CODE_PROGRAM;
+    return is_among(name, runtime_names) ? CODE_RUNTIME : CODE_PROGRAM;
 }
 
 bool callers_object_reads_cycles(const struct dl_phdr_info *object)
 {
     const char *name = file_name_of(object);
-    return CODE_PROGRAM == classify(object) && !reprise_starts_with_any(name, spinner_names) &&
+    return CODE_PROGRAM == classify(object) && !is_spinner(name) &&
            !reprise_starts_with(name, "libcapstone");
 }
 
@@ -245,11 +276,11 @@ __attribute__((noinline)) static bool find_path(path_t *known, const void *addre
 
     walk_stack(address, extend_path, &trail);
     if (NULL != known && trail.is_cacheable) {
-        callers.is_using_paths = true;
+        own.is_using_paths = true;
         atomic_signal_fence(memory_order_seq_cst);
         *known = trail.path;
         atomic_signal_fence(memory_order_seq_cst);
-        callers.is_using_paths = false;
+        own.is_using_paths = false;
     }
     return trail.path.is_program;
 }
@@ -258,13 +289,17 @@ __attribute__((noinline)) static bool find_path(path_t *known, const void *addre
 static bool leads_to_program(const void *address, const void *stack, bool passes_hooks)
 {
     const uint64_t hash = ((uintptr_t) address * 31 + (uintptr_t) stack) * 0x9e3779b97f4a7c15U;
-    path_t *known = &callers.paths[(hash >> 32) % PATH_SLOTS];
+    path_t *known = !thread.is_main ? &own.path : &callers.paths[(hash >> 32) % PATH_SLOTS];
 
     if (thread.is_runtime || thread.is_starting_mpi) {
         return false;
     }
+    if (!thread.is_main && own.unloadings != callers.unloadings) {
+        own.unloadings = callers.unloadings;
+        own.path.address = NULL;
+    }
     /* A signal handler may interrupt this. */
-    if (!thread.is_main || callers.is_using_paths) {
+    if (own.is_using_paths) {
         known = NULL;
     } else if (address == known->address && stack == known->stack &&
                passes_hooks == known->passes_hooks && is_on_stack(known)) {
@@ -333,14 +368,15 @@ bool callers_are_blas(const void *address)
  * compilers' libraries lock more often in a program that was rebuilt to print more. */
 bool callers_lock_repeatably(const void *address)
 {
-    static const char *const helper_names[] = {"libgcc_s", "libgfortran", "libblas", "liblapack",
-                                               "libjulia", "libpython",   NULL};
+    static const char *const helper_names[] = {
+        "libgcc_s",    "libgfortran", "libblas",  "libblas64",  "libblastrampoline", "liblapack",
+        "liblapack64", "liblapacke",  "libjulia", "libpython2", "libpython3",        NULL};
     code_t code = cached(callers.locking_pages, (uintptr_t) address);
 
     if (0 == code) {
         const char *name = file_name_at((uintptr_t) address);
-        const bool is_left_out = kernel.is_python || reprise_starts_with_any(name, helper_names) ||
-                                 reprise_starts_with_any(name, spinner_names);
+        const bool is_left_out =
+            kernel.is_python || is_among(name, helper_names) || is_spinner(name);
         code = remember(callers.locking_pages, (uintptr_t) address,
                         is_left_out ? CODE_RUNTIME : code_at((uintptr_t) address));
     }
@@ -505,6 +541,7 @@ static void forget(void)
     for (size_t i = 0; i < PATH_SLOTS; i++) {
         callers.paths[i].address = NULL;
     }
+    callers.unloadings++;
 }
 
 /* Another library may come to lie where this one was. */
