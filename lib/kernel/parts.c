@@ -10,17 +10,13 @@
 #include "lib/kernel/state.h"
 
 /* A write may be cut short to spare the lock. The program sees the parts as one. */
-long parts_write(const call_t *call)
+static long write_pieces(long fd, const struct iovec *pieces, int count)
 {
-    const bool is_vector = ARG_DATA_VECTOR == call->syscall->arguments[1].kind;
-    const struct iovec whole = {(void *) call->arguments[1], (size_t) call->arguments[2]};
-    const struct iovec *pieces = is_vector ? (const struct iovec *) call->arguments[1] : &whole;
     long total = 0;
 
-    for (int i = 0; i < (is_vector ? (int) call->arguments[2] : 1); i++) {
+    for (int i = 0; i < count; i++) {
         for (size_t done = 0; done < pieces[i].iov_len;) {
-            call_t part = {SYS_write, .arguments = {call->arguments[0],
-                                                    (long) pieces[i].iov_base + (long) done,
+            call_t part = {SYS_write, .arguments = {fd, (long) pieces[i].iov_base + (long) done,
                                                     (long) (pieces[i].iov_len - done)}};
             syscall_normalize(&part);
             const long written = dispatch(&part);
@@ -32,6 +28,33 @@ long parts_write(const call_t *call)
         }
     }
     return total;
+}
+
+/* A pipe keeps up to PIPE_BUF bytes of one call together, whoever else writes to it. */
+__attribute__((noinline)) static long write_joined(long fd, const struct iovec *pieces, int count)
+{
+    char bytes[PIPE_BUF];
+    struct iovec whole = {bytes, 0};
+
+    for (int i = 0; i < count; i++) {
+        if (pieces[i].iov_len > 0) {
+            memcpy(bytes + whole.iov_len, pieces[i].iov_base, pieces[i].iov_len);
+            whole.iov_len += pieces[i].iov_len;
+        }
+    }
+    return write_pieces(fd, &whole, 1);
+}
+
+long parts_write(const call_t *call)
+{
+    const long *given = call->arguments;
+
+    if (ARG_DATA == call->syscall->arguments[1].kind) {
+        return write_pieces(given[0], &(struct iovec){(void *) given[1], (size_t) given[2]}, 1);
+    }
+    return call_data_length(call) <= PIPE_BUF
+               ? write_joined(given[0], (const struct iovec *) given[1], (int) given[2])
+               : write_pieces(given[0], (const struct iovec *) given[1], (int) given[2]);
 }
 
 long parts_close(const call_t *call)
