@@ -238,6 +238,13 @@ static bool opens_fifo(const call_t *call)
            S_ISFIFO(status.st_mode);
 }
 
+/* parts.c goes on after a short write, so each part that a stop of the threads cuts off is logged.
+ */
+static long write_part(call_t *call)
+{
+    return reprise_syscall(call->number, call->arguments);
+}
+
 static long make(call_t *call, const descriptor_t *descriptor)
 {
     const bool is_on_stream = FD_STREAM == descriptor->kind &&
@@ -248,6 +255,9 @@ static long make(call_t *call, const descriptor_t *descriptor)
     if (once_recall(call, &result)) {
         routes_recall(call);
         return result;
+    }
+    if (is_on_stream && !kernel_is_protected() && SYS_write == call->number) {
+        call->make = write_part;
     }
     if (call->syscall->may_block || opens_fifo(call) || (is_on_stream && !kernel_is_protected())) {
         return record_wait(call);

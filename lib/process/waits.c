@@ -51,6 +51,7 @@ static const wait_t waits[] = {
 };
 
 static __thread volatile bool was_stopped __attribute__((tls_model("initial-exec")));
+static __thread volatile bool is_half_done __attribute__((tls_model("initial-exec")));
 
 void waits_note_stop(void)
 {
@@ -122,22 +123,7 @@ static long time_left(const wait_t *wait, const long arguments[6], int64_t elaps
     return (long) room;
 }
 
-/* A signal makes a blocked transfer return what it has moved so far. This steps past that, and is
- * false if the call is of another kind or has moved all. */
-static bool skip_moved(long number, long arguments[6], long moved)
-{
-    const bool moves_all = SYS_write == number || SYS_sendto == number ||
-                           (SYS_recvfrom == number && MSG_WAITALL == (int) arguments[3]);
-
-    if (!moves_all || moved <= 0 || moved >= arguments[2]) {
-        return false;
-    }
-    arguments[1] += moved;
-    arguments[2] -= moved;
-    return true;
-}
-
-long waits_make(long number, const long arguments[6])
+static long make_uninterrupted(long number, const long arguments[6])
 {
     const wait_t *wait = find(number);
     const bool is_timed = has_relative_timeout(wait, arguments);
@@ -148,13 +134,11 @@ long waits_make(long number, const long arguments[6])
     long next[6];
 
     memcpy(next, arguments, sizeof next);
-    for (long moved = 0;;) {
+    for (;;) {
         was_stopped = false;
         const long result = reprise_syscall(number, next);
-        if (was_stopped && skip_moved(number, next, result)) {
-            moved += result;
-        } else if (-EINTR != result || !was_stopped) {
-            return moved > 0 && result < 0 ? moved : moved + result;
+        if (-EINTR != result || !was_stopped) {
+            return result;
         }
         if (is_timed) {
             /* A clock of processor time starts anew in a copy of the process. */
@@ -162,4 +146,124 @@ long waits_make(long number, const long arguments[6])
             next[wait->argument] = time_left(wait, arguments, elapsed > 0 ? elapsed : 0, &room);
         }
     }
+}
+
+static bool is_stream(long fd)
+{
+    int type = 0;
+
+    (void) RAW(SYS_getsockopt, fd, SOL_SOCKET, SO_TYPE, (long) &type,
+               (long) &(socklen_t){sizeof type});
+    return SOCK_STREAM == type;
+}
+
+static bool asks_for_all(long flags)
+{
+    return MSG_WAITALL == (flags & (MSG_WAITALL | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE));
+}
+
+/* Whether only a signal, an error or the end of the stream makes the call move less than it could.
+ */
+static bool moves_all(long number, const long arguments[6])
+{
+    if (SYS_recvfrom == number || SYS_recvmsg == number) {
+        return asks_for_all(arguments[SYS_recvmsg == number ? 2 : 3]) && is_stream(arguments[0]);
+    }
+    return SYS_write == number || SYS_writev == number || SYS_sendto == number ||
+           SYS_sendmsg == number;
+}
+
+/* The kernel ends a receive there. */
+static bool has_descriptors(struct msghdr *message)
+{
+    for (struct cmsghdr *one = CMSG_FIRSTHDR(message); NULL != one;
+         one = CMSG_NXTHDR(message, one)) {
+        if (SOL_SOCKET == one->cmsg_level && SCM_RIGHTS == one->cmsg_type) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Makes the call again for one piece. Control data that is sent has gone with the first byte. */
+static long move_piece(long number, const long arguments[6], struct iovec piece,
+                       size_t control_room)
+{
+    struct msghdr *given = (struct msghdr *) arguments[1];
+    struct msghdr message = {.msg_iov = &piece, .msg_iovlen = 1};
+    long next[6];
+
+    memcpy(next, arguments, sizeof next);
+    if (SYS_sendmsg != number && SYS_recvmsg != number) {
+        next[1] = (long) piece.iov_base;
+        next[2] = (long) piece.iov_len;
+        return make_uninterrupted(SYS_writev == number ? SYS_write : number, next);
+    }
+    next[1] = (long) &message;
+    if (SYS_sendmsg == number) {
+        return make_uninterrupted(number, next);
+    }
+    if (has_descriptors(given)) {
+        return 0;
+    }
+    message.msg_control = given->msg_control;
+    message.msg_controllen = control_room;
+    const long result = make_uninterrupted(number, next);
+    if (result > 0) {
+        given->msg_controllen = message.msg_controllen;
+        given->msg_flags |= message.msg_flags;
+    }
+    return result;
+}
+
+/* A signal makes a blocked transfer return what it has moved so far. Returns the new total. */
+static size_t move_rest(long number, const long arguments[6], size_t moved, size_t control_room)
+{
+    const struct iovec whole = {(void *) arguments[1], (size_t) arguments[2]};
+    const struct iovec *piece = SYS_writev == number ? whole.iov_base : &whole;
+    size_t count = SYS_writev == number ? (unsigned) arguments[2] : 1;
+
+    if (SYS_sendmsg == number || SYS_recvmsg == number) {
+        piece = ((const struct msghdr *) arguments[1])->msg_iov;
+        count = ((const struct msghdr *) arguments[1])->msg_iovlen;
+    }
+    for (size_t end = 0; count > 0; count--, piece++) {
+        for (end += piece->iov_len; moved < end;) {
+            const size_t left = end - moved;
+            const struct iovec rest = {(char *) piece->iov_base + piece->iov_len - left, left};
+            const long result = move_piece(number, arguments, rest, control_room);
+            if (result <= 0) {
+                return moved;
+            }
+            moved += (size_t) result;
+            if (moved < end && !was_stopped) {
+                return moved;
+            }
+        }
+    }
+    return moved;
+}
+
+long waits_make(long number, const long arguments[6])
+{
+    const struct msghdr *message = (const struct msghdr *) arguments[1];
+    const size_t control_room =
+        SYS_recvmsg == number && asks_for_all(arguments[2]) && NULL != message
+            ? message->msg_controllen
+            : 0;
+    const bool was_half_done = is_half_done;
+
+    is_half_done = false;
+    long result = make_uninterrupted(number, arguments);
+    if (was_stopped && result > 0 && moves_all(number, arguments)) {
+        is_half_done = true;
+        result = (long) move_rest(number, arguments, (size_t) result, control_room);
+    }
+    is_half_done = was_half_done;
+    return result;
+}
+
+bool waits_are_half_done(void)
+{
+    return is_half_done;
 }

@@ -9,8 +9,10 @@
 bool waits_include(long number);
 
 /* Makes any system call, and returns an error as a negative number. If only the signal that stops
- * threads interrupts it, it is made again for the time that is left. */
+ * threads interrupts it, it is made again for the time or the bytes that are left. */
 long waits_make(long number, const long arguments[6]);
+/* Whether this thread is in such a call, and has moved some of its bytes. */
+bool waits_are_half_done(void);
 
 /* The handler calls this when it alone has made a call of this thread fail with EINTR. */
 void waits_note_stop(void);
