@@ -452,6 +452,43 @@ test_case "a read of no bytes does not wait for a pipe" survives nothing --kill-
 test_case "shared anonymous memory goes back whatever its protection" survives guarded --every 0.05 --rollback job
 test_case "no checkpoint falls inside raise" survives raised --every 0.2 --rollback job
 
+test_case "timers outlast MPI_Init and a rollback" survives timers --every 0.05 --rollback auto
+test_case "a running timer stops a lone recovery" \
+    expect_failure 'the log lacks a POSIX timer' protect shm 1 --every 0.05 "$BIN/pitfalls" timers
+
+# resumes SCENE: its image lacks nothing.
+resumes() {
+    local status=0
+    protect shm 1 --rollback auto --every 0.05 --stop-after 0.3 "$BIN/pitfalls" "$1" late 2>err || status=$?
+    expect_equal 75 "$status"
+    expect_no_match 'cannot hold' err
+    touch go
+    protect shm 1 --rollback auto --resume "$BIN/pitfalls" "$1" late
+}
+test_case "timers outlast a resume" resumes timers
+test_case "a child that has ended spoils no image, and keeps its status" resumes ended
+test_case "getpid's value reaches the rank, and no keeper's memory" protect shm 2 "$BIN/pitfalls" pids
+test_case "a short writev to a pipe is one write" protect shm 1 "$BIN/pitfalls" pieces
+test_case "snapshots cut no blocked transfer short" protect shm 1 --every 0.05 "$BIN/pitfalls" blocked
+
+similar_names() {
+    local name libraries=()
+    for name in ucl psmile eventlog open-trace; do
+        echo "int mkdir(const char *, int); int make_${name//-/_}(void) { return mkdir(\"$name\", 0700) != 0; }" |
+            mpicc -x c -shared -fPIC -o "lib$name.so" -
+        libraries+=("$PWD/lib$name.so")
+    done
+    mpicc -o app -x c - -x none "${libraries[@]}" <<'END'
+#include <mpi.h>
+int make_ucl(void), make_psmile(void), make_eventlog(void), make_open_trace(void);
+int main(void) { MPI_Init(0, 0);
+    return make_ucl() + make_psmile() + make_eventlog() + make_open_trace() + MPI_Finalize(); }
+END
+    launch_counted shm 1 reprise record -d log ./app
+    unchanged replay 1 --strict ./app
+}
+test_case "a library whose name begins like one of the runtime's is the program's" similar_names
+
 full_pipe() {
     pitfall full --strict
     survives full --kill-at 0:10

@@ -1,6 +1,7 @@
 /* The program's children run unlogged, and once. Their start and their end are logged, so a repeat
  * forks nothing. When a worker dies the keeper adopts its children, and passes on how they end. */
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -13,13 +14,16 @@
 #include "lib/kernel/memory.h"
 #include "lib/kernel/state.h"
 #include "lib/kernel/tasks.h"
+#include "lib/process/machine.h"
 #include "lib/process/waits.h"
 
 enum { MOST_CHILDREN = 1024, TURN_NANOSECONDS = 1000000, PATIENCE_TURNS = 1000 };
 
 typedef struct {
-    pid_t pid;    /* 0 in a free row */
-    pid_t parent; /* the process that really forked it, or 0 */
+    pid_t pid;      /* 0 in a free row */
+    pid_t parent;   /* the process that really forked it, or 0 */
+    bool has_ended; /* before a snapshot, with this status */
+    int status;
 } child_t;
 
 static child_t children[MOST_CHILDREN];
@@ -45,18 +49,27 @@ static child_t *find_child(pid_t pid)
 bool children_are_running(void)
 {
     for (const child_t *child = children; child < children + MOST_CHILDREN; child++) {
-        if (0 != child->pid) {
+        if (0 != child->pid && !child->has_ended) {
             return true;
         }
     }
     return false;
 }
 
+static void note_ends(unsigned patience);
+
+/* A row may still have the id of a child that the kernel has reaped. */
 static void add_child(long pid, pid_t parent)
 {
-    child_t *row = pid > 0 ? find_child(0) : NULL;
-    if (NULL != row) {
-        *row = (child_t){(pid_t) pid, parent};
+    if (pid <= 0) {
+        return;
+    }
+    if (NULL == find_child(0)) {
+        note_ends(0);
+    }
+    child_t *row = find_child((pid_t) pid);
+    if (NULL != row || NULL != (row = find_child(0))) {
+        *row = (child_t){.pid = (pid_t) pid, .parent = parent};
     }
 }
 
@@ -323,6 +336,14 @@ static bool find_status(pid_t child, int *status)
     return false;
 }
 
+/* A restored rank may by chance have the id of the process that forked it. */
+static bool is_own(const child_t *child, pid_t self)
+{
+    return self == child->parent &&
+           (!child->has_ended || 0 == RAW(SYS_waitid, P_PID, child->pid, (long) &(siginfo_t){0},
+                                          WEXITED | WNOHANG | WNOWAIT));
+}
+
 /* As wait4 with WNOHANG, for the children that are the keeper's now. */
 static long look_at_orphans(pid_t wanted, int *status, unsigned *misses)
 {
@@ -330,9 +351,13 @@ static long look_at_orphans(pid_t wanted, int *status, unsigned *misses)
     long result = -ECHILD;
 
     for (const child_t *child = children; child < children + MOST_CHILDREN; child++) {
-        if (0 == child->pid || self == child->parent || (wanted > 0 && wanted != child->pid) ||
-            kernel_is_replay()) {
+        if (0 == child->pid || (wanted > 0 && wanted != child->pid) || kernel_is_replay() ||
+            is_own(child, self)) {
             continue;
+        }
+        if (child->has_ended) {
+            *status = child->status;
+            return child->pid;
         }
         if (find_status(child->pid, status)) {
             return child->pid;
@@ -361,6 +386,53 @@ static int status_of(const siginfo_t *information)
     default:
         return W_STOPCODE(information->si_status);
     }
+}
+
+static bool are_reaped_by_kernel(void)
+{
+    machine_action_t action = {0};
+
+    (void) RAW(SYS_rt_sigaction, SIGCHLD, 0, (long) &action, sizeof action.mask);
+    return (uintptr_t) SIG_IGN == (uintptr_t) action.handler || 0 != (action.flags & SA_NOCLDWAIT);
+}
+
+/* Returns false if the child has gone, and no wait will find it. The keeper tells just after it has
+ * reaped, so this may spend some of `patience` on that. */
+static bool note_end(child_t *child, unsigned *patience)
+{
+    if (kernel_real_pid() == child->parent) {
+        siginfo_t ended = {0};
+        const long result =
+            RAW(SYS_waitid, P_PID, child->pid, (long) &ended, WEXITED | WNOHANG | WNOWAIT);
+        child->has_ended = 0 != ended.si_pid;
+        child->status = status_of(&ended);
+        return -ECHILD != result;
+    }
+    if (-ESRCH != RAW(SYS_kill, child->pid, 0)) {
+        return true;
+    }
+    if (are_reaped_by_kernel()) {
+        return false;
+    }
+    for (; !(child->has_ended = find_status(child->pid, &child->status)) && *patience > 0;
+         --*patience) {
+        (void) RAW(SYS_nanosleep, (long) &(struct timespec){.tv_nsec = TURN_NANOSECONDS});
+    }
+    return child->has_ended;
+}
+
+static void note_ends(unsigned patience)
+{
+    for (child_t *child = children; child < children + MOST_CHILDREN; child++) {
+        if (0 != child->pid && !child->has_ended && !note_end(child, &patience)) {
+            child->pid = 0;
+        }
+    }
+}
+
+void children_note_ends(void)
+{
+    note_ends(PATIENCE_TURNS);
 }
 
 /* As wait4, but the child stays to be waited for again, in case we are killed before logging. */
@@ -445,12 +517,28 @@ bool children_wait_plainly(const call_t *call, long *result)
     return true;
 }
 
-/* In a replay, a process id from the log may be a stranger's by now. */
-static long kill_own_child(call_t *call)
+static const child_t *named_child(const call_t *call)
 {
-    const child_t *child = 0 == call->arguments[0] ? NULL : find_child((pid_t) call->arguments[0]);
-    const bool is_own = NULL != child && kernel_real_pid() == child->parent;
-    return is_own || 0 == call->arguments[1] ? reprise_syscall(SYS_kill, call->arguments) : -ESRCH;
+    return 0 == (pid_t) call->arguments[0] ? NULL : find_child((pid_t) call->arguments[0]);
+}
+
+static bool names_own_child(const call_t *call)
+{
+    const child_t *child = named_child(call);
+    return NULL != child && is_own(child, kernel_real_pid());
+}
+
+/* A process id from the log, or that of a child that has ended, may be a stranger's by now. */
+static long kill_no_stranger(call_t *call)
+{
+    const child_t *child = named_child(call);
+
+    if (NULL != child && child->has_ended) {
+        return 0;
+    }
+    return !kernel_is_replay() || names_own_child(call) || 0 == call->arguments[1]
+               ? reprise_syscall(SYS_kill, call->arguments)
+               : -ESRCH;
 }
 
 long children_kill(call_t *call)
@@ -458,6 +546,53 @@ long children_kill(call_t *call)
     if (kernel.pid == (pid_t) call->arguments[0]) {
         return RAW(SYS_kill, kernel_real_pid(), call->arguments[1]);
     }
-    call->make = kernel_is_replay() ? kill_own_child : NULL;
+    call->make = kill_no_stranger;
     return dispatch(call);
+}
+
+static bool is_keeper(pid_t pid)
+{
+    char path[32];
+    char name[32] = "";
+
+    (void) snprintf(path, sizeof path, "/proc/%d/comm", pid);
+    const long fd = RAW(SYS_openat, AT_FDCWD, (long) path, O_RDONLY | O_CLOEXEC);
+    (void) RAW(SYS_read, fd, (long) name, sizeof name - 1);
+    (void) RAW(SYS_close, fd);
+    return 0 == strcmp(name, "reprise-keeper\n");
+}
+
+/* The id that another rank has told this one is its keeper's, whose memory is stale. In a replay or
+ * a resumed job it is that of a process in another launch. */
+static bool may_name_wrong_memory(const call_t *call)
+{
+    if (names_own_child(call)) {
+        return false;
+    }
+    return kernel_is_replay() || (kernel_is_protected() && (kernel.pid != RAW(SYS_getppid, 0) ||
+                                                            is_keeper((pid_t) call->arguments[0])));
+}
+
+static long reach(call_t *call)
+{
+    const int index = call_find(call, ARG_PID);
+    long arguments[6];
+
+    memcpy(arguments, call->arguments, sizeof arguments);
+    if (kernel.pid == (pid_t) arguments[index]) {
+        arguments[index] = kernel_real_pid();
+    } else if (call_reaches_memory(call) && may_name_wrong_memory(call)) {
+        return -EPERM;
+    }
+    return reprise_syscall(call->number, arguments);
+}
+
+long children_reach(call_t *call)
+{
+    if (call_reaches_memory(call) && kernel_real_pid() == (pid_t) call->arguments[0]) {
+        return call_make(call);
+    }
+    call->make = reach;
+    return call_reaches_memory(call) && kernel.pid == (pid_t) call->arguments[0] ? reach(call)
+                                                                                 : dispatch(call);
 }

@@ -194,6 +194,21 @@ static bool call_specially(call_t *call, long *result)
     case SYS_setitimer:
         *result = signals_set_timer(call);
         return true;
+    case SYS_timer_create:
+    case SYS_timer_settime:
+    case SYS_timer_gettime:
+    case SYS_timer_getoverrun:
+    case SYS_timer_delete:
+        *result = timers_call(call);
+        return true;
+    case SYS_process_vm_readv:
+    case SYS_process_vm_writev:
+    case SYS_perf_event_open:
+    case SYS_ioprio_get:
+    case SYS_ioprio_set:
+    case NEW_pidfd_open:
+        *result = children_reach(call);
+        return true;
     case NEW_close_range:
         *result = parts_close(call);
         return true;
@@ -350,14 +365,9 @@ static bool call_confined(call_t *call, long *result)
     return true;
 }
 
-/* The program's handlers for pthread_atfork run in a snapshot too. */
 static bool call_dormant(call_t *call, long *result)
 {
-    if (SYS_clone == call->number) {
-        return children_clone(call, false, result);
-    }
-    *result = 0;
-    return FDS_CLOSES == call->syscall->fds && FD_NONE != descriptors_at(call_fd(call))->kind;
+    return SYS_clone == call->number && children_clone(call, false, result);
 }
 
 bool rewrite_on_syscall(rewrite_frame_t *frame)

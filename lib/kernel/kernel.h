@@ -1,7 +1,7 @@
 /* The kernel is one more peer of a rank. What the program learns from a system call is a
  * determinant, and what it writes is a send. So each call is logged with its result. A rank that
  * repeats itself is answered from the log, and its writes are compared and suppressed. Neither a
- * recovery nor a replay touches a file.
+ * replay nor a rank that recovers alone touches a file.
  *
  * This is the one library that `reprise` preloads. A call passes through it like this:
  *
@@ -31,9 +31,6 @@
 #include "lib/log/format.h"
 
 #define KERNEL_LIBRARY "libreprise_preload.so"
-
-/* `reprise` puts its process id here, so that the process can tell if no MPI program ran in it. */
-#define KERNEL_LAUNCH_VARIABLE "REPRISE_LAUNCHED"
 
 /* The `comm` of a reading from before MPI_Init. */
 enum { READING_IS_EARLY = 1 };

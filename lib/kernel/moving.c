@@ -261,7 +261,7 @@ static const char *find_unlogged(void)
             return "a socket or a device in use";
         }
     }
-    return mappings_unlogged();
+    return NULL != timers_unlogged() ? timers_unlogged() : mappings_unlogged();
 }
 
 const char *moving_rewind(const kernel_host_t *host, char **environment, int *kept)

@@ -21,6 +21,7 @@ static struct {
     machine_action_t actions[NSIG]; /* the program's */
     bool is_wrapped[NSIG];
     unsigned delivered[NSIG];
+    unsigned received_at_snapshot[NSIG];
     atomic_bool may_be_due;
     bool interrupts_calls;
     int reserved;                 /* or 0 */
@@ -388,6 +389,13 @@ long signals_set_action(call_t *call)
     return result;
 }
 
+void signals_save(void)
+{
+    for (int signal = 1; signal < NSIG; signal++) {
+        signals.received_at_snapshot[signal] = kernel.shared->signals_received[signal];
+    }
+}
+
 /* A signal may come before the repeat has got to where the program installs its handler. */
 void signals_restart(void)
 {
@@ -409,6 +417,11 @@ void signals_roll_back(void)
 
     for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
         kernel.shared->signals_received[own[i]] = signals.delivered[own[i]];
+    }
+    for (int signal = 1; signal < NSIG; signal++) {
+        if (SI_TIMER == kernel.shared->signal_information[signal].si_code) {
+            kernel.shared->signals_received[signal] = signals.received_at_snapshot[signal];
+        }
     }
     signals_catch_up();
 }

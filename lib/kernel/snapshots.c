@@ -188,6 +188,8 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
     open_files_save();
     snapshots_keep_descriptors();
     steady_save();
+    timers_save(false);
+    children_note_ends();
     moving_prepare(is_saved);
     mappings_save();
     segments_save(checkpoint, is_saved);
@@ -319,8 +321,10 @@ const char *snapshots_restart(void)
     if (RUNNING_ON_VALGRIND) {
         return "a run under valgrind";
     }
-    return snapshots.unlogged != kernel.shared->unlogged ? kernel.shared->unlogged_text.text
-                                                         : mappings_unlogged();
+    if (snapshots.unlogged != kernel.shared->unlogged) {
+        return kernel.shared->unlogged_text.text;
+    }
+    return NULL != timers_unlogged() ? timers_unlogged() : mappings_unlogged();
 }
 
 static fd_kind_t kind_of_standard(int fd)
@@ -337,6 +341,7 @@ void snapshots_before_split(void)
             (void) dup2(descriptors_output(kind_of_standard(fd)), fd);
         }
     }
+    timers_save(true);
     thread.fork = KERNEL_FORK_HANDS_OVER;
     kernel_unlock();
 }

@@ -23,6 +23,7 @@
 #include "lib/kernel/tasks.h"
 #include "lib/log/info.h"
 #include "lib/log/program.h"
+#include "lib/log/saved.h"
 
 /* Tells the commands that a rank starts that they are no rank. */
 #define ATTACHED_VARIABLE "REPRISE_ATTACHED"
@@ -74,7 +75,8 @@ __attribute__((noinline)) void kernel_clear_stack(void)
 
 static int rewrite(struct dl_phdr_info *object, size_t size, void *role)
 {
-    static const char *const libc_names[] = {"/libc.", "/libc-", "/libpthread", "/librt", NULL};
+    static const char *const libc_names[] = {
+        "/libc.so", "/libc-2.", "/libpthread.so", "/libpthread-2.", "/librt.so", "/librt-2.", NULL};
     const char *name = strrchr(object->dlpi_name, '/');
 
     (void) size;
@@ -145,6 +147,7 @@ static void start_logging(void)
     map_shared_state();
     callers_start();
     heap_start();
+    timers_start();
     descriptors_start();
     open_stream();
     if (kernel_is_replay()) {
@@ -234,7 +237,7 @@ __attribute__((constructor)) static void load(void)
 /* A script may have run the program as its child, so it is the log that tells. */
 __attribute__((destructor)) static void notice_no_mpi(void)
 {
-    const char *launched = getenv(KERNEL_LAUNCH_VARIABLE);
+    const char *launched = getenv(SAVED_LAUNCH_VARIABLE);
     struct stat status;
 
     if (kernel.is_attached || kernel_is_replay() || NULL == kernel.host.place.directory ||

@@ -14,6 +14,7 @@
 
 /* Calls that are newer than the headers of some systems. */
 enum {
+    NEW_pidfd_open = 434,
     NEW_clone3 = 435,
     NEW_close_range = 436,
     NEW_openat2 = 437,
@@ -164,6 +165,11 @@ static inline bool call_names_its_copy(const call_t *call)
 static inline bool call_sets_flags(const call_t *call)
 {
     return SYS_fcntl == call->number && F_SETFL == (int) call->arguments[1];
+}
+
+static inline bool call_reaches_memory(const call_t *call)
+{
+    return SYS_process_vm_readv == call->number || SYS_process_vm_writev == call->number;
 }
 
 static inline bool call_renames(const call_t *call)

@@ -1,4 +1,4 @@
-/* The program's threads, its children and its signals. */
+/* The program's threads, its children, its timers and its signals. */
 #pragma once
 
 #include "lib/kernel/state.h"
@@ -58,8 +58,23 @@ bool children_wait_plainly(const call_t *call, long *result);
 long children_kill(call_t *call);
 /* A call from a child of posix_spawn. */
 long children_call_in_spawn(call_t *call);
+/* Makes process_vm_readv, or another call that cannot be logged and takes a process id. */
+long children_reach(call_t *call);
+/* Before a snapshot, which then knows how each has ended that the program has yet to wait for. */
+void children_note_ends(void);
 bool children_are_running(void);
 void children_note_orphan(pid_t child, int status);
+
+/* timers.c */
+
+/* Takes over the timers that the program has made so far. */
+void timers_start(void);
+long timers_call(const call_t *call);
+/* Before a fork. The threads are stopped during these two. */
+void timers_save(bool disarms);
+void timers_restore(void);
+/* A phrase if one was running at the snapshot, or NULL. */
+const char *timers_unlogged(void);
 
 /* signals.c */
 
@@ -75,6 +90,7 @@ void signals_pass_on(const siginfo_t *information);
 /* Whether the handler that last interrupted this thread asks for calls to go on. */
 bool signals_restart_calls(void);
 void signals_look_ahead(void);
+void signals_save(void);
 void signals_restart(void);
 void signals_roll_back(void);
 void signals_catch_up(void);

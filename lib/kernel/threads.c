@@ -40,7 +40,8 @@ static void start_call_over(void)
     siglongjmp(*thread.start_of_call, 1);
 }
 
-/* The log may have the outcome of the call that the thread was waiting in. */
+/* The log may have the outcome of the call that the thread was waiting in. One that has moved some
+ * of its bytes must not move them again. */
 static void on_revival(ucontext_t *context)
 {
     locks_on_revival();
@@ -48,7 +49,7 @@ static void on_revival(ucontext_t *context)
     if (thread.is_main) {
         kernel.main_thread = (pid_t) RAW(SYS_gettid, 0);
     }
-    if (thread.is_waiting) {
+    if (thread.is_waiting && !waits_are_half_done()) {
         machine_divert(context, start_call_over);
     }
 }
@@ -99,6 +100,7 @@ int program_threads_revive(void)
         kernel.main_thread = (pid_t) RAW(SYS_gettid, 0);
     }
     if (0 == error) {
+        timers_restore();
         threads_resume(&program_threads);
     }
     return error;

@@ -16,7 +16,7 @@
 /* `reprise protect` puts the command that it was given here. */
 #define SAVED_COMMAND_VARIABLE "REPRISE_COMMAND"
 
-/* It also puts its pid here, which the MPI program has too unless a wrapper has forked. */
+/* `reprise` puts its pid here, which the MPI program has too unless a wrapper has forked. */
 #define SAVED_LAUNCH_VARIABLE "REPRISE_LAUNCHED"
 
 /* A protected job keeps the first number of checkpoints, and a recording up to the second. */

@@ -160,6 +160,17 @@ void threads_resume_some(threads_t *threads, bool (*is_chosen)(uintptr_t thread_
     threads->stopped = kept;
 }
 
+attributes_t *threads_find(threads_t *threads, pid_t tid)
+{
+    for (stopped_t *thread = threads->stopped; NULL != thread && stopped_end(threads) != thread;
+         thread = thread->next) {
+        if (tid == thread->attributes.tid) {
+            return &thread->attributes;
+        }
+    }
+    return tid == threads->caller.tid ? &threads->caller : NULL;
+}
+
 void threads_dismiss(threads_t *threads)
 {
     threads->lender = NULL;

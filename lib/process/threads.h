@@ -89,6 +89,9 @@ void threads_move_caller(const threads_t *threads);
 /* Lets the stopped or revived threads run. */
 void threads_resume(threads_t *threads);
 
+/* What has been saved of a stopped thread or of the caller, or NULL if none has that id. */
+attributes_t *threads_find(threads_t *threads, pid_t tid);
+
 /* Lets only the chosen ones run. The others stay stopped through the next threads_stop, unless that
  * fails. */
 void threads_resume_some(threads_t *threads, bool (*is_chosen)(uintptr_t thread_pointer));

@@ -1,16 +1,21 @@
 /* pitfalls SCENE [late]: ordinary programs that a logger of system calls easily gets wrong. Each
  * checks itself. */
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "test/mpi/check.h"
@@ -449,12 +454,207 @@ static void guarded_memory(void)
     CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
 }
 
+static atomic_int calls_back;
+
+static void call_back(union sigval value)
+{
+    calls_back += value.sival_int;
+}
+
+static void note_signal(int signal)
+{
+    caught = signal;
+}
+
+static void await_snapshot(void)
+{
+    const unsigned long long before = counter("vprotocol_pessimist_snapshots");
+
+    while (before == counter("vprotocol_pessimist_snapshots") &&
+           0 == counter("vprotocol_pessimist_restarts")) {
+        pass_time();
+    }
+}
+
+static void die_once_after_snapshot(void)
+{
+    await_snapshot();
+    CHECK(counter("vprotocol_pessimist_restarts") > 0 || 0 == raise(SIGKILL));
+}
+
+static timer_t ticker, watchdog;
+static struct sigevent by_thread = {
+    .sigev_notify = SIGEV_THREAD, .sigev_notify_function = call_back, .sigev_value.sival_int = 1};
+
+static void start_timers(void)
+{
+    CHECK(SIG_ERR != signal(SIGUSR1, note_signal) && SIG_ERR != signal(SIGVTALRM, SIG_IGN));
+    CHECK(0 ==
+          timer_create(CLOCK_MONOTONIC,
+                       &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1},
+                       &ticker));
+    CHECK(0 == timer_create(CLOCK_REALTIME, &by_thread, &watchdog));
+    CHECK(0 == timer_settime(ticker, 0, &(struct itimerspec){{0, 20000000}, {0, 20000000}}, NULL));
+    CHECK(0 == timer_settime(watchdog, 0, &(struct itimerspec){.it_value.tv_sec = 1000}, NULL));
+    CHECK(0 == setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = 1000}, NULL));
+}
+
+static void expect_timers(void)
+{
+    const int before = calls_back;
+    struct itimerspec left;
+    struct itimerval cpu_left;
+    timer_t brief;
+
+    CHECK(0 == timer_gettime(watchdog, &left) && left.it_value.tv_sec > 800);
+    CHECK(0 == getitimer(ITIMER_VIRTUAL, &cpu_left) && cpu_left.it_value.tv_sec > 800);
+    CHECK(0 == timer_create(CLOCK_MONOTONIC, &by_thread, &brief));
+    CHECK(0 == timer_settime(brief, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL));
+    for (caught = 0; !caught || before == calls_back;) {
+        (void) usleep(1000);
+    }
+    CHECK(0 == timer_delete(brief));
+}
+
+/* They were started before MPI_Init. With "late", the job is saved instead of killed. */
+static void timers(void)
+{
+    expect_timers();
+    await_snapshot();
+    if (!is_late) {
+        die_once_after_snapshot();
+    }
+    while (is_late && 0 != access("go", F_OK)) {
+        pass_time();
+    }
+    expect_timers();
+    const int before = calls_back;
+    CHECK(0 == timer_settime(watchdog, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL));
+    while (before == calls_back) {
+        (void) usleep(1000);
+    }
+    CHECK(0 == timer_delete(ticker) && 0 == timer_delete(watchdog));
+}
+
+/* The job is saved while it waits. The kernel reaps the first child, and nobody the second. */
+static void ended_children(void)
+{
+    int status = 0;
+
+    CHECK(SIG_ERR != signal(SIGCHLD, SIG_IGN));
+    if (0 == fork()) {
+        _exit(0);
+    }
+    CHECK(wait(NULL) < 0 && SIG_ERR != signal(SIGCHLD, SIG_DFL));
+    const pid_t child = fork();
+    if (0 == child) {
+        _exit(7);
+    }
+    while (0 != access("go", F_OK)) {
+        pass_time();
+    }
+    CHECK(child == wait(&status) && 7 == WEXITSTATUS(status));
+}
+
+static void own_and_other_pids(void)
+{
+    static int value;
+    int copy = 0;
+    int rank = 0;
+    pid_t pids[2];
+    const pid_t self = getpid();
+    const struct iovec here = {&copy, sizeof copy};
+    const struct iovec there = {&value, sizeof value};
+
+    value = 1;
+    CHECK(sizeof copy == process_vm_readv(self, &here, 1, &there, 1, 0) && 1 == copy++);
+    CHECK(sizeof copy == process_vm_writev(self, &here, 1, &there, 1, 0) &&
+          2 == *(volatile int *) &value);
+    CHECK(0 == sched_setscheduler(self, SCHED_BATCH, &(struct sched_param){0}));
+    CHECK(SCHED_BATCH == sched_getscheduler(0));
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Allgather(&self, 1, MPI_INT, pids, 1, MPI_INT, MPI_COMM_WORLD);
+    CHECK(process_vm_readv(pids[1 - rank], &here, 1, &there, 1, 0) < 0 && EPERM == errno);
+}
+
+/* A pipe of packets shows where each write ended. */
+static void pieces_stay_together(void)
+{
+    char bytes[8];
+    int ends[2];
+
+    CHECK(0 == pipe2(ends, O_DIRECT));
+    CHECK(5 == writev(ends[1], (struct iovec[]){{"ab", 2}, {NULL, 0}, {"cde", 3}}, 3));
+    CHECK(5 == read(ends[0], bytes, sizeof bytes) && 0 == memcmp(bytes, "abcde", 5));
+}
+
+enum { BY_PIPE, BY_WRITEV, BY_SENDMSG, BY_RECVMSG, WAYS, THIRD = 100000 };
+
+static struct {
+    int ends[2];
+    pthread_t thread;
+} transfers[WAYS];
+static int sent[3 * THIRD];
+
+static void *transfer_at_once(void *which)
+{
+    static int received[3 * THIRD];
+    const intptr_t way = (intptr_t) which;
+    const int fd = transfers[way].ends[1];
+    int *words = BY_RECVMSG == way ? received : sent;
+    struct iovec pieces[] = {
+        {words, sizeof sent / 3}, {NULL, 0}, {words + THIRD, sizeof sent / 3 * 2}};
+    struct msghdr message = {.msg_iov = pieces, .msg_iovlen = 3};
+
+    if (BY_RECVMSG == way) {
+        CHECK(sizeof sent == recvmsg(fd, &message, MSG_WAITALL));
+        CHECK(0 == memcmp(sent, received, sizeof sent));
+    } else {
+        CHECK(sizeof sent ==
+              (BY_SENDMSG == way ? sendmsg(fd, &message, 0) : writev(fd, pieces, 3)));
+    }
+    CHECK(0 == close(fd));
+    return NULL;
+}
+
+static void start_transfers(void)
+{
+    for (int i = 0; i < 3 * THIRD; i++) {
+        sent[i] = i;
+    }
+    for (intptr_t way = 0; way < WAYS; way++) {
+        int *ends = transfers[way].ends;
+        CHECK(0 == (BY_PIPE == way ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends)));
+        CHECK(BY_RECVMSG != way || sizeof *sent == write(ends[0], sent, sizeof *sent));
+        CHECK(0 == pthread_create(&transfers[way].thread, NULL, transfer_at_once, (void *) way));
+    }
+}
+
+/* They have been blocked since before MPI_Init. */
+static void blocked_transfers(void)
+{
+    const ssize_t rest = sizeof sent - sizeof *sent;
+
+    await_snapshot();
+    for (int way = 0; way < WAYS; way++) {
+        const int fd = transfers[way].ends[0];
+        CHECK(BY_RECVMSG == way ? rest == write(fd, sent + 1, rest)
+                                : 3 * THIRD == expect_words(fd, 0));
+        CHECK(0 == pthread_join(transfers[way].thread, NULL));
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"order", threads_in_another_order},
+    } scenes[] = {{"timers", timers},
+                  {"ended", ended_children},
+                  {"pids", own_and_other_pids},
+                  {"pieces", pieces_stay_together},
+                  {"blocked", blocked_transfers},
+                  {"order", threads_in_another_order},
                   {"links", links_and_copies},
                   {"relinked", changing_links},
                   {"repointed", repointed_links},
@@ -484,6 +684,11 @@ int main(int argc, char **argv)
         scene++;
     }
     is_late = argc > 2;
+    if (timers == scenes[scene].play) {
+        start_timers();
+    } else if (blocked_transfers == scenes[scene].play) {
+        start_transfers();
+    }
     MPI_Init(&argc, &argv);
     scenes[scene].play();
     pass_time();

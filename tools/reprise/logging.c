@@ -8,6 +8,7 @@
 #include "lib/base/processor.h"
 #include "lib/kernel/kernel.h"
 #include "lib/log/file.h"
+#include "lib/log/saved.h"
 #include "tools/reprise/errors.h"
 #include "tools/reprise/launch.h"
 #include "tools/reprise/parameters.h"
@@ -39,7 +40,7 @@ void logging_prepare(const char *mode)
     logging_directory = log_absolute_path(logging_directory);
     parameter_set("vprotocol_pessimist_dir", logging_directory);
     preload_library(KERNEL_LIBRARY);
-    (void) setenv(KERNEL_LAUNCH_VARIABLE, log_format("%d", getpid()), true);
+    (void) setenv(SAVED_LAUNCH_VARIABLE, log_format("%d", getpid()), true);
     /* So that a replay has the recording's addresses. A container may forbid it. */
     (void) personality((unsigned) personality(UINT32_MAX) | ADDR_NO_RANDOMIZE);
 }
