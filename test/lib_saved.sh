@@ -89,3 +89,14 @@ fingerprint() {
     find lines-* state-* marker-* shared parallel log/reprise-saved/{index,rank-*} -type f -print0 |
         sort -z | xargs -0 md5sum | md5sum
 }
+
+# The input of test/mpi/reread.c. Its Nth MiB begins with "oldN".
+make_restart_file() {
+    local i
+    rm -f restart
+    for i in 0 1 2 3; do
+        printf old%d "$i" | dd of=restart bs=1M seek="$i" status=none
+    done
+    truncate -s 64M restart
+    touch -d yesterday restart
+}

@@ -94,6 +94,29 @@ fcntl.ioctl(os.open(".", os.O_RDONLY), EXT4_IOC_SHUTDOWN, struct.pack("I", NO_LO
     mount_disk
 }
 
+syncs_every_file_system() {
+    local i
+    make_disk
+    cd "$DISK" || exit
+    for i in {1..16}; do
+        mkdir "small-$i" && mount -t tmpfs tmpfs "small-$i"
+    done
+    RANKS=1 TRAVELLER=(/usr/bin/python3 -c 'import time
+from mpi4py import MPI
+for place in ["small-%d" % i for i in range(1, 17)] + ["mounted"]:
+    with open(place + "/result", "w") as file:
+        file.write("whole")
+time.sleep(600)')
+    set_off shm protect
+    wait_until test -s mounted/result
+    save_now
+    cd mounted || exit
+    lose_power
+    expect_equal whole "$(<result)"
+    cd "$DISK" && wait_until umount mounted small-* /proc/sys/kernel/random/boot_id
+}
+test_case "a save syncs files on more than 16 file systems" syncs_every_file_system
+
 # survives_random_losses HOW: each launch lives for a random time, which may end in its restore.
 survives_random_losses() {
     local loss transports=(shm tcp) resumes=0 started took

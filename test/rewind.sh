@@ -6,6 +6,8 @@
 . "$(dirname "$0")/lib_exports.sh"
 # shellcheck source=test/lib_replay.sh
 . "$SOURCE/test/lib_replay.sh"
+# shellcheck source=test/lib_saved.sh
+. "$SOURCE/test/lib_saved.sh"
 
 export OMPI_MCA_vprotocol_pessimist_patience=2s
 RANKS=2
@@ -87,6 +89,11 @@ replays_from_each_checkpoint() {
         --mca vprotocol_pessimist_mode replay reprise run "${PROGRAM[@]}"
     expect_failure 'serve only .reprise replay' reprise resume -d log "${PROGRAM[@]}"
     expect_equal "$before" "$(fingerprint)"
+
+    printf R | dd of=laps-1 conv=notrunc status=none
+    whole shm --checkpoint 3 --outputs later 2>errors | expect_laps 3
+    expect_match 'rank 1: the first [0-9]+ bytes of .*/laps-1 have changed' errors
+    expect_equal 1 "$(wc -l <errors)"
 
     cp -a log copy && rm -r log laps-*
     whole shm -d copy --checkpoint 3 | expect_laps 3
@@ -199,3 +206,21 @@ a_protected_job_crashes() {
     expect_match "^.1 = $(sed -n 's/^rank 1 lap 2: //p' recorded)$" session
 }
 test_case "a protected job that crashes leaves its last interval to replay" a_protected_job_crashes
+
+# replays_a_changed_input RANKS STEP...
+replays_a_changed_input() {
+    RANKS=$1 PROGRAM=("$BIN/reread" "${@:2}")
+    make_restart_file
+    launch shm "$RANKS" reprise record -d log "${PROGRAM[@]}" >recorded
+    expect_equal over "$(head -c 4 restart)"
+    expect_equal 1 "$(find log -name 'input-*' | wc -l)"
+    alone $((RANKS - 1)) --strict "${PROGRAM[@]}" >replayed 2>&1
+    expect_equal $'read old0\nread old1' "$(<replayed)"
+}
+test_case "a large input is kept when other ranks overwrite it" \
+    replays_a_changed_input 3 init 2o 2r 2c aw aW
+test_case "a large input is kept when a rank that had it open overwrites it" \
+    replays_a_changed_input 2 init 0w 1o 1r 1c 0W
+test_case "a large input from before MPI_Init is kept" replays_a_changed_input 2 ao ar ac init 0w 0W
+test_case "a large input is kept when it is overwritten before MPI_Init" \
+    replays_a_changed_input 1 ao ar ac aw aW init

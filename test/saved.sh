@@ -280,6 +280,27 @@ keeps_shared_memory() {
 }
 test_case "windows and mapped files are shared again, with what they held" keeps_shared_memory
 
+leaves_no_shared_memory() {
+    local job
+    RANKS=2 TRAVELLER=(/usr/bin/python3 -c 'import os, sys, time
+from mpi4py import MPI
+window = MPI.Win.Allocate_shared(4096)
+sys.stdin.read()
+MPI.COMM_WORLD.barrier()
+open("running", "w").close()
+time.sleep(600)')
+    echo some >input
+    set_off shm protect <input
+    wait_until test -e running
+    save_now --stop
+    expect_status 75 wait "$JOB"
+    expect_status 1 travel shm resume </dev/null
+    expect_match 'its stdin ends before' err
+    job=$(od -An -tx8 -j 8 -N 8 log/reprise-saved/index | sed 's/^ 0*//')
+    expect_equal '' "$(find /dev/shm -name "reprise-$job-*")"
+}
+test_case "a resume that one rank refuses leaves nothing in /dev/shm" leaves_no_shared_memory
+
 refuses_system_v() {
     stop_entangled memory
     entangled shm memory resume
@@ -294,3 +315,70 @@ keeps_threads_in_mpi() {
     expect_match 'all ranks roll back' err
 }
 test_case "a job whose threads use MPI together goes on" keeps_threads_in_mpi
+
+# kill_at_step STEP RANK: while test/mpi/reread.c waits there.
+kill_at_step() {
+    wait_until test -e "at-$1"
+    reprise kill -d log --rank "$2"
+    wait_until has_recovered "$2" 1
+}
+
+# rolls_back_an_input STEP...: these end with the wait.
+rolls_back_an_input() {
+    make_restart_file
+    RANKS=2 TRAVELLER=("$BIN/reread" init "$@")
+    set_off shm protect --every 1h
+    kill_at_step $(($# + 1)) 1
+    touch "go-$(($# + 1))"
+    expect_status 0 wait "$JOB"
+    expect_match 'roll back' err
+    expect_match 'restart has (changed|gone)' err
+    expect_equal $'read old0\nread old1' "$(sort -u out)"
+}
+test_case "all ranks roll back if a large input has been overwritten" \
+    rolls_back_an_input 1o 1r 0w 0W 0p
+test_case "all ranks roll back if a large input has been removed" rolls_back_an_input 1o 1r 1c 1u 1p
+
+reads_on_in_an_input() {
+    make_restart_file
+    RANKS=1 TRAVELLER=("$BIN/reread" init 0o 0r 0p 0r 0c)
+    set_off shm protect --every 1h
+    kill_at_step 4 0
+    save_now --stop
+    expect_status 75 wait "$JOB"
+    touch go-4
+    expect_status 0 travel shm resume
+    expect_equal "$(printf 'read old%d\n' 0 1 2 3)" "$(<out)"
+}
+test_case "a large input is read on after a recovery, a save and a resume" reads_on_in_an_input
+
+checks_open_files_first() {
+    make_restart_file
+    RANKS=1 TRAVELLER=("$BIN/reread" init 0o 0p 0p)
+    set_off shm protect
+    wait_until test -e at-3
+    save_now
+    touch go-3
+    wait_until test -e at-4
+    lose_job
+    truncate -s 1M restart
+    expect_status 1 travel shm resume
+    expect_match '/restart is shorter than the program left it' err
+    rm restart
+    expect_status 1 travel shm resume
+    expect_match '/restart is open in the program, and has gone' err
+    [[ -e at-4 ]]
+}
+test_case "an open file that is short or gone is refused before any goes back" checks_open_files_first
+
+refuses_a_replaced_input() {
+    make_restart_file
+    RANKS=1 TRAVELLER=("$BIN/reread" 0o init 0r 0p 0r)
+    set_off shm protect --every 1h
+    wait_until test -e at-4
+    cp restart other && mv other restart
+    reprise kill -d log --rank 0
+    expect_status 1 wait "$JOB"
+    expect_match 'cannot read on in .*/restart, which has changed' err
+}
+test_case "a rollback does not mix two versions of a large input" refuses_a_replaced_input

@@ -34,6 +34,7 @@ typedef struct {
     int64_t offset;
     bool knows_offset; /* it is the real one: only plain calls on this descriptor have moved that */
     struct input *input;
+    bool has_written; /* for preserved.c */
 
     uint64_t opening; /* copies have the same */
     bool has_copies;  /* or has had */

@@ -66,7 +66,7 @@ long dispatch(call_t *call)
 
     signals_deliver_before(call);
     kernel_lock();
-    inputs_preserve(call);
+    preserved_before(call);
     if (FD_INPUT != descriptors_at(call_fd(call))->kind || !inputs_call(call, &result)) {
         result = dispatch_locked(call);
     }

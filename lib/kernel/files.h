@@ -94,9 +94,14 @@ const char *open_files_restore(void);
 int open_files_spare_of(const descriptor_t *descriptor);
 /* For an image. Returns NULL, or a phrase for what it will lack. */
 const char *open_files_copy_nameless(void);
+/* For an image too, so that a replay can tell whether its outputs begin right. */
+void open_files_take_digests(void);
 /* Of the program's descriptors, a restored rank has only those of carried.c. */
 void open_files_arrive(void);
-/* NULL, or a cause and its fix. */
+/* So that a later launch can check the files before it changes any. */
+void open_files_list(unsigned checkpoint);
+/* The same check once they have gone back, as the list is not synced. NULL, or a cause and its fix.
+ */
 const char *open_files_find_shortened(void);
 /* In a rank that is restored for a replay: its working directory at the snapshot, or NULL; and a
  * stand-in for each of the program's descriptors. */
@@ -159,20 +164,30 @@ void overlay_finish(void);
 
 /* inputs.c */
 
+enum { SMALLEST_INPUT = 256 << 10 };
+
 bool inputs_is_large(int64_t size, int64_t modified);
 void inputs_note_copied(size_t size);
 /* Logs which file the descriptor is, or answers that. */
 bool inputs_identify(int fd, kernel_identity_t *identity);
 void inputs_open(int fd);
-/* Copies an input into the log if the call may change it. */
-void inputs_preserve(const call_t *call);
 /* False for a call that is logged as usual. */
 bool inputs_call(call_t *call, long *result);
 /* A real descriptor for the file. */
 int inputs_source(int fd);
-/* In a rank that is restored for a replay, which has none of them open. */
-void inputs_rewind(void);
+/* Closes those that are not the program's own, which no snapshot may rely on. */
+void inputs_close_sources(void);
 /* Sets the real offsets, before a child or a copy shares them. */
 void inputs_share(void);
+
+/* preserved.c: a recording's copies of the inputs that the job changes. */
+
+void preserved_note_input(int fd, const char *path, int64_t modified);
+/* Copies any rank's input into the log if the call may change it. */
+void preserved_before(const call_t *call);
+/* The log's directory is now this job's. */
+void preserved_attach(void);
+/* A descriptor for the copy, or -1. */
+int preserved_open(const char *path, int64_t modified);
 
 #pragma GCC visibility pop

@@ -2,7 +2,6 @@
  * size and time, and every so often has a hash of what has been read. A repeat reads it again.
  *
  * Its offset is kept here and not by the kernel, so that it goes back with a restart. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +10,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/base/copy.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
@@ -19,9 +17,8 @@
 
 enum {
     LARGE = 64 << 20,
-    /* Once this much has been copied, smaller files count as large too. */
+    /* Once this much has been copied, files count as large from SMALLEST_INPUT. */
     MOST_COPIED = 1 << 30,
-    LARGE_AFTER_THAT = 256 << 10,
     DIGEST_INTERVAL = 16 << 20,
 };
 
@@ -32,16 +29,7 @@ typedef struct input {
     size_t undigested;
 } input_t;
 
-/* An input that a recording names, and has no copy of. */
-typedef struct named {
-    struct named *next;
-    dev_t device;
-    ino_t inode;
-    int number;
-} named_t;
-
 static uint64_t copied;
-static named_t *named;
 
 void inputs_note_copied(size_t size)
 {
@@ -51,7 +39,7 @@ void inputs_note_copied(size_t size)
 /* A file that the job has written is likely to be written again. */
 bool inputs_is_large(int64_t size, int64_t modified)
 {
-    return size >= (copied < MOST_COPIED ? LARGE : LARGE_AFTER_THAT) && modified < kernel.started;
+    return size >= (copied < MOST_COPIED ? LARGE : SMALLEST_INPUT) && modified < kernel.started;
 }
 
 static long identify(call_t *call)
@@ -77,90 +65,40 @@ bool inputs_identify(int fd, kernel_identity_t *identity)
     return dispatch_locked(&call) > 0;
 }
 
+/* Under `protect` all ranks roll back instead, which undoes what the job has done to the file. */
 static _Noreturn void stop_changed(const descriptor_t *descriptor, const char *how)
 {
+    if (kernel_is_protected()) {
+        kernel_differ("%s %s since it was read, and is too large to be in the log.",
+                      descriptor->path, how);
+    }
     log_stop("%s %s since it was read. A file of that size is not copied into the log, so put it "
              "back as it was.",
              descriptor->path, how);
 }
 
-/* The number in the name of its copy. */
-static int number_of(const descriptor_t *descriptor)
+/* Returns whether the file has its time too, which only a replay can do without. */
+static bool require_unchanged(const descriptor_t *descriptor, int fd)
 {
-    return (int) (XXH3_64bits_withSeed(descriptor->path, strlen(descriptor->path),
-                                       (uint64_t) descriptor->input->modified) %
-                  1000000000);
-}
-
-static void copy_into_log(int from, const struct stat *status, int number)
-{
-    const log_place_t *place = &kernel.host.place;
-    char *path = log_numbered_path(place->directory, place->rank, LOG_NAME_INPUT, number);
-    const int to = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-
-    if (!reprise_copy_bytes(from, 0, to, 0, INT64_MAX) ||
-        0 != futimens(to, (struct timespec[]){status->st_atim, status->st_mtim}) ||
-        0 != close(to)) {
-        log_write_failed(path, errno);
-    }
-    (void) close(from);
-    free(path);
-}
-
-/* A restart file is often read, and later written over. Under `protect`, a rollback puts it back.
- */
-void inputs_preserve(const call_t *call)
-{
-    for (int i = 0; i < 4 && NULL != named && kernel.is_attached; i++) {
-        struct stat status;
-        const int directory = call_directory(call, i);
-        const char *path = (const char *) call->arguments[i];
-        if (ARG_CHANGED_PATH != call->syscall->arguments[i].kind ||
-            0 != fstatat(directory, path, &status, 0)) {
-            continue;
-        }
-        for (named_t *one = named; NULL != one; one = one->next) {
-            if (one->device == status.st_dev && one->inode == status.st_ino) {
-                copy_into_log(openat(directory, path, O_RDONLY | O_CLOEXEC), &status, one->number);
-                one->inode = 0;
-            }
-        }
-    }
-}
-
-/* Whichever rank wrote over the file has made the copy. */
-static int open_copy(const descriptor_t *descriptor)
-{
-    DIR *ranks = opendir(kernel.host.place.directory);
-    int fd = -1;
-
-    for (const struct dirent *entry; NULL != ranks && fd < 0 && NULL != (entry = readdir(ranks));) {
-        char *path = log_numbered_path(kernel.host.place.directory, log_rank_of(entry->d_name),
-                                       LOG_NAME_INPUT, number_of(descriptor));
-        fd = open(path, O_RDONLY | O_CLOEXEC);
-        free(path);
-    }
-    if (NULL != ranks) {
-        (void) closedir(ranks);
-    }
-    return fd;
-}
-
-static void reopen(const descriptor_t *descriptor)
-{
-    input_t *input = descriptor->input;
-    const int copy = kernel_is_replay() ? open_copy(descriptor) : -1;
-    const int fd = copy >= 0 ? copy : open(descriptor->path, O_RDONLY | O_CLOEXEC);
     struct stat status;
 
     if (fd < 0 || 0 != fstat(fd, &status)) {
         stop_changed(descriptor, "has gone");
     }
-    if (status.st_size != input->size ||
-        (reprise_nanoseconds(status.st_mtim) != input->modified && !kernel_is_replay())) {
+    const bool has_its_time = reprise_nanoseconds(status.st_mtim) == descriptor->input->modified;
+    if (status.st_size != descriptor->input->size || (!has_its_time && !kernel_is_replay())) {
         stop_changed(descriptor, "has changed");
     }
-    if (reprise_nanoseconds(status.st_mtim) != input->modified) {
+    return has_its_time;
+}
+
+static void reopen(const descriptor_t *descriptor)
+{
+    input_t *input = descriptor->input;
+    const int copy = kernel_is_replay() ? preserved_open(descriptor->path, input->modified) : -1;
+    const int fd = copy >= 0 ? copy : open(descriptor->path, O_RDONLY | O_CLOEXEC);
+
+    if (!require_unchanged(descriptor, fd)) {
         kernel_warn("%s has been written or copied since it was recorded. If it has changed, the "
                     "replay will stop.",
                     descriptor->path);
@@ -173,20 +111,19 @@ int inputs_source(int fd)
 {
     const descriptor_t *descriptor = descriptors_at(fd);
 
-    if (descriptor->input->source < 0 && (descriptor->is_stand_in || repeat_has_records())) {
+    if (descriptor->input->source < 0 && (descriptor->is_stand_in || repeat_is_under_way())) {
         reopen(descriptor);
     }
     return descriptor->input->source < 0 ? fd : descriptor->input->source;
 }
 
-void inputs_rewind(void)
+void inputs_close_sources(void)
 {
-    for (named_t *one; NULL != (one = named); free(one)) {
-        named = one->next;
-    }
     for (int fd = 0; fd < descriptors_limit(); fd++) {
-        if (FD_INPUT == descriptors_at(fd)->kind) {
-            descriptors_at(fd)->input->source = -1;
+        input_t *input = descriptors_at(fd)->input;
+        if (FD_INPUT == descriptors_at(fd)->kind && NULL != input && input->source >= 0) {
+            (void) close(input->source);
+            input->source = -1;
         }
     }
 }
@@ -204,14 +141,7 @@ void inputs_open(int fd)
     descriptor->path = log_format("%s", identity.path);
     descriptor->input = log_must_have(malloc(sizeof *descriptor->input));
     *descriptor->input = (input_t){-1, identity.size, identity.modified, 0, 0};
-
-    struct stat status;
-    if ((KERNEL_RECORD == kernel.host.mode || kernel.host.only_records) &&
-        0 == fstat(fd, &status)) {
-        named_t *one = log_must_have(malloc(sizeof *one));
-        *one = (named_t){named, status.st_dev, status.st_ino, number_of(descriptor)};
-        named = one;
-    }
+    preserved_note_input(fd, identity.path, identity.modified);
 }
 
 static void check_digest(int fd)
@@ -240,6 +170,10 @@ static long read_input(call_t *call, int fd)
             inputs_source(fd), call->arguments[1], call->arguments[2],
             moves ? descriptor->offset : call->arguments[3]);
 
+    /* Another rank may be further on, and writing to the file. */
+    if (input->source >= 0 && kernel_is_protected() && repeat_is_under_way()) {
+        (void) require_unchanged(descriptor, input->source);
+    }
     if (result > 0) {
         descriptor->offset += moves ? result : 0;
         input->digest = input->digest * 0x9e3779b97f4a7c15U + call_data_hash(call, (size_t) result);

@@ -199,6 +199,9 @@ typedef struct {
      * stays the rank. `environment` is its launch's, and `kept` one descriptor. Returns NULL, or a
      * phrase for something that the log cannot hold. `settle` follows once all ranks are here. */
     const char *(*rewind)(const kernel_host_t *host, char **environment, int *kept);
+    /* Every rank calls this after either of those, before the split. It makes the memory that ranks
+     * share, with the help of a barrier. */
+    void (*share_again)(void (*await_all)(void *context), void *context);
 } kernel_t;
 
 REPRISE_EXPORT extern const kernel_t reprise_kernel;

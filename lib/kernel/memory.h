@@ -67,11 +67,8 @@ void segments_begin_interval(unsigned checkpoint);
 const char *segments_loss(void);
 const char *segments_host(void);
 bool segments_hold(uintptr_t address);
-/* In a restored rank. Every rank must have called the first before any calls the second. */
-bool segments_arrive(void);
-void segments_settle(void);
-/* In place of the first, for a replay. It also fills the segments that this rank has copies of. */
-bool segments_rewind(void);
+/* As kernel_t.share_again. */
+void segments_share_again(void (*await_all)(void *context), void *context);
 
 /* system_v.c */
 

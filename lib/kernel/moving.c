@@ -68,6 +68,10 @@ bool moving_sync_files(void)
     bool is_synced = true;
 
     thread.is_inside = true;
+    /* A full list may lack some. */
+    if ('\0' != *systems[MOST_FILE_SYSTEMS - 1].path) {
+        sync();
+    }
     for (const file_system_t *one = systems; one < systems + MOST_FILE_SYSTEMS; one++) {
         is_synced = is_synced && ('\0' == *one->path || sync_file_system(one->path));
     }
@@ -86,14 +90,18 @@ static void note_loss(const char *phrase)
 }
 
 /* Any snapshot may be saved for a replay, which has the log in place of what is carried. */
-void moving_prepare(bool is_saved)
+void moving_prepare(unsigned checkpoint, bool is_saved)
 {
     moving.loss = NULL;
     if (is_saved && !kernel.host.only_records) {
+        open_files_list(checkpoint);
         note_loss(carried_save());
         note_loss(open_files_copy_nameless());
         note_loss(children_are_running() ? "a command that is still running" : NULL);
         note_loss(mappings_loss());
+    }
+    if (is_saved) {
+        open_files_take_digests();
     }
     threads_note_cpus(&program_threads);
     (void) getrlimit(RLIMIT_NOFILE, &moving.files);
@@ -210,8 +218,6 @@ const char *moving_arrive(int *kept, size_t count, bool is_forced)
     if (!carried_restore()) {
         problem = "it cannot make its pipes and its files without a name again. Make room in the "
                   "log directory";
-    } else if (!segments_arrive()) {
-        problem = "it cannot make the memory that ranks share again. Make room in /dev/shm";
     } else if (!carried_restore_stdin(input) && !is_forced) {
         problem = "its stdin ends before the place that the program had read to. Give it the same "
                   "input as before, or add --force";
@@ -219,6 +225,7 @@ const char *moving_arrive(int *kept, size_t count, bool is_forced)
         problem = open_files_find_shortened();
     }
     (void) close(input);
+    system_v_arrive();
     open_files_arrive();
     signals_arrive(steady_arrive());
     threads_move(&program_threads);
@@ -231,7 +238,6 @@ const char *moving_arrive(int *kept, size_t count, bool is_forced)
 void moving_settle(void)
 {
     kernel_lock();
-    segments_settle();
     threads_move_caller(&program_threads);
     if (!kernel_is_replay()) {
         (void) close(moving.silent_peer);
@@ -276,12 +282,9 @@ const char *moving_rewind(const kernel_host_t *host, char **environment, int *ke
     reset_shared_state();
     carried_discard();
     descriptors_save_outputs();
-    inputs_rewind();
     start_overlay(environment);
     open_files_stand_in();
-    if (!segments_rewind()) {
-        log_stop("cannot make the memory that ranks share again. Make room in /dev/shm.");
-    }
+    system_v_arrive();
     mappings_restore();
     signals_arrive(steady_arrive());
     steady_restart();

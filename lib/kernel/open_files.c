@@ -2,6 +2,7 @@
  * gets its old offset. The others are opened again by name, once lib/undo has put the files back. A
  * file that has no name is held open for that by a spare. */
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
+#include "lib/kernel/logging.h"
 #include "lib/kernel/snapshots.h"
 #include "lib/kernel/state.h"
 
@@ -20,6 +22,9 @@ typedef struct {
     uint64_t opening;
     int flags, closes_on_exec;
     int64_t offset, size;
+    int64_t modified; /* or 0, if a change might not show in it */
+    bool has_digest, is_input;
+    uint64_t digest;
     char *path, *locks;
     int spare; /* or -1 */
     bool is_directory, is_reopened;
@@ -31,6 +36,11 @@ typedef struct {
     char *directory;
     mode_t mask;
 } open_files_t;
+
+/* File times move in ticks. */
+enum { LONGEST_TICK_NANOSECONDS = 20000000 };
+/* The job stands still for the digests. */
+enum { MOST_DIGESTED = 64 << 20 };
 
 static open_files_t committed, next;
 
@@ -55,6 +65,21 @@ int open_files_spare_of(const descriptor_t *descriptor)
     return NULL == file ? -1 : file->spare;
 }
 
+static int64_t settled_time(const struct stat *status)
+{
+    const int64_t modified = reprise_nanoseconds(status->st_mtim);
+    struct timespec now = {0};
+
+    (void) RAW(SYS_clock_gettime, CLOCK_REALTIME, (long) &now);
+    return modified < reprise_nanoseconds(now) - LONGEST_TICK_NANOSECONDS ? modified : 0;
+}
+
+static bool is_untouched(const open_file_t *file, const struct stat *now)
+{
+    return file->size == now->st_size && 0 != file->modified &&
+           file->modified == reprise_nanoseconds(now->st_mtim);
+}
+
 static open_file_t describe(int fd)
 {
     const descriptor_t *descriptor = descriptors_at(fd);
@@ -75,6 +100,9 @@ static open_file_t describe(int fd)
         if (descriptors_name(fd, path)) {
             file.path = log_format("%s", path);
             file.size = S_ISREG(status.st_mode) ? status.st_size : 0;
+            file.modified = settled_time(&status);
+            file.is_input = FD_INPUT == descriptor->kind && 0 != file.modified &&
+                            file.modified < kernel.started;
         } else if (NULL == find_opening(&next, file.opening)) {
             file.spare = (int) descriptors_copy_high(fd, true);
         }
@@ -84,6 +112,7 @@ static open_file_t describe(int fd)
 
 void open_files_save(void)
 {
+    inputs_close_sources();
     next = (open_files_t){
         .items = log_must_have(calloc((size_t) descriptors_limit() + 1, sizeof *next.items)),
         .directory = getcwd(NULL, 0),
@@ -128,6 +157,67 @@ const char *open_files_copy_nameless(void)
     return loss;
 }
 
+/* Of as many bytes as the file had at the snapshot. False if they cannot be read. */
+static bool take_digest(const open_file_t *file, uint64_t *digest)
+{
+    enum { PIECE = 256 << 10 };
+    const int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char *bytes = log_must_have(malloc(PIECE));
+    int64_t left = file->size;
+
+    *digest = 0;
+    for (; left > 0; left -= PIECE) {
+        const ssize_t length = left < PIECE ? left : PIECE;
+        if (length != read(fd, bytes, (size_t) length)) {
+            break;
+        }
+        *digest = XXH3_64bits_withSeed(bytes, (size_t) length, *digest);
+    }
+    free(bytes);
+    (void) close(fd);
+    return left <= 0;
+}
+
+static bool has_output_so_far(const open_file_t *file)
+{
+    return fd_kind_is_file(descriptors_at(file->fd)->kind) && file->size > 0 &&
+           O_RDONLY != (file->flags & O_ACCMODE) && file == find_opening(&next, file->opening);
+}
+
+static int take_digests(void *unused)
+{
+    int64_t room = MOST_DIGESTED;
+
+    (void) unused;
+    for (open_file_t *file = next.items; file < next.items + next.count; file++) {
+        if (has_output_so_far(file) && file->size <= room) {
+            room -= file->size;
+            file->has_digest = take_digest(file, &file->digest);
+        }
+    }
+    return 0;
+}
+
+/* Closing a file here would drop the program's POSIX locks on it. */
+void open_files_take_digests(void)
+{
+    (void) (file_locks_are_used() ? once_run_helper(take_digests, NULL, 0) : take_digests(NULL));
+}
+
+void open_files_list(unsigned checkpoint)
+{
+    FILE *list =
+        undo_list_open_files(kernel.host.place.directory, checkpoint, kernel.host.place.rank);
+
+    for (const open_file_t *file = next.items; NULL != list && file < next.items + next.count;
+         file++) {
+        if (NULL != file->path) {
+            (void) fprintf(list, "%" PRId64 " %s%c", file->size, file->path, '\0');
+        }
+    }
+    (void) (NULL != list && fclose(list));
+}
+
 const char *open_files_find_shortened(void)
 {
     static call_text_t problem;
@@ -150,7 +240,9 @@ void open_files_arrive(void)
         (void) close(committed.items[i].spare);
         committed.items[i].spare = -1;
     }
-    for (const open_file_t *file = next.items; file < next.items + next.count; file++) {
+    for (open_file_t *file = next.items; file < next.items + next.count; file++) {
+        /* It may have been copied to this host. */
+        file->is_input = false;
         if (FD_STREAM == descriptors_at(file->fd)->kind) {
             (void) fcntl(file->fd, F_SETFD, 0 != file->closes_on_exec ? FD_CLOEXEC : 0);
             kernel.shared->is_programs[file->fd] = true;
@@ -164,6 +256,22 @@ const char *open_files_directory(void)
     return next.directory;
 }
 
+static void warn_if_changed(const open_file_t *file)
+{
+    struct stat status = {0};
+    uint64_t digest = 0;
+    const bool is_whole = 0 == stat(file->path, &status) && status.st_size >= file->size;
+
+    if (is_whole && (file->has_digest ? take_digest(file, &digest) && digest == file->digest
+                                      : is_untouched(file, &status))) {
+        return;
+    }
+    kernel_warn("the first %" PRId64 " bytes of %s %s since the checkpoint. Its output begins with "
+                "what is there today, so trust only what the replay writes to it.",
+                file->size, file->path,
+                is_whole && !file->has_digest ? "may have changed" : "have changed");
+}
+
 /* The output begins with as much of the real file as the program had at the snapshot. It is opened
  * at once, as its name may be another file's by the first write. */
 static void begin_output(const open_file_t *file)
@@ -172,6 +280,9 @@ static void begin_output(const open_file_t *file)
                    .arguments = {AT_FDCWD, (long) file->path,
                                  (file->flags & (O_ACCMODE | O_APPEND)) | O_CREAT, 0666}};
 
+    if (has_output_so_far(file)) {
+        warn_if_changed(file);
+    }
     syscall_normalize(&open);
     const int fd = (int) overlay_mirror(&open, file->size);
     if (fd >= 0) {
@@ -248,6 +359,13 @@ static long open_again(const open_file_t *file)
     return high;
 }
 
+/* Going on in another version of a large input would give the program a mixture of the two. */
+static bool is_other_input(const open_file_t *file)
+{
+    struct stat status;
+    return file->is_input && 0 == stat(file->path, &status) && !is_untouched(file, &status);
+}
+
 static void close_if_later(int fd)
 {
     if (fd < MOST_DESCRIPTORS && kernel.shared->is_programs[fd] &&
@@ -267,6 +385,12 @@ const char *open_files_restore(void)
         file->is_reopened = !is_still_open(file);
     }
     for (const open_file_t *file = committed.items; file < end; file++) {
+        if (file->is_reopened && is_other_input(file)) {
+            (void) snprintf(problem.text, sizeof problem.text,
+                            "cannot read on in %s, which has changed since it was read",
+                            file->path);
+            return problem.text;
+        }
         if (file->is_reopened) {
             const long fd = open_again(file);
             if (fd < 0) {

@@ -204,7 +204,8 @@ void segments_discard(void)
     drop_copies();
 }
 
-/* A mapping may be extended, so all that follows it in the file is kept too. */
+/* mappings.c has kept the program's files, but not that of a window which still has its name, and
+ * it passes over a name that leads nowhere. */
 void segments_begin_interval(unsigned checkpoint)
 {
     for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
@@ -289,56 +290,55 @@ static char *meeting_name(const mapping_t *segment)
 }
 
 /* A rollback fills only the mappings that it can write to. */
-static bool meet_sharers(const mapping_t *segment)
+static bool map_shared(const mapping_t *segment, int fd)
 {
-    char *name = meeting_name(segment);
-    const int fd = shm_open(name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
     void *start = (void *) segment->start;
-    const bool is_mapped =
-        0 == posix_fallocate(fd, (off_t) segment->offset, (off_t) segment->size) &&
-        MAP_FAILED != mmap(start, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
-                           (off_t) segment->offset);
 
-    if (is_mapped && NULL != segment->copy && !is_writable(segment)) {
+    if (0 != posix_fallocate(fd, (off_t) segment->offset, (off_t) segment->size) ||
+        MAP_FAILED == mmap(start, segment->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd,
+                           (off_t) segment->offset)) {
+        return false;
+    }
+    if (NULL != segment->copy && (!is_writable(segment) || kernel_is_replay())) {
         memcpy(start, segment->copy, segment->copied);
     }
-    if (!is_mapped) {
-        (void) shm_unlink(name);
-    }
-    (void) close(fd);
-    free(name);
-    return is_mapped && 0 == mprotect(start, segment->size, segment->protection);
+    return 0 == mprotect(start, segment->size, segment->protection);
 }
 
-bool segments_arrive(void)
+/* No rank makes a file until none has refused, and none grows one that still has a name. So a
+ * launch that ends early leaves no memory taken. */
+void segments_share_again(void (*await_all)(void *context), void *context)
 {
-    bool have_all_met = true;
+    int *files = log_must_have(calloc(segments.count + 1, sizeof *files));
+    bool is_whole = true;
 
-    system_v_arrive();
-    for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
-        have_all_met = have_all_met && (NULL != one->path || meet_sharers(one));
+    await_all(context);
+    kernel_lock();
+    for (size_t i = 0; i < segments.count; i++) {
+        char *name = meeting_name(&segments.items[i]);
+        files[i] = NULL == segments.items[i].path
+                       ? shm_open(name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)
+                       : -1;
+        free(name);
     }
-    return have_all_met;
-}
-
-bool segments_rewind(void)
-{
-    bool is_whole = segments_arrive();
-
-    for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
-        is_whole = is_whole && (NULL != one->path || put_back(one));
-    }
-    drop_copies();
-    return is_whole;
-}
-
-void segments_settle(void)
-{
-    for (const mapping_t *one = segments.items; one < segments.items + segments.count; one++) {
-        if (NULL == one->path) {
-            char *name = meeting_name(one);
+    kernel_unlock();
+    await_all(context);
+    kernel_lock();
+    for (size_t i = 0; i < segments.count; i++) {
+        if (NULL == segments.items[i].path) {
+            char *name = meeting_name(&segments.items[i]);
             (void) shm_unlink(name);
+            is_whole = is_whole && map_shared(&segments.items[i], files[i]);
+            (void) close(files[i]);
             free(name);
         }
     }
+    free(files);
+    if (!is_whole) {
+        log_stop("cannot make the memory that ranks share again. Make room in /dev/shm.");
+    }
+    if (kernel_is_replay()) {
+        drop_copies();
+    }
+    kernel_unlock();
 }

@@ -190,7 +190,7 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
     steady_save();
     timers_save(false);
     children_note_ends();
-    moving_prepare(is_saved);
+    moving_prepare(checkpoint, is_saved);
     mappings_save();
     segments_save(checkpoint, is_saved);
     snapshots.unlogged = kernel.shared->unlogged;

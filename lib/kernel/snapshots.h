@@ -29,7 +29,7 @@ long snapshots_close(int fd);
 
 void moving_note_written(int fd, dev_t device);
 bool moving_sync_files(void);
-void moving_prepare(bool is_saved);
+void moving_prepare(unsigned checkpoint, bool is_saved);
 const char *moving_loss(void);
 kernel_mapping_t moving_classify(uintptr_t address);
 const char *moving_arrive(int *kept, size_t count, bool is_forced);

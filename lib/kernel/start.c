@@ -295,6 +295,7 @@ static void attach(const kernel_host_t *host)
         record_append((kernel_record_t){.number = KERNEL_MPI_INIT}, NULL, 0);
         kernel_writer_place(&kernel.writer, &host->place);
     }
+    preserved_attach();
     prompts_attach();
     kernel.is_attached = true;
     (void) setenv(ATTACHED_VARIABLE, "1", true);
@@ -444,5 +445,6 @@ const kernel_t reprise_kernel = {
     .classify_mapping = moving_classify,
     .arrive = moving_arrive,
     .settle = moving_settle,
+    .share_again = segments_share_again,
     .rewind = moving_rewind,
 };

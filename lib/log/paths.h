@@ -15,6 +15,9 @@
 /* This follows a segment's name in that of its companion, which holds long payloads. */
 #define SEGMENT_DATA_SUFFIX ".data"
 
+/* Which large inputs a recording has named and not copied; see lib/kernel/preserved.c. */
+#define LOG_INPUT_NOTES "%s/reprise-inputs"
+
 /* What a rank's directory may hold. A new name needs a row in the table of paths.c.
  *
  * A resume moves the files in this order. The calls go first, and the positions after the other

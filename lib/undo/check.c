@@ -222,3 +222,47 @@ bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error
     free(in_use);
     return is_safe;
 }
+
+static bool goes_back(const plan_t *plan, const char *path, const struct stat *now)
+{
+    return NULL != plan_find(plan, key_of(path)) ||
+           (S_ISREG(now->st_mode) && NULL != plan_find_file(plan, inode_at(AT_FDCWD, path, now)));
+}
+
+bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank, log_error_t *error)
+{
+    char *name = log_format(OPEN_FILES_PATH, directory, checkpoint, rank);
+    FILE *list = fopen(name, "re");
+    char *entry = NULL;
+    size_t room = 0;
+    plan_t plan;
+    bool has_plan = false;
+    bool is_readable = true;
+    bool is_whole = true;
+
+    while (NULL != list && is_whole && getdelim(&entry, &room, '\0', list) > 0 && !feof(list)) {
+        char *path = NULL;
+        const int64_t size = strtoll(entry, &path, 10);
+        struct stat now = {0};
+        if (' ' != *path++ || (0 == stat(path, &now) && now.st_size >= size)) {
+            continue;
+        }
+        if (!has_plan) {
+            has_plan = true;
+            is_readable =
+                plan_open_lost_job(&plan, directory, (undo_interval_t){checkpoint, 0}, error);
+        }
+        /* A damaged journal is for undo_check_lost_job to report. */
+        is_whole = !is_readable || goes_back(&plan, path, &now) ||
+                   log_refuse(error, LOG_DAMAGED, "%s is %s.", path,
+                              0 == now.st_mode ? "open in the program, and has gone"
+                                               : "shorter than the program left it");
+    }
+    if (has_plan) {
+        plan_close(&plan);
+    }
+    (void) (NULL != list && fclose(list));
+    free(entry);
+    free(name);
+    return is_whole;
+}

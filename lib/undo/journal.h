@@ -18,6 +18,8 @@
 /* This exists while files are being put back. */
 #define IN_USE_PATH UNDO_DIRECTORY "/in-use"
 #define ALIVE_PATH UNDO_DIRECTORY "/alive"
+/* By checkpoint and rank. It is deleted like that checkpoint's journal, but outlasts going back. */
+#define OPEN_FILES_PATH UNDO_DIRECTORY "/%u-0.open-%d"
 #define ACTIVITY_PREFIX "activity-"
 #define LINK_PREFIX "link-"
 #define UNLINKED_PREFIX "unlinked-"

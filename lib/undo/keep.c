@@ -474,3 +474,15 @@ void undo_note_effect(undo_journal_t *journal, const char *phrase)
     }
     free(name);
 }
+
+FILE *undo_list_open_files(const char *directory, unsigned checkpoint, int rank)
+{
+    char *all = log_format(UNDO_DIRECTORY, directory);
+    char *path = log_format(OPEN_FILES_PATH, directory, checkpoint, rank);
+
+    (void) (0 == mkdir(all, S_IRWXU) && log_sync_name(all));
+    FILE *list = fopen(path, "we");
+    free(path);
+    free(all);
+    return list;
+}

@@ -18,6 +18,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "lib/log/error.h"
@@ -82,6 +83,10 @@ void undo_note_unmapped(undo_journal_t *journal, const char *path);
 /* Tells a later job of something that it cannot take back, such as "a command". */
 void undo_note_effect(undo_journal_t *journal, const char *phrase);
 
+/* Begins the list of the files that a rank has open at a checkpoint on disk, or returns NULL. Each
+ * is its size, a space, its path and a zero byte. The caller closes it. */
+FILE *undo_list_open_files(const char *directory, unsigned checkpoint, int rank);
+
 /* check.c and restore.c are for the times when no worker runs. */
 
 /* False if someone else has changed a file that would be put back. */
@@ -98,6 +103,11 @@ bool undo_roll_back_own(const char *directory, unsigned checkpoint, int rank, lo
  * taken back. */
 bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error_t *error);
 bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_error_t *error);
+
+/* For each rank of that job, on its own host. False if a file of its list would be missing or too
+ * short once the files have gone back. */
+bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank,
+                           log_error_t *error);
 
 /* tidy.c keeps the journals few. */
 

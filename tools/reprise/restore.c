@@ -202,6 +202,18 @@ static verdict_t judge_placement(restoration_t *job)
     return verdict;
 }
 
+static verdict_t judge_open_files(restoration_t *job)
+{
+    log_error_t error;
+
+    if (job->is_forced || undo_check_open_files(job->directory, job->index.checkpoints[0].number,
+                                                job->envoy.place.rank, &error)) {
+        return SOUND;
+    }
+    return object(job, REFUSED, "%s Put it back, or add --force. Nothing has been changed.",
+                  error.text);
+}
+
 /* The index goes first, so that no later launch takes a checkpoint that the files are behind. */
 static verdict_t take_files_back(restoration_t *job)
 {
@@ -265,6 +277,7 @@ void restore_rank(const char *directory, saved_index_t index, int claim, bool is
     (void) agree(&job, judge_launch(&job));
     choose_checkpoint(&job);
     (void) agree(&job, judge_placement(&job));
+    (void) agree(&job, judge_open_files(&job));
     job.index.has_stopped = false;
     job.index.crash = (saved_checkpoint_t){0};
     saved_note_rank_running(job.directory, rank);

@@ -9,6 +9,7 @@
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 
+#include "lib/base/tree.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/ends.h"
 #include "lib/log/ownership.h"
@@ -142,6 +143,9 @@ void recording_claim(void)
     if (!parameters->resume && !parameters->may_resume) {
         saved_delete(directory);
         undo_discard_all(directory, false);
+        char *notes = log_format(LOG_INPUT_NOTES, directory);
+        (void) reprise_remove_tree(notes);
+        free(notes);
     }
     free(directory);
 }

@@ -10,6 +10,7 @@
 #include "lib/base/invariant.h"
 #include "lib/supervisor/exchange.h"
 #include "ompi/mca/common/reprise/contract.h"
+#include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
 #include "ompi/mca/vprotocol/pessimist/restart/protection.h"
 
@@ -88,6 +89,25 @@ void *peers_gather(const protection_t *rank, int exchange, const void *own, uint
         reprise_fatal("has lost the other ranks before they could resume. Start the job again.");
     }
     return all;
+}
+
+typedef struct {
+    const protection_t *rank;
+    int exchange;
+} barrier_t;
+
+static void await_all(void *context)
+{
+    const barrier_t *barrier = context;
+
+    if (!mode_policy()->is_alone) {
+        free(peers_gather(barrier->rank, barrier->exchange, &(char){0}, 1));
+    }
+}
+
+void peers_share_memory(const protection_t *rank, int exchange)
+{
+    pessimist.kernel->share_again(await_all, &(barrier_t){rank, exchange});
 }
 
 void peers_move(const protection_t *rank, int exchange, char **environment, int node_ranks)

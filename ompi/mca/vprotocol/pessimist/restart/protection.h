@@ -104,6 +104,7 @@ struct ompi_proc_t *peers_process(int peer);
  * of every rank's, which the caller frees. The second gives the PML routes in the new launch. */
 void *peers_gather(const protection_t *rank, int exchange, const void *own, uint32_t size);
 void peers_move(const protection_t *rank, int exchange, char **environment, int node_ranks);
+void peers_share_memory(const protection_t *rank, int exchange);
 /* A new incarnation calls this before anything else may use the PML. */
 void peers_disconnect_all(protection_t *rank);
 /* Handles the control messages that have come, and returns how many. The rank must be `busy`. */

@@ -156,6 +156,7 @@ void rewind_disconnect(protection_t *rank)
     const reprise_pml_t *pml = reprise_parts.pml;
     const saved_greeting_t *greeting = launch.greeting;
 
+    peers_share_memory(rank, greeting->exchange);
     if (mode_policy()->is_alone) {
         pml->recovery.leave(launch.environment, rank->self.size, &(reprise_card_t){0});
     } else {

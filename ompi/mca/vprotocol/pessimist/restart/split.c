@@ -80,6 +80,7 @@ static endpoint_t *meet_peers(protection_t *rank, int exchange, char **environme
 {
     endpoint_t endpoint;
 
+    peers_share_memory(rank, exchange);
     peers_move(rank, exchange, environment, node_ranks);
     handshake_close(&rank->handshake);
     peers_open(rank);
