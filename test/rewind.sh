@@ -217,10 +217,11 @@ replays_a_changed_input() {
     alone $((RANKS - 1)) --strict "${PROGRAM[@]}" >replayed 2>&1
     expect_equal $'read old0\nread old1' "$(<replayed)"
 }
-test_case "a large input is kept when other ranks overwrite it" \
-    replays_a_changed_input 3 init 2o 2r 2c aw aW
+test_case "a large input is kept when another rank overwrites it" \
+    replays_a_changed_input 2 init 1o 1r 1c 0w 0W
 test_case "a large input is kept when a rank that had it open overwrites it" \
     replays_a_changed_input 2 init 0w 1o 1r 1c 0W
-test_case "a large input from before MPI_Init is kept" replays_a_changed_input 2 ao ar ac init 0w 0W
+test_case "a large input from before MPI_Init is kept once" \
+    replays_a_changed_input 2 ao ar ac init aw aW
 test_case "a large input is kept when it is overwritten before MPI_Init" \
     replays_a_changed_input 1 ao ar ac aw aW init

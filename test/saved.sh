@@ -284,7 +284,7 @@ leaves_no_shared_memory() {
     local job
     RANKS=2 TRAVELLER=(/usr/bin/python3 -c 'import os, sys, time
 from mpi4py import MPI
-window = MPI.Win.Allocate_shared(4096)
+window = MPI.Win.Allocate_shared(4096, comm=MPI.COMM_WORLD)
 sys.stdin.read()
 MPI.COMM_WORLD.barrier()
 open("running", "w").close()
