@@ -212,7 +212,7 @@ static bool join_list(threads_t *threads, stopped_t *thread)
 __attribute__((no_sanitize_address)) static void stop_here(threads_t *threads, ucontext_t *context)
 {
     stopped_t self = {.threads = threads, .context = context, .saved_errno = errno};
-    bool is_stopped = NULL != threads->stopped && is_good_moment(threads, context);
+    bool is_stopped = threads->is_asking && is_good_moment(threads, context);
 
     if (is_stopped) {
         attributes_save_own(&self.attributes);
@@ -472,11 +472,13 @@ static bool attempt(threads_t *threads, unsigned number, int64_t deadline)
     if (NULL == threads->stopped) {
         threads->stopped = stopped_end(threads);
     }
+    threads->is_asking = true;
     for (unsigned pass = 0;
          !is_done && (0 == pass || reprise_raw_clock(CLOCK_MONOTONIC) < deadline); pass++) {
         threads->avoids_libc = pass < number * CHOOSY_PASSES;
         is_done = make_pass(threads);
     }
+    threads->is_asking = false;
     if (is_done && (0 == threads->count || (probe(threads, (int64_t) number * PROBE_NANOSECONDS) &&
                                             borrow_stream_list(threads)))) {
         return true;

@@ -65,6 +65,7 @@ typedef struct {
     struct stopped *_Atomic stopped; /* A list. No thread can join it while it is NULL. */
     struct stopped *lender;          /* The one whose lock on the list of streams the caller has. */
     atomic_uint answers;
+    atomic_bool is_asking; /* A request to stop that comes at another time is a late repeat. */
     atomic_bool avoids_libc;
     struct {
         uintptr_t start, size;

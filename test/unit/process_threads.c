@@ -26,6 +26,7 @@
 #include "lib/process/fork.h"
 #include "lib/process/glibc.h"
 #include "lib/process/machine.h"
+#include "lib/process/prompt.h"
 #include "lib/process/tasks.h"
 #include "lib/process/threads.h"
 #include "lib/process/waits.h"
@@ -357,6 +358,33 @@ static void a_thread_that_waits_in_stdio_lends_the_list_of_streams(void)
     finish();
 }
 
+static bool is_always_chosen(uintptr_t thread_pointer)
+{
+    (void) thread_pointer;
+    return true;
+}
+
+static void *wait_for_go(void *unused)
+{
+    waiter = (pid_t) RAW(SYS_gettid, 0);
+    await_go();
+    return unused;
+}
+
+/* A thread that is slow to answer is asked twice. */
+static void a_second_request_does_not_stop_a_thread_again(void)
+{
+    siginfo_t request = {.si_signo = STOP_SIGNAL, .si_code = CODE_STOP};
+
+    request.si_value.sival_ptr = &threads;
+    start(wait_for_go, NULL);
+    CHECK(threads_stop(&threads));
+    CHECK(0 == RAW(SYS_rt_tgsigqueueinfo, getpid(), waiter, STOP_SIGNAL, (long) &request));
+    threads_resume_some(&threads, is_always_chosen);
+    finish();
+    threads_resume(&threads);
+}
+
 static void *hold_stream(void *stream)
 {
     flockfile(stream);
@@ -617,6 +645,7 @@ int main(void)
         CASE(no_stopped_thread_holds_a_lock_of_libc),
 #endif
         CASE(a_thread_that_waits_in_stdio_lends_the_list_of_streams),
+        CASE(a_second_request_does_not_stop_a_thread_again),
         CASE(flushing_passes_over_a_stream_that_is_being_read),
         CASE(it_gives_up_on_a_thread_that_waits_in_the_loader),
         CASE(a_thread_that_never_leaves_libc_stops),
