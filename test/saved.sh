@@ -81,8 +81,10 @@ tells_finished_jobs_apart() {
     launch shm 2 reprise record -d log "$BIN/saver" steps=11
     expect_status 1 two_commands 2 2
     expect_match 'holds a finished job whose command was .*saver steps=11' err
-    expect_status 0 two_commands 2 2 --force
-    expect_match '^restored 0 ' out
+    expect_status 0 launch shm 2 reprise protect -d log --resume env "$BIN/saver" steps=11 2>err
+    expect_status 1 two_commands 2 2 --force
+    rm -r log
+    expect_status 0 two_commands 2 2
     expect_status 0 two_commands 2 2 --force
     expect_match 'has finished' err
     expect_equal '' "$(<out)"

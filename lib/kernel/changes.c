@@ -308,8 +308,8 @@ static void keep_other_name(const undo_file_t *inode, const struct stat *file, c
     const int fd = find_writer(file);
     char path[PATH_MAX];
 
-    /* A copy will do for a file that the job has never written. File times lag by a tick. */
-    if (fd < 0 && reprise_nanoseconds(file->st_mtim) < kernel.started - REPRISE_NANOSECONDS) {
+    /* A copy will do for a file that the job has never changed. File times lag by a tick. */
+    if (fd < 0 && reprise_nanoseconds(file->st_ctim) < kernel.started - REPRISE_NANOSECONDS) {
         return;
     }
     (void) snprintf(path, sizeof path, "%s", lost);

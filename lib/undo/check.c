@@ -97,7 +97,8 @@ static verdict_t judge_file(const plan_t *plan, const item_t *item, const char *
     /* Without a birth, a new and empty file may pass for one that had its number before. */
     if (0 != by_inode.changed_at && (0 != inode.birth || now->st_size > 0) &&
         !calls_explain_size(&ours, path, now->st_size)) {
-        return SPELL_NONE != spell ? FOREIGN : DOUBTFUL;
+        /* Another host's activities and data reach this one at different times. */
+        return SPELL_NONE != spell && !plan->may_lack_activity ? FOREIGN : DOUBTFUL;
     }
     /* A user may well mend a file within a server's slack of losing the job. */
     const int64_t sure_slack = INT64_MAX == plan->ended_at ? slack : LOCAL_SLACK_NS;

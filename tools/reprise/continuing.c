@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "lib/base/text.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/info.h"
 #include "lib/supervisor/process.h"
@@ -61,32 +62,46 @@ static char *quote_arguments(log_text_t arguments)
     return text;
 }
 
-/* How the job in the directory differs from this launch, or NULL. The caller frees it. A job that
- * has saved nothing is known only by its program's arguments. */
-static char *find_difference(void)
+/* A job that has saved nothing is known only by its program's arguments. Those lack a prefix such
+ * as `env`, and have a script's interpreter. */
+static bool may_come_from(const char *arguments, const char *command)
+{
+    return reprise_ends_with(command, arguments) || reprise_ends_with(arguments, command);
+}
+
+static _Noreturn void refuse_finished(const char *difference)
+{
+    die("%s holds a finished job %s. Choose another directory with -d, or start this job there "
+        "with `reprise protect --force` and no --resume.",
+        logging_directory, difference);
+}
+
+/* Each rank knows only its own command, so they could not agree to start another job instead. */
+static void require_same_job(void)
 {
     const int rank = launched_rank();
     char *command = saved_rank_command_read(logging_directory, rank);
-    char *difference = NULL;
+    bool is_same = NULL == command || 0 == strcmp(command, protected_command);
     log_info_t info;
 
     if (log_info_read(&info, logging_directory, rank, &(log_error_t){0}) ||
         log_info_read(&info, logging_directory, 0, &(log_error_t){0})) {
         const int size = launched_size();
-        command = NULL != command ? command : quote_arguments(info.texts[LOG_TEXT_ARGUMENTS]);
         if (0 != size && size != info.size) {
-            difference = log_format("of %d rank%s, but this one has %d", info.size,
-                                    1 == info.size ? "" : "s", size);
+            refuse_finished(log_format("of %d rank%s, but this one has %d", info.size,
+                                       1 == info.size ? "" : "s", size));
+        }
+        if (NULL == command) {
+            command = quote_arguments(info.texts[LOG_TEXT_ARGUMENTS]);
+            is_same = may_come_from(command, protected_command);
         }
         log_info_close(&info);
     }
-    if (NULL != command && 0 != strcmp(command, protected_command)) {
-        free(difference);
-        difference =
-            log_format("whose command was `%s`, and this is `%s`", command, protected_command);
+    if (!is_same) {
+        refuse_finished(
+            log_format("whose command was `%s`, and this is `%s`", command, protected_command));
     }
     free(command);
-    return difference;
 }
 
 /* The launch that finished may have been killed as it tidied up. */
@@ -147,12 +162,7 @@ static void start_over(const char *directory)
     if (keeper_answers(directory, 0)) {
         die("the job in %s is still running. End it first.", directory);
     }
-    if (saved_job_has_finished(directory)) {
-        /* A rank that comes late must not resume from these. */
-        for (int rank = 0; has_directory(rank); rank++) {
-            checkpoint_delete_after(directory, rank, 0);
-        }
-    } else if (NULL != earlier_command) {
+    if (NULL != earlier_command) {
         take_files_back(directory, NULL != own_command ? own_command : earlier_command);
     } else if (log_info_read_any(&info, directory, &(log_error_t){0})) {
         if (!parameter_is_true("vprotocol_pessimist_force")) {
@@ -178,21 +188,6 @@ static void start_from_beginning(void)
     parameter_set("vprotocol_pessimist_may_resume", "1");
 }
 
-/* Returns only if the job that has finished is another, and this one is to take its place. */
-static void pass_finished(const saved_index_t *index, const char *difference, bool may_start)
-{
-    const bool is_forced = parameter_is_true("vprotocol_pessimist_force");
-
-    if (NULL == difference || (is_forced && !may_start)) {
-        leave_finished(index);
-    }
-    if (!is_forced) {
-        die("%s holds a finished job %s. Choose another directory with -d, or start this job there "
-            "with `reprise protect --force`.",
-            logging_directory, difference);
-    }
-}
-
 bool continue_saved_job(bool may_start)
 {
     saved_index_t index;
@@ -200,14 +195,8 @@ bool continue_saved_job(bool may_start)
     int claim = -1;
 
     log_directory_create(logging_directory);
-    if (!log_claim(logging_directory, &claim, &error)) {
-        die("%s", error.text);
-    }
-    /* Another rank may be replacing a finished job. In this order, what is read of that job is
-     * never taken for the new one's. */
-    char *difference = find_difference();
-    const bool has_finished = saved_job_has_finished(logging_directory);
-    if (!saved_index_read(logging_directory, &index, &error)) {
+    if (!log_claim(logging_directory, &claim, &error) ||
+        !saved_index_read(logging_directory, &index, &error)) {
         die("%s", error.text);
     }
     if (index.is_recording) {
@@ -221,13 +210,10 @@ bool continue_saved_job(bool may_start)
     const bool has_own_checkpoint = has_program_checkpoint_after(
         0 == index.count ? 0 : index.checkpoints[0].program_checkpoint);
     /* A program with checkpoints of its own may be resumed for a longer run. */
-    if (has_finished && (may_start || !has_own_checkpoint)) {
-        pass_finished(&index, difference, may_start);
-        free(difference);
-        start_from_beginning();
-        return false;
+    if ((may_start || !has_own_checkpoint) && saved_job_has_finished(logging_directory)) {
+        require_same_job();
+        leave_finished(&index);
     }
-    free(difference);
     if (index.count > 0 && !has_own_checkpoint) {
         restore_rank(logging_directory, index, claim,
                      parameter_is_true("vprotocol_pessimist_force"));
