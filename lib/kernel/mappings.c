@@ -264,6 +264,16 @@ long mappings_remap(call_t *call)
     return address;
 }
 
+static int map_again(void *argument)
+{
+    const maps_line_t *line = argument;
+    const int fd = open(line->path, O_RDWR | O_CLOEXEC);
+
+    (void) RAW(SYS_mmap, (long) line->start, (long) line->size, line->protection,
+               MAP_SHARED | MAP_FIXED, fd, (long) line->offset);
+    return close(fd);
+}
+
 /* The name of a mapped file, or NULL. If a rollback has linked it again, the kernel still lists it
  * as deleted, and a saved job would lose its tie to the file. */
 static const char *name_mapping(maps_line_t line, const char *last_name)
@@ -276,10 +286,11 @@ static const char *name_mapping(maps_line_t line, const char *last_name)
     if (0 != stat(last_name, &status) || status.st_ino != line.inode) {
         return NULL;
     }
-    const int fd = open(last_name, O_RDWR | O_CLOEXEC);
-    (void) RAW(SYS_mmap, (long) line.start, (long) line.size, line.protection,
-               MAP_SHARED | MAP_FIXED, fd, (long) line.offset);
-    (void) close(fd);
+    line.path = (char *) last_name;
+    /* Closing the file here would drop the program's POSIX locks on it. */
+    if (!file_locks_are_used() || !once_run_helper(map_again, &line, 0)) {
+        (void) map_again(&line);
+    }
     return last_name;
 }
 

@@ -203,8 +203,9 @@ static bool would_lose_messages(int number, uint32_t unreceived)
 {
     if (0 != unreceived && 0 == pessimist.place.rank) {
         reprise_warn("checkpoint %d is not taken, because it would lose %" PRIu32 " message%s that "
-                     "the ranks have sent and not received. Receive every message, and complete "
-                     "every request, before reprise_checkpoint.",
+                     "the ranks have sent and not received. Receive every message, even on a "
+                     "communicator that is then freed, and complete every request before "
+                     "reprise_checkpoint.",
                      number, unreceived, 1 == unreceived ? "" : "s");
     }
     return has_unreceived_message(number) || 0 != unreceived;
