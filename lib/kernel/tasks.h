@@ -70,6 +70,8 @@ void children_note_orphan(pid_t child, int status);
 /* Takes over the timers that the program has made so far. */
 void timers_start(void);
 long timers_call(const call_t *call);
+/* Called by each thread that is about to stop, with all signals blocked. */
+void timers_on_stop(void);
 /* Before a fork. The threads are stopped during these two. */
 void timers_save(bool disarms);
 void timers_restore(void);

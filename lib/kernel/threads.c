@@ -29,10 +29,14 @@ static void unlock_after_stop(void)
 /* A call that has had its effect must be logged before the snapshot. */
 static bool may_stop(bool is_in_call)
 {
-    if (thread.is_waiting) {
-        return is_in_call && !thread.is_inside;
+    const bool may = thread.is_waiting
+                         ? is_in_call && !thread.is_inside
+                         : (!thread.is_inside || is_locked_for_stop) && locks_may_stop(is_in_call);
+
+    if (may) {
+        timers_on_stop();
     }
-    return (!thread.is_inside || is_locked_for_stop) && locks_may_stop(is_in_call);
+    return may;
 }
 
 static void start_call_over(void)

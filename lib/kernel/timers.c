@@ -1,9 +1,13 @@
 /* A fork inherits no timer, so each new worker makes the program's again, as they were at the split
  * or the snapshot. The kernel then gives them other ids, and the program keeps the ones it has. The
- * timer of ITIMER_REAL is in signals.c. */
+ * timer of ITIMER_REAL is in signals.c.
+ *
+ * A fork loses pending signals too. Only by taking one can a thread tell which timer has sent it.
+ * That timer is then made to expire again, in the original and in each copy. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <time.h>
 
@@ -38,17 +42,35 @@ typedef struct posix_timer {
     struct sigevent event;
     const target_t *notified, *clocked; /* or NULL */
     bool is_set, is_absolute;
-    /* As of the snapshot. */
+    /* As of the snapshot, or of when the notified thread stopped for it. */
     struct itimerspec left;
     int64_t saved_at;
-    bool is_in_doubt;
+    bool is_due;       /* Its signal was pending, */
+    int overrun;       /* for so many further expiries. */
+    bool has_namesake; /* The same signal was pending for its thread from elsewhere. */
 } posix_timer_t;
 
 static struct {
     posix_timer_t *all;
     target_t *targets;
     struct itimerval cpu_left[CPU_TIMERS];
+    atomic_bool is_busy;
 } timers;
+
+static const struct itimerspec never;
+
+/* Threads that are stopping cannot take the kernel's lock. */
+static void lock_timers(void)
+{
+    while (atomic_exchange(&timers.is_busy, true)) {
+        (void) RAW(SYS_sched_yield, 0);
+    }
+}
+
+static void unlock_timers(void)
+{
+    timers.is_busy = false;
+}
 
 static bool is_zero(struct timespec time)
 {
@@ -84,6 +106,12 @@ static int64_t time_for(const posix_timer_t *timer)
     return timer->is_absolute && timer->clock >= 0
                ? reprise_raw_clock(timer->clock) + shift_of(timer->clock)
                : 0;
+}
+
+static void note_time_left(posix_timer_t *timer)
+{
+    (void) RAW(SYS_timer_gettime, timer->real, (long) &timer->left);
+    timer->saved_at = time_for(timer);
 }
 
 static posix_timer_t **find(int given)
@@ -193,6 +221,11 @@ static long set(posix_timer_t *timer, const call_t *call)
         timer->is_set = !is_zero(real.it_value);
         timer->is_absolute = is_absolute;
     }
+    /* That thread may have stopped already. */
+    if (0 == result && NULL != timer->notified) {
+        note_time_left(timer);
+        timer->is_due = timer->is_set && is_zero(timer->left.it_value);
+    }
     return result;
 }
 
@@ -219,7 +252,9 @@ long timers_call(const call_t *call)
 {
     kernel_lock();
     record_unlogged(phrase);
+    lock_timers();
     const long result = SYS_timer_create == call->number ? create(call) : use(call);
+    unlock_timers();
     kernel_unlock();
     return result;
 }
@@ -248,73 +283,189 @@ void timers_start(void)
     (void) (NULL != list && fclose(list));
 }
 
-static bool is_signal_pending(const posix_timer_t *timer)
+/* A periodic timer that is due is set to a time in the past, which keeps its beat. */
+static long arm(const posix_timer_t *timer)
 {
-    uint64_t pending = 0;
+    struct itimerspec next = timer->left;
+    const int64_t away = time_for(timer) - timer->saved_at;
+    int flags = TIMER_ABSTIME;
 
-    if (NULL != timer->notified) {
-        (void) task_pending_signals(timer->notified->real, &pending);
+    if (timer->is_due && is_zero(next.it_value)) {
+        next = (struct itimerspec){.it_value.tv_nsec = 1};
+    } else if (timer->is_due && timer->clock >= 0 && next.it_interval.tv_sec < INT32_MAX) {
+        const int64_t ago = (1 + (int64_t) timer->overrun) * reprise_nanoseconds(next.it_interval) -
+                            reprise_nanoseconds(next.it_value);
+        (void) RAW(SYS_clock_gettime, timer->clock, (long) &next.it_value);
+        next.it_value = subtract(next.it_value, ago + away);
     } else {
-        (void) RAW(SYS_rt_sigpending, (long) &pending, sizeof pending);
+        next.it_value = timer->is_due ? (struct timespec){0, 1} : subtract(next.it_value, away);
+        flags = 0;
     }
-    return SIGEV_NONE != timer->event.sigev_notify &&
-           0 != (pending & task_signal_bit(timer->event.sigev_signo));
+    return RAW(SYS_timer_settime, timer->real, flags, (long) &next);
 }
 
-static bool shares_signal(const posix_timer_t *timer)
+/* Who looks at which timers: each thread at its own, and the one that saves at all that remain. */
+typedef struct {
+    pid_t tid;
+    bool saves;
+    bool discards; /* the timers' signals, as they have been noted already */
+} survey_t;
+
+static bool is_covered(const posix_timer_t *timer, survey_t survey)
 {
-    for (const posix_timer_t *other = timers.all; NULL != other; other = other->next) {
-        if (other != timer && other->is_set && other->notified == timer->notified &&
-            other->event.sigev_signo == timer->event.sigev_signo) {
-            return true;
+    const target_t *target = timer->notified;
+
+    return (NULL != target && survey.tid == target->real) ||
+           (survey.saves && (NULL == target || NULL == target->tid_field));
+}
+
+/* Whether the signal is from a timer's latest expiry. An older kernel keeps one that was sent
+ * before the timer was set anew. */
+static bool note_if_timers(const siginfo_t *signal, survey_t survey)
+{
+    posix_timer_t *timer = SI_TIMER == signal->si_code ? timers.all : NULL;
+
+    while (NULL != timer && signal->si_timerid != timer->real) {
+        timer = timer->next;
+    }
+    if (NULL == timer || timer->is_due || survey.discards) {
+        return NULL != timer;
+    }
+    note_time_left(timer);
+    const struct timespec left = timer->left.it_value;
+    const struct timespec period = timer->left.it_interval;
+    timer->is_due =
+        left.tv_sec == period.tv_sec ? left.tv_nsec <= period.tv_nsec : left.tv_sec < period.tv_sec;
+    timer->overrun = signal->si_overrun;
+    if (timer->is_due) {
+        (void) RAW(SYS_timer_settime, timer->real, 0, (long) &never);
+    }
+    return timer->is_due;
+}
+
+typedef struct {
+    siginfo_t signal;
+    bool is_threads;
+} taken_t;
+
+static bool take_signal(uint64_t wanted, survey_t survey, taken_t *taken)
+{
+    uint64_t own = 0;
+
+    (void) task_pending_signals(survey.tid, &own);
+    own &= wanted;
+    taken->is_threads = 0 != own;
+    return RAW(SYS_rt_sigtimedwait, (long) (0 == own && survey.saves ? &wanted : &own),
+               (long) &taken->signal, (long) &never.it_value, sizeof own) > 0;
+}
+
+/* Takes the timers' signals, and leaves the others pending in their order. Returns which of those
+ * are for this thread in particular. */
+static uint64_t sift_signals(uint64_t wanted, survey_t survey)
+{
+    enum { MOST = 1 << 16 };
+    uint64_t pending = 0;
+    uint64_t kept = 0;
+    size_t count = 0;
+
+    (void) RAW(SYS_rt_sigpending, (long) &pending, sizeof pending);
+    const long room = 0 == (pending & wanted)
+                          ? -EAGAIN
+                          : RAW(SYS_mmap, 0, MOST * sizeof(taken_t), PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (syscall_failed(room)) {
+        return 0;
+    }
+    taken_t *others = (taken_t *) room;
+    while (count < MOST && take_signal(wanted, survey, &others[count])) {
+        count += !note_if_timers(&others[count].signal, survey);
+    }
+    for (const taken_t *one = others; one < others + count; one++) {
+        const int number = one->signal.si_signo;
+        (void) (one->is_threads
+                    ? RAW(SYS_rt_tgsigqueueinfo, kernel_real_pid(), survey.tid, number,
+                          (long) &one->signal)
+                    : RAW(SYS_rt_sigqueueinfo, survey.tid, number, (long) &one->signal));
+        kept |= one->is_threads ? task_signal_bit(number) : 0;
+    }
+    (void) RAW(SYS_munmap, room, MOST * sizeof(taken_t));
+    return kept;
+}
+
+static uint64_t signal_bit_of(const posix_timer_t *timer)
+{
+    return SIGEV_NONE == timer->event.sigev_notify ? 0 : task_signal_bit(timer->event.sigev_signo);
+}
+
+/* All signals must be blocked. The times come first, so that no expiry falls between the two looks.
+ * Returns the timers' signals. */
+static uint64_t look_at_timers(survey_t survey)
+{
+    uint64_t wanted = 0;
+
+    for (posix_timer_t *timer = timers.all; NULL != timer; timer = timer->next) {
+        if (is_covered(timer, survey)) {
+            note_time_left(timer);
+            timer->is_due = false;
+            wanted |= signal_bit_of(timer);
         }
     }
-    return false;
+    const uint64_t others = 0 == wanted ? 0 : sift_signals(wanted, survey);
+    for (posix_timer_t *timer = timers.all; NULL != timer; timer = timer->next) {
+        if (is_covered(timer, survey)) {
+            timer->has_namesake = 0 != (others & signal_bit_of(timer));
+            (void) (timer->is_due && arm(timer));
+        }
+    }
+    return wanted;
 }
 
-/* A fork loses the timer's signal too if that is pending, so the copy then expires at once. */
-static void save(posix_timer_t *timer, bool disarms)
+void timers_on_stop(void)
 {
-    static const struct itimerspec never;
+    if (NULL != timers.targets) {
+        lock_timers();
+        (void) look_at_timers((survey_t){.tid = (pid_t) RAW(SYS_gettid, 0)});
+        unlock_timers();
+    }
+}
 
-    (void) (disarms ? RAW(SYS_timer_settime, timer->real, 0, (long) &never, (long) &timer->left)
-                    : RAW(SYS_timer_gettime, timer->real, (long) &timer->left));
-    timer->saved_at = time_for(timer);
-    timer->is_in_doubt = false;
-    if (!timer->is_set || !is_signal_pending(timer)) {
-        return;
+static void save_posix_timers(bool disarms)
+{
+    const pid_t self = (pid_t) RAW(SYS_gettid, 0);
+    const uint64_t wanted = look_at_timers((survey_t){self, .saves = true});
+
+    for (posix_timer_t *timer = timers.all; NULL != timer; timer = timer->next) {
+        attributes_t *notified =
+            NULL == timer->notified ? NULL : threads_find(&program_threads, timer->notified->real);
+        timer->is_set = timer->is_due || !is_zero(timer->left.it_value);
+        if (NULL != notified && timer->is_set && !timer->has_namesake) {
+            notified->pending_signals &= ~signal_bit_of(timer);
+        }
+        (void) (disarms && RAW(SYS_timer_settime, timer->real, 0, (long) &never));
     }
-    attributes_t *notified =
-        NULL == timer->notified ? NULL : threads_find(&program_threads, timer->notified->real);
-    if (NULL != notified) {
-        notified->pending_signals &= ~task_signal_bit(timer->event.sigev_signo);
-    }
-    if (is_zero(timer->left.it_value)) {
-        timer->left.it_value.tv_nsec = 1;
-        timer->is_in_doubt = shares_signal(timer);
+    if (disarms) {
+        (void) sift_signals(wanted, (survey_t){self, .saves = true, .discards = true});
     }
 }
 
 void timers_save(bool disarms)
 {
-    static const struct itimerval never;
+    static const struct itimerval off;
+    const uint64_t all = UINT64_MAX;
+    uint64_t mask = 0;
 
     for (target_t *target = timers.targets; NULL != target; target = target->next) {
         const attributes_t *found = threads_find(&program_threads, target->real);
         target->tid_field = NULL == found ? NULL : found->tid_field;
     }
-    for (posix_timer_t *timer = timers.all; NULL != timer; timer = timer->next) {
-        save(timer, disarms);
-    }
-    for (posix_timer_t *timer = timers.all; NULL != timer; timer = timer->next) {
-        timer->is_set = !is_zero(timer->left.it_value);
-    }
     for (int i = 0; i < CPU_TIMERS; i++) {
-        (void) (disarms
-                    ? RAW(SYS_setitimer, cpu_timers[i], (long) &never, (long) &timers.cpu_left[i])
-                    : RAW(SYS_getitimer, cpu_timers[i], (long) &timers.cpu_left[i]));
+        (void) (disarms ? RAW(SYS_setitimer, cpu_timers[i], (long) &off, (long) &timers.cpu_left[i])
+                        : RAW(SYS_getitimer, cpu_timers[i], (long) &timers.cpu_left[i]));
     }
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &all, (long) &mask, sizeof mask);
+    save_posix_timers(disarms);
     signals_save();
+    (void) RAW(SYS_rt_sigprocmask, SIG_SETMASK, (long) &mask, 0, sizeof mask);
 }
 
 const char *timers_unlogged(void)
@@ -340,14 +491,10 @@ static void restore(posix_timer_t *timer)
     }
     long result = make(timer);
     if (0 == result && timer->is_set) {
-        struct itimerspec left = timer->left;
-        left.it_value = subtract(left.it_value, time_for(timer) - timer->saved_at);
-        result = RAW(SYS_timer_settime, timer->real, 0, (long) &left);
+        result = arm(timer);
     }
-    if (0 != result || timer->is_in_doubt) {
-        log_stop("cannot restore %s of the program's: %s.", phrase,
-                 0 != result ? strerror((int) -result)
-                             : "the signal that it shares with another was pending");
+    if (0 != result) {
+        log_stop("cannot restore %s of the program's: %s.", phrase, strerror((int) -result));
     }
 }
 

@@ -12,6 +12,7 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -536,6 +537,96 @@ static void timers(void)
     CHECK(0 == timer_delete(ticker) && 0 == timer_delete(watchdog));
 }
 
+/* Timers that share a blocked signal. Their values are bits. */
+enum { TAKEN = 1, EXPIRED = 2, ALSO_EXPIRED = 4, PERIODIC = 8, RUNNING = 16, QUEUED = 32 };
+
+static void expire(int signal, pid_t tid, int value)
+{
+    struct sigevent event = {.sigev_notify = 0 == tid ? SIGEV_SIGNAL : SIGEV_THREAD_ID,
+                             .sigev_signo = signal,
+                             .sigev_value.sival_int = value};
+    const struct itimerspec when = {{PERIODIC == value ? 1000 : 0, 0},
+                                    {RUNNING == value ? 1000 : 0, 1}};
+    timer_t timer;
+
+    event._sigev_un._tid = tid;
+    CHECK(0 == timer_create(CLOCK_MONOTONIC, &event, &timer));
+    CHECK(0 == timer_settime(timer, 0, &when, NULL));
+    for (struct itimerspec left = when; 0 == left.it_value.tv_sec && left.it_value.tv_nsec > 0;) {
+        CHECK(0 == timer_gettime(timer, &left));
+    }
+}
+
+/* Returns the signal's value, or 0 if it does not come in time. */
+static int take_value(int signal, time_t seconds)
+{
+    sigset_t set;
+    siginfo_t information;
+
+    CHECK(0 == sigemptyset(&set) && 0 == sigaddset(&set, signal));
+    return sigtimedwait(&set, &information, &(struct timespec){seconds, 0}) < 0
+               ? 0
+               : information.si_value.sival_int;
+}
+
+static void make_pending(int signal, pid_t tid)
+{
+    expire(signal, tid, TAKEN);
+    CHECK(TAKEN == take_value(signal, 10));
+    for (int value = EXPIRED; value <= RUNNING; value *= 2) {
+        expire(signal, tid, value);
+    }
+}
+
+static void expect_pending(int signal)
+{
+    const int values = take_value(signal, 10) + take_value(signal, 10) + take_value(signal, 10);
+    CHECK(EXPIRED + ALSO_EXPIRED + PERIODIC == values && 0 == take_value(signal, 0));
+}
+
+static pthread_t receiver;
+static atomic_bool has_made_pending, may_receive;
+
+static void *receive_later(void *unused)
+{
+    make_pending(SIGRTMIN, (pid_t) syscall(SYS_gettid));
+    for (has_made_pending = true; !may_receive;) {
+        (void) sched_yield();
+    }
+    expect_pending(SIGRTMIN);
+    return unused;
+}
+
+static void start_pending_timers(void)
+{
+    sigset_t set;
+
+    CHECK(0 == sigemptyset(&set) && 0 == sigaddset(&set, SIGALRM) &&
+          0 == sigaddset(&set, SIGRTMIN));
+    CHECK(0 == pthread_sigmask(SIG_BLOCK, &set, NULL));
+    make_pending(SIGALRM, 0);
+    CHECK(0 == pthread_create(&receiver, NULL, receive_later, NULL));
+    while (!has_made_pending) {
+        (void) sched_yield();
+    }
+}
+
+/* With "late", it is not killed, and the snapshot must leave another sender's signal too. */
+static void pending_timers(void)
+{
+    if (is_late) {
+        expire(SIGRTMIN, 0, RUNNING);
+        CHECK(0 == sigqueue(getpid(), SIGRTMIN, (union sigval){QUEUED}));
+        await_snapshot();
+        CHECK(QUEUED == take_value(SIGRTMIN, 10));
+    } else {
+        die_once_after_snapshot();
+    }
+    expect_pending(SIGALRM);
+    may_receive = true;
+    CHECK(0 == pthread_join(receiver, NULL));
+}
+
 /* The job is saved while it waits. The kernel reaps the first child, and nobody the second. */
 static void ended_children(void)
 {
@@ -650,6 +741,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*play)(void);
     } scenes[] = {{"timers", timers},
+                  {"pending", pending_timers},
                   {"ended", ended_children},
                   {"pids", own_and_other_pids},
                   {"pieces", pieces_stay_together},
@@ -686,6 +778,8 @@ int main(int argc, char **argv)
     is_late = argc > 2;
     if (timers == scenes[scene].play) {
         start_timers();
+    } else if (pending_timers == scenes[scene].play) {
+        start_pending_timers();
     } else if (blocked_transfers == scenes[scene].play) {
         start_transfers();
     }
