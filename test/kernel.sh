@@ -195,6 +195,35 @@ large_input() {
 }
 test_case "a large input is not copied, and is named if it changes" large_input
 
+has_failed() {
+    (($(failures_of 0) == $1))
+}
+
+# Without CAP_FOWNER root is like any user who may write to the file, but not set its time.
+input_of_another_user() {
+    local failures job
+    ((EUID == 0)) || skip "only root can give a file away"
+    setpriv --bounding-set -fowner true || skip "root cannot drop a capability here"
+    printf old0 >restart
+    truncate -s 64M restart
+    touch -d yesterday restart
+    chown nobody restart
+    launch_in_background shm 1 setpriv --bounding-set -fowner reprise protect -d log --rollback job \
+        --every 1h "$BIN/reread" 0o init 0r 0c 0w 0W 0p >out
+    job=$!
+    for failures in 1 2; do
+        wait_until test -e at-7
+        rm at-7
+        reprise kill -d log --rank 0
+        wait_until has_failed "$failures"
+    done
+    touch go-7
+    wait "$job"
+    expect_equal old0 "$(grep -Eo 'old0|over' out | sort -u)"
+    expect_equal '' "$(find log -name 'set-aside-*')"
+}
+test_case "a large input that another user owns goes back, twice" input_of_another_user
+
 # unlogged KIND PHRASE
 unlogged() {
     launch shm 1 reprise record -d log "$BIN/world" unlogged "$1"
@@ -453,6 +482,9 @@ test_case "shared anonymous memory goes back whatever its protection" survives g
 test_case "no checkpoint falls inside raise" survives raised --every 0.2 --rollback job
 
 test_case "timers outlast MPI_Init and a rollback" survives timers --every 0.05 --rollback auto
+test_case "timers that share a pending signal each send it once after a rollback" \
+    survives pending --every 0.05 --rollback auto
+test_case "and so do those timers with no failure" protect shm 1 --every 0.05 "$BIN/pitfalls" pending late
 test_case "a running timer stops a lone recovery" \
     expect_failure 'the log lacks a POSIX timer' protect shm 1 --every 0.05 "$BIN/pitfalls" timers
 

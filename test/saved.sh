@@ -368,6 +368,8 @@ checks_open_files_first() {
     expect_match '/restart is shorter than the program left it' err
     rm restart
     expect_status 1 travel shm resume
+    expect_match '/restart is open in the program, and has gone. Put it back. ' err
+    expect_status 1 travel shm resume --force
     expect_match '/restart is open in the program, and has gone' err
     [[ -e at-4 ]]
 }

@@ -1,12 +1,14 @@
 /* Carries out a plan. Doing so again after an interruption gives the same files. */
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "lib/base/copy.h"
+#include "lib/base/times.h"
 #include "lib/base/tree.h"
 #include "lib/log/file.h"
 #include "lib/undo/plan.h"
@@ -252,7 +254,24 @@ static void link_again(const plan_t *plan, const item_t *item)
     }
 }
 
-static bool restore_file(const plan_t *plan, const item_t *item)
+/* Only its owner can give a file its old time. lib/kernel/inputs.c reads which time the new one
+ * stands for. The note goes with what is set aside. */
+static void note_old_time(const char *directory, const item_t *item)
+{
+    struct stat now;
+
+    if (0 != stat(item->path, &now)) {
+        return;
+    }
+    char *note = log_format(UNDO_DIRECTORY "/" ASIDE_PREFIX "time-%" PRIu64 "-%" PRId64, directory,
+                            (uint64_t) now.st_ino, reprise_nanoseconds(now.st_mtim));
+    char *old = log_format("%" PRId64, reprise_nanoseconds(item->modified));
+    (void) !symlink(old, note);
+    free(old);
+    free(note);
+}
+
+static bool restore_file(const plan_t *plan, const item_t *item, const char *directory)
 {
     if (NULL != item->links) {
         link_again(plan, item);
@@ -275,14 +294,19 @@ static bool restore_file(const plan_t *plan, const item_t *item)
     }
     /* A later journal's last block may be longer. */
     is_done = is_done && 0 == ftruncate(fd, item->size);
-    (void) futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->modified});
-    return 0 == close(fd) && is_done;
+    const bool has_time =
+        0 == futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, item->modified});
+    is_done = 0 == close(fd) && is_done;
+    if (is_done && !has_time) {
+        note_old_time(directory, item);
+    }
+    return is_done;
 }
 
-static bool restore(const plan_t *plan, const item_t *item)
+static bool restore(const plan_t *plan, const item_t *item, const char *directory)
 {
     if (S_ISREG(item->mode)) {
-        return restore_file(plan, item);
+        return restore_file(plan, item, directory);
     }
     if (0 == item->mode || 0 != plan_status_of(plan, item->path).st_mode) {
         return true;
@@ -302,7 +326,7 @@ static bool refuse(const plan_t *plan, const item_t *item, log_error_t *error)
         strerror(errno), plan->journals[0]);
 }
 
-static bool carry_out(plan_t *plan, aside_t *aside, log_error_t *error)
+static bool carry_out(plan_t *plan, const char *directory, aside_t *aside, log_error_t *error)
 {
     if (plan->count > 0) {
         qsort(plan->items, plan->count, sizeof *plan->items, by_path);
@@ -313,7 +337,7 @@ static bool carry_out(plan_t *plan, aside_t *aside, log_error_t *error)
         }
     }
     for (size_t i = 0; i < plan->count; i++) {
-        if (!restore(plan, &plan->items[i])) {
+        if (!restore(plan, &plan->items[i], directory)) {
             return refuse(plan, &plan->items[i], error);
         }
     }
@@ -379,7 +403,7 @@ static bool take_back(plan_t *plan, const char *directory, bool syncs, log_error
     (void) clock_gettime(CLOCK_REALTIME, &now);
     aside_t aside = {.ours.path = place_path(directory, ASIDE_PREFIX, now),
                      .doubtful.path = place_path(directory, KEPT_PREFIX, now)};
-    const bool is_done = carry_out(plan, &aside, error);
+    const bool is_done = carry_out(plan, directory, &aside, error);
 
     if (is_done && syncs) {
         sync_files(plan);
