@@ -58,12 +58,15 @@ static uint64_t mix(uint64_t key, uint32_t argument)
 
 uint32_t call_key(const call_t *call, uint32_t (*key_of)(const call_t *call, int fd))
 {
+    /* A call that cannot be logged may name a thread, whose id is another after a restart. */
+    const unsigned numbers =
+        SYSCALL_UNKNOWN == call->syscall->effect ? ARG_NUMBER : ARG_NUMBER | ARG_PID;
     uint64_t key = (uint64_t) call->number;
 #pragma GCC unroll 6
     for (int i = 0; i < 6; i++) {
         const unsigned kind = call->syscall->arguments[i].kind;
         const long argument = call->arguments[i];
-        if (0 != (kind & (ARG_NUMBER | ARG_PID))) {
+        if (0 != (kind & numbers)) {
             key = mix(key, (uint32_t) argument);
         } else if (0 != (kind & (ARG_ANY_FD | ARG_DIRECTORY))) {
             key = mix(key, key_of(call, (int) argument));

@@ -166,6 +166,15 @@ static void hold_copy(early_t *input, const original_t *file)
     free(path);
 }
 
+static bool is_noted(const original_t *file)
+{
+    char *path = note_path(key_of(&file->status));
+    const bool has_note = 0 == access(path, F_OK);
+
+    free(path);
+    return has_note;
+}
+
 static void preserve(int directory, const char *path)
 {
     original_t file = {.directory = directory, .path = path};
@@ -180,7 +189,7 @@ static void preserve(int directory, const char *path)
         }
     }
     /* Closing the file here would drop the program's POSIX locks on it. */
-    if (kernel.is_attached) {
+    if (kernel.is_attached && is_noted(&file)) {
         (void) (file_locks_are_used() && once_run_helper(copy_if_noted, &file, 0));
         (void) copy_if_noted(&file);
     }

@@ -242,7 +242,13 @@ static bool opens_fifo(const call_t *call)
  */
 static long write_part(call_t *call)
 {
-    return reprise_syscall(call->number, call->arguments);
+    long result = 0;
+
+    do {
+        (void) waits_take_stop();
+        result = reprise_syscall(call->number, call->arguments);
+    } while (-EINTR == result && waits_take_stop());
+    return result;
 }
 
 static long make(call_t *call, const descriptor_t *descriptor)

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -310,15 +311,20 @@ static bool map_shared(const mapping_t *segment, int fd)
 void segments_share_again(void (*await_all)(void *context), void *context)
 {
     int *files = log_must_have(calloc(segments.count + 1, sizeof *files));
+    struct rlimit limit = {0};
     bool is_whole = true;
 
     await_all(context);
     kernel_lock();
+    /* All are open at once, though the program needed no descriptor for any. */
+    (void) getrlimit(RLIMIT_NOFILE, &limit);
+    (void) setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     for (size_t i = 0; i < segments.count; i++) {
         char *name = meeting_name(&segments.items[i]);
         files[i] = NULL == segments.items[i].path
                        ? shm_open(name, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR)
                        : -1;
+        files[i] = files[i] < 0 ? -errno : files[i];
         free(name);
     }
     kernel_unlock();
@@ -331,6 +337,13 @@ void segments_share_again(void (*await_all)(void *context), void *context)
             is_whole = is_whole && map_shared(&segments.items[i], files[i]);
             (void) close(files[i]);
             free(name);
+        }
+    }
+    (void) setrlimit(RLIMIT_NOFILE, &limit);
+    for (size_t i = 0; i < segments.count; i++) {
+        if (NULL == segments.items[i].path && files[i] < 0) {
+            log_stop("cannot open a file in /dev/shm for each of %zu shared mappings: %s.",
+                     segments.count, strerror(-files[i]));
         }
     }
     free(files);
