@@ -177,8 +177,6 @@ bool inputs_call(call_t *call, long *result);
 int inputs_source(int fd);
 /* Closes those that are not the program's own, which no snapshot may rely on. */
 void inputs_close_sources(void);
-/* Whether the file was last written at that time, or has been rolled back to then. */
-bool inputs_has_time(const struct stat *status, int64_t modified);
 /* Sets the real offsets, before a child or a copy shares them. */
 void inputs_share(void);
 

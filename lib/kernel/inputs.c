@@ -3,7 +3,6 @@
  *
  * Its offset is kept here and not by the kernel, so that it goes back with a restart. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +14,7 @@
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
 #include "lib/kernel/state.h"
-#include "lib/undo/journal.h"
+#include "lib/undo/undo.h"
 
 enum {
     LARGE = 64 << 20,
@@ -79,22 +78,6 @@ static _Noreturn void stop_changed(const descriptor_t *descriptor, const char *h
              descriptor->path, how);
 }
 
-/* lib/undo/restore.c leaves a note at each rollback that cannot set the file's time. */
-bool inputs_has_time(const struct stat *status, int64_t modified)
-{
-    int64_t time = reprise_nanoseconds(status->st_mtim);
-
-    for (int64_t later = INT64_MAX; modified < time && time < later;) {
-        char old[24] = "";
-        char *note = log_format(UNDO_DIRECTORY "/" ASIDE_PREFIX "time-%" PRIu64 "-%" PRId64,
-                                kernel.host.place.directory, (uint64_t) status->st_ino, time);
-        later = time;
-        time = readlink(note, old, sizeof old - 1) > 0 ? strtoll(old, NULL, 10) : time;
-        free(note);
-    }
-    return modified == time;
-}
-
 /* Returns whether the file has its time too, which only a replay can do without. */
 static bool require_unchanged(const descriptor_t *descriptor, int fd)
 {
@@ -103,7 +86,8 @@ static bool require_unchanged(const descriptor_t *descriptor, int fd)
     if (fd < 0 || 0 != fstat(fd, &status)) {
         stop_changed(descriptor, "has gone");
     }
-    const bool has_its_time = inputs_has_time(&status, descriptor->input->modified);
+    const bool has_its_time =
+        undo_has_time(kernel.host.place.directory, &status, descriptor->input->modified);
     if (status.st_size != descriptor->input->size || (!has_its_time && !kernel_is_replay())) {
         stop_changed(descriptor, "has changed");
     }

@@ -77,7 +77,7 @@ static int64_t settled_time(const struct stat *status)
 static bool is_untouched(const open_file_t *file, const struct stat *now)
 {
     return file->size == now->st_size && 0 != file->modified &&
-           inputs_has_time(now, file->modified);
+           undo_has_time(kernel.host.place.directory, now, file->modified);
 }
 
 static open_file_t describe(int fd)
@@ -204,27 +204,18 @@ void open_files_take_digests(void)
     (void) (file_locks_are_used() ? once_run_helper(take_digests, NULL, 0) : take_digests(NULL));
 }
 
-static void list_files(FILE *list, bool has_sizes)
-{
-    for (const open_file_t *file = next.items; file < next.items + next.count; file++) {
-        if (NULL != file->path) {
-            (void) fprintf(list, "%" PRId64 " %s%c", has_sizes ? file->size : 0, file->path, '\0');
-        }
-    }
-}
-
-/* The check ends at the first fault. A short file, which --force allows, must not hide a missing
- * one, so all are listed as empty first. */
 void open_files_list(unsigned checkpoint)
 {
     FILE *list =
         undo_list_open_files(kernel.host.place.directory, checkpoint, kernel.host.place.rank);
 
-    if (NULL != list) {
-        list_files(list, false);
-        list_files(list, true);
-        (void) fclose(list);
+    for (const open_file_t *file = next.items; NULL != list && file < next.items + next.count;
+         file++) {
+        if (NULL != file->path) {
+            (void) fprintf(list, "%" PRId64 " %s%c", file->size, file->path, '\0');
+        }
     }
+    (void) (NULL != list && fclose(list));
 }
 
 const char *open_files_find_shortened(void)

@@ -230,7 +230,8 @@ static bool goes_back(const plan_t *plan, const char *path, const struct stat *n
            (S_ISREG(now->st_mode) && NULL != plan_find_file(plan, inode_at(AT_FDCWD, path, now)));
 }
 
-bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank, log_error_t *error)
+bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank, bool is_forced,
+                           log_error_t *error)
 {
     char *name = log_format(OPEN_FILES_PATH, directory, checkpoint, rank);
     FILE *list = fopen(name, "re");
@@ -245,7 +246,7 @@ bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank,
         char *path = NULL;
         const int64_t size = strtoll(entry, &path, 10);
         struct stat now = {0};
-        if (' ' != *path++ || (0 == stat(path, &now) && now.st_size >= size)) {
+        if (' ' != *path++ || (0 == stat(path, &now) && (is_forced || now.st_size >= size))) {
             continue;
         }
         if (!has_plan) {
@@ -254,10 +255,12 @@ bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank,
                 plan_open_lost_job(&plan, directory, (undo_interval_t){checkpoint, 0}, error);
         }
         /* A damaged journal is for undo_check_lost_job to report. */
-        is_whole = !is_readable || goes_back(&plan, path, &now) ||
-                   log_refuse(error, LOG_DAMAGED, "%s is %s.", path,
-                              0 == now.st_mode ? "open in the program, and has gone"
-                                               : "shorter than the program left it");
+        is_whole =
+            !is_readable || goes_back(&plan, path, &now) ||
+            log_refuse(error, LOG_DAMAGED, "%s is %s.", path,
+                       0 == now.st_mode
+                           ? "open in the program, and has gone. Put it back"
+                           : "shorter than the program left it. Put it back, or add --force");
     }
     if (has_plan) {
         plan_close(&plan);

@@ -254,8 +254,28 @@ static void link_again(const plan_t *plan, const item_t *item)
     }
 }
 
-/* Only its owner can give a file its old time. lib/kernel/inputs.c reads which time the new one
- * stands for. The note goes with what is set aside. */
+/* A link whose target is the time that the file's present one stands for. It goes with what is set
+ * aside. */
+static char *time_note_path(const char *directory, ino_t inode, int64_t time)
+{
+    return log_format(UNDO_DIRECTORY "/" ASIDE_PREFIX "time-%" PRIu64 "-%" PRId64, directory,
+                      (uint64_t) inode, time);
+}
+
+bool undo_has_time(const char *directory, const struct stat *status, int64_t wanted)
+{
+    int64_t time = reprise_nanoseconds(status->st_mtim);
+
+    for (int64_t later = INT64_MAX; wanted < time && time < later;) {
+        char old[24] = "";
+        char *note = time_note_path(directory, status->st_ino, time);
+        later = time;
+        time = readlink(note, old, sizeof old - 1) > 0 ? strtoll(old, NULL, 10) : time;
+        free(note);
+    }
+    return wanted == time;
+}
+
 static void note_old_time(const char *directory, const item_t *item)
 {
     struct stat now;
@@ -263,8 +283,7 @@ static void note_old_time(const char *directory, const item_t *item)
     if (0 != stat(item->path, &now)) {
         return;
     }
-    char *note = log_format(UNDO_DIRECTORY "/" ASIDE_PREFIX "time-%" PRIu64 "-%" PRId64, directory,
-                            (uint64_t) now.st_ino, reprise_nanoseconds(now.st_mtim));
+    char *note = time_note_path(directory, now.st_ino, reprise_nanoseconds(now.st_mtim));
     char *old = log_format("%" PRId64, reprise_nanoseconds(item->modified));
     (void) !symlink(old, note);
     free(old);

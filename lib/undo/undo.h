@@ -104,10 +104,14 @@ bool undo_roll_back_own(const char *directory, unsigned checkpoint, int rank, lo
 bool undo_check_lost_job(const char *directory, undo_interval_t since, log_error_t *error);
 bool undo_roll_back_lost_job(const char *directory, undo_interval_t since, log_error_t *error);
 
-/* For each rank of that job, on its own host. False if a file of its list would be missing or too
- * short once the files have gone back. */
-bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank,
+/* For each rank of that job, on its own host. False if a file of its list would be missing once the
+ * files have gone back, or too short unless it `is_forced`. */
+bool undo_check_open_files(const char *directory, unsigned checkpoint, int rank, bool is_forced,
                            log_error_t *error);
+
+/* Whether the file has that time of modification, or would if rollbacks could have set it. Only a
+ * file's owner can. */
+bool undo_has_time(const char *directory, const struct stat *status, int64_t wanted);
 
 /* tidy.c keeps the journals few. */
 

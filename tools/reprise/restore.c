@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/base/text.h"
 #include "lib/log/checkpoint.h"
 #include "lib/undo/undo.h"
 #include "tools/reprise/envoy.h"
@@ -207,17 +206,10 @@ static verdict_t judge_open_files(restoration_t *job)
 {
     log_error_t error;
 
-    if (undo_check_open_files(job->directory, job->index.checkpoints[0].number,
-                              job->envoy.place.rank, &error)) {
-        return SOUND;
-    }
-    if (reprise_ends_with(error.text, "has gone.")) {
-        return object(job, REFUSED, "%s Put it back. Nothing has been changed.", error.text);
-    }
-    return job->is_forced
+    return undo_check_open_files(job->directory, job->index.checkpoints[0].number,
+                                 job->envoy.place.rank, job->is_forced, &error)
                ? SOUND
-               : object(job, REFUSED, "%s Put it back, or add --force. Nothing has been changed.",
-                        error.text);
+               : object(job, REFUSED, "%s Nothing has been changed.", error.text);
 }
 
 /* The index goes first, so that no later launch takes a checkpoint that the files are behind. */
