@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/proc_stat.h"
 #include "lib/base/tree.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/ends.h"
@@ -284,11 +285,14 @@ static void die(const char *directory)
 static bool launch_in_container(void (*act)(const char *directory))
 {
     enum { TICK_US = 10000, PATIENCE_SECONDS = 10 };
+    const unsigned long started = reprise_stat_field(STAT_START_TIME);
     int status = 0;
 
     (void) usleep(2 * TICK_US);
     if (0 == fork()) {
-        if (0 != unshare(CLONE_NEWPID) && 0 != unshare(CLONE_NEWUSER | CLONE_NEWPID)) {
+        /* An emulator gives a fork its parent's start time. */
+        if (started == reprise_stat_field(STAT_START_TIME) ||
+            (0 != unshare(CLONE_NEWPID) && 0 != unshare(CLONE_NEWUSER | CLONE_NEWPID))) {
             _exit(REFUSED);
         }
         if (0 == fork()) {
