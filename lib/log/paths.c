@@ -124,47 +124,64 @@ static int fill_and_close(int descriptor, log_file_filler_t *fill, const void *c
     return 0 != fclose(file) && 0 == cause ? errno : cause;
 }
 
-int log_replace_file(const char *path, log_file_filler_t *fill, const void *context)
+static int open_draft(const char *path)
 {
     char *draft = log_format("%s" LOG_DRAFT_SUFFIX, path);
     const int descriptor = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600);
 
-    int cause = descriptor < 0 ? errno : fill_and_close(descriptor, fill, context);
+    free(draft);
+    return descriptor;
+}
+
+/* `cause` is why the draft could not be written, or 0. */
+static int finish_draft(const char *path, int cause)
+{
+    char *draft = log_format("%s" LOG_DRAFT_SUFFIX, path);
+
     if (0 == cause && 0 != rename(draft, path)) {
         cause = errno;
     }
-    if (0 != cause && descriptor >= 0) {
+    if (0 != cause) {
         (void) unlink(draft);
     }
     free(draft);
     return cause;
 }
 
-typedef struct {
-    const void *bytes;
-    size_t size;
-} span_t;
-
-static bool put_span(FILE *file, const void *context)
+int log_replace_file(const char *path, log_file_filler_t *fill, const void *context)
 {
-    const span_t *span = context;
-    return span->size == fwrite(span->bytes, 1, span->size, file);
+    const int descriptor = open_draft(path);
+    return descriptor < 0 ? errno : finish_draft(path, fill_and_close(descriptor, fill, context));
+}
+
+/* A worker calls this at a checkpoint, when another thread may hold stdio's list of streams. */
+static int replace_without_stdio(const char *path, const char *bytes, size_t size, bool syncs)
+{
+    const int descriptor = open_draft(path);
+    int cause = 0;
+
+    if (descriptor < 0) {
+        return errno;
+    }
+    for (size_t done = 0; 0 == cause && done < size;) {
+        const ssize_t part = write(descriptor, bytes + done, size - done);
+        cause = part < 0 && EINTR != errno ? errno : 0;
+        done += part < 0 ? 0 : (size_t) part;
+    }
+    if (0 == cause && syncs && 0 != fsync(descriptor)) {
+        cause = errno;
+    }
+    return finish_draft(path, 0 != close(descriptor) && 0 == cause ? errno : cause);
 }
 
 int log_replace_bytes(const char *path, const void *bytes, size_t size)
 {
-    return reprise_fits_file_limit(size) ? log_replace_file(path, put_span, &(span_t){bytes, size})
-                                         : EFBIG;
-}
-
-static bool put_synced(FILE *file, const void *span)
-{
-    return put_span(file, span) && 0 == fflush(file) && 0 == fsync(fileno(file));
+    return reprise_fits_file_limit(size) ? replace_without_stdio(path, bytes, size, false) : EFBIG;
 }
 
 int log_replace_synced(const char *path, const void *bytes, size_t size)
 {
-    const int cause = log_replace_file(path, put_synced, &(span_t){bytes, size});
+    const int cause = replace_without_stdio(path, bytes, size, true);
     return 0 != cause || log_sync_name(path) ? cause : errno;
 }
 
