@@ -245,11 +245,13 @@ log_kib() {
     find log/rank-0 -type f -printf '%s\n' 2>/dev/null | awk '{ sum += $1 } END { print int(sum / 1024) }' || true
 }
 
-# Rank 2 is stopped, and so holds up every checkpoint.
+# Rank 2 is stopped, and so holds up every checkpoint. Stopped inside one, it would hold up rank 0.
 bounded_log() {
     local sample
+    touch hold
     start_heavy shm 3 "$1" --every 0 --log-limit 2M
     kill -STOP "$(<log/rank-2/pid)"
+    rm hold
     for ((sample = 0; sample < 20; sample++)); do
         kill -STOP "$(<log/rank-0/pid)"
         (($(log_kib) <= 2048)) || fail "$(du -k log/rank-0)"

@@ -25,6 +25,9 @@ static void say_started(void)
 {
     (void) printf("started\n");
     (void) fflush(stdout);
+    while (0 == access("hold", F_OK)) {
+        usleep(10000);
+    }
 }
 
 static void poll_until_stop(void)
