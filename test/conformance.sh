@@ -2,6 +2,7 @@
 # MPICH's test suite on both transports: plain, recorded and replayed, and with ranks killed.
 # `make conformance` runs all of it, and `make conformance ONLY=' rma/.* runs' SHARE=10` a part.
 # The suite is built once, under ~/.cache/reprise, or wherever MPICH_SUITE says.
+DOWNLOADS=1
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=test/lib_logged.sh
@@ -60,6 +61,7 @@ if [[ ! -e $MPICH_SUITE/built ]]; then
     "$SOURCE/test/conformance/build-suite" "$MPICC" "$MPICH_SUITE" >"$BUILD/mpich-suite.log" 2>&1 ||
         fail "it did not build: see $BUILD/mpich-suite.log"
 fi
+leave_network "$@"
 
 while read -r -a run; do
     program=${run[0]}/${run[1]}

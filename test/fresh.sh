@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # A new user's first commands, in a clone, on a Debian that has nothing installed: `make check-fresh`.
+DOWNLOADS=1
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 

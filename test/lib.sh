@@ -8,6 +8,10 @@ set -u -o pipefail
 
 # shellcheck source=test/config.sh.in
 . "${REPRISE_BUILD:-$PWD}/test/config.sh" || exit 1
+# shellcheck source=test/lib_network.sh
+. "$SOURCE/test/lib_network.sh"
+# A suite that needs the machine's network sets DOWNLOADS first.
+[[ -v DOWNLOADS ]] || leave_network "$@"
 # shellcheck source=test/lib_hosts.sh
 . "$SOURCE/test/lib_hosts.sh"
 # shellcheck source=test/lib_docs.sh

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Each way of installing, with the sources then gone, runs the demo for an ordinary user:
 # `make check-packages`.
+DOWNLOADS=1
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 

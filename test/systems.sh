@@ -2,6 +2,7 @@
 # On each system, an ordinary user installs Reprise with one command, and then records, replays,
 # replays a rank alone, recovers and resumes: `make check-systems [SYSTEMS='debian11 conda-5.0.7']`.
 # The roots, and the build trees in them, are kept for the next time.
+DOWNLOADS=1
 # shellcheck source=test/lib.sh
 . "$(dirname "$0")/lib.sh"
 
