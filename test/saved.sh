@@ -204,6 +204,21 @@ refuses_by_name() {
 }
 test_case "what cannot be resumed is refused by name, with nothing touched" refuses_by_name
 
+checks_stdin_first() {
+    seq -f %07.0f 99999 >input
+    TRAVELLER+=(stdin)
+    set_off shm protect <input
+    await_steps 5
+    save_now
+    await_steps 5
+    lose_job
+    expect_refusal 'stdin ends before' resume </dev/null
+    touch enough
+    expect_status 0 travel shm resume <input
+    expect_each_step_once
+}
+test_case "so is a stdin that ends too soon" checks_stdin_first
+
 outlives_a_failed_save() {
     set_off shm protect
     await_steps 5
@@ -284,20 +299,22 @@ test_case "windows and mapped files are shared again, with what they held" keeps
 
 leaves_no_shared_memory() {
     local job
-    RANKS=2 TRAVELLER=(/usr/bin/python3 -c 'import os, sys, time
+    RANKS=2 TRAVELLER=(/usr/bin/python3 -c 'import tempfile, time
 from mpi4py import MPI
 window = MPI.Win.Allocate_shared(4096, comm=MPI.COMM_WORLD)
-sys.stdin.read()
+nameless = MPI.COMM_WORLD.rank or tempfile.TemporaryFile(dir=".")
 MPI.COMM_WORLD.barrier()
 open("running", "w").close()
 time.sleep(600)')
-    echo some >input
-    set_off shm protect <input
+    set_off shm protect
     wait_until test -e running
     save_now --stop
     expect_status 75 wait "$JOB"
-    expect_status 1 travel shm resume </dev/null
-    expect_match 'its stdin ends before' err
+    chmod a-w log
+    [[ ! -w log ]] || skip "root can write anywhere"
+    expect_status 1 travel shm resume
+    chmod u+w log
+    expect_match 'rank 0: cannot be resumed.* files without a name' err
     job=$(od -An -tx8 -j 8 -N 8 log/reprise-saved/index | sed 's/^ 0*//')
     expect_equal '' "$(find /dev/shm -name "reprise-$job-*")"
 }

@@ -1,6 +1,6 @@
 /* What an image holds of the program's descriptors that cannot be opened again by name. A file
  * without a name is copied, an empty pipe of the program's own is made anew, and the new launch's
- * stdin is read up to where the program was. */
+ * stdin takes the place of the old. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -193,19 +193,21 @@ bool carried_restore(void)
     return is_restored;
 }
 
-bool carried_restore_stdin(int input)
+uint64_t carried_stdin_read(void)
 {
-    int64_t left = 0;
-    char passed[SMALLEST_PAGE];
+    int64_t most = 0;
 
     for (int fd = 0; fd < descriptors_limit(); fd++) {
-        if (is_stdin(descriptors_at(fd))) {
-            left = descriptors_at(fd)->offset > left ? descriptors_at(fd)->offset : left;
-            (void) dup2(input, fd);
+        if (is_stdin(descriptors_at(fd)) && descriptors_at(fd)->offset > most) {
+            most = descriptors_at(fd)->offset;
         }
     }
-    for (ssize_t part = 1; left > 0 && part > 0; left -= part > 0 ? part : 0) {
-        part = read(input, passed, left < SMALLEST_PAGE ? (size_t) left : SMALLEST_PAGE);
+    return (uint64_t) most;
+}
+
+void carried_restore_stdin(int input)
+{
+    for (int fd = 0; fd < descriptors_limit(); fd++) {
+        (void) (is_stdin(descriptors_at(fd)) && dup2(input, fd));
     }
-    return 0 == left;
 }

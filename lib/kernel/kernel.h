@@ -189,6 +189,8 @@ typedef struct {
     const char *(*sharing_host)(void);
     /* As it was when the process started. */
     uint64_t (*stack_limit)(void);
+    /* How far the program has read. A restored process must be given its stdin from there. */
+    uint64_t (*stdin_read)(void);
     kernel_mapping_t (*classify_mapping)(uintptr_t address);
     /* In a restored process, which is then the rank until it has split off a keeper. It closes all
      * descriptors but the standard ones and `kept`, and renumbers those. Returns NULL, or a cause

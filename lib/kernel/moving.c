@@ -218,12 +218,10 @@ const char *moving_arrive(int *kept, size_t count, bool is_forced)
     if (!carried_restore()) {
         problem = "it cannot make its pipes and its files without a name again. Make room in the "
                   "log directory";
-    } else if (!carried_restore_stdin(input) && !is_forced) {
-        problem = "its stdin ends before the place that the program had read to. Give it the same "
-                  "input as before, or add --force";
     } else if (!is_forced) {
         problem = open_files_find_shortened();
     }
+    carried_restore_stdin(input);
     (void) close(input);
     system_v_arrive();
     open_files_arrive();

@@ -45,7 +45,7 @@ void carried_discard(void);
 bool carried_hold(uintptr_t address);
 /* All numbers must be taken meanwhile. */
 bool carried_restore(void);
-/* False if the input ends too soon. */
-bool carried_restore_stdin(int input);
+uint64_t carried_stdin_read(void);
+void carried_restore_stdin(int input);
 
 #pragma GCC visibility pop

@@ -442,6 +442,7 @@ const kernel_t reprise_kernel = {
     .sharing_host = segments_host,
     .loss = moving_loss,
     .stack_limit = stack_limit,
+    .stdin_read = carried_stdin_read,
     .classify_mapping = moving_classify,
     .arrive = moving_arrive,
     .settle = moving_settle,

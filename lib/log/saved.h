@@ -57,6 +57,7 @@ typedef struct {
     char loss[512]; /* something of the rank's that the image lacks, such as "a socket"; or empty */
     char sharing_host[72]; /* ranks with the same one may share memory; or empty */
     uint64_t stack_limit;  /* It decides where a new process has its libraries. */
+    uint64_t stdin_read;   /* In bytes. `reprise` skips those, unless an older image does. */
 } saved_label_t;
 
 /* What `reprise` tells the rank that it restores. The launch's environment follows, with a zero

@@ -212,6 +212,23 @@ static verdict_t judge_open_files(restoration_t *job)
                : object(job, REFUSED, "%s Nothing has been changed.", error.text);
 }
 
+static verdict_t skip_stdin(restoration_t *job)
+{
+    uint64_t left = job->label.stdin_read;
+    char skipped[1 << 16];
+
+    for (ssize_t part = 1; left > 0 && part > 0; left -= part > 0 ? (uint64_t) part : 0) {
+        part = read(STDIN_FILENO, skipped, left < sizeof skipped ? left : sizeof skipped);
+    }
+    return 0 == left || job->is_forced
+               ? SOUND
+               : object(job, REFUSED,
+                        "rank %d cannot be resumed, as its stdin ends before the place that the "
+                        "program had read to. Give it the same input as before, or add --force. "
+                        "Nothing has been changed.",
+                        job->envoy.place.rank);
+}
+
 /* The index goes first, so that no later launch takes a checkpoint that the files are behind. */
 static verdict_t take_files_back(restoration_t *job)
 {
@@ -276,6 +293,7 @@ void restore_rank(const char *directory, saved_index_t index, int claim, bool is
     choose_checkpoint(&job);
     (void) agree(&job, judge_placement(&job));
     (void) agree(&job, judge_open_files(&job));
+    (void) agree(&job, skip_stdin(&job));
     job.index.has_stopped = false;
     job.index.crash = (saved_checkpoint_t){0};
     saved_note_rank_running(job.directory, rank);

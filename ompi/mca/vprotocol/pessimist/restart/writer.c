@@ -84,7 +84,8 @@ static saved_label_t make_label(const protection_t *rank)
     saved_label_t label = {.job = pessimist.place.job,
                            .rank = (uint32_t) rank->self.rank,
                            .size = (uint32_t) rank->self.size,
-                           .stack_limit = pessimist.kernel->stack_limit()};
+                           .stack_limit = pessimist.kernel->stack_limit(),
+                           .stdin_read = pessimist.kernel->stdin_read()};
 
     (void) snprintf(label.directory, sizeof label.directory, "%s", rank->directory);
     (void) snprintf(label.command, sizeof label.command, "%s", NULL == command ? "" : command);
