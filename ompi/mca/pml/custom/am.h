@@ -4,6 +4,8 @@
 
 #include "ompi/mca/pml/custom/request.h"
 
+enum { CUSTOM_AM_PREFETCHED = 2048 };
+
 void custom_am_set_handler(ompi_request_t *handle, reprise_am_handler_t *handler, void *owner);
 bool custom_sendi(ompi_communicator_t *comm, int destination, int tag, const void *data,
                   size_t length);
@@ -21,6 +23,11 @@ static inline bool custom_am_deliver(const custom_peer_t *peer, const custom_con
     /* The handler is likely to send something back, so this prefetches the slot for that. */
     if (CUSTOM_ROUTE_RING == peer->route) {
         custom_ring_expect_write(&peer->shm.writer);
+    }
+    /* A handler works through short records, and would wait for their lines one after another. */
+    for (size_t offset = CUSTOM_CACHE_LINE;
+         offset < reprise_min(packet->size, CUSTOM_AM_PREFETCHED); offset += CUSTOM_CACHE_LINE) {
+        __builtin_prefetch((const char *) payload + offset);
     }
     custom.in_am_handler = true;
     const bool taken =
