@@ -73,7 +73,8 @@ static inline uint64_t stall_period(uint64_t lasted)
 /* The `comm` of a call whose handle is invalid, or is a window of another component. */
 #define NOTE_NO_COMM UINT32_MAX
 
-static inline void note_append(event_writer_t *writer, uint64_t calls, event_t note)
+__attribute__((always_inline)) static inline void note_append(event_writer_t *writer,
+                                                              uint64_t calls, event_t note)
 {
     note.value = calls - writer->base;
     event_writer_append(writer, note);
