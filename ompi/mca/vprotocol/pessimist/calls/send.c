@@ -281,13 +281,12 @@ __attribute__((noinline)) static int send_protected(const void *buffer, size_t c
     return status;
 }
 
-int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
-                   mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+__attribute__((noinline)) static int send_quickly(const void *buffer, size_t count,
+                                                  ompi_datatype_t *datatype, int rank, int tag,
+                                                  mca_pml_base_send_mode_t mode,
+                                                  ompi_communicator_t *comm)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
-    if (slow_path_is_needed()) {
-        return send_protected(buffer, count, datatype, rank, tag, mode, comm);
-    }
     if (MCA_PML_BASE_SEND_STANDARD != mode || transfer_length(&send) > LONGEST_EAGER_SEND) {
         const transfer_t copy = send;
         return send_slowly(&copy);
@@ -300,6 +299,14 @@ int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, 
     const int status = pessimist.pml.pml_send(buffer, count, datatype, rank, tag, mode, comm);
     sender_log_record(&send, call.peer);
     return status;
+}
+
+/* It makes only tail calls, so that neither path saves registers twice. */
+int pessimist_send(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                   mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    return slow_path_is_needed() ? send_protected(buffer, count, datatype, rank, tag, mode, comm)
+                                 : send_quickly(buffer, count, datatype, rank, tag, mode, comm);
 }
 
 __attribute__((noinline)) static int isend_slowly(const transfer_t *send, ompi_request_t **request)
@@ -327,15 +334,12 @@ isend_protected(const void *buffer, size_t count, ompi_datatype_t *datatype, int
     return post_quickly(comms_plain_event(EVENT_ISEND, &send), &send, request);
 }
 
-int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
-                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
-                    ompi_request_t **request)
+__attribute__((noinline)) static int
+isend_quickly(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+              mca_pml_base_send_mode_t mode, ompi_communicator_t *comm, ompi_request_t **request)
 {
     const transfer_t send = {(void *) buffer, count, datatype, rank, tag, mode, comm};
 
-    if (slow_path_is_needed()) {
-        return isend_protected(buffer, count, datatype, rank, tag, mode, comm, request);
-    }
     if (tag_is_background(tag) || MCA_PML_BASE_SEND_BUFFERED == mode) {
         const transfer_t copy = send;
         return isend_slowly(&copy, request);
@@ -348,4 +352,13 @@ int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype,
         sender_log_record(&send, call.peer);
     }
     return status;
+}
+
+int pessimist_isend(const void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                    mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
+                    ompi_request_t **request)
+{
+    return slow_path_is_needed()
+               ? isend_protected(buffer, count, datatype, rank, tag, mode, comm, request)
+               : isend_quickly(buffer, count, datatype, rank, tag, mode, comm, request);
 }
