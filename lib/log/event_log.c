@@ -208,7 +208,12 @@ uint64_t event_writer_growth(const event_writer_t *writer)
 void event_writer_spell_out(event_writer_t *writer, uint32_t kind, uint32_t comm, int32_t peer,
                             int32_t tag, uint64_t value)
 {
-    const event_t event = {kind, comm, peer, tag, value};
+    /* The narrow fields are stored as one, or each wider load of them would stall. */
+    const uint32_t fields
+        __attribute__((vector_size(16))) = {kind, comm, (uint32_t) peer, (uint32_t) tag};
+    event_t event = {.value = value};
+
+    memcpy(&event, &fields, sizeof fields);
     if (segment_writer_room(&writer->segments) < LONGEST_RECORD) {
         start_segment(writer);
         if (NULL != writer->on_growth && writer->on_growth()) {

@@ -71,23 +71,25 @@ void call_log_record_slowly(uint32_t kind, uint32_t comm, int32_t peer, int32_t 
     event_writer_append(&call_log_writer, (event_t){kind, comm, peer, tag, value});
 }
 
-static void append(event_t event)
+__attribute__((always_inline)) static inline void append(event_t event)
 {
     REPRISE_ASSERT(!mode_is_replaying());
     call_log.activity += EVENT_POLL != event.kind;
     if (mode_policy()->writes_log) {
         call_log_record(event);
     } else {
-        count_event(&event);
+        /* A copy, so that the event can stay in registers. */
+        const event_t copy = event;
+        count_event(&copy);
     }
 }
 
-void call_log_note(event_t event)
+void call_log_note_fields(uint32_t kind, uint32_t comm, int32_t peer, int32_t tag, uint64_t value)
 {
     if (turns_are_taken()) {
         turns_claim();
     }
-    append(event);
+    append((event_t){kind, comm, peer, tag, value});
 }
 
 void call_log_note_aside(event_t event)

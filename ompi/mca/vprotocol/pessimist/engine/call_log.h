@@ -186,8 +186,14 @@ bool call_log_is_held(void);
 /* As mode_set_volatile, for a caller that holds nothing. */
 bool call_log_set_volatile(bool is_volatile);
 
+/* Takes the event apart too. */
+void call_log_note_fields(uint32_t kind, uint32_t comm, int32_t peer, int32_t tag, uint64_t value);
+
 /* Adds an outcome, or any other event that is not being replayed. */
-void call_log_note(event_t event);
+__attribute__((always_inline)) static inline void call_log_note(event_t event)
+{
+    call_log_note_fields(event.kind, event.comm, event.peer, event.tag, event.value);
+}
 
 /* Adds an event that belongs to no thread's turn, and fills in its tag. */
 void call_log_note_aside(event_t event);
