@@ -1,4 +1,4 @@
-/* A window's traffic: the only code that sends and receives. */
+/* The messages that a window sends, and its direct transfers. */
 #pragma once
 
 #include "ompi/mca/osc/pt2pt/request.h"
@@ -25,8 +25,6 @@ struct pt2pt_transfer {
     pt2pt_request_t *request;
 };
 
-void pt2pt_channel_open(pt2pt_window_t *window);
-void pt2pt_channel_close(pt2pt_window_t *window);
 void pt2pt_channel_finalize(void);
 
 /* An empty message. Sending it gives it up. */

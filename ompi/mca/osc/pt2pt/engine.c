@@ -85,6 +85,13 @@ void pt2pt_handle_unregister(pt2pt_handle_t *handle)
     unchecked = handles.count; /* `last` has moved */
 }
 
+void pt2pt_handle_retire(pt2pt_handle_t *handle)
+{
+    pt2pt_require_carried(handle->request->req_status.MPI_ERROR);
+    pt2pt_handle_unregister(handle);
+    ompi_request_free(&handle->request);
+}
+
 bool pt2pt_engine_has_handles(void)
 {
     return 0 != handles.count;

@@ -39,8 +39,20 @@ static inline bool pt2pt_has_format(unsigned format)
     return NULL == reprise_parts.logger || reprise_parts.logger->format >= format;
 }
 
+/* A lost message would leave a window half updated, with no call to report that to. */
+static inline void pt2pt_require_carried(int status)
+{
+    if (OMPI_SUCCESS != status) {
+        reprise_fatal("the PML failed to carry a one-sided message (error %d). Check that every "
+                      "process of the window is alive and reachable with the chosen BTLs.",
+                      status);
+    }
+}
+
 void pt2pt_handle_register(pt2pt_handle_t *handle);
 void pt2pt_handle_unregister(pt2pt_handle_t *handle);
+/* Unregisters a handle whose request is complete, and frees that. */
+void pt2pt_handle_retire(pt2pt_handle_t *handle);
 /* `request` has been started, and is the registered handle's, or will be. */
 void pt2pt_handle_expect(const pt2pt_handle_t *handle, ompi_request_t *request);
 

@@ -8,9 +8,9 @@
  * run, and apply.c performs the records and gathers what they read into a reply. core/wire.h has
  * the format of both.
  *
- * Only channel.c sends and receives. When one of its requests completes, the RMA progress engine
- * (engine.h) acts on that in a step. A window's state follows from the program's calls and the
- * order of those steps alone, which is what lets the logger record and repeat it. */
+ * Only channel.c and inbox.c send and receive. When one of their requests completes, the RMA
+ * progress engine (engine.h) acts on that in a step. A window's state follows from the program's
+ * calls and the order of those steps alone, which is what lets the logger record and repeat it. */
 #pragma once
 
 #include "ompi/mca/osc/pt2pt/window.h"

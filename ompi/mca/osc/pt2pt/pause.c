@@ -1,6 +1,6 @@
 #include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
 
-#include "ompi/mca/osc/pt2pt/channel.h"
+#include "ompi/mca/osc/pt2pt/inbox.h"
 
 /* Oldest first. Making a window is collective, so no two ranks wait for each other in this order.
  */
@@ -36,7 +36,7 @@ void pt2pt_pause(void)
     REPRISE_LIST_FOREACH (link, &windows) {
         pt2pt_trace(window_at(link), "pause for a checkpoint");
         pt2pt_quiesce(window_at(link));
-        pt2pt_channel_close(window_at(link));
+        pt2pt_inbox_close(window_at(link));
     }
     pt2pt_leave(OMPI_SUCCESS);
 }
@@ -48,7 +48,7 @@ void pt2pt_resume(void)
     REPRISE_LIST_FOREACH (link, &windows) {
         pt2pt_trace(window_at(link), "resume");
         pt2pt_window_forget_peers(window_at(link));
-        pt2pt_channel_open(window_at(link));
+        pt2pt_inbox_open(window_at(link));
     }
     pt2pt_leave(OMPI_SUCCESS);
 }

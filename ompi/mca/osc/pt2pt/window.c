@@ -7,8 +7,8 @@
 #include "ompi/runtime/mpiruntime.h"
 
 #include "lib/base/report.h"
-#include "ompi/mca/osc/pt2pt/channel.h"
 #include "ompi/mca/osc/pt2pt/errors.h"
+#include "ompi/mca/osc/pt2pt/inbox.h"
 #include "ompi/mca/osc/pt2pt/operations.h"
 #include "ompi/mca/osc/pt2pt/origin.h"
 #include "ompi/mca/osc/pt2pt/osc_pt2pt.h"
@@ -70,7 +70,7 @@ static int free_window(ompi_win_t *win)
     /* MPI_Finalize frees what the program left, after its barrier and in no agreed order. */
     if (OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT == ompi_mpi_state) {
         pt2pt_engine_lock();
-        pt2pt_channel_close(window);
+        pt2pt_inbox_close(window);
         pt2pt_delist(&window->in_windows);
         pt2pt_engine_unlock();
     } else {
@@ -79,7 +79,7 @@ static int free_window(ompi_win_t *win)
             return pt2pt_leave(pt2pt_wrong_epoch(window));
         }
         pt2pt_quiesce(window);
-        pt2pt_channel_close(window);
+        pt2pt_inbox_close(window);
         pt2pt_delist(&window->in_windows);
         pt2pt_leave(OMPI_SUCCESS);
     }
@@ -256,6 +256,6 @@ int pt2pt_window_create(ompi_win_t *win, void **base, size_t size, reprise_disp_
     pt2pt_enter();
     pt2pt_counters.windows++;
     pt2pt_pause_enlist(window);
-    pt2pt_channel_open(window);
+    pt2pt_inbox_open(window);
     return pt2pt_leave(OMPI_SUCCESS);
 }
