@@ -21,7 +21,7 @@ packaged() {
 . "$SOURCE/test/apps/programs.sh"
 
 # The steps that take about a minute on two cores. LENGTH multiplies them.
-declare -rA APP_STEPS=([cp2k]=120 [espresso]=320 [gromacs]=48000 [hdf5]=4000 [lammps]=50000 [nwchem]=11)
+declare -rA APP_STEPS=([cp2k]=120 [espresso]=280 [gromacs]=60000 [hdf5]=7000 [lammps]=65000 [nwchem]=17)
 
 # lengthen APP: changes the input that has been prepared.
 lengthen() {
