@@ -104,26 +104,17 @@ typedef struct {
     int64_t offset, length;
 } range_t;
 
-static int keep_range(void *argument)
+static void keep_range(void *argument)
 {
     const range_t *range = argument;
     undo_keep_bytes(range->file, range->offset, range->length);
-    return 0;
 }
 
-/* Closing the file that we read would drop the program's POSIX locks on it. So if it has any, a
- * helper with a table of its own does the reading, and leaves nothing for the second call. */
 static void keep_bytes(undo_file_t *file, int64_t offset, int64_t length)
 {
-    range_t range = {file, offset, length};
-
-    if (NULL == file || !undo_lacks(file, offset, length)) {
-        return;
+    if (NULL != file && undo_lacks(file, offset, length)) {
+        file_locks_spare(keep_range, &(range_t){file, offset, length});
     }
-    if (file_locks_are_used()) {
-        (void) once_run_helper(keep_range, &range, 0);
-    }
-    (void) keep_range(&range);
 }
 
 static bool holds_results(const char *path)

@@ -1,5 +1,5 @@
-/* When the whole job rolls back, each rank gives up its locks on files, and takes those that it had
- * at the checkpoint. */
+/* The program's locks on files. When the whole job rolls back, each rank gives up its own, and takes
+ * those that it had at the checkpoint. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include <sys/file.h>
 
 #include "lib/kernel/files.h"
+#include "lib/kernel/logging.h"
 #include "lib/kernel/state.h"
 
 static bool are_used;
@@ -20,6 +21,34 @@ void file_locks_note(const call_t *call)
 bool file_locks_are_used(void)
 {
     return are_used;
+}
+
+typedef struct {
+    void (*work)(void *);
+    void *argument;
+    bool is_done;
+} errand_t;
+
+static int run_errand(void *argument)
+{
+    errand_t *errand = argument;
+
+    errand->work(errand->argument);
+    errand->is_done = true;
+    return 0;
+}
+
+/* A helper has a table of descriptors of its own. What stops a helper must stop the rank too. */
+void file_locks_spare(void (*work)(void *), void *argument)
+{
+    errand_t errand = {work, argument, false};
+
+    if (are_used) {
+        (void) once_run_helper(run_errand, &errand, 0);
+    }
+    if (!errand.is_done) {
+        work(argument);
+    }
 }
 
 char *file_locks_list(int fd)

@@ -79,6 +79,8 @@ void changes_note_irreversible(const char *phrase);
 void file_locks_note(const call_t *call);
 /* Whether the program has ever locked a file. */
 bool file_locks_are_used(void);
+/* Runs work that opens and closes the program's files, which would drop its POSIX locks on them. */
+void file_locks_spare(void (*work)(void *), void *argument);
 /* The locks that the descriptor holds, as text that the caller frees; or NULL. */
 char *file_locks_list(int fd);
 void file_locks_release(int fd);

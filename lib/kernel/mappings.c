@@ -264,14 +264,14 @@ long mappings_remap(call_t *call)
     return address;
 }
 
-static int map_again(void *argument)
+static void map_again(void *argument)
 {
     const maps_line_t *line = argument;
     const int fd = open(line->path, O_RDWR | O_CLOEXEC);
 
     (void) RAW(SYS_mmap, (long) line->start, (long) line->size, line->protection,
                MAP_SHARED | MAP_FIXED, fd, (long) line->offset);
-    return close(fd);
+    (void) close(fd);
 }
 
 /* The name of a mapped file, or NULL. If a rollback has linked it again, the kernel still lists it
@@ -287,10 +287,7 @@ static const char *name_mapping(maps_line_t line, const char *last_name)
         return NULL;
     }
     line.path = (char *) last_name;
-    /* Closing the file here would drop the program's POSIX locks on it. */
-    if (!file_locks_are_used() || !once_run_helper(map_again, &line, 0)) {
-        (void) map_again(&line);
-    }
+    file_locks_spare(map_again, &line);
     return last_name;
 }
 

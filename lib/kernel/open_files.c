@@ -184,7 +184,7 @@ static bool has_output_so_far(const open_file_t *file)
            O_RDONLY != (file->flags & O_ACCMODE) && file == find_opening(&next, file->opening);
 }
 
-static int take_digests(void *unused)
+static void take_digests(void *unused)
 {
     int64_t room = MOST_DIGESTED;
 
@@ -195,13 +195,11 @@ static int take_digests(void *unused)
             file->has_digest = take_digest(file, &file->digest);
         }
     }
-    return 0;
 }
 
-/* Closing a file here would drop the program's POSIX locks on it. */
 void open_files_take_digests(void)
 {
-    (void) (file_locks_are_used() ? once_run_helper(take_digests, NULL, 0) : take_digests(NULL));
+    file_locks_spare(take_digests, NULL);
 }
 
 void open_files_list(unsigned checkpoint)

@@ -28,7 +28,8 @@ typedef struct {
     int directory;
     const char *path;
     struct stat status;
-} original_t;
+    uint64_t key;
+} target_t;
 
 static bool is_recording(void)
 {
@@ -129,10 +130,10 @@ static void copy_into_log(int from, const struct stat *status, int number)
 }
 
 /* Of the ranks that come to change the file, the first copies it while the others wait. */
-static int copy_if_noted(void *argument)
+static void copy_if_noted(void *argument)
 {
-    const original_t *file = argument;
-    char *path = note_path(key_of(&file->status));
+    const target_t *file = argument;
+    char *path = note_path(file->key);
     const int note = open(path, O_RDWR | O_CLOEXEC);
 
     if (note >= 0) {
@@ -148,10 +149,9 @@ static int copy_if_noted(void *argument)
         (void) close(note);
     }
     free(path);
-    return 0;
 }
 
-static void hold_copy(early_t *input, const original_t *file)
+static void hold_copy(early_t *input, const target_t *file)
 {
     char *path = log_format(LOG_INPUT_NOTES "-XXXXXX", kernel.host.place.directory);
 
@@ -166,9 +166,9 @@ static void hold_copy(early_t *input, const original_t *file)
     free(path);
 }
 
-static bool is_noted(const original_t *file)
+static bool is_noted(const target_t *file)
 {
-    char *path = note_path(key_of(&file->status));
+    char *path = note_path(file->key);
     const bool has_note = 0 == access(path, F_OK);
 
     free(path);
@@ -177,21 +177,20 @@ static bool is_noted(const original_t *file)
 
 static void preserve(int directory, const char *path)
 {
-    original_t file = {.directory = directory, .path = path};
+    target_t file = {.directory = directory, .path = path};
 
     if (0 != fstatat(directory, path, &file.status, 0) || !S_ISREG(file.status.st_mode) ||
         file.status.st_size < SMALLEST_INPUT) {
         return;
     }
+    file.key = key_of(&file.status);
     for (early_t *one = early; NULL != one; one = one->next) {
-        if (one->key == key_of(&file.status) && one->copy < 0) {
+        if (one->key == file.key && one->copy < 0) {
             hold_copy(one, &file);
         }
     }
-    /* Closing the file here would drop the program's POSIX locks on it. */
     if (kernel.is_attached && is_noted(&file)) {
-        (void) (file_locks_are_used() && once_run_helper(copy_if_noted, &file, 0));
-        (void) copy_if_noted(&file);
+        file_locks_spare(copy_if_noted, &file);
     }
 }
 
