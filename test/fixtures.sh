@@ -47,6 +47,16 @@ replays_whole() {
     done
 }
 
+outputs_are_marked() {
+    unpack "$1" finished
+    rm results-0
+    echo "not the recorded run's" >results-1
+    frozen shm replay --strict --outputs outputs
+    expect_match 'rank 1: cannot tell what .*/results-1 held .* format 1' errors
+    [[ ! -e outputs/results-1 && -e outputs/results-1.reprise-unverified ]]
+    diff printed-0 outputs/results-0
+}
+
 replays_alone() {
     local rank
     unpack "$1" finished
@@ -110,6 +120,7 @@ for archive in "$SOURCE"/test/fixtures/*.tar.gz; do
     # The log holds the messages of Open MPI's collectives, which differ between its series.
     [[ $name == *-ompi-$OMPI_SERIES ]] || continue
     on_both "$name: the whole job replays" replays_whole "$archive"
+    test_case "$name: an output that begins with today's bytes is marked" outputs_are_marked "$archive"
     test_case "$name: each rank replays alone" replays_alone "$archive"
     test_case "$name: a replay starts from a checkpoint" replays_from_a_checkpoint "$archive"
     test_case "$name: a lost job replays and runs on" replays_and_runs_on "$archive"

@@ -120,6 +120,32 @@ END
 }
 test_case "std::random_device repeats" random_device
 
+late_cycles() {
+    mpicc -O2 -x c -shared -fPIC -o plugin.so - <<'END'
+#ifdef __x86_64__
+unsigned long cycles(void) { return __builtin_ia32_rdtsc(); }
+#else
+unsigned long cycles(void) { unsigned long n; __asm__ volatile("mrs %0, cntvct_el0" : "=r"(n)); return n; }
+#endif
+unsigned long seed;
+__attribute__((constructor)) static void sow(void) { seed = cycles(); }
+END
+    cp plugin.so early.so
+    mpicc -x c -o app - -ldl <<'END'
+#include <dlfcn.h>
+#include <mpi.h>
+#include <stdio.h>
+static void use(const char *path) { void *plugin = dlopen(path, RTLD_NOW);
+    printf("%lu %lu\n", *(unsigned long *) dlsym(plugin, "seed"), ((unsigned long (*)(void)) dlsym(plugin, "cycles"))());
+    dlclose(plugin); }
+int main(void) { use("./early.so"); MPI_Init(0, 0); use("./plugin.so"); use("./plugin.so"); return MPI_Finalize(); }
+END
+    launch_counted shm 1 reprise record -d log ./app >../recorded
+    unchanged replay 1 --strict ./app
+    diff ../recorded ../out
+}
+test_case "the cycle counter repeats in a library that dlopen loads" late_cycles
+
 # once SCENE OPTION...: one rank leaves and prints what it does without kills, and replays.
 once() {
     mkdir clean killed

@@ -92,8 +92,8 @@ replays_from_each_checkpoint() {
 
     printf R | dd of=laps-1 conv=notrunc status=none
     whole shm --checkpoint 3 --outputs later 2>errors | expect_laps 3
-    expect_match 'rank 1: the first [0-9]+ bytes of .*/laps-1 have changed' errors
-    expect_equal 1 "$(wc -l <errors)"
+    expect_no_match . errors
+    cmp outputs/laps-1 later/laps-1
 
     cp -a log copy && rm -r log laps-*
     whole shm -d copy --checkpoint 3 | expect_laps 3

@@ -45,7 +45,7 @@ static const char *const libc_names[] = {
  * those with many builds begin. */
 static const char *const spinner_names[] = {
     "libomp", "libomp5", "libomptarget", "libiomp5", "libgomp", "libblis", "libblis64", NULL};
-static const char *const spinner_families[] = {"libopenblas", "libtbb", "libmkl_", NULL};
+static const char *const spinner_families[] = {"libopenblas", "libscipy_openblas", "libtbb", "libmkl_", NULL};
 // clang-format on
 
 enum { PAGE_SLOTS = 1 << 12, PATH_SLOTS = 1 << 9, LONGEST_PATH = 10 };
@@ -105,7 +105,7 @@ static const char *file_name_of(const struct dl_phdr_info *object)
     return NULL == slash ? object->dlpi_name : slash + 1;
 }
 
-static bool object_holds(const struct dl_phdr_info *object, uintptr_t address)
+bool callers_object_holds(const struct dl_phdr_info *object, uintptr_t address)
 {
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
@@ -120,7 +120,7 @@ static bool object_holds(const struct dl_phdr_info *object, uintptr_t address)
 static code_t classify(const struct dl_phdr_info *object)
 {
     const char *name = file_name_of(object);
-    if (object_holds(object, (uintptr_t) classify)) {
+    if (callers_object_holds(object, (uintptr_t) classify)) {
         return CODE_OURS;
     }
     if (is_among(name, libc_names)) {
@@ -149,7 +149,7 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *context
 {
     search_t *search = context;
     (void) size;
-    if (!object_holds(object, search->address)) {
+    if (!callers_object_holds(object, search->address)) {
         search->index++;
         return 0;
     }
@@ -195,6 +195,11 @@ static bool is_runtime(code_t code)
 bool callers_is_program_code(const void *address)
 {
     return !is_runtime(code_at((uintptr_t) address));
+}
+
+bool callers_came_late(const void *address)
+{
+    return CODE_LATE == look_up((uintptr_t) address);
 }
 
 /* Gets a return address and its place on the stack, or NULL. False ends the walk. */

@@ -9,6 +9,9 @@
 
 void callers_start(void);
 bool callers_is_program_code(const void *address);
+/* Whether dlopen has loaded it, and it is no part of the runtime. */
+bool callers_came_late(const void *address);
+bool callers_object_holds(const struct dl_phdr_info *object, uintptr_t address);
 /* Looks up the stack past libc. `address` is a return address, and `stack` any place in its
  * callee's frame; together they key a cache. */
 bool callers_include_program(const void *address, const void *stack);

@@ -65,14 +65,16 @@ void changes_begin_interval(unsigned checkpoint, bool is_saved)
 
 void changes_note_program_checkpoint(unsigned number)
 {
+    kernel_lock();
     if (kernel_is_protected() && !kernel.host.only_records) {
-        kernel_lock();
         changes.now.program_checkpoint = number;
         note_on_disk();
         open_journals();
         mappings_begin_interval();
-        kernel_unlock();
+    } else {
+        changes.interval++;
     }
+    kernel_unlock();
 }
 
 void changes_stop(void)
@@ -198,12 +200,16 @@ static undo_file_t *begin_on_descriptor(const call_t *call, int index, change_t 
         return NULL;
     }
     undo_file_t *file = file_of(fd);
+    undo_file_t *inode = descriptors_at(fd)->undo_inode;
     const undo_change_t what = keep_written(call, fd, file);
 
     if (NULL != file) {
         undo_begin_change(file, what);
     }
-    begin_on_inode(change, descriptors_at(fd)->undo_inode, what);
+    if (NULL != inode) {
+        undo_watch(inode, fd);
+    }
+    begin_on_inode(change, inode, what);
     return file;
 }
 
@@ -281,11 +287,9 @@ static int64_t first_byte_at_risk(const call_t *call)
 static int find_writer(const struct stat *file)
 {
     for (int fd = 0; fd < descriptors_limit(); fd++) {
-        const descriptor_t *descriptor = descriptors_at(fd);
         struct stat status;
-        if (fd_kind_is_file(descriptor->kind) && O_RDONLY != (descriptor->flags & O_ACCMODE) &&
-            0 == fstat(fd, &status) && status.st_ino == file->st_ino &&
-            status.st_dev == file->st_dev) {
+        if (descriptor_is_written(descriptors_at(fd)) && 0 == fstat(fd, &status) &&
+            status.st_ino == file->st_ino && status.st_dev == file->st_dev) {
             return fd;
         }
     }
@@ -343,6 +347,9 @@ static undo_file_t *begin_on_name(const call_t *call, int index, change_t *chang
                                           : (INT64_MAX == at_risk ? UNDO_CREATES : UNDO_REWRITES),
                                 at_risk, 0};
     undo_begin_change(file, what);
+    if (S_ISREG(status.st_mode) && (!call_unlinks(call) || status.st_nlink > 1)) {
+        undo_watch_name(changes.shared, path, &status);
+    }
     if (!S_ISREG(status.st_mode) || (status.st_nlink < 2 && !truncates) || call_links(call)) {
         return file;
     }
@@ -398,6 +405,15 @@ static void note_effect(const call_t *call)
     }
 }
 
+static void settle(int fd)
+{
+    const descriptor_t *descriptor = descriptors_at(fd);
+
+    if (changes.interval == descriptor->undo_interval && NULL != descriptor->undo_inode) {
+        undo_settle(descriptor->undo_inode, fd);
+    }
+}
+
 change_t changes_begin(const call_t *call)
 {
     change_t change = {.interval = changes.interval};
@@ -407,6 +423,9 @@ change_t changes_begin(const call_t *call)
         return change;
     }
     note_effect(call);
+    if (FDS_CLOSES == call->syscall->fds) {
+        settle(call_fd(call));
+    }
     if (!call_changes_files(call)) {
         return change;
     }

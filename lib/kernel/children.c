@@ -113,7 +113,7 @@ long children_call_in_spawn(call_t *call)
         return call_make(call);
     }
     thread.is_spawning = false;
-    const long result = overlay_make(call, INT64_MAX);
+    const long result = overlay_make(call);
     thread.is_spawning = true;
     return result;
 }

@@ -69,6 +69,11 @@ static inline bool fd_kind_is_file(fd_kind_t kind)
     return FD_FILE == kind || FD_APPEND == kind;
 }
 
+static inline bool descriptor_is_written(const descriptor_t *descriptor)
+{
+    return fd_kind_is_file(descriptor->kind) && O_RDONLY != (descriptor->flags & O_ACCMODE);
+}
+
 /* Takes over what is open when logging starts. */
 void descriptors_start(void);
 /* No descriptor of the program's is as high. */

@@ -360,7 +360,7 @@ static bool call_confined(call_t *call, long *result)
         return false;
     }
     kernel_lock();
-    *result = overlay_make(call, INT64_MAX);
+    *result = overlay_make(call);
     kernel_unlock();
     return true;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "lib/kernel/descriptors.h"
+#include "lib/kernel/logging.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -96,7 +97,7 @@ const char *open_files_restore(void);
 int open_files_spare_of(const descriptor_t *descriptor);
 /* For an image. Returns NULL, or a phrase for what it will lack. */
 const char *open_files_copy_nameless(void);
-/* For an image too, so that a replay can tell whether its outputs begin right. */
+/* For an image too, so that a replay has the start of each output, or can check it. */
 void open_files_take_digests(void);
 /* Of the program's descriptors, a restored rank has only those of carried.c. */
 void open_files_arrive(void);
@@ -143,6 +144,38 @@ int64_t listings_offset(const descriptor_t *descriptor);
 /* The directory was being read from `offset` when the replay's checkpoint was taken. */
 void listings_resume(const descriptor_t *descriptor, int64_t offset);
 
+/* originals.c: what a file held when the recorded run came to change it. */
+
+enum { UNKNOWN_SIZE = -1 };
+
+typedef struct {
+    int64_t size;
+    uint64_t identity; /* 0 if the log has no more than the size */
+    kernel_original_t facts;
+    char *bytes;           /* or NULL */
+    bool is_there;         /* Today's file is known to begin with it. */
+    bool is_appended_to;   /* by the call */
+    const char *next_path; /* that the call gives the file, or NULL */
+} original_t;
+
+/* The same under each of a file's names. An empty path stands for the descriptor itself. */
+uint64_t originals_identify(int directory, const char *path, const struct stat *status);
+/* These two go round each new call that changes a file. */
+uint64_t originals_before(const call_t *call);
+void originals_after(const call_t *call, uint64_t identity, long result);
+/* Logs that the job may have changed files until now. */
+void originals_note_time(void);
+/* In a rank that is restored for a replay. */
+void originals_rewind(void);
+/* The replay has jumped to one of the program's own checkpoints. */
+void originals_skip(void);
+/* That of a logged call. The caller frees its `bytes`. */
+original_t originals_read(const logged_t *logged);
+/* A descriptor of a file that an output may begin with, or -1 if there is none. */
+int originals_open(const original_t *original, const char *path);
+/* Its size without what the other ranks of a replay have yet to append again. */
+int64_t originals_size_before_appends(const original_t *original);
+
 /* overlay.c and overlay_calls.c: the files as a replay has changed them, laid over the real ones.
  */
 
@@ -154,12 +187,14 @@ bool overlay_has_outputs(void);
 /* The path at `index`, or its route, as an absolute one. The caller frees it. */
 char *overlay_path(const call_t *call, int index);
 void overlay_change_directory(const call_t *call, bool is_logged);
-/* Makes a call on the overlay. A file that it opens has at most `size` bytes of the real one. */
-long overlay_make(call_t *call, int64_t size);
+/* Makes a call on the overlay. */
+long overlay_make(call_t *call);
 /* The same for a call that the log has answered, and that the files of today must not thwart. */
-long overlay_mirror(call_t *call, int64_t size);
+long overlay_mirror(call_t *call, const original_t *original);
 /* Puts the file in place of its stand-in. */
 void overlay_materialize(int fd);
+/* The replay has jumped over logged calls, so its outputs so far may lack changes. */
+void overlay_skip(void);
 /* Has the commands that this process starts confined too. */
 void overlay_confine_children(void);
 void overlay_finish(void);
@@ -182,14 +217,15 @@ void inputs_close_sources(void);
 /* Sets the real offsets, before a child or a copy shares them. */
 void inputs_share(void);
 
-/* preserved.c: a recording's copies of the inputs that the job changes. */
+/* preserved.c: a recording's copies of the large files that the job changes. */
 
-void preserved_note_input(int fd, const char *path, int64_t modified);
+/* Asks for a copy before the file changes. It will be found by that name and time. */
+void preserved_note(const struct stat *status, const char *name, int64_t modified);
 /* Copies any rank's input into the log if the call may change it. */
 void preserved_before(const call_t *call);
 /* The log's directory is now this job's. */
 void preserved_attach(void);
 /* A descriptor for the copy, or -1. */
-int preserved_open(const char *path, int64_t modified);
+int preserved_open(const char *name, int64_t modified);
 
 #pragma GCC visibility pop

@@ -134,6 +134,7 @@ void inputs_open(int fd)
 {
     descriptor_t *descriptor = descriptors_at(fd);
     kernel_identity_t identity = {0};
+    struct stat status;
 
     if (!inputs_identify(fd, &identity)) {
         descriptor->kind = FD_FILE;
@@ -143,7 +144,9 @@ void inputs_open(int fd)
     descriptor->path = log_format("%s", identity.path);
     descriptor->input = log_must_have(malloc(sizeof *descriptor->input));
     *descriptor->input = (input_t){-1, identity.size, identity.modified, 0, 0};
-    preserved_note_input(fd, identity.path, identity.modified);
+    if (0 == fstat(fd, &status)) {
+        preserved_note(&status, identity.path, identity.modified);
+    }
 }
 
 static void check_digest(int fd)

@@ -176,7 +176,7 @@ typedef struct {
      * cannot be taken back. */
     const char *(*irreversible)(unsigned checkpoint);
 
-    /* A later job may go back to here, which is that checkpoint of reprise.h's. */
+    /* A later job or a replay may start here, which is that checkpoint of reprise.h's. */
     void (*note_program_checkpoint)(unsigned number);
     /* Has all that the program has written outlast the host. False, with errno set, if it fails. */
     bool (*sync_files)(void);

@@ -38,6 +38,8 @@ long record_call(call_t *call);
 void record_outcome(call_t *call, long result);
 /* Adds a record that belongs to no call. */
 void record_append(kernel_record_t head, const void *payload, size_t length);
+/* The same for one that tells more of the call that is being made. It gets no injected faults. */
+void record_preface(kernel_record_t head, const void *payload, size_t length);
 /* Notes something that a recovery cannot cross. */
 void record_unlogged(const char *phrase);
 /* As kernel_t's functions of these names. */
@@ -81,10 +83,11 @@ void once_roll_back(void);
 
 /* records.c: the logged calls that are still to come. */
 
-typedef struct {
+typedef struct logged {
     const kernel_record_t *record;
     const kernel_record_t **pieces;
-    uint64_t first, end; /* the numbers of its first piece, and of the next record */
+    struct logged *original; /* the KERNEL_ORIGINAL just before it, or NULL */
+    uint64_t first, end;     /* the numbers of its first piece, and of the next record */
     bool is_used;
 } logged_t;
 
@@ -101,6 +104,8 @@ void records_look_ahead(void);
 bool records_matches(const logged_t *logged, const call_t *call);
 /* Gives the call its logged outputs and content, uses the record, and returns the result. */
 long records_answer(logged_t *logged, call_t *call);
+/* The whole payload, which the caller frees. */
+char *records_payload(const logged_t *logged, size_t *length);
 /* Whether a repeat may do without it. */
 bool records_is_optional(const logged_t *logged);
 

@@ -275,6 +275,7 @@ const char *moving_rewind(const kernel_host_t *host, char **environment, int *ke
     kernel.writer.has_place = false;
     kernel.writer.segments.pool = NULL;
     changes_stop();
+    originals_rewind();
     clear_table(kept, 1);
     hold_numbers();
     reset_shared_state();

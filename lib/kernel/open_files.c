@@ -25,6 +25,9 @@ typedef struct {
     int64_t modified; /* or 0, if a change might not show in it */
     bool has_digest, is_input;
     uint64_t digest;
+    char *bytes;              /* of a small output, in place of the digest; or NULL */
+    uint64_t identity, inode; /* of an ordinary file that is open for writing */
+    mode_t mode;
     char *path, *locks;
     int spare; /* or -1 */
     bool is_directory, is_reopened;
@@ -103,6 +106,11 @@ static open_file_t describe(int fd)
             file.modified = settled_time(&status);
             file.is_input = FD_INPUT == descriptor->kind && 0 != file.modified &&
                             file.modified < kernel.started;
+            if (S_ISREG(status.st_mode) && descriptor_is_written(descriptor)) {
+                file.identity = originals_identify(fd, "", &status);
+                file.inode = status.st_ino;
+                file.mode = status.st_mode;
+            }
         } else if (NULL == find_opening(&next, file.opening)) {
             file.spare = (int) descriptors_copy_high(fd, true);
         }
@@ -135,6 +143,7 @@ void open_files_settle(bool is_committed)
         (void) close(loser.items[i].spare);
         free(loser.items[i].path);
         free(loser.items[i].locks);
+        free(loser.items[i].bytes);
     }
     free(loser.items);
     free(loser.directory);
@@ -178,6 +187,19 @@ static bool take_digest(const open_file_t *file, uint64_t *digest)
     return left <= 0;
 }
 
+static char *read_bytes(const open_file_t *file)
+{
+    const int fd = open(file->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    char *bytes = log_must_have(malloc((size_t) file->size));
+
+    if (file->size != read(fd, bytes, (size_t) file->size)) {
+        free(bytes);
+        bytes = NULL;
+    }
+    (void) close(fd);
+    return bytes;
+}
+
 static bool has_output_so_far(const open_file_t *file)
 {
     return fd_kind_is_file(descriptors_at(file->fd)->kind) && file->size > 0 &&
@@ -192,7 +214,8 @@ static void take_digests(void *unused)
     for (open_file_t *file = next.items; file < next.items + next.count; file++) {
         if (has_output_so_far(file) && file->size <= room) {
             room -= file->size;
-            file->has_digest = take_digest(file, &file->digest);
+            file->bytes = file->size < SMALLEST_INPUT ? read_bytes(file) : NULL;
+            file->has_digest = NULL == file->bytes && take_digest(file, &file->digest);
         }
     }
 }
@@ -254,20 +277,19 @@ const char *open_files_directory(void)
     return next.directory;
 }
 
-static void warn_if_changed(const open_file_t *file)
+static original_t original_of(const open_file_t *file)
 {
     struct stat status = {0};
     uint64_t digest = 0;
-    const bool is_whole = 0 == stat(file->path, &status) && status.st_size >= file->size;
+    const bool is_there = file->has_digest
+                              ? take_digest(file, &digest) && digest == file->digest
+                              : 0 == stat(file->path, &status) && is_untouched(file, &status);
 
-    if (is_whole && (file->has_digest ? take_digest(file, &digest) && digest == file->digest
-                                      : is_untouched(file, &status))) {
-        return;
-    }
-    kernel_warn("the first %" PRId64 " bytes of %s %s since the checkpoint. Its output begins with "
-                "what is there today, so trust only what the replay writes to it.",
-                file->size, file->path,
-                is_whole && !file->has_digest ? "may have changed" : "have changed");
+    return (original_t){file->size,
+                        file->identity,
+                        {.modified = file->modified, .inode = file->inode, .mode = file->mode},
+                        file->bytes,
+                        .is_there = is_there};
 }
 
 /* The output begins with as much of the real file as the program had at the snapshot. It is opened
@@ -277,12 +299,10 @@ static void begin_output(const open_file_t *file)
     call_t open = {.number = SYS_openat,
                    .arguments = {AT_FDCWD, (long) file->path,
                                  (file->flags & (O_ACCMODE | O_APPEND)) | O_CREAT, 0666}};
+    const original_t original = original_of(file);
 
-    if (has_output_so_far(file)) {
-        warn_if_changed(file);
-    }
     syscall_normalize(&open);
-    const int fd = (int) overlay_mirror(&open, file->size);
+    const int fd = (int) overlay_mirror(&open, &original);
     if (fd >= 0) {
         (void) dup3(fd, file->fd, file->closes_on_exec);
         (void) close(fd);

@@ -7,12 +7,15 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "lib/base/copy.h"
+#include "lib/base/text.h"
 #include "lib/base/tree.h"
 #include "lib/log/file.h"
 
@@ -20,9 +23,10 @@ static struct {
     char *scratch;
     pid_t scratch_owner; /* the process that must remove it, or 0 */
     char *upper;
-    bool has_outputs;
+    bool has_outputs, is_alone;
     char *home;      /* files below this directory go to the top of `upper` */
     char *directory; /* the working directory, which need not exist */
+    void *outputs;   /* a tree of the paths that this rank has changed */
 } overlay;
 
 /* The same on all ranks of one launch. */
@@ -30,9 +34,8 @@ static uint64_t name_job(void)
 {
     const char *job = getenv("PMIX_NAMESPACE");
     const char *key = getenv("OMPI_MCA_orte_precondition_transports");
-    const char *alone = getenv("OMPI_MCA_vprotocol_pessimist_rank");
 
-    if (NULL == job || (NULL != alone && '-' != *alone)) {
+    if (NULL == job || overlay.is_alone) {
         return (uint64_t) kernel_real_pid();
     }
     return XXH3_64bits_withSeed(job, strlen(job), NULL == key ? 0 : XXH3_64bits(key, strlen(key)));
@@ -88,7 +91,9 @@ static void choose_scratch(void)
 void overlay_start(const char *outputs, const char *directory)
 {
     const char *inherited = getenv(OVERLAY_VARIABLE);
+    const char *alone = getenv("OMPI_MCA_vprotocol_pessimist_rank");
 
+    overlay.is_alone = NULL != alone && '-' != *alone;
     (void) (NULL != directory && chdir(directory));
     overlay.directory =
         NULL == directory ? log_must_have(getcwd(NULL, 0)) : log_format("%s", directory);
@@ -137,7 +142,10 @@ static bool exists(const char *path)
 /* /scratch/run goes below "scratch" with this ending, if the program has a link named "scratch". */
 #define APART ".absolute"
 
-static char *upper_of(const char *path)
+/* An output has this ending in place of its name, if its original could not be had. */
+#define UNVERIFIED ".reprise-unverified"
+
+static char *plain_upper_of(const char *path)
 {
     if (path_is_below(path, overlay.upper)) {
         return log_format("%s", path);
@@ -153,6 +161,31 @@ static char *upper_of(const char *path)
     free(apart);
     free(top);
     return upper;
+}
+
+static char *upper_of(const char *path)
+{
+    char *plain = plain_upper_of(path);
+    char *marked = log_format("%s" UNVERIFIED, plain);
+    const bool is_marked = !exists(plain) && exists(marked);
+
+    free(is_marked ? plain : marked);
+    return is_marked ? marked : plain;
+}
+
+bool overlay_is_unverified(const char *place)
+{
+    return reprise_ends_with(place, UNVERIFIED);
+}
+
+void overlay_set_unverified(const char *path, bool is_unverified)
+{
+    char *plain = plain_upper_of(path);
+    char *marked = log_format("%s" UNVERIFIED, plain);
+
+    (void) rename(is_unverified ? plain : marked, is_unverified ? marked : plain);
+    free(marked);
+    free(plain);
 }
 
 static char *whiteout_of(const char *path)
@@ -176,14 +209,12 @@ void overlay_white_out(const char *path)
     free(whiteout);
 }
 
-/* Of the ranks that copy a file at once, the first wins. */
-static void copy_file(const char *path, const char *upper, const struct stat *status, int64_t size)
+/* Of the ranks that copy a file at once, the first wins. It is empty if `from` is -1. */
+static void copy_file(int from, const char *path, const char *upper, mode_t mode, int64_t size)
 {
     char *draft = log_format("%s.draft-%d", upper, kernel_real_pid());
-    const int from = open(path, O_RDONLY | O_CLOEXEC);
-    const int to = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, status->st_mode);
+    const int to = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode);
 
-    /* A file that cannot be read is copied as an empty one. */
     if (to < 0 || (from >= 0 && !reprise_copy_bytes(from, 0, to, 0, size))) {
         log_stop("cannot copy %s to %s for the replay: %s. Make room there, or name another "
                  "directory with --outputs.",
@@ -196,12 +227,85 @@ static void copy_file(const char *path, const char *upper, const struct stat *st
     free(draft);
 }
 
-static void copy_up(const char *path, const char *upper, copy_t copy, int64_t size)
+static int open_real(const char *path)
+{
+    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* The program may read the file too, so it gets today's bytes. */
+static void copy_unverified(const char *path, const char *upper, mode_t mode, int64_t size)
+{
+    char *marked = log_format("%s" UNVERIFIED, upper);
+
+    kernel_warn(
+        "cannot tell what %s held when the recorded run came to it: %s. So its output begins "
+        "with today's bytes, and gets the ending " UNVERIFIED ". %s.",
+        path,
+        kernel.host.has_stream ? "the log has no copy, and the file has changed or gone"
+                               : "a recording of format 1 has no files",
+        kernel.host.has_stream ? "Put the file back as it was then, with its time"
+                               : "Record the program again");
+    copy_file(S_IFREG == path_type(path) ? open_real(path) : -1, path, marked, mode,
+              UNKNOWN_SIZE == size ? INT64_MAX : size);
+    free(marked);
+}
+
+/* Ranks may know different originals of a file, and only one may choose its name. */
+static void copy_original(const char *path, mode_t mode, const original_t *original)
+{
+    char *name =
+        log_format("%s/.reprise-lock-%016lx", overlay.upper, XXH3_64bits(path, strlen(path)));
+    const int lock = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    while (0 != flock(lock, LOCK_EX) && EINTR == errno) {
+    }
+    char *upper = upper_of(path);
+    if (!exists(upper)) {
+        const int64_t size =
+            overlay.is_alone ? original->size : originals_size_before_appends(original);
+        const int from = 0 == size ? -1 : originals_open(original, path);
+        if (from >= 0 || 0 == size) {
+            copy_file(from, path, upper, mode, size);
+        } else {
+            copy_unverified(path, upper, mode, size);
+        }
+    }
+    (void) unlink(name);
+    (void) close(lock);
+    free(upper);
+    free(name);
+}
+
+/* Copies what has the name today. */
+static void copy_real(const char *path, const char *upper, copy_t copy, const original_t *original)
 {
     const bool follows = COPY_FILE == copy || COPY_TARGET == copy;
+    struct stat status;
+
+    if (is_whited_out(path) ||
+        0 != fstatat(AT_FDCWD, path, &status, follows ? 0 : AT_SYMLINK_NOFOLLOW)) {
+        return;
+    }
+    const mode_t mode = status.st_mode | (COPY_FILE == copy ? S_IWUSR : 0);
+    char *target = COPY_NAME == copy ? links_read(path) : NULL;
+    if (NULL != target) {
+        (void) !symlink(target, upper);
+        free(target);
+    } else if (S_ISDIR(mode) && COPY_FILE != copy) {
+        (void) mkdir(upper, mode | S_IRWXU);
+    } else if (S_ISREG(mode) && NULL == original) {
+        copy_file(open_real(path), path, upper, mode, INT64_MAX);
+    } else if (S_ISREG(mode) && (0 == original->size || 0 == status.st_size)) {
+        copy_file(-1, path, upper, mode, 0);
+    } else if (S_ISREG(mode)) {
+        copy_original(path, mode, original);
+    }
+}
+
+static void copy_up(const char *path, const char *upper, copy_t copy, const original_t *original)
+{
     char *parent = log_format("%s", upper);
     char *real_parent = log_format("%s", path);
-    struct stat status;
 
     *strrchr(parent, '/') = '\0';
     strrchr(real_parent, '/')[1] = '\0';
@@ -209,21 +313,17 @@ static void copy_up(const char *path, const char *upper, copy_t copy, int64_t si
     if (overlay.has_outputs || exists(real_parent)) {
         log_directory_create(parent);
     }
-    if (COPY_NOTHING != copy && !exists(upper) && !is_whited_out(path) &&
-        0 == fstatat(AT_FDCWD, path, &status, follows ? 0 : AT_SYMLINK_NOFOLLOW)) {
-        char *target = COPY_NAME == copy ? links_read(path) : NULL;
-        if (NULL != target) {
-            (void) !symlink(target, upper);
-            free(target);
-        } else if (S_ISDIR(status.st_mode) && COPY_FILE != copy) {
-            (void) mkdir(upper, status.st_mode | S_IRWXU);
-        } else if (S_ISREG(status.st_mode)) {
-            status.st_mode |= COPY_FILE == copy ? S_IWUSR : 0;
-            copy_file(path, upper, &status, size);
-        }
-    }
     free(real_parent);
     free(parent);
+    if (COPY_NOTHING == copy || exists(upper)) {
+        return;
+    }
+    if (NULL != original && (original->size > 0 || 0 != original->identity)) {
+        const mode_t mode = 0 == original->identity ? 0666 : original->facts.mode;
+        copy_original(path, mode | (COPY_FILE == copy ? S_IWUSR : 0), original);
+    } else {
+        copy_real(path, upper, copy, original);
+    }
 }
 
 char *overlay_read_link(const char *path)
@@ -253,14 +353,44 @@ char *overlay_place_to_read(const char *path)
     return upper;
 }
 
-char *overlay_place_to_change(const char *path, copy_t copy, int64_t size)
+static int compare_paths(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
+
+static void mark_skipped(const void *node, VISIT visit, int depth)
+{
+    const char *path = *(const char *const *) node;
+    char *upper = plain_upper_of(path);
+
+    (void) depth;
+    if ((leaf == visit || postorder == visit) && S_IFREG == path_type(upper)) {
+        overlay_set_unverified(path, true);
+        kernel_warn(
+            "the output for %s lacks whatever was written to it between reprise_restore and the "
+            "checkpoint, so it gets the ending " UNVERIFIED ". Replay from the start.",
+            path);
+    }
+    free(upper);
+}
+
+void overlay_skip(void)
+{
+    twalk(overlay.outputs, mark_skipped);
+}
+
+char *overlay_place_to_change(const char *path, copy_t copy, const original_t *original)
 {
     if (path_is_special(path)) {
         return log_format("%s", path);
     }
+    if (overlay.has_outputs && NULL == tfind(path, &overlay.outputs, compare_paths)) {
+        (void) log_must_have(tsearch(log_format("%s", path), &overlay.outputs, compare_paths));
+    }
     char *upper = upper_of(path);
-    copy_up(path, upper, copy, size);
-    return upper;
+    copy_up(path, upper, copy, original);
+    free(upper);
+    return upper_of(path);
 }
 
 const char *overlay_directory(void)
@@ -311,7 +441,7 @@ static void put_link(const char *path, const char *upper, const char *target)
 
     if (NULL == present || 0 != strcmp(present, target)) {
         clear(upper, 0);
-        copy_up(path, upper, COPY_NOTHING, 0);
+        copy_up(path, upper, COPY_NOTHING, NULL);
         (void) !symlink(target, upper);
     }
     free(present);

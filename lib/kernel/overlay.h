@@ -67,7 +67,12 @@ void overlay_enter(const char *directory);
 char *overlay_read_link(const char *path);
 /* Where a call finds a file that it leaves alone. */
 char *overlay_place_to_read(const char *path);
-char *overlay_place_to_change(const char *path, copy_t copy, int64_t size);
+/* If `original` is NULL, it is whatever the real file holds today. */
+char *overlay_place_to_change(const char *path, copy_t copy, const original_t *original);
+/* Whether the file at that place began with bytes that may not be its original's. */
+bool overlay_is_unverified(const char *place);
+/* Gives the path's file the name that says so, or the plain one. */
+void overlay_set_unverified(const char *path, bool is_unverified);
 /* Clears what a logged call cannot have found at that path, or on the way to it. If the name was a
  * link, `target` is its target, and otherwise NULL. */
 void overlay_make_way(const char *path, unsigned may_be, const char *target);

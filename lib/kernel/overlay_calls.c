@@ -9,6 +9,15 @@
 #include "lib/kernel/logging.h"
 #include "lib/kernel/overlay.h"
 
+static const original_t unknown = {.size = UNKNOWN_SIZE};
+
+/* A call that the log lacks finds today's files. But a log of format 1 lacks even those calls that
+ * have changed them. */
+static const original_t *unlogged_original(void)
+{
+    return overlay_has_outputs() && !kernel.host.has_stream ? &unknown : NULL;
+}
+
 static char *absolute(int directory, const char *path)
 {
     const char *base =
@@ -55,7 +64,7 @@ void overlay_change_directory(const call_t *call, bool is_logged)
 }
 
 /* A real descriptor for a stand-in's file, or -1 with errno set. */
-static int open_for(const descriptor_t *descriptor)
+static int open_for(const descriptor_t *descriptor, const original_t *original)
 {
     const bool is_written = O_RDONLY != (descriptor->flags & O_ACCMODE);
     const int flags = (descriptor->flags & ~(O_TRUNC | O_EXCL | O_CREAT)) | O_CLOEXEC;
@@ -65,7 +74,7 @@ static int open_for(const descriptor_t *descriptor)
         errno = ELOOP;
         return -1;
     }
-    char *place = is_written ? overlay_place_to_change(path, COPY_TARGET, INT64_MAX)
+    char *place = is_written ? overlay_place_to_change(path, COPY_TARGET, original)
                              : overlay_place_to_read(path);
     const int file =
         open(place, flags | (is_written && O_TMPFILE != (flags & O_TMPFILE) ? O_CREAT : 0), 0666);
@@ -74,7 +83,7 @@ static int open_for(const descriptor_t *descriptor)
     return file;
 }
 
-void overlay_materialize(int fd)
+static void materialize(int fd, const original_t *original)
 {
     descriptor_t *descriptor = descriptors_at(fd);
 
@@ -83,7 +92,7 @@ void overlay_materialize(int fd)
         return;
     }
     if (descriptor->is_stand_in) {
-        const int file = open_for(descriptor);
+        const int file = open_for(descriptor, original);
         if (file < 0) {
             log_stop("the replay has left its recording and needs %s: %s. Put the file back, or "
                      "replay the recorded build with the recorded arguments.",
@@ -94,6 +103,11 @@ void overlay_materialize(int fd)
         descriptor->is_stand_in = false;
     }
     (void) lseek(fd, listings_offset(descriptor), SEEK_SET);
+}
+
+void overlay_materialize(int fd)
+{
+    materialize(fd, unlogged_original());
 }
 
 static bool removes_first_path(const call_t *call)
@@ -150,6 +164,7 @@ static bool needs_real_file(const call_t *call)
 typedef struct {
     call_t call;
     bool is_logged;
+    const original_t *original; /* of its first file */
     char *paths[2], *places[2];
     int count;
     int copy; /* or -1 */
@@ -175,7 +190,7 @@ static bool open_copy(redirected_t *to, int fd)
     if (NULL != route) {
         overlay_make_way(path, MAY_BE_FILE | MAY_BE_DIRECTORY, NULL);
     }
-    char *place = overlay_place_to_change(path, COPY_TARGET, INT64_MAX);
+    char *place = overlay_place_to_change(path, COPY_TARGET, to->original);
     to->copy = open(place, O_RDONLY | O_CLOEXEC);
     free(place);
     free(path);
@@ -189,12 +204,12 @@ static void redirect_descriptor(redirected_t *to, int index, bool is_changed)
     if (is_changed && !call_writes(&to->call) && open_copy(to, fd)) {
         to->call.arguments[index] = to->copy;
     } else {
-        overlay_materialize(fd);
+        materialize(fd, to->original);
     }
 }
 
 /* Where the call finds the path at `index`. The caller frees it. */
-static char *place_of(const redirected_t *to, const call_t *call, int index, int64_t size)
+static char *place_of(const redirected_t *to, const call_t *call, int index)
 {
     const char *path = to->paths[to->count];
 
@@ -204,12 +219,26 @@ static char *place_of(const redirected_t *to, const call_t *call, int index, int
     if (to->is_logged) {
         overlay_make_way(path, infer_type(call, index, to->places[0]), routes_target(call, index));
     }
-    return overlay_place_to_change(path, choose_copy(call, index, to->is_logged),
-                                   needs_contents(call) ? size : 0);
+    const copy_t copy = choose_copy(call, index, to->is_logged);
+    if (!needs_contents(call)) {
+        return overlay_place_to_change(path, copy, &(original_t){0});
+    }
+    if (NULL == to->original || to->count > 0) {
+        /* A name that the call replaces has nothing to verify. */
+        return overlay_place_to_change(
+            path, copy, NULL != to->original && call_exchanges(call) ? &unknown : NULL);
+    }
+    original_t original = *to->original;
+    char *next_path = call_renames(call) ? overlay_path(call, 2 * index + 1) : NULL;
+    original.is_appended_to = SYS_openat == call->number && 0 != (call->arguments[2] & O_APPEND);
+    original.next_path = next_path;
+    char *place = overlay_place_to_change(path, copy, &original);
+    free(next_path);
+    return place;
 }
 
 /* False if a path has too many links. */
-static bool redirect(redirected_t *to, const call_t *call, int64_t size)
+static bool redirect(redirected_t *to, const call_t *call)
 {
     for (int i = 0; i < 6; i++) {
         const argument_t argument = call->syscall->arguments[i];
@@ -224,7 +253,7 @@ static bool redirect(redirected_t *to, const call_t *call, int64_t size)
                 return false;
             }
             to->paths[to->count] = path;
-            to->places[to->count] = place_of(to, call, i, size);
+            to->places[to->count] = place_of(to, call, i);
             to->call.arguments[i] = (long) to->places[to->count++];
         } else if (argument_is_path(argument) && 1 == i && call_fd(call) >= 0) {
             redirect_descriptor(to, 0, is_changed);
@@ -233,20 +262,39 @@ static bool redirect(redirected_t *to, const call_t *call, int64_t size)
     return true;
 }
 
-static long make_redirected(const call_t *call, int64_t size, bool is_logged)
+/* The mark goes with a file to its next name, and ends when the file is emptied. */
+static void move_marks(const redirected_t *to)
 {
-    redirected_t to = {*call, is_logged, .copy = -1};
+    const bool is_first_marked = to->count > 0 && overlay_is_unverified(to->places[0]);
+    const bool is_second_marked = to->count > 1 && overlay_is_unverified(to->places[1]);
+
+    if (2 == to->count && is_first_marked != is_second_marked) {
+        overlay_set_unverified(to->paths[1], is_first_marked);
+        if (call_exchanges(&to->call)) {
+            overlay_set_unverified(to->paths[0], is_second_marked);
+        }
+    } else if (is_first_marked && SYS_openat == to->call.number && !needs_contents(&to->call)) {
+        overlay_set_unverified(to->paths[0], false);
+    }
+}
+
+static long make_redirected(const call_t *call, const original_t *original, bool is_logged)
+{
+    redirected_t to = {*call, is_logged, original, .copy = -1};
     const bool may_block = call->syscall->may_block || SYSCALL_UNKNOWN == call->syscall->effect ||
                            (SYSCALL_POSITIONAL == call->syscall->effect && kernel.has_threads);
     long result = -ELOOP;
 
-    if (redirect(&to, call, size)) {
+    if (redirect(&to, call)) {
         result = may_block ? record_wait(&to.call) : call_make(&to.call);
+    }
+    if (result >= 0) {
+        move_marks(&to);
     }
     const bool is_gone = is_logged && -ENOENT == result;
     /* The recorded run has moved the real file, most likely to where this call does. */
     if (is_gone && 2 == to.count) {
-        free(overlay_place_to_change(to.paths[1], COPY_UNLESS_LINK, size));
+        free(overlay_place_to_change(to.paths[1], COPY_UNLESS_LINK, original));
     }
     if ((0 == result || is_gone) && removes_first_path(call) && to.count > 0) {
         overlay_white_out(to.paths[0]);
@@ -259,12 +307,12 @@ static long make_redirected(const call_t *call, int64_t size, bool is_logged)
     return result;
 }
 
-long overlay_mirror(call_t *call, int64_t size)
+long overlay_mirror(call_t *call, const original_t *original)
 {
-    return make_redirected(call, size, true);
+    return make_redirected(call, original, true);
 }
 
-long overlay_make(call_t *call, int64_t size)
+long overlay_make(call_t *call)
 {
     if (SYS_getcwd == call->number) {
         const size_t length = strlen(overlay_directory()) + 1;
@@ -274,7 +322,7 @@ long overlay_make(call_t *call, int64_t size)
         memcpy((void *) call->arguments[0], overlay_directory(), length);
         return (long) length;
     }
-    const long result = make_redirected(call, size, false);
+    const long result = make_redirected(call, unlogged_original(), false);
     if (0 == result && (SYS_chdir == call->number || SYS_fchdir == call->number)) {
         overlay_change_directory(call, false);
     }

@@ -1,6 +1,7 @@
 /* A restart file is often read, and later written over. A recording has only the name of a large
  * one (inputs.c), so whichever rank is about to change it first copies it into the log. The readers
- * leave a note for that, which has the numbers that they will look for the copy by. */
+ * leave a note for that, which has the numbers that they will look for the copy by. originals.c
+ * does the same for the files that a replay's outputs begin with. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -51,9 +52,9 @@ static uint64_t key_of(const struct stat *status)
     return XXH3_64bits(facts, sizeof facts);
 }
 
-static int number_of(const char *path, int64_t modified)
+static int number_of(const char *name, int64_t modified)
 {
-    return (int) (XXH3_64bits_withSeed(path, strlen(path), (uint64_t) modified) % 1000000000);
+    return (int) (XXH3_64bits_withSeed(name, strlen(name), (uint64_t) modified) % 1000000000);
 }
 
 /* The caller frees these two. */
@@ -85,18 +86,16 @@ static void leave_note(uint64_t key, int number)
     free(notes);
 }
 
-void preserved_note_input(int fd, const char *path, int64_t modified)
+void preserved_note(const struct stat *status, const char *name, int64_t modified)
 {
-    struct stat status;
-
-    if (!is_recording() || 0 != fstat(fd, &status)) {
+    if (!is_recording()) {
         return;
     }
     if (kernel.is_attached) {
-        leave_note(key_of(&status), number_of(path, modified));
+        leave_note(key_of(status), number_of(name, modified));
     } else if (!will_protect()) {
         early_t *one = log_must_have(malloc(sizeof *one));
-        *one = (early_t){early, key_of(&status), number_of(path, modified), -1};
+        *one = (early_t){early, key_of(status), number_of(name, modified), -1};
         early = one;
     }
 }
@@ -230,13 +229,13 @@ void preserved_attach(void)
     }
 }
 
-int preserved_open(const char *path, int64_t modified)
+int preserved_open(const char *name, int64_t modified)
 {
     DIR *ranks = opendir(kernel.host.place.directory);
     int fd = -1;
 
     for (const struct dirent *entry; NULL != ranks && fd < 0 && NULL != (entry = readdir(ranks));) {
-        char *copy = copy_path(log_rank_of(entry->d_name), number_of(path, modified));
+        char *copy = copy_path(log_rank_of(entry->d_name), number_of(name, modified));
         fd = open(copy, O_RDONLY | O_CLOEXEC);
         free(copy);
     }

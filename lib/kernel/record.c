@@ -89,6 +89,12 @@ void record_append(kernel_record_t head, const void *payload, size_t length)
     commit(&to);
 }
 
+void record_preface(kernel_record_t head, const void *payload, size_t length)
+{
+    record_append(head, payload, length);
+    kernel.shared->prefaces++;
+}
+
 void record_outcome(call_t *call, long result)
 {
     const bool is_packed = usage_is_packed(call, result);
@@ -284,7 +290,7 @@ static long make(call_t *call, const descriptor_t *descriptor)
 long record_call(call_t *call)
 {
     descriptor_t *descriptor = descriptors_at(call_fd(call));
-    const uint64_t moment = KERNEL_MOMENTS * kernel.writer.count;
+    const uint64_t moment = KERNEL_MOMENTS * (kernel.writer.count - kernel.shared->prefaces);
     const bool may_fault = NULL != kernel.host.may_inject_fault && kernel_is_protected() &&
                            SYSCALL_TIMING != call->syscall->effect && thread.is_main;
 
@@ -295,6 +301,8 @@ long record_call(call_t *call)
     if (may_fault) {
         (void) kernel.host.may_inject_fault(moment);
     }
+    const bool changes_files = call_changes_files(call);
+    const uint64_t original = changes_files ? originals_before(call) : 0;
     const change_t change = changes_begin(call);
     const long result = make(call, descriptor);
     if (ROLE_RANK != kernel.role) {
@@ -302,6 +310,13 @@ long record_call(call_t *call)
     }
     changes_end(call, change, result);
     descriptors_claim(call, result);
+    if (changes_files) {
+        originals_after(call, original, result);
+    }
+    /* A server may get the data only at the close. */
+    if (changes_files || (FDS_CLOSES == call->syscall->fds && descriptor_is_written(descriptor))) {
+        originals_note_time();
+    }
     if (may_fault) {
         (void) kernel.host.may_inject_fault(moment + 1);
     }

@@ -27,10 +27,19 @@ static void require_sound(void)
     }
 }
 
+static void free_parts(const logged_t *logged)
+{
+    if (NULL != logged->original) {
+        free((void *) logged->original->pieces);
+        free(logged->original);
+    }
+    free((void *) logged->pieces);
+}
+
 void records_open(const log_place_t *place, uint64_t number)
 {
     for (; records.count > 0; records.count--) {
-        free((void *) at(records.count - 1)->pieces);
+        free_parts(at(records.count - 1));
     }
     segment_reader_close(&records.reader.segments);
     kernel_reader_open(&records.reader, place, number);
@@ -43,7 +52,7 @@ void records_open(const log_place_t *place, uint64_t number)
 }
 
 /* A kill may have left pieces that belong to no record. */
-static bool read_next(logged_t *logged)
+static bool read_record(logged_t *logged)
 {
     const kernel_record_t **pieces = NULL;
     const kernel_record_t *record = NULL;
@@ -73,6 +82,30 @@ static bool read_next(logged_t *logged)
     return true;
 }
 
+/* Those that no call comes for count as parts of the next. */
+static bool read_next(logged_t *logged)
+{
+    const uint64_t first = records.reader.number;
+    logged_t before = {0};
+    bool is_read = false;
+
+    while ((is_read = read_record(logged)) &&
+           (KERNEL_ORIGINAL == logged->record->number || KERNEL_TIME == logged->record->number)) {
+        if (KERNEL_ORIGINAL == logged->record->number) {
+            free_parts(&before);
+            before.original = log_must_have(malloc(sizeof *logged));
+            *before.original = *logged;
+        }
+    }
+    if (!is_read) {
+        free_parts(&before);
+        return false;
+    }
+    logged->first = first;
+    logged->original = before.original;
+    return true;
+}
+
 logged_t *records_peek(size_t distance)
 {
     while (records.count <= distance && records.is_open && read_next(at(records.count))) {
@@ -86,7 +119,7 @@ void records_use(logged_t *logged)
     logged->is_used = true;
     while (records.count > 0 && at(0)->is_used) {
         kernel.writer.count = at(0)->end;
-        free((void *) at(0)->pieces);
+        free_parts(at(0));
         records.front++;
         records.count--;
     }
@@ -145,6 +178,17 @@ static void scatter(void *context, void *bytes, size_t length)
             from->offset = 0;
         }
     }
+}
+
+char *records_payload(const logged_t *logged, size_t *length)
+{
+    *length = logged->record->length;
+    for (uint32_t i = 0; i < logged->record->pieces; i++) {
+        *length += logged->pieces[i]->length;
+    }
+    char *bytes = log_must_have(malloc(*length + 1));
+    scatter(&(scatter_t){.logged = logged}, bytes, *length);
+    return bytes;
 }
 
 long records_answer(logged_t *logged, call_t *call)

@@ -4,6 +4,7 @@
  *
  * A file that the log opens is not really opened. A stand-in holds its number. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,7 +88,7 @@ static long open_stand_in(void)
     return RAW(SYS_openat, AT_FDCWD, (long) "/dev/null", O_RDWR | O_CLOEXEC);
 }
 
-static long open_file(call_t *call, int recorded)
+static long open_file(call_t *call, int recorded, const original_t *original)
 {
     const fd_kind_t kind = content_kind(call->content);
     long fd = -1;
@@ -102,7 +103,7 @@ static long open_file(call_t *call, int recorded)
             open.arguments[2] = (open.arguments[2] & ~O_EXCL) | O_CREAT;
             open.arguments[3] = 0 != (call->arguments[2] & O_CREAT) ? call->arguments[3] : 0666;
         }
-        fd = overlay_mirror(&open, (int64_t) (call->content >> CONTENT_KIND_BITS));
+        fd = overlay_mirror(&open, original);
     }
     const bool is_stand_in = fd < 0;
     fd = renumber(is_stand_in ? open_stand_in() : fd, recorded);
@@ -154,14 +155,14 @@ static long compare_write(const call_t *call, long result)
 }
 
 /* Does for real what a call that has been answered needs. */
-static long follow(call_t *call, long result)
+static long follow(call_t *call, long result, const original_t *original)
 {
     if (FDS_CLOSES == call->syscall->fds || SYS_umask == call->number) {
         (void) call_make(call);
     } else if (syscall_failed(result)) {
         return result;
     } else if (FDS_OPENS == call->syscall->fds) {
-        return open_file(call, (int) result);
+        return open_file(call, (int) result, original);
     } else if (FDS_PAIR == call->syscall->fds) {
         return open_pair(call);
     } else if (FDS_COPIES == call->syscall->fds) {
@@ -181,7 +182,7 @@ static long follow(call_t *call, long result)
         if (ARG_DATA == call->syscall->arguments[1].kind) {
             mirror.arguments[2] = result;
         }
-        (void) overlay_mirror(&mirror, INT64_MAX);
+        (void) overlay_mirror(&mirror, original);
     }
     if (result > 0 && listings_are_read_by(call)) {
         listings_note(call, (size_t) result);
@@ -199,16 +200,18 @@ bool replay_call(call_t *call, long *result)
         return false;
     }
     routes_answer(call, logged->record);
+    const original_t original = overlay_has_outputs() ? originals_read(logged) : (original_t){0};
     *result = records_answer(logged, call);
     seeds_note_cpu_time(call, *result, false);
-    *result = follow(call, *result);
+    *result = follow(call, *result, &original);
+    free(original.bytes);
     records_look_ahead();
     return true;
 }
 
 long replay_unrecorded(call_t *call)
 {
-    long result = listings_are_read_by(call) ? listings_read(call) : overlay_make(call, INT64_MAX);
+    long result = listings_are_read_by(call) ? listings_read(call) : overlay_make(call);
 
     listings_end(call, result);
     seeds_note_cpu_time(call, result, true);

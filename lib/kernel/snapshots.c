@@ -40,6 +40,7 @@ static struct {
     unsigned checkpoint; /* that `next` is for */
     bool is_saved;
     unsigned unlogged; /* the shared count at the snapshot */
+    uint64_t prefaces; /* likewise */
     uint64_t records;  /* their number then */
     int set_aside[STDERR_FILENO + 1];
 } snapshots;
@@ -194,6 +195,7 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
     mappings_save();
     segments_save(checkpoint, is_saved);
     snapshots.unlogged = kernel.shared->unlogged;
+    snapshots.prefaces = kernel.shared->prefaces;
     snapshots.records = kernel.writer.count;
     kernel_unlock();
 }
@@ -291,6 +293,7 @@ const char *snapshots_roll_back(void)
     once_roll_back();
     kernel_writer_cut(&kernel.writer);
     kernel.shared->unlogged = snapshots.unlogged;
+    kernel.shared->prefaces = snapshots.prefaces;
     kernel.shared->irreversible_until = 0;
     const char *problem =
         undo_roll_back_own(place->directory, snapshots.checkpoint, place->rank, &error)

@@ -98,6 +98,34 @@ static int rewrite(struct dl_phdr_info *object, size_t size, void *role)
     return 0;
 }
 
+static int rewrite_if_new(struct dl_phdr_info *object, size_t size, void *address)
+{
+    (void) size;
+    if (callers_object_holds(object, (uintptr_t) address) && callers_object_reads_cycles(object)) {
+        (void) rewrite_object(object, REWRITE_CYCLES);
+    }
+    return 0;
+}
+
+/* Each library's start-up code calls this, if anything defines it, before its constructors run. A
+ * wrapper of dlopen would come after them, and would change whose search path counts. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the name is libc's
+REPRISE_EXPORT void __gmon_start__(void);
+
+void __gmon_start__(void)
+{
+    void *library = __builtin_return_address(0);
+
+    if (ROLE_RANK == kernel.role && !thread.is_inside && !thread.is_runtime &&
+        !thread.is_starting_mpi && callers_came_late(library)) {
+        const int program_errno = errno;
+        thread.is_inside = true;
+        (void) dl_iterate_phdr(rewrite_if_new, library);
+        thread.is_inside = false;
+        errno = program_errno;
+    }
+}
+
 static void become_main_thread(void)
 {
     if (NULL != main_thread) {
@@ -372,7 +400,12 @@ static void skip(void)
 {
     kernel_lock();
     if (kernel_is_replay()) {
+        const uint64_t before = kernel.writer.count;
         replay_drop_old(true);
+        originals_skip();
+        if (before != kernel.writer.count) {
+            overlay_skip();
+        }
         records_look_ahead();
     }
     kernel_unlock();

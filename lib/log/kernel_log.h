@@ -14,6 +14,8 @@ enum {
     KERNEL_MAPPED,        /* payload: the bytes of a file, as it was mapped */
     KERNEL_IDENTITY,      /* payload: kernel_identity_t, for a file that is read again by name */
     KERNEL_DIGEST,        /* payload: a hash of what has been read from such a file */
+    KERNEL_ORIGINAL,      /* payload: kernel_original_t, for the file that the next call changes */
+    KERNEL_TIME,          /* result: when the next call ended, in nanoseconds since 1970 */
 };
 
 /* When a caught signal's handler ran. */
@@ -24,6 +26,15 @@ typedef struct {
     int64_t modified; /* nanoseconds since 1970 */
     char path[4096];  /* the payload ends with its zero byte */
 } kernel_identity_t;
+
+/* The record's `result` is the file's size, and its `content` a hash of its inode. The file's bytes
+ * may follow. */
+typedef struct {
+    int64_t modified;
+    uint64_t inode;
+    uint32_t mode;
+    uint32_t interval; /* it rises at each checkpoint */
+} kernel_original_t;
 
 /* The payload follows, padded to 8 bytes. */
 typedef struct {

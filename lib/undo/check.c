@@ -2,9 +2,7 @@
  * file that the job had mapped, the file is doubtful: it goes back, and its bytes are kept. */
 #include <dirent.h>
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <stdlib.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "lib/base/times.h"
@@ -12,25 +10,10 @@
 
 typedef enum { OURS, DOUBTFUL, FOREIGN } verdict_t;
 
-/* The kernel stamps a file by a clock that moves in ticks. */
-enum { LOCAL_SLACK_NS = 20000000 };
-
 /* A server stamps a file by its own clock, and only when the data reaches it. */
 static int64_t slack_of(const char *path)
 {
-    struct statfs system = {0};
-
-    (void) statfs(path, &system);
-    switch (system.f_type) {
-    case EXT4_SUPER_MAGIC:
-    case XFS_SUPER_MAGIC:
-    case BTRFS_SUPER_MAGIC:
-    case TMPFS_MAGIC:
-    case OVERLAYFS_SUPER_MAGIC:
-        return LOCAL_SLACK_NS;
-    default:
-        return 60000000000;
-    }
+    return is_on_local_disk(AT_FDCWD, path) ? LOCAL_SLACK_NS : 60000000000;
 }
 
 static bool holds_only_ours(const plan_t *plan, const char *path)
@@ -56,14 +39,62 @@ static bool appends_explain_size(const item_t *item, int64_t size)
     return more >= 0 && more <= item->activity.appending;
 }
 
-static bool calls_explain_size(const activity_t *ours, const char *path, int64_t size)
+static bool calls_explain_size(const activity_t *ours, int64_t size)
 {
-    struct statx fresh = {.stx_size = (uint64_t) size};
-
-    /* This host may have cached the size from before another's writes. */
-    (void) statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC, STATX_SIZE, &fresh);
-    size = (int64_t) fresh.stx_size;
     return size >= ours->least_size && size - ours->appended - ours->appending <= ours->most_size;
+}
+
+typedef struct {
+    const keyed_burst_t *all;
+    size_t count;
+} bursts_t;
+
+static bool was_left_at(bursts_t bursts, int64_t modified)
+{
+    for (size_t i = bursts.count; i-- > 0;) {
+        if (modified == bursts.all[i].burst.left_modified) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether a change by the job can have given the file the time that the burst at `index` found. */
+static bool explain(bursts_t bursts, size_t index, int64_t time)
+{
+    size_t end = index;
+
+    while (end < bursts.count && bursts.all[end].burst.began <= time) {
+        end++;
+    }
+    /* The one that did is seldom far back. */
+    while (end-- > 0) {
+        const burst_t *burst = &bursts.all[end].burst;
+        if (end != index && (time == burst->left_modified ||
+                             (burst->began <= time && time <= burst->ended + LOCAL_SLACK_NS))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether someone else may have changed the file between two of the job's changes. An edit sets
+ * both times, while the program may set one by itself and a rollback the other. */
+static bool may_hide_edit(const plan_t *plan, inode_t inode, bursts_t bursts)
+{
+    const item_t *kept = plan_find_file(plan, inode);
+    const item_t *first = NULL != kept && NULL != kept->links ? kept->links : kept;
+    const int64_t at_checkpoint = NULL == first ? 0 : reprise_nanoseconds(first->modified);
+
+    for (size_t i = 0; i < bursts.count; i++) {
+        const burst_t *burst = &bursts.all[i].burst;
+        if (0 != burst->found_touched && at_checkpoint != burst->found_modified &&
+            !explain(bursts, i, burst->found_touched) &&
+            !explain(bursts, i, burst->found_modified)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* `path` is the item's name, or the journal's link to its file. */
@@ -96,19 +127,23 @@ static verdict_t judge_file(const plan_t *plan, const item_t *item, const char *
     }
     /* Without a birth, a new and empty file may pass for one that had its number before. */
     if (0 != by_inode.changed_at && (0 != inode.birth || now->st_size > 0) &&
-        !calls_explain_size(&ours, path, now->st_size)) {
+        !calls_explain_size(&ours, now->st_size)) {
         /* Another host's activities and data reach this one at different times. */
         return SPELL_NONE != spell && !plan->may_lack_activity ? FOREIGN : DOUBTFUL;
     }
-    /* A user may well mend a file within a server's slack of losing the job. */
-    const int64_t sure_slack = INT64_MAX == plan->ended_at ? slack : LOCAL_SLACK_NS;
-    return SPELL_NONE != spell || touched - sure_slack > until ? DOUBTFUL : OURS;
+    bursts_t bursts = {0};
+    bursts.count = plan_bursts_of(plan, inode, &bursts.all);
+    const bool is_late = touched - LOCAL_SLACK_NS > until && !was_left_at(bursts, modified);
+    return SPELL_NONE != spell || is_late || may_hide_edit(plan, inode, bursts) ? DOUBTFUL : OURS;
 }
 
 /* Changes to files until `ours_until`, in nanoseconds since 1970, may be the job's. */
 static verdict_t judge_at(const plan_t *plan, const item_t *item, const char *path,
                           int64_t ours_until)
 {
+    /* This host may have cached the status from before another's writes. */
+    (void) statx(AT_FDCWD, path, AT_STATX_FORCE_SYNC | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS,
+                 &(struct statx){0});
     const struct stat now = plan_status_of(plan, path);
 
     if (S_ISDIR(now.st_mode)) {

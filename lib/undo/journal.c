@@ -2,8 +2,10 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "lib/base/times.h"
@@ -20,6 +22,26 @@ inode_t inode_at(int directory, const char *path, const struct stat *status)
     const struct timespec birth = {more.stx_btime.tv_sec, more.stx_btime.tv_nsec};
     return (inode_t){status->st_ino,
                      0 == (more.stx_mask & STATX_BTIME) ? 0 : reprise_nanoseconds(birth)};
+}
+
+bool is_on_local_disk(int fd, const char *path)
+{
+    enum { ZFS_MAGIC = 0x2fc12fc1 };
+    struct statfs system = {0};
+
+    (void) ('\0' == *path ? fstatfs(fd, &system) : statfs(path, &system));
+    switch (system.f_type) {
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC:
+    case BTRFS_SUPER_MAGIC:
+    case F2FS_SUPER_MAGIC:
+    case ZFS_MAGIC:
+    case TMPFS_MAGIC:
+    case OVERLAYFS_SUPER_MAGIC:
+        return true;
+    default:
+        return false;
+    }
 }
 
 static bool parse_interval(const char *name, undo_interval_t *interval)

@@ -30,12 +30,6 @@
 
 enum { BLOCK = 1 << 20, KEY_DIGITS = 32 };
 
-/* An inode's number is used again, and other file systems have it too. */
-typedef struct {
-    uint64_t number;
-    int64_t birth; /* 0 if the file system does not tell */
-} inode_t;
-
 /* A state is stamped after it is read and before it is changed. So of those that were kept under a
  * file's several names, the one with the lowest `kept_at` has no changes. */
 typedef struct {
@@ -55,6 +49,20 @@ typedef struct {
 /* Of a time in which a file changes with no note of when. */
 enum { SPELL_NONE, SPELL_ENDED, SPELL_LASTS };
 
+/* The kernel stamps a file by a clock that moves in ticks. */
+enum { LOCAL_SLACK_NS = 20000000 };
+
+/* A worker's changes to an inode with no pause longer than that between them. */
+typedef struct {
+    int64_t began, ended; /* 0 if there is none */
+    /* The file's times as it began. They are 0 if it was empty, and UNSEEN if they would not tell.
+     */
+    int64_t found_modified, found_touched;
+    int64_t left_modified; /* as a server gave it at the end, or 0 */
+} burst_t;
+
+enum { UNSEEN = -1 };
+
 typedef struct {
     XXH128_hash_t key;
     int64_t changed_at; /* in nanoseconds since 1970; 0 until the first change */
@@ -66,6 +74,7 @@ typedef struct {
     uint8_t has_rewritten, has_unlinked;
     uint8_t call;    /* a spell: a call that has not returned */
     uint8_t mapping; /* a spell: a shared mapping */
+    burst_t burst;   /* the latest; each earlier one has an activity to itself */
 } activity_t;
 
 static inline activity_t no_activity(XXH128_hash_t key)
@@ -136,8 +145,9 @@ static inline bool is_same_inode(inode_t one, inode_t other)
     return one.number == other.number && one.birth == other.birth;
 }
 
-/* Zeros unless the status is an ordinary file's. An empty path stands for the descriptor itself. */
-inode_t inode_at(int directory, const char *path, const struct stat *status);
+/* Whether a file gets its times from this host, as it is changed. An empty path stands for the
+ * descriptor. */
+bool is_on_local_disk(int fd, const char *path);
 
 /* The shared journals since that place, oldest first. The caller frees the list. */
 size_t journal_list(const char *directory, undo_interval_t since, undo_interval_t **intervals);

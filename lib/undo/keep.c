@@ -12,40 +12,7 @@
 #include "lib/base/copy.h"
 #include "lib/base/times.h"
 #include "lib/log/file.h"
-#include "lib/undo/journal.h"
-
-enum { SHEET_SIZE = 16 << 10 };
-
-/* One file of activities. */
-typedef struct sheet {
-    struct sheet *older;
-    log_mapping_t file;
-    size_t used;
-} sheet_t;
-
-struct undo_journal {
-    char *path;
-    char *on_disk; /* the journal of the latest checkpoint on disk, or NULL */
-    int rank;
-    bool follows_links, has_effect;
-    uint64_t name; /* sets this worker's drafts and activities apart */
-    unsigned sheet_count;
-    sheet_t *sheet;
-    void *files; /* a tree, by key */
-};
-
-struct undo_file {
-    XXH128_hash_t key;
-    undo_journal_t *journal;
-    char *path;
-    activity_t *activity;
-    undo_change_t change;  /* the latest */
-    undo_file_t *mapped;   /* the inode that is mapped by this name, or NULL */
-    unsigned mapped_names; /* by how many this inode is */
-    bool was_linked;
-    int64_t size;   /* at the checkpoint; 0 unless it was an ordinary file */
-    bool is_kept[]; /* by block */
-};
+#include "lib/undo/worker.h"
 
 static undo_journal_t *open_at(char *path, int rank)
 {
@@ -80,17 +47,21 @@ static void free_file(void *file)
     free(file);
 }
 
+void close_sheets(sheet_t *newest)
+{
+    for (sheet_t *sheet; NULL != (sheet = newest); free(sheet)) {
+        newest = sheet->older;
+        log_file_unmap(&sheet->file);
+    }
+}
+
 void undo_close(undo_journal_t *journal)
 {
     if (NULL == journal) {
         return;
     }
-    while (NULL != journal->sheet) {
-        sheet_t *sheet = journal->sheet;
-        journal->sheet = sheet->older;
-        log_file_unmap(&sheet->file);
-        free(sheet);
-    }
+    close_sheets(journal->sheet);
+    close_sheets(journal->history);
     tdestroy(journal->files, free_file);
     free(journal->on_disk);
     free(journal->path);
@@ -105,22 +76,27 @@ static void create_directory(const undo_journal_t *journal)
     }
 }
 
-static activity_t *add_activity(undo_journal_t *journal, XXH128_hash_t key)
+activity_t *add_to_sheets(undo_journal_t *journal, sheet_t **newest, size_t size, XXH128_hash_t key)
 {
-    if (NULL == journal->sheet || journal->sheet->used == SHEET_SIZE / sizeof(activity_t)) {
+    if (NULL == *newest || (*newest)->used == size / sizeof(activity_t)) {
         char *path = log_format("%s/" ACTIVITY_PREFIX "%016lx-%016lx-%u", journal->path,
                                 log_boot_id(), journal->name, journal->sheet_count++);
         sheet_t *sheet = log_must_have(malloc(sizeof *sheet));
         create_directory(journal);
-        *sheet = (sheet_t){journal->sheet, log_file_create(path, "", 0, SHEET_SIZE), 0};
-        journal->sheet = sheet;
+        *sheet = (sheet_t){*newest, log_file_create(path, "", 0, size), 0};
+        *newest = sheet;
         free(path);
     }
-    activity_t *activity =
-        (activity_t *) (void *) journal->sheet->file.bytes + journal->sheet->used++;
+    activity_t *activity = (activity_t *) (void *) (*newest)->file.bytes + (*newest)->used++;
     *activity = no_activity(key);
     activity->rank = journal->rank;
     return activity;
+}
+
+static activity_t *add_activity(undo_journal_t *journal, XXH128_hash_t key)
+{
+    enum { SHEET_SIZE = 32 << 10 };
+    return add_to_sheets(journal, &journal->sheet, SHEET_SIZE, key);
 }
 
 static _Noreturn void fail(const undo_journal_t *journal, const char *path)
@@ -221,7 +197,7 @@ static undo_file_t *find_file(undo_journal_t *journal, XXH128_hash_t key)
     return NULL == known ? NULL : *known;
 }
 
-static undo_file_t *keep_inode(undo_journal_t *journal, inode_t inode)
+undo_file_t *keep_inode(undo_journal_t *journal, inode_t inode)
 {
     const XXH128_hash_t key = key_of_inode(inode);
     undo_file_t *known = find_file(journal, key);
@@ -416,6 +392,9 @@ void undo_end_change(undo_file_t *file, int64_t result)
     activity_t *activity = file->activity;
 
     stamp(activity);
+    if (0 != activity->burst.began) {
+        bursts_extend(file);
+    }
     if (UNDO_APPENDS == file->change.kind && result > 0) {
         activity->appended += result;
     } else if (UNDO_WRITES == file->change.kind && result > 0) {

@@ -68,9 +68,53 @@ void activity_add(activity_t *all, const activity_t *one)
     all->mapping = (uint8_t) most_of(all->mapping, one->mapping);
 }
 
+static void add_burst(plan_t *plan, const activity_t *activity)
+{
+    const size_t count = plan->burst_count++;
+
+    if (0 == (count & (count - 1))) {
+        plan->bursts =
+            log_must_have(reallocarray(plan->bursts, 2 * count + 1, sizeof *plan->bursts));
+    }
+    plan->bursts[count] = (keyed_burst_t){activity->key, activity->burst};
+}
+
+static int by_key_and_beginning(const void *one, const void *other)
+{
+    const int order = compare_keys(one, other);
+    const int64_t first = ((const keyed_burst_t *) one)->burst.began;
+    const int64_t second = ((const keyed_burst_t *) other)->burst.began;
+
+    return 0 != order ? order : (first > second) - (first < second);
+}
+
+size_t plan_bursts_of(const plan_t *plan, inode_t inode, const keyed_burst_t **first)
+{
+    const XXH128_hash_t key = key_of_inode(inode);
+    const keyed_burst_t *end =
+        0 == plan->burst_count
+            ? NULL
+            : bsearch(&key, plan->bursts, plan->burst_count, sizeof *end, compare_keys);
+
+    *first = end;
+    if (NULL == end) {
+        return 0;
+    }
+    while (*first > plan->bursts && 0 == compare_keys(*first - 1, &key)) {
+        --*first;
+    }
+    while (end < plan->bursts + plan->burst_count && 0 == compare_keys(end, &key)) {
+        end++;
+    }
+    return (size_t) (end - *first);
+}
+
 static void add_activities(plan_t *plan, FILE *file)
 {
     for (activity_t one; 1 == fread(&one, sizeof one, 1, file);) {
+        if (0 != one.burst.began) {
+            add_burst(plan, &one);
+        }
         if (0 != one.changed_at) {
             plan->activities =
                 log_must_have(reallocarray(plan->activities, plan->activity_count + 1, sizeof one));
@@ -289,6 +333,9 @@ static bool load(plan_t *plan, log_error_t *error)
         load_notes(plan, plan->journals[i]);
     }
     join_activities(plan);
+    if (plan->burst_count > 0) {
+        qsort(plan->bursts, plan->burst_count, sizeof *plan->bursts, by_key_and_beginning);
+    }
     for (item_t *item = plan->items; item < plan->items + plan->count; item++) {
         item->activity = plan_activity_of(plan, item->activity.key);
     }
@@ -347,6 +394,7 @@ void plan_close(const plan_t *plan)
     free(plan->items);
     free(plan->files);
     free(plan->activities);
+    free(plan->bursts);
     free((void *) plan->journals);
 }
 

@@ -24,6 +24,11 @@ typedef struct item {
 } item_t;
 
 typedef struct {
+    XXH128_hash_t key;
+    burst_t burst;
+} keyed_burst_t;
+
+typedef struct {
     char **journals; /* oldest first */
     size_t journal_count;
     bool is_own;
@@ -34,6 +39,8 @@ typedef struct {
     size_t file_count;
     activity_t *activities; /* of all ranks together, by key */
     size_t activity_count;
+    keyed_burst_t *bursts; /* by key, and earliest first */
+    size_t burst_count;
     /* Activities are not synced, so those from another host or boot may have lost their ends. */
     bool may_lack_activity;
     int64_t ended_at; /* The job has changed nothing since. INT64_MAX unless it was lost. */
@@ -51,6 +58,8 @@ void plan_close(const plan_t *plan);
 item_t *plan_find(const plan_t *plan, XXH128_hash_t key);
 /* What the job did by that name or inode. Its `changed_at` is 0 if it did nothing. */
 activity_t plan_activity_of(const plan_t *plan, XXH128_hash_t key);
+/* All ranks' bursts on the inode, earliest first. Returns how many there are. */
+size_t plan_bursts_of(const plan_t *plan, inode_t inode, const keyed_burst_t **first);
 void activity_add(activity_t *all, const activity_t *one);
 /* A name that the file had at the checkpoint, or NULL. */
 const item_t *plan_find_file(const plan_t *plan, inode_t inode);

@@ -6,7 +6,9 @@
  * exclusive link, so of several ranks the first wins, whatever the order of the changes. For an
  * append only the old length is needed. To go back over several intervals, the oldest journal that
  * has a name or a block wins. Each rank also notes when it last changed a file and what size that
- * can have left, which tells our changes from someone else's.
+ * can have left, which tells our changes from someone else's. One that the job has followed with a
+ * change of its own shows in the file's times, so each burst of changes begins with a look at
+ * those.
  *
  * Names that were hard links to one file go back as one, to the oldest state kept under any.
  *
@@ -31,6 +33,15 @@ typedef struct {
     unsigned checkpoint;
     unsigned program_checkpoint; /* of reprise.h */
 } undo_interval_t;
+
+/* An inode's number is used again, and other file systems have it too. */
+typedef struct {
+    uint64_t number;
+    int64_t birth; /* 0 if the file system does not tell */
+} inode_t;
+
+/* Zeros unless the status is an ordinary file's. An empty path stands for the descriptor itself. */
+inode_t inode_at(int directory, const char *path, const struct stat *status);
 
 /* keep.c is for the workers. It ends the process if it cannot write. */
 
@@ -73,6 +84,12 @@ typedef struct {
     } kind;
     int64_t offset, length;
 } undo_change_t;
+
+/* These come just before a change, and look for one that someone else has made since the last. */
+void undo_watch(undo_file_t *inode, int fd);
+void undo_watch_name(undo_journal_t *journal, const char *path, const struct stat *status);
+/* The descriptor is about to be closed, which sends a server the rest of the file's changes. */
+void undo_settle(undo_file_t *inode, int fd);
 
 /* These go round each change. `result` is the system call's. */
 void undo_begin_change(undo_file_t *file, undo_change_t change);

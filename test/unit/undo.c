@@ -401,6 +401,112 @@ int statfs(const char *path, struct statfs *system)
     return result;
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+int fstatfs(int fd, struct statfs *system)
+{
+    (void) fd;
+    return statfs(".", system);
+}
+
+/* As a worker does. A server may stamp the file as late as the close, and by a clock that is ahead
+ * by `lead` seconds. */
+static void write_watched(undo_journal_t *journal, const char *name, bool closes, int lead)
+{
+    const int fd = open(name, O_WRONLY);
+    undo_file_t *file = keep(journal, name, 0, 1, UNDO_WRITES);
+    undo_file_t *inode = keep_inode(journal, name);
+
+    undo_watch(inode, fd);
+    undo_begin_change(inode, (undo_change_t){UNDO_WRITES, 0, 1});
+    assert_int_equal(1, write(fd, "!", 1));
+    undo_end_change(file, 1);
+    undo_end_change(inode, 1);
+    if (0 != lead) {
+        set_times(name, time(NULL) + lead);
+    }
+    if (closes) {
+        undo_settle(inode, fd);
+    }
+    (void) close(fd);
+}
+
+static void edit_in_place(const char *name)
+{
+    let_time_pass();
+    assert_int_equal(4, write_at(name, 0, 0, "them", 4));
+    let_time_pass();
+}
+
+static void an_edit_between_two_writes_is_kept(void **unused)
+{
+    static const char *const names[] = {"plain", "edited", "before", "across"};
+    undo_journal_t *journals[] = {open_journal(CHECKPOINT, 0), open_journal(CHECKPOINT, 1),
+                                  open_journal(CHECKPOINT + 1, 0)};
+
+    (void) unused;
+    for (int name = 0; name < 4; name++) {
+        put(names[name], "old!");
+    }
+    edit_in_place("before");
+    for (int turn = 0; turn < 3; turn++) {
+        for (int name = 0; name < 4; name++) {
+            write_watched(journals[turn], names[name], true, 0);
+        }
+        if (turn < 2) {
+            edit_in_place(0 == turn ? "edited" : "across");
+        }
+        undo_close(journals[turn]);
+    }
+    roll_back();
+    expect_text(find_kept("edited"), "!hem");
+    expect_text(find_kept("across"), "!hem");
+    expect_text("before", "them");
+    assert_null(find_kept("before"));
+    assert_null(find_kept("plain"));
+}
+
+static void a_server_keeps_only_what_may_be_edited(void **unused)
+{
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
+
+    (void) unused;
+    is_on_server = true;
+    put("edited", "old!");
+    put("open", "old!");
+    put("closed", "old!");
+    write_watched(journal, "edited", true, 0);
+    write_watched(journal, "open", false, 0);
+    write_watched(journal, "closed", true, 5);
+    edit_in_place("edited");
+    write_watched(journal, "open", true, 0);
+    write_watched(journal, "closed", true, 10);
+    undo_close(journal);
+    /* That makes its other time late too. */
+    let_time_pass();
+    assert_int_equal(0, chmod("closed", 0640));
+    assert_true(undo_check("log", CHECKPOINT, &(log_error_t){0}));
+    undo_note_alive("log");
+    assert_true(
+        undo_roll_back_lost_job("log", (undo_interval_t){CHECKPOINT, 0}, &(log_error_t){0}));
+    expect_text(find_kept("edited"), "them");
+    assert_non_null(find_kept("open"));
+    assert_null(find_kept("closed"));
+}
+
+static void an_edit_on_a_server_is_kept_by_a_live_rollback(void **unused)
+{
+    undo_journal_t *journal = open_journal(CHECKPOINT, 0);
+
+    (void) unused;
+    is_on_server = true;
+    put("state", "old!");
+    rewrite(journal, "state", 0, "ours");
+    undo_close(journal);
+    edit_in_place("state");
+    roll_back();
+    expect_text(find_kept("state"), "them");
+}
+
 static void an_edit_on_a_server_just_after_the_loss_is_kept(void **unused)
 {
     const undo_interval_t since = {CHECKPOINT, 0};
@@ -745,6 +851,7 @@ static bool is_inside(const char *name, const void *unused)
 static int remove_files(void **unused)
 {
     (void) unused;
+    is_on_server = false;
     reprise_remove_matching(home, is_inside, NULL);
     return 0;
 }
@@ -759,6 +866,9 @@ int main(void)
         TEST(someone_elses_change_is_found),
         TEST(an_inode_that_is_used_again_is_not_ours),
         TEST(a_mapping_ends_with_its_job),
+        TEST(an_edit_between_two_writes_is_kept),
+        TEST(a_server_keeps_only_what_may_be_edited),
+        TEST(an_edit_on_a_server_is_kept_by_a_live_rollback),
         TEST(an_edit_on_a_server_just_after_the_loss_is_kept),
         TEST(an_edit_to_a_mapped_file_is_found_or_kept),
         TEST(an_edit_after_an_unfinished_write_is_found_or_kept),

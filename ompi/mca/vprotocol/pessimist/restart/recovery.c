@@ -299,8 +299,8 @@ void recovery_note_program_checkpoint(unsigned number)
 {
     if (NULL != rank.page) {
         rank.page->outlives_launch = true;
-        pessimist.kernel->note_program_checkpoint(number);
     }
+    pessimist.kernel->note_program_checkpoint(number);
 }
 
 bool recovery_events_grew(uint64_t size)
