@@ -1,54 +1,16 @@
-/* Whose code is at an address, and on whose behalf libc is running. */
+/* On whose behalf libc is running, as the stack tells. */
 #include <dlfcn.h>
 #include <string.h>
 #include <unwind.h>
 
 #include "lib/base/text.h"
 #include "lib/kernel/callers.h"
+#include "lib/kernel/code.h"
 #include "lib/kernel/next.h"
 #include "lib/kernel/state.h"
 #include "lib/process/machine.h"
 
-typedef enum {
-    CODE_PROGRAM = 1, /* the executable, or a library that was loaded with it */
-    CODE_RUNTIME,
-    CODE_LIBC, /* it works for its caller */
-    CODE_LATE, /* either side may have loaded it */
-    CODE_OURS,
-    CODE_HOOKS, /* a part of the runtime that also stands in for mmap */
-    CODE_BITS = 3
-} code_t;
-
-/* A name in these lists is a file's up to a dot or a dash. One that ends in punctuation is only how
- * the file's begins. */
-
-// clang-format off
-/* Open MPI, what it runs on, and allocators and name services, which act at moments that depend on
- * everyone's use of them. */
-static const char *const runtime_names[] = {
-    "libmpi.", "libopen-rte", "libopen-orted", "libopen_mpi.", "mca_", "libmca_common_", "libpmix",
-    "pmix_mca_", "libevent", "libevent_core", "libevent_extra", "libevent_pthreads", "libhwloc",
-    "hwloc_", "libucc", "libucc_", "libucp", "libucs", "libucs_", "libuct", "libuct_", "libfabric",
-    "libpsm2", "libpsm3", "libpsm_infinipath", "libibverbs", "librdmacm", "libmlx4", "libmlx5",
-    "libefa", "libnl-", "libinfinipath", "libmunge", "libudev", "libjemalloc", "libtcmalloc",
-    "libtcmalloc_", "libmimalloc", "libnss_", "ld-linux", "vgpreload_", NULL};
-
-static const char *const hook_names[] = {"libopen-pal", "libucm", "libucm_", NULL};
-
-/* libc, sanitizers, and helpers that are loaded at the start because the runtime needs them. */
-static const char *const libc_names[] = {
-    "libc.", "libc-2.", "libpthread", "librt.", "librt-2.", "libdl.", "libdl-2.", "libutil.",
-    "libutil-2.", "libasan", "libtsan", "libubsan", "linux-vdso", "libz.", "libnuma.", "libltdl.",
-    "libcap.", "libxml2.", "libpciaccess.", "libzstd.", "libcrypto.", "libssl.", "libesmtp.", NULL};
-
-/* These read the cycle counter to decide how long to spin. The second list has how the names of
- * those with many builds begin. */
-static const char *const spinner_names[] = {
-    "libomp", "libomp5", "libomptarget", "libiomp5", "libgomp", "libblis", "libblis64", NULL};
-static const char *const spinner_families[] = {"libopenblas", "libscipy_openblas", "libtbb", "libmkl_", NULL};
-// clang-format on
-
-enum { PAGE_SLOTS = 1 << 12, PATH_SLOTS = 1 << 9, LONGEST_PATH = 10 };
+enum { PATH_SLOTS = 1 << 9, LONGEST_PATH = 10 };
 
 /* The return addresses from one caller up to the frame that decided. */
 typedef struct {
@@ -63,14 +25,10 @@ typedef struct {
 } path_t;
 
 static struct {
-    size_t objects_at_start;
     const void *own_allocator; /* the object with `malloc`, if that is the program's code */
     uintptr_t lock_calls;      /* libc's pthread_mutex_lock */
     const char *stdio_allocator, *stdio_allocator_end;
-    /* Each holds the number of a page, and then its code_t. */
-    _Atomic uintptr_t pages[PAGE_SLOTS];
-    _Atomic uintptr_t allocating_pages[PAGE_SLOTS];
-    _Atomic uintptr_t locking_pages[PAGE_SLOTS];
+    code_cache_t allocating_pages, locking_pages;
     path_t paths[PATH_SLOTS]; /* the main thread's */
     atomic_uint unloadings;
 } callers;
@@ -82,124 +40,9 @@ static __thread struct {
     path_t path;
 } own __attribute__((tls_model("initial-exec")));
 
-static bool is_among(const char *name, const char *const *names)
-{
-    for (; NULL != *names; names++) {
-        const size_t length = strlen(*names);
-        if (reprise_starts_with(name, *names) &&
-            (NULL != strchr("._-", name[length - 1]) || NULL != strchr(".-", name[length]))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool is_spinner(const char *name)
-{
-    return is_among(name, spinner_names) || reprise_starts_with_any(name, spinner_families);
-}
-
-static const char *file_name_of(const struct dl_phdr_info *object)
-{
-    const char *slash = strrchr(object->dlpi_name, '/');
-    return NULL == slash ? object->dlpi_name : slash + 1;
-}
-
-bool callers_object_holds(const struct dl_phdr_info *object, uintptr_t address)
-{
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (PT_LOAD == segment->p_type &&
-            address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static code_t classify(const struct dl_phdr_info *object)
-{
-    const char *name = file_name_of(object);
-    if (callers_object_holds(object, (uintptr_t) classify)) {
-        return CODE_OURS;
-    }
-    if (is_among(name, libc_names)) {
-        return CODE_LIBC;
-    }
-    if (is_among(name, hook_names)) {
-        return CODE_HOOKS;
-    }
-    return is_among(name, runtime_names) ? CODE_RUNTIME : CODE_PROGRAM;
-}
-
-bool callers_object_reads_cycles(const struct dl_phdr_info *object)
-{
-    const char *name = file_name_of(object);
-    return CODE_PROGRAM == classify(object) && !is_spinner(name) &&
-           !reprise_starts_with(name, "libcapstone");
-}
-
-typedef struct {
-    uintptr_t address;
-    size_t index;
-    code_t code;
-} search_t;
-
-static int search_object(struct dl_phdr_info *object, size_t size, void *context)
-{
-    search_t *search = context;
-    (void) size;
-    if (!callers_object_holds(object, search->address)) {
-        search->index++;
-        return 0;
-    }
-    const code_t code = classify(object);
-    search->code =
-        CODE_PROGRAM == code && search->index >= callers.objects_at_start ? CODE_LATE : code;
-    return 1;
-}
-
-static code_t cached(_Atomic uintptr_t *cache, uintptr_t address)
-{
-    const uintptr_t page = address / SMALLEST_PAGE;
-    const uintptr_t entry = atomic_load_explicit(&cache[page % PAGE_SLOTS], memory_order_relaxed);
-    return entry >> CODE_BITS == page ? (code_t) (entry & ((1 << CODE_BITS) - 1)) : 0;
-}
-
-static code_t remember(_Atomic uintptr_t *cache, uintptr_t address, code_t code)
-{
-    const uintptr_t page = address / SMALLEST_PAGE;
-    atomic_store_explicit(&cache[page % PAGE_SLOTS], page << CODE_BITS | code,
-                          memory_order_relaxed);
-    return code;
-}
-
-__attribute__((noinline)) static code_t look_up(uintptr_t address)
-{
-    search_t search = {.address = address, .code = CODE_LATE};
-    (void) dl_iterate_phdr(search_object, &search);
-    return remember(callers.pages, address, search.code);
-}
-
-__attribute__((always_inline)) static inline code_t code_at(uintptr_t address)
-{
-    const code_t code = cached(callers.pages, address);
-    return __builtin_expect(0 != code, 1) ? code : look_up(address);
-}
-
-static bool is_runtime(code_t code)
-{
-    return CODE_RUNTIME == code || CODE_HOOKS == code;
-}
-
 bool callers_is_program_code(const void *address)
 {
-    return !is_runtime(code_at((uintptr_t) address));
-}
-
-bool callers_came_late(const void *address)
-{
-    return CODE_LATE == look_up((uintptr_t) address);
+    return !code_is_runtime(code_at((uintptr_t) address));
 }
 
 /* Gets a return address and its place on the stack, or NULL. False ends the walk. */
@@ -256,7 +99,7 @@ static bool extend_path(void *context, uintptr_t address, const uintptr_t *place
         }
     }
     trail->has_begun = true;
-    if (CODE_PROGRAM != code && !is_runtime(code)) {
+    if (CODE_PROGRAM != code && !code_is_runtime(code)) {
         return true;
     }
     path->is_program = CODE_PROGRAM == code;
@@ -376,14 +219,14 @@ bool callers_lock_repeatably(const void *address)
     static const char *const helper_names[] = {
         "libgcc_s",    "libgfortran", "libblas",  "libblas64",  "libblastrampoline", "liblapack",
         "liblapack64", "liblapacke",  "libjulia", "libpython2", "libpython3",        NULL};
-    code_t code = cached(callers.locking_pages, (uintptr_t) address);
+    code_t code = code_cached(callers.locking_pages, (uintptr_t) address);
 
     if (0 == code) {
         const char *name = file_name_at((uintptr_t) address);
         const bool is_left_out =
-            kernel.is_python || is_among(name, helper_names) || is_spinner(name);
-        code = remember(callers.locking_pages, (uintptr_t) address,
-                        is_left_out ? CODE_RUNTIME : code_at((uintptr_t) address));
+            kernel.is_python || code_is_among(name, helper_names) || code_is_spinner(name);
+        code = code_remember(callers.locking_pages, (uintptr_t) address,
+                             is_left_out ? CODE_RUNTIME : code_at((uintptr_t) address));
     }
     return CODE_PROGRAM == code && !thread.is_runtime && !thread.is_inside;
 }
@@ -391,7 +234,7 @@ bool callers_lock_repeatably(const void *address)
 bool callers_begin_in_runtime(const void *address)
 {
     const code_t code = code_at((uintptr_t) address);
-    return is_runtime(CODE_LIBC == code ? code_at(pass_libc(address).address) : code);
+    return code_is_runtime(CODE_LIBC == code ? code_at(pass_libc(address).address) : code);
 }
 
 bool callers_call_directly(const void *address)
@@ -457,7 +300,7 @@ static _Unwind_Reason_Code judge_frame(struct _Unwind_Context *frame, void *cont
         return _URC_NO_REASON;
     }
     const code_t code = code_at(address - !is_interrupted);
-    if (is_runtime(code) || (walk->frames > 0 && is_interrupted)) {
+    if (code_is_runtime(code) || (walk->frames > 0 && is_interrupted)) {
         walk->is_free = false;
         return _URC_END_OF_STACK;
     }
@@ -515,9 +358,10 @@ __attribute__((noinline)) static bool allocates_for_program(const void *address,
                                (const char *) address < callers.stdio_allocator_end;
         return !is_buffer && (!thread.is_main || callers_include_program(address, stack));
     }
-    if (CODE_LATE == code && 0 == (code = cached(callers.allocating_pages, (uintptr_t) address))) {
-        code = remember(callers.allocating_pages, (uintptr_t) address,
-                        callers_include_program(address, stack) ? CODE_PROGRAM : CODE_RUNTIME);
+    if (CODE_LATE == code &&
+        0 == (code = code_cached(callers.allocating_pages, (uintptr_t) address))) {
+        code = code_remember(callers.allocating_pages, (uintptr_t) address,
+                             callers_include_program(address, stack) ? CODE_PROGRAM : CODE_RUNTIME);
     }
     return CODE_PROGRAM == code;
 }
@@ -525,24 +369,15 @@ __attribute__((noinline)) static bool allocates_for_program(const void *address,
 /* The first test is small enough to be compiled into malloc. */
 bool callers_allocate_for_program(const void *address, const void *stack)
 {
-    return CODE_PROGRAM == cached(callers.pages, (uintptr_t) address) ||
+    return CODE_PROGRAM == code_cached(code_pages, (uintptr_t) address) ||
            allocates_for_program(address, stack);
-}
-
-static int count_object(struct dl_phdr_info *object, size_t size, void *unused)
-{
-    (void) object, (void) size, (void) unused;
-    callers.objects_at_start++;
-    return 0;
 }
 
 static void forget(void)
 {
-    for (size_t i = 0; i < PAGE_SLOTS; i++) {
-        atomic_store_explicit(&callers.pages[i], 0, memory_order_relaxed);
-        atomic_store_explicit(&callers.allocating_pages[i], 0, memory_order_relaxed);
-        atomic_store_explicit(&callers.locking_pages[i], 0, memory_order_relaxed);
-    }
+    code_forget(code_pages);
+    code_forget(callers.allocating_pages);
+    code_forget(callers.locking_pages);
     for (size_t i = 0; i < PATH_SLOTS; i++) {
         callers.paths[i].address = NULL;
     }
@@ -569,7 +404,7 @@ void callers_start(void)
         callers.stdio_allocator = allocator;
         callers.stdio_allocator_end = allocator + symbol->st_size;
     }
-    (void) dl_iterate_phdr(count_object, NULL);
+    code_start();
     callers.lock_calls = (uintptr_t) dlsym(RTLD_NEXT, "pthread_mutex_lock");
     const void *allocate = dlsym(RTLD_DEFAULT, "malloc");
     if (CODE_PROGRAM == code_at((uintptr_t) allocate) && 0 != dladdr(allocate, &object)) {

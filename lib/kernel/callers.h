@@ -1,7 +1,6 @@
 /* Tells the program's code from the runtime: Open MPI, what it runs on, and Reprise. */
 #pragma once
 
-#include <link.h>
 #include <stdbool.h>
 #include <ucontext.h>
 
@@ -9,9 +8,6 @@
 
 void callers_start(void);
 bool callers_is_program_code(const void *address);
-/* Whether dlopen has loaded it, and it is no part of the runtime. */
-bool callers_came_late(const void *address);
-bool callers_object_holds(const struct dl_phdr_info *object, uintptr_t address);
 /* Looks up the stack past libc. `address` is a return address, and `stack` any place in its
  * callee's frame; together they key a cache. */
 bool callers_include_program(const void *address, const void *stack);
@@ -32,7 +28,5 @@ bool callers_begin_in_runtime(const void *address);
 bool callers_are_blas(const void *address);
 /* As kernel_t.locks_repeatably. */
 bool callers_lock_repeatably(const void *address);
-/* Whether the object's readings of the cycle counter steer the program. */
-bool callers_object_reads_cycles(const struct dl_phdr_info *object);
 
 #pragma GCC visibility pop

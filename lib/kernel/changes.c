@@ -70,7 +70,7 @@ void changes_note_program_checkpoint(unsigned number)
         changes.now.program_checkpoint = number;
         note_on_disk();
         open_journals();
-        mappings_begin_interval();
+        regions_begin_interval();
     } else {
         changes.interval++;
     }

@@ -1,17 +1,9 @@
-/* The program's children run unlogged, and once. Their start and their end are logged, so a repeat
- * forks nothing. When a worker dies the keeper adopts its children, and passes on how they end. */
-#include <sched.h>
-#include <stdio.h>
+/* The program's children, and waiting for them. Their ends are logged. When a worker dies the
+ * keeper adopts its children, and passes on how they end. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
-#include <valgrind/valgrind.h>
 
-#include "lib/kernel/callers.h"
-#include "lib/kernel/descriptors.h"
-#include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
-#include "lib/kernel/memory.h"
 #include "lib/kernel/state.h"
 #include "lib/kernel/tasks.h"
 #include "lib/process/machine.h"
@@ -27,14 +19,6 @@ typedef struct {
 } child_t;
 
 static child_t children[MOST_CHILDREN];
-
-/* libc's fork holds the allocator's locks around the system call, so nothing can be logged there.
- * The handlers of pthread_atfork consult the log before, and add to it afterwards. */
-static __thread struct {
-    bool is_under_way, is_answered;
-    call_t call;
-    long result;
-} forking __attribute__((tls_model("initial-exec")));
 
 static child_t *find_child(pid_t pid)
 {
@@ -59,7 +43,7 @@ bool children_are_running(void)
 static void note_ends(unsigned patience);
 
 /* A row may still have the id of a child that the kernel has reaped. */
-static void add_child(long pid, pid_t parent)
+void children_add(long pid, pid_t parent)
 {
     if (pid <= 0) {
         return;
@@ -73,239 +57,11 @@ static void add_child(long pid, pid_t parent)
     }
 }
 
-static void take_ticket(void *ticket)
-{
-    if (0 == *(const uint64_t *) ticket) {
-        return;
-    }
-    if (!once_take(*(const uint64_t *) ticket)) {
-        (void) RAW(SYS_exit_group, 0);
-    }
-    once_complete(&(call_t){.syscall = &(const syscall_t){0}}, kernel_real_pid());
-}
-
-/* A child of posix_spawn that cannot run its program stores the error in the structure that it was
- * given. The call's `content` has the word and its place. */
-enum { SPAWN_WORDS = 64, PLACE_SHIFT = 32 };
-
-static struct {
-    const uint32_t *given;
-    uint32_t before[SPAWN_WORDS];
-    bool is_once;
-} spawning;
-
-static uint64_t spawn_change(void)
-{
-    for (uint64_t i = 0; i < SPAWN_WORDS; i++) {
-        if (spawning.before[i] != spawning.given[i]) {
-            return i << PLACE_SHIFT | spawning.given[i];
-        }
-    }
-    return 0;
-}
-
-long children_call_in_spawn(call_t *call)
-{
-    if (SYS_exit_group == call->number && spawning.is_once) {
-        kernel.shared->intent.content = spawn_change();
-    }
-    if (!kernel_is_replay() || SYS_openat != call->number) {
-        return call_make(call);
-    }
-    thread.is_spawning = false;
-    const long result = overlay_make(call);
-    thread.is_spawning = true;
-    return result;
-}
-
-static long spawn(call_t *call, uint64_t ticket)
-{
-    spawning.given = machine_clone_argument(call->frame);
-    spawning.is_once = 0 != ticket;
-    memcpy(spawning.before, spawning.given, sizeof spawning.before);
-    thread.is_spawning = true;
-    const long child = rewrite_clone(call->frame, take_ticket, &ticket);
-    thread.is_spawning = false;
-    call->content = spawn_change();
-    return child;
-}
-
-static long start_child(call_t *call)
-{
-    const bool is_once = kernel_is_protected() && NULL != call->make;
-    if (is_once) {
-        changes_note_irreversible("a command or a child process");
-    }
-    uint64_t ticket = is_once ? once_announce(call) : 0;
-    const long child =
-        0 != call->arguments[1] ? spawn(call, ticket) : reprise_syscall(SYS_clone, call->arguments);
-    if (0 == child) {
-        take_ticket(&ticket);
-        kernel.role = kernel_is_replay() ? ROLE_CONFINED : ROLE_NONE;
-    } else if (child > 0 && is_once) {
-        once_await_completion((pid_t) child);
-    }
-    if (NULL != call->make) {
-        add_child(child, kernel_real_pid());
-    }
-    return child;
-}
-
-static void note_started(long child)
+void children_note_started(long child)
 {
     if (child > 0 && NULL == find_child((pid_t) child)) {
-        add_child(child, 0);
+        children_add(child, 0);
     }
-}
-
-static void before_fork(void)
-{
-    if (ROLE_RANK != kernel.role || thread.is_inside ||
-        !callers_include_program(__builtin_return_address(0), __builtin_frame_address(0))) {
-        return;
-    }
-    forking.call = (call_t){SYS_clone, .arguments = {SIGCHLD}};
-    syscall_normalize(&forking.call);
-    kernel_lock();
-    descriptors_share();
-    mappings_note_fork();
-    forking.is_answered = dispatch_answer(&forking.call, &forking.result);
-    if (!forking.is_answered && once_recall(&forking.call, &forking.result)) {
-        record_outcome(&forking.call, forking.result);
-        forking.is_answered = true;
-    }
-    forking.is_under_way = true;
-    kernel_unlock();
-}
-
-static void after_fork(void)
-{
-    if (forking.is_under_way) {
-        const int program_errno = errno;
-        forking.is_under_way = false;
-        kernel_lock();
-        if (!forking.is_answered && !kernel_is_replay()) {
-            record_outcome(&forking.call, forking.result);
-        }
-        note_started(forking.result);
-        kernel_unlock();
-        errno = program_errno;
-    }
-}
-
-static void in_child(void)
-{
-    forking.is_under_way = false;
-    kernel.lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
-}
-
-void children_start(void)
-{
-    (void) pthread_atfork(before_fork, after_fork, in_child);
-}
-
-static long clone_for_program(call_t *call)
-{
-    uint32_t *given = 0 == call->arguments[1] ? NULL : machine_clone_argument(call->frame);
-
-    call->make = start_child;
-    kernel_lock();
-    if (!forking.is_under_way) {
-        descriptors_share();
-        forking.result = dispatch_locked(call);
-        note_started(forking.result);
-        if (NULL != given && call->content >> PLACE_SHIFT > 0) {
-            given[(call->content >> PLACE_SHIFT) % SPAWN_WORDS] = (uint32_t) call->content;
-        }
-    } else if (!forking.is_answered) {
-        call->key = forking.call.key;
-        forking.result = start_child(call);
-    }
-    kernel_unlock();
-    return forking.result;
-}
-
-/* POSIX locks belong to the table, so the child must have the original. */
-static long hand_over(call_t *call)
-{
-    const long child = call_make(call);
-
-    if (child > 0) {
-        (void) RAW(SYS_unshare, CLONE_FILES | CLONE_FS);
-        kernel.role = ROLE_NONE;
-        kernel.shared->is_handed_over = true;
-    }
-    while (0 == child && !kernel.shared->is_handed_over) {
-        (void) sched_yield();
-    }
-    return child;
-}
-
-static long clone_for_runtime(call_t *call)
-{
-    /* Valgrind knows no such fork. */
-    if (KERNEL_FORK_COPIES != thread.fork && !RUNNING_ON_VALGRIND) {
-        call->arguments[0] |= CLONE_FILES | CLONE_FS;
-    }
-    if (KERNEL_FORK_HANDS_OVER == thread.fork) {
-        return hand_over(call);
-    }
-    const long child = start_child(call);
-    if (0 == child && KERNEL_FORK_SHARES == thread.fork) {
-        kernel.role = ROLE_DORMANT;
-    }
-    return child;
-}
-
-/* The new thread's variables lie as far from its thread pointer as ours do from ours. */
-static void note_thread(const call_t *call, uintptr_t thread_pointer, bool is_programs)
-{
-    enum { NAMES_PER_PARENT = 100003 };
-    const uintptr_t offset = (uintptr_t) &thread - (uintptr_t) __builtin_thread_pointer();
-    thread_state_t *child = (thread_state_t *) (thread_pointer + offset);
-
-    child->is_runtime = !is_programs;
-    if (is_programs) {
-        kernel.has_threads = true;
-    }
-    /* A BLAS starts a thread for each processor that it finds, so those must not shift the names.
-     */
-    if (is_programs && !callers_are_blas(call->frame->resume)) {
-        child->name = thread.name * NAMES_PER_PARENT + ++thread.children;
-        if (kernel.is_attached) {
-            kernel.host.on_thread();
-        }
-    }
-}
-
-bool children_clone(call_t *call, bool is_programs, long *result)
-{
-    enum { FLAGS_FIELD = 0, TLS_FIELD = 7 };
-    const long *fields = (const long *) call->arguments[0];
-    const bool is_clone3 = NEW_clone3 == call->number;
-    const long flags = is_clone3 ? fields[FLAGS_FIELD] : call->arguments[0];
-
-    if (0 != (flags & CLONE_THREAD)) {
-        if (0 != (flags & CLONE_SETTLS)) {
-            note_thread(
-                call,
-                (uintptr_t) (is_clone3 ? fields[TLS_FIELD] : call->arguments[CLONE_TLS_ARGUMENT]),
-                is_programs);
-        }
-        return false;
-    }
-    if (is_clone3) {
-        /* libc then uses clone. */
-        *result = -ENOSYS;
-    } else if (0 != call->arguments[1] && 0 == (flags & CLONE_VFORK)) {
-        kernel_lock();
-        mappings_note_lasting("a process that was started with clone");
-        kernel_unlock();
-        return false;
-    } else {
-        *result = is_programs ? clone_for_program(call) : clone_for_runtime(call);
-    }
-    return true;
 }
 
 void children_note_orphan(pid_t child, int status)
@@ -342,6 +98,18 @@ static bool is_own(const child_t *child, pid_t self)
     return self == child->parent &&
            (!child->has_ended || 0 == RAW(SYS_waitid, P_PID, child->pid, (long) &(siginfo_t){0},
                                           WEXITED | WNOHANG | WNOWAIT));
+}
+
+bool children_is_own(pid_t pid)
+{
+    const child_t *child = 0 == pid ? NULL : find_child(pid);
+    return NULL != child && is_own(child, kernel_real_pid());
+}
+
+bool children_has_ended(pid_t pid)
+{
+    const child_t *child = 0 == pid ? NULL : find_child(pid);
+    return NULL != child && child->has_ended;
 }
 
 /* As wait4 with WNOHANG, for the children that are the keeper's now. */
@@ -515,84 +283,4 @@ bool children_wait_plainly(const call_t *call, long *result)
     const long child = children_wait(&plain);
     *result = child < 0 ? child : 0;
     return true;
-}
-
-static const child_t *named_child(const call_t *call)
-{
-    return 0 == (pid_t) call->arguments[0] ? NULL : find_child((pid_t) call->arguments[0]);
-}
-
-static bool names_own_child(const call_t *call)
-{
-    const child_t *child = named_child(call);
-    return NULL != child && is_own(child, kernel_real_pid());
-}
-
-/* A process id from the log, or that of a child that has ended, may be a stranger's by now. */
-static long kill_no_stranger(call_t *call)
-{
-    const child_t *child = named_child(call);
-
-    if (NULL != child && child->has_ended) {
-        return 0;
-    }
-    return !kernel_is_replay() || names_own_child(call) || 0 == call->arguments[1]
-               ? reprise_syscall(SYS_kill, call->arguments)
-               : -ESRCH;
-}
-
-long children_kill(call_t *call)
-{
-    if (kernel.pid == (pid_t) call->arguments[0]) {
-        return RAW(SYS_kill, kernel_real_pid(), call->arguments[1]);
-    }
-    call->make = kill_no_stranger;
-    return dispatch(call);
-}
-
-static bool is_keeper(pid_t pid)
-{
-    char path[32];
-    char name[32] = "";
-
-    (void) snprintf(path, sizeof path, "/proc/%d/comm", pid);
-    const long fd = RAW(SYS_openat, AT_FDCWD, (long) path, O_RDONLY | O_CLOEXEC);
-    (void) RAW(SYS_read, fd, (long) name, sizeof name - 1);
-    (void) RAW(SYS_close, fd);
-    return 0 == strcmp(name, "reprise-keeper\n");
-}
-
-/* The id that another rank has told this one is its keeper's, whose memory is stale. In a replay or
- * a resumed job it is that of a process in another launch. */
-static bool may_name_wrong_memory(const call_t *call)
-{
-    if (names_own_child(call)) {
-        return false;
-    }
-    return kernel_is_replay() || (kernel_is_protected() && (kernel.pid != RAW(SYS_getppid, 0) ||
-                                                            is_keeper((pid_t) call->arguments[0])));
-}
-
-static long reach(call_t *call)
-{
-    const int index = call_find(call, ARG_PID);
-    long arguments[6];
-
-    memcpy(arguments, call->arguments, sizeof arguments);
-    if (kernel.pid == (pid_t) arguments[index]) {
-        arguments[index] = kernel_real_pid();
-    } else if (call_reaches_memory(call) && may_name_wrong_memory(call)) {
-        return -EPERM;
-    }
-    return reprise_syscall(call->number, arguments);
-}
-
-long children_reach(call_t *call)
-{
-    if (call_reaches_memory(call) && kernel_real_pid() == (pid_t) call->arguments[0]) {
-        return call_make(call);
-    }
-    call->make = reach;
-    return call_reaches_memory(call) && kernel.pid == (pid_t) call->arguments[0] ? reach(call)
-                                                                                 : dispatch(call);
 }

@@ -205,7 +205,7 @@ uint64_t descriptors_classify(const call_t *call, int fd, bool *is_directory)
 static void put(int fd, descriptor_t descriptor)
 {
     if (fd >= MOST_DESCRIPTORS) {
-        mappings_note_lasting("more than 65536 open files");
+        regions_note_lasting("more than 65536 open files");
         return;
     }
     free(descriptor_table[fd].path);

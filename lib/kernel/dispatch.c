@@ -188,7 +188,7 @@ static bool call_specially(call_t *call, long *result)
     case SYS_waitid:
         return children_wait_plainly(call, result);
     case SYS_kill:
-        *result = children_kill(call);
+        *result = pids_kill(call);
         return true;
     case OLD_alarm:
     case SYS_setitimer:
@@ -207,7 +207,7 @@ static bool call_specially(call_t *call, long *result)
     case SYS_ioprio_get:
     case SYS_ioprio_set:
     case NEW_pidfd_open:
-        *result = children_reach(call);
+        *result = pids_reach(call);
         return true;
     case NEW_close_range:
         *result = parts_close(call);
@@ -277,7 +277,7 @@ static bool call_on_memory(call_t *call, long *result)
     }
     if (SYS_munmap == call->number ||
         (SYS_mmap == call->number && 0 != (call->arguments[3] & MAP_FIXED))) {
-        mappings_forget((uintptr_t) call->arguments[0], (size_t) call->arguments[1]);
+        regions_forget((uintptr_t) call->arguments[0], (size_t) call->arguments[1]);
     }
     if (SYS_munmap == call->number) {
         return false;
@@ -328,14 +328,14 @@ static bool call_in_rank(call_t *call, long *result)
         return call_on_memory(call, result);
     case SYS_clone:
     case NEW_clone3:
-        return children_clone(call, owners_caller_is_program(call), result);
+        return clones_make(call, owners_caller_is_program(call), result);
     case SYS_rt_sigaction:
         *result = signals_set_action(call);
         return true;
     case SYS_exit_group:
         /* The lock stays taken, so that no other thread logs any more. */
         kernel_lock();
-        mappings_finish();
+        regions_finish();
         record_finish();
         overlay_finish();
         return false;
@@ -367,7 +367,7 @@ static bool call_confined(call_t *call, long *result)
 
 static bool call_dormant(call_t *call, long *result)
 {
-    return SYS_clone == call->number && children_clone(call, false, result);
+    return SYS_clone == call->number && clones_make(call, false, result);
 }
 
 bool rewrite_on_syscall(rewrite_frame_t *frame)
@@ -385,7 +385,7 @@ bool rewrite_on_syscall(rewrite_frame_t *frame)
 
     syscall_normalize(&call);
     if (thread.is_spawning) {
-        result = children_call_in_spawn(&call);
+        result = clones_call_in_spawn(&call);
     } else if (ROLE_RANK == kernel.role) {
         is_made = call_in_rank(&call, &result);
         if (!is_made && program_threads_could_interrupt(&call)) {

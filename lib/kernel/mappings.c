@@ -2,15 +2,11 @@
  * so their addresses do not depend on what the runtime has mapped. A mapped file is logged as its
  * bytes, and repeats as a copy in memory. */
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "lib/base/sizes.h"
-#include "lib/base/text.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
@@ -20,32 +16,10 @@
 static const uintptr_t START = 0x300000000000;
 static const uintptr_t END = 0x400000000000;
 
-static const char shared_file[] = "a shared mapping of a file that is open for writing";
-
 enum { HUGE_PAGE = 2 << 20, MOST_TRIES = 1 << 16 };
 enum { ADDRESS, LENGTH, ACCESS, FLAGS, FD, OFFSET };
 
-/* The parts of one mapping share this, and so do all writable mappings by one name. */
-typedef struct {
-    const char *phrase; /* why a rank that has it cannot recover alone, or NULL */
-    int64_t modified;   /* when it was logged, for one that is only read; or else 0 */
-    char path[];
-} mapped_file_t;
-
-/* Memory that a fork shares, so that a snapshot does not hold it. */
-typedef struct region {
-    struct region *next;
-    uintptr_t start, end;
-    const mapped_file_t *file; /* NULL for anonymous memory */
-    void *copy;                /* of anonymous memory, as it was at the snapshot */
-} region_t;
-
-static struct {
-    uintptr_t next;
-    region_t *regions;
-    _Atomic uintptr_t lowest, highest; /* of all regions so far */
-    const char *lasting;
-} mappings;
+static uintptr_t next_place;
 
 static bool is_placed(uintptr_t address)
 {
@@ -61,9 +35,9 @@ static long map(const long arguments[6])
 
     for (int tries = 0; is_ours_to_place && tries < MOST_TRIES; tries++) {
         uintptr_t hint =
-            reprise_round_up(mappings.next, length < HUGE_PAGE ? getpagesize() : HUGE_PAGE);
+            reprise_round_up(next_place, length < HUGE_PAGE ? getpagesize() : HUGE_PAGE);
         hint = is_placed(hint) && is_placed(hint + length) ? hint : START;
-        mappings.next = hint + length;
+        next_place = hint + length;
         const long address = RAW(SYS_mmap, (long) hint, arguments[LENGTH], arguments[ACCESS],
                                  arguments[FLAGS], arguments[FD], arguments[OFFSET]);
         if (syscall_failed(address) || (long) hint == address) {
@@ -72,134 +46,6 @@ static long map(const long arguments[6])
         (void) RAW(SYS_munmap, address, arguments[LENGTH]);
     }
     return reprise_syscall(SYS_mmap, arguments);
-}
-
-static void add_region(uintptr_t start, uintptr_t end, const mapped_file_t *file)
-{
-    region_t *region = log_must_have(malloc(sizeof *region));
-
-    *region = (region_t){mappings.regions, start, reprise_round_up(end, getpagesize()), file, NULL};
-    mappings.regions = region;
-    mappings.lowest = 0 == mappings.highest || start < mappings.lowest ? start : mappings.lowest;
-    mappings.highest = region->end > mappings.highest ? region->end : mappings.highest;
-}
-
-/* The log has a shared mapping only as it was at first. */
-static void check_unchanged(const mapped_file_t *file)
-{
-    struct stat status;
-
-    if (NULL != file && 0 != file->modified && 0 == stat(file->path, &status) &&
-        reprise_nanoseconds(status.st_mtim) != file->modified) {
-        record_unlogged("the changes to a file while it was mapped");
-    }
-}
-
-void mappings_finish(void)
-{
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        check_unchanged(region->file);
-    }
-}
-
-/* Returns whether any region lay there, and sets `file` for the last. */
-static bool remove_regions(uintptr_t start, uintptr_t end, const mapped_file_t **file)
-{
-    bool has_found = false;
-
-    for (region_t **link = &mappings.regions; NULL != *link;) {
-        const region_t old = **link;
-        if (old.end <= start || old.start >= end) {
-            link = &(*link)->next;
-            continue;
-        }
-        free(*link);
-        *link = old.next;
-        if (old.start < start) {
-            add_region(old.start, start, old.file);
-        }
-        if (old.end > end) {
-            add_region(end, old.end, old.file);
-        }
-        has_found = true;
-        check_unchanged(old.file);
-        *file = old.file;
-    }
-    return has_found;
-}
-
-static bool may_be_region(uintptr_t start, size_t length)
-{
-    return start < mappings.highest && start + length > mappings.lowest;
-}
-
-static const region_t *find_overlap(uintptr_t start, uintptr_t end)
-{
-    const region_t *region = mappings.regions;
-
-    while (NULL != region && (end <= region->start || start >= region->end)) {
-        region = region->next;
-    }
-    return region;
-}
-
-static bool is_written_file(const mapped_file_t *file)
-{
-    return NULL != file && shared_file == file->phrase;
-}
-
-static const mapped_file_t *find_written_file(const char *path)
-{
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (is_written_file(region->file) && 0 == strcmp(path, region->file->path)) {
-            return region->file;
-        }
-    }
-    return NULL;
-}
-
-static const mapped_file_t *new_file(const char *path, const char *phrase, int64_t modified)
-{
-    mapped_file_t *file = log_must_have(malloc(sizeof *file + strlen(path) + 1));
-
-    *file = (mapped_file_t){phrase, modified};
-    memcpy(file->path, path, strlen(path) + 1);
-    return file;
-}
-
-static const mapped_file_t *written_file(const char *path)
-{
-    const mapped_file_t *file = find_written_file(path);
-    return NULL != file ? file : new_file(path, shared_file, 0);
-}
-
-/* A region has let go of the file. */
-static void release(const mapped_file_t *file)
-{
-    if (!is_written_file(file) || NULL != find_written_file(file->path)) {
-        return;
-    }
-    if (ROLE_RANK == kernel.role) {
-        changes_note_mapping(file->path, 0, 0);
-    }
-    free((void *) file);
-}
-
-void mappings_forget(uintptr_t start, size_t length)
-{
-    const uintptr_t end = reprise_round_up(start + length, getpagesize());
-
-    if (!may_be_region(start, length)) {
-        return;
-    }
-    kernel_lock();
-    for (const region_t *region; start < end && NULL != (region = find_overlap(start, end));) {
-        const mapped_file_t *file = NULL;
-        (void) remove_regions(reprise_max(start, region->start), reprise_min(end, region->end),
-                              &file);
-        release(file);
-    }
-    kernel_unlock();
 }
 
 static bool is_shared(const call_t *call)
@@ -213,9 +59,9 @@ long mappings_map_anonymous(call_t *call)
     if (!syscall_failed(address) && is_shared(call)) {
         kernel_lock();
         if (0 != (call->arguments[ACCESS] & PROT_WRITE)) {
-            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[LENGTH]), NULL);
+            regions_add_anonymous((uintptr_t) address, (size_t) call->arguments[LENGTH]);
         } else {
-            mappings_note_lasting("shared memory whose protection changes");
+            regions_note_lasting("shared memory whose protection changes");
         }
         kernel_unlock();
     }
@@ -232,7 +78,7 @@ static long move(const long arguments[6])
     long address = RAW(SYS_mremap, arguments[0], arguments[1], arguments[2], 0);
     if (!syscall_failed(address)) {
         const uintptr_t end = reprise_round_up(old + (size_t) arguments[2], getpagesize());
-        mappings.next = old < mappings.next && end > mappings.next ? end : mappings.next;
+        next_place = old < next_place && end > next_place ? end : next_place;
         return address;
     }
     const long room =
@@ -250,145 +96,45 @@ static long move(const long arguments[6])
 
 long mappings_remap(call_t *call)
 {
-    const uintptr_t old = (uintptr_t) call->arguments[0];
     const long address = move(call->arguments);
-    const mapped_file_t *file = NULL;
 
-    if (!syscall_failed(address) && may_be_region(old, (size_t) call->arguments[1])) {
-        kernel_lock();
-        if (remove_regions(old, reprise_round_up(old + call->arguments[1], getpagesize()), &file)) {
-            add_region((uintptr_t) address, (uintptr_t) (address + call->arguments[2]), file);
-        }
-        kernel_unlock();
+    if (!syscall_failed(address)) {
+        regions_move((uintptr_t) call->arguments[0], (size_t) call->arguments[1],
+                     (uintptr_t) address, (size_t) call->arguments[2]);
     }
     return address;
-}
-
-static void map_again(void *argument)
-{
-    const maps_line_t *line = argument;
-    const int fd = open(line->path, O_RDWR | O_CLOEXEC);
-
-    (void) RAW(SYS_mmap, (long) line->start, (long) line->size, line->protection,
-               MAP_SHARED | MAP_FIXED, fd, (long) line->offset);
-    (void) close(fd);
-}
-
-/* The name of a mapped file, or NULL. If a rollback has linked it again, the kernel still lists it
- * as deleted, and a saved job would lose its tie to the file. */
-static const char *name_mapping(maps_line_t line, const char *last_name)
-{
-    struct stat status;
-
-    if (!reprise_ends_with(line.path, " (deleted)")) {
-        return 0 == access(line.path, F_OK) ? line.path : NULL;
-    }
-    if (0 != stat(last_name, &status) || status.st_ino != line.inode) {
-        return NULL;
-    }
-    line.path = (char *) last_name;
-    file_locks_spare(map_again, &line);
-    return last_name;
-}
-
-static void keep_still_mapped(maps_line_t line, void *unused)
-{
-    (void) unused;
-    for (region_t *region = mappings.regions; line.is_shared && NULL != region;
-         region = region->next) {
-        const mapped_file_t *old = region->file;
-        const bool is_here = region->start < line.start + line.size && region->end > line.start;
-        const char *path = is_here && is_written_file(old) ? name_mapping(line, old->path) : NULL;
-        if (NULL != path) {
-            region->file = written_file(path);
-            changes_note_mapping(path, (int64_t) line.offset, INT64_MAX);
-            if (NULL == find_written_file(old->path)) {
-                free((void *) old);
-            }
-        }
-    }
-}
-
-void mappings_begin_interval(void)
-{
-    const region_t *region = mappings.regions;
-
-    while (NULL != region && !is_written_file(region->file)) {
-        region = region->next;
-    }
-    if (NULL != region) {
-        maps_visit(keep_still_mapped, NULL);
-    }
-    if (NULL != mappings.lasting) {
-        changes_note_irreversible(mappings.lasting);
-    }
-}
-
-static void add_shared(uintptr_t start, size_t length, const mapped_file_t *file)
-{
-    if (NULL != file->phrase) {
-        record_unlogged(file->phrase);
-    }
-    kernel.shared->shares_memory = true;
-    add_region(start, start + length, file);
-}
-
-void mappings_add_segment(uintptr_t start, size_t length, const char *phrase)
-{
-    static const mapped_file_t unseen;
-    add_shared(start, length, NULL == phrase ? &unseen : new_file("", phrase, 0));
-}
-
-static const region_t *find_region(uintptr_t address)
-{
-    return find_overlap(address, address + 1);
-}
-
-void mappings_remove_segment(uintptr_t start)
-{
-    const region_t *region = find_region(start);
-
-    if (NULL != region) {
-        (void) remove_regions(start, region->end, &(const mapped_file_t *){NULL});
-    }
-}
-
-bool mappings_is_writable_file(uintptr_t address)
-{
-    const region_t *region = find_region(address);
-    return NULL != region && NULL != region->file && 0 == region->file->modified;
 }
 
 /* A file that had no name at the checkpoint has nothing kept of its pages. Any other without one is
  * new, or was kept as it lost its name. The mapping may be extended, so all after it is kept too.
  */
-static const mapped_file_t *keep_mapped(int fd, int64_t offset)
+static void keep_mapped(int fd, int64_t offset, char path[PATH_MAX])
 {
     const descriptor_t *descriptor = descriptors_at(fd);
-    char path[PATH_MAX];
 
     if (descriptors_name(fd, path)) {
         changes_note_mapping(path, offset, INT64_MAX);
-        return written_file(path);
+        return;
     }
     if (FD_FILE != descriptor->kind || open_files_spare_of(descriptor) >= 0) {
         changes_note_mapping(NULL, offset, INT64_MAX);
     }
-    return written_file("");
+    *path = '\0';
 }
 
 static long map_unlogged(call_t *call)
 {
     if (repeat_has_records()) {
-        kernel_differ("after event %u, the program made %s.", kernel_now(), shared_file);
+        kernel_differ("after event %u, the program made %s.", kernel_now(), SHARED_FILE);
     }
     if (kernel_is_replay()) {
         overlay_materialize((int) call->arguments[FD]);
     }
     const long address = map(call->arguments);
     if (!syscall_failed(address)) {
-        add_shared((uintptr_t) address, (size_t) call->arguments[LENGTH],
-                   keep_mapped((int) call->arguments[FD], call->arguments[OFFSET]));
+        char path[PATH_MAX];
+        keep_mapped((int) call->arguments[FD], call->arguments[OFFSET], path);
+        regions_add_written_file((uintptr_t) address, (size_t) call->arguments[LENGTH], path);
     }
     return address;
 }
@@ -467,8 +213,8 @@ static long map_logged(const call_t *call)
     if (result > 0 && !mapped.arguments[5]) {
         back_by_file(address, result);
     } else if (result >= 0 && is_named && !kernel_is_replay() && 0 != identity.modified) {
-        add_region((uintptr_t) address, (uintptr_t) (address + given[LENGTH]),
-                   new_file(identity.path, NULL, identity.modified));
+        regions_add_read_file((uintptr_t) address, (size_t) given[LENGTH], identity.path,
+                              identity.modified);
     }
     result = result < 0 ? result : RAW(SYS_mprotect, address, given[LENGTH], given[ACCESS]);
     if (result < 0) {
@@ -500,96 +246,4 @@ long mappings_map_file(call_t *call)
     }
     kernel_unlock();
     return address;
-}
-
-void mappings_note_lasting(const char *phrase)
-{
-    mappings.lasting = phrase;
-    record_unlogged(phrase);
-}
-
-void mappings_note_fork(void)
-{
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL == region->file) {
-            mappings_note_lasting("memory that is shared with a child process");
-            return;
-        }
-    }
-}
-
-const char *mappings_unlogged(void)
-{
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->file && NULL != region->file->phrase) {
-            return region->file->phrase;
-        }
-    }
-    return mappings.lasting;
-}
-
-const char *mappings_loss(void)
-{
-    return mappings.lasting;
-}
-
-bool mappings_hold(uintptr_t address)
-{
-    return NULL != find_region(address);
-}
-
-typedef enum { TO_COPIES, FROM_COPIES } direction_t;
-
-/* The program may have protected any part of a region. */
-static void copy_part(maps_line_t line, void *direction)
-{
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        const uintptr_t start = reprise_max(line.start, region->start);
-        const uintptr_t end = reprise_min(line.start + line.size, region->end);
-        if (NULL == region->copy || start >= end) {
-            continue;
-        }
-        char *copy = (char *) region->copy + (start - region->start);
-        (void) mprotect((void *) start, end - start, line.protection | PROT_READ | PROT_WRITE);
-        if (TO_COPIES == *(const direction_t *) direction) {
-            memcpy(copy, (const void *) start, end - start);
-        } else {
-            memcpy((void *) start, copy, end - start);
-        }
-        (void) mprotect((void *) start, end - start, line.protection);
-    }
-}
-
-static void copy_regions(direction_t direction)
-{
-    for (const region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL != region->copy) {
-            maps_visit(copy_part, &direction);
-            return;
-        }
-    }
-}
-
-void mappings_save(void)
-{
-    for (region_t *region = mappings.regions; NULL != region; region = region->next) {
-        if (NULL == region->file) {
-            region->copy = log_must_have(malloc(region->end - region->start));
-        }
-    }
-    copy_regions(TO_COPIES);
-}
-
-void mappings_discard(void)
-{
-    for (region_t *region = mappings.regions; NULL != region; region = region->next) {
-        free(region->copy);
-        region->copy = NULL;
-    }
-}
-
-void mappings_restore(void)
-{
-    copy_regions(FROM_COPIES);
-    mappings_discard();
 }

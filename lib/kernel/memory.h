@@ -23,24 +23,35 @@ void maps_visit(void (*visit)(maps_line_t line, void *context), void *context);
 long mappings_map_anonymous(call_t *call);
 long mappings_map_file(call_t *call);
 long mappings_remap(call_t *call);
-void mappings_forget(uintptr_t start, size_t length);
+
+/* regions.c */
+
+#define SHARED_FILE "a shared mapping of a file that is open for writing"
+
+void regions_add_anonymous(uintptr_t start, size_t length);
+void regions_add_read_file(uintptr_t start, size_t length, const char *path, int64_t modified);
+/* The path is empty if the file has no name. */
+void regions_add_written_file(uintptr_t start, size_t length, const char *path);
+/* These two take the lock. */
+void regions_move(uintptr_t old, size_t old_length, uintptr_t start, size_t length);
+void regions_forget(uintptr_t start, size_t length);
 /* A phrase for a mapping that others may change, or NULL. */
-const char *mappings_unlogged(void);
+const char *regions_unlogged(void);
 /* A phrase for one that an image cannot hold, or NULL. */
-const char *mappings_loss(void);
-bool mappings_hold(uintptr_t address);
-void mappings_finish(void);
-void mappings_note_fork(void);
-void mappings_note_lasting(const char *phrase);
+const char *regions_loss(void);
+bool regions_hold(uintptr_t address);
+void regions_finish(void);
+void regions_note_fork(void);
+void regions_note_lasting(const char *phrase);
 /* Memory that other ranks share, and the phrase for it; or NULL if the program does not see it. */
-void mappings_add_segment(uintptr_t start, size_t length, const char *phrase);
-void mappings_remove_segment(uintptr_t start);
+void regions_add_segment(uintptr_t start, size_t length, const char *phrase);
+void regions_remove_segment(uintptr_t start);
 /* Whether the address is in such memory, or in a shared mapping of a file that may be written. */
-bool mappings_is_writable_file(uintptr_t address);
-void mappings_begin_interval(void);
-void mappings_save(void);
-void mappings_discard(void);
-void mappings_restore(void);
+bool regions_is_writable_file(uintptr_t address);
+void regions_begin_interval(void);
+void regions_save(void);
+void regions_discard(void);
+void regions_restore(void);
 
 /* heap.c and side_heap.c */
 

@@ -98,7 +98,7 @@ void moving_prepare(unsigned checkpoint, bool is_saved)
         note_loss(carried_save());
         note_loss(open_files_copy_nameless());
         note_loss(children_are_running() ? "a command that is still running" : NULL);
-        note_loss(mappings_loss());
+        note_loss(regions_loss());
     }
     if (is_saved) {
         open_files_take_digests();
@@ -122,7 +122,7 @@ kernel_mapping_t moving_classify(uintptr_t address)
     if (segments_hold(address)) {
         return KERNEL_MAPPING_SEGMENT;
     }
-    return mappings_hold(address) ? KERNEL_MAPPING_PROGRAMS : KERNEL_MAPPING_OTHER;
+    return regions_hold(address) ? KERNEL_MAPPING_PROGRAMS : KERNEL_MAPPING_OTHER;
 }
 
 static void close_unless_kept(int fd)
@@ -265,7 +265,7 @@ static const char *find_unlogged(void)
             return "a socket or a device in use";
         }
     }
-    return NULL != timers_unlogged() ? timers_unlogged() : mappings_unlogged();
+    return NULL != timers_unlogged() ? timers_unlogged() : regions_unlogged();
 }
 
 const char *moving_rewind(const kernel_host_t *host, char **environment, int *kept)
@@ -284,7 +284,7 @@ const char *moving_rewind(const kernel_host_t *host, char **environment, int *ke
     start_overlay(environment);
     open_files_stand_in();
     system_v_arrive();
-    mappings_restore();
+    regions_restore();
     signals_arrive(steady_arrive());
     steady_restart();
     threads_move(&program_threads);

@@ -53,7 +53,7 @@ typedef struct {
 static void add_if_at(maps_line_t line, void *address)
 {
     if (line.is_shared && (uintptr_t) address - line.start < line.size) {
-        mappings_add_segment(line.start, line.size, "a shared-memory window");
+        regions_add_segment(line.start, line.size, "a shared-memory window");
     }
 }
 
@@ -141,7 +141,7 @@ static void save(maps_line_t line, void *context)
                          line.inode, line.offset, line.path,       .claim = -1};
     struct stat status = {0};
 
-    if (!line.is_shared || !mappings_is_writable_file(line.start)) {
+    if (!line.is_shared || !regions_is_writable_file(line.start)) {
         return;
     }
     if (reprise_ends_with(segment.path, " (deleted)")) {
@@ -205,7 +205,7 @@ void segments_discard(void)
     drop_copies();
 }
 
-/* mappings.c has kept the program's files, but not that of a window which still has its name, and
+/* regions.c has kept the program's files, but not that of a window which still has its name, and
  * it passes over a name that leads nowhere. */
 void segments_begin_interval(unsigned checkpoint)
 {

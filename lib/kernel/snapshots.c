@@ -192,7 +192,7 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
     timers_save(false);
     children_note_ends();
     moving_prepare(checkpoint, is_saved);
-    mappings_save();
+    regions_save();
     segments_save(checkpoint, is_saved);
     snapshots.unlogged = kernel.shared->unlogged;
     snapshots.prefaces = kernel.shared->prefaces;
@@ -203,7 +203,7 @@ void snapshots_prepare(unsigned checkpoint, bool is_saved)
 static void begin_interval(void)
 {
     changes_begin_interval(snapshots.checkpoint, snapshots.is_saved);
-    mappings_begin_interval();
+    regions_begin_interval();
     segments_begin_interval(snapshots.checkpoint);
     system_v_begin_interval(snapshots.checkpoint);
 }
@@ -218,7 +218,7 @@ void snapshots_resume(bool is_committed)
         (void) close(loser.items[i].spare);
     }
     free(loser.items);
-    mappings_discard();
+    regions_discard();
     segments_discard();
     carried_discard();
     open_files_settle(is_committed);
@@ -275,7 +275,7 @@ static void restore_runtime(void)
             (void) dup3(one->spare, one->fd, one->flags);
         }
     }
-    mappings_restore();
+    regions_restore();
     signals_restart();
     carried_discard();
     steady_restart();
@@ -327,7 +327,7 @@ const char *snapshots_restart(void)
     if (snapshots.unlogged != kernel.shared->unlogged) {
         return kernel.shared->unlogged_text.text;
     }
-    return NULL != timers_unlogged() ? timers_unlogged() : mappings_unlogged();
+    return NULL != timers_unlogged() ? timers_unlogged() : regions_unlogged();
 }
 
 static fd_kind_t kind_of_standard(int fd)

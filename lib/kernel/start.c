@@ -14,6 +14,7 @@
 #include "lib/base/text.h"
 #include "lib/kernel/callers.h"
 #include "lib/kernel/clocks.h"
+#include "lib/kernel/code.h"
 #include "lib/kernel/descriptors.h"
 #include "lib/kernel/files.h"
 #include "lib/kernel/logging.h"
@@ -92,7 +93,7 @@ static int rewrite(struct dl_phdr_info *object, size_t size, void *role)
                      "`reprise run` meanwhile.",
                      outcome.missed, object->dlpi_name);
         }
-    } else if (ROLE_CONFINED != *(role_t *) role && callers_object_reads_cycles(object)) {
+    } else if (ROLE_CONFINED != *(role_t *) role && code_object_reads_cycles(object)) {
         (void) rewrite_object(object, REWRITE_CYCLES);
     }
     return 0;
@@ -101,7 +102,7 @@ static int rewrite(struct dl_phdr_info *object, size_t size, void *role)
 static int rewrite_if_new(struct dl_phdr_info *object, size_t size, void *address)
 {
     (void) size;
-    if (callers_object_holds(object, (uintptr_t) address) && callers_object_reads_cycles(object)) {
+    if (code_object_holds(object, (uintptr_t) address) && code_object_reads_cycles(object)) {
         (void) rewrite_object(object, REWRITE_CYCLES);
     }
     return 0;
@@ -117,7 +118,7 @@ void __gmon_start__(void)
     void *library = __builtin_return_address(0);
 
     if (ROLE_RANK == kernel.role && !thread.is_inside && !thread.is_runtime &&
-        !thread.is_starting_mpi && callers_came_late(library)) {
+        !thread.is_starting_mpi && CODE_LATE == code_look_up((uintptr_t) library)) {
         const int program_errno = errno;
         thread.is_inside = true;
         (void) dl_iterate_phdr(rewrite_if_new, library);
@@ -148,7 +149,7 @@ static void intercept(role_t role)
 {
     syscall_ignore_local_ones();
     (void) dl_iterate_phdr(rewrite, &role);
-    children_start();
+    clones_start();
     kernel.role = role;
 }
 

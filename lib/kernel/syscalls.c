@@ -161,7 +161,7 @@ static const syscall_t table[REWRITE_SYSCALL_LIMIT] = {
     ROW(rt_sigqueueinfo, LOCAL, {PID}),
     ROW(rt_tgsigqueueinfo, LOCAL, {PID}),
 
-    /* Processes; see children.c. */
+    /* Processes; see clones.c and children.c. */
     ROW(clone, ONCE, {ANY}),
     NEW_ROW(clone3, ONCE, {ANY}),
     ROW(wait4, QUERY, {NUMBER, OUT(int), NUMBER, OUT(struct rusage)}, .may_block = true),

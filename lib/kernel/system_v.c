@@ -71,9 +71,9 @@ static void note_attached(int id, uintptr_t address)
     struct shmid_ds status = {0};
 
     (void) shmctl(id, IPC_STAT, &status);
-    mappings_add_segment(address, status.shm_segsz, phrase);
+    regions_add_segment(address, status.shm_segsz, phrase);
     if (!is_jobs(&status)) {
-        mappings_note_lasting("a System V segment that is older than the job");
+        regions_note_lasting("a System V segment that is older than the job");
     }
 }
 
@@ -100,7 +100,7 @@ bool system_v_note(const call_t *call, long result)
     if (SYS_shmat == call->number) {
         note_attached((int) call->arguments[0], (uintptr_t) result);
     } else if (SYS_shmdt == call->number) {
-        mappings_remove_segment((uintptr_t) call->arguments[0]);
+        regions_remove_segment((uintptr_t) call->arguments[0]);
     } else if (SYS_shmctl == call->number && IPC_RMID == (int) call->arguments[1] && NULL != own) {
         own->is_removal_void = false;
     }
@@ -126,7 +126,7 @@ void system_v_hold(void)
         if (syscall_failed((long) one->held)) {
             one->held = NULL;
         } else {
-            mappings_add_segment((uintptr_t) one->held, status.shm_segsz, NULL);
+            regions_add_segment((uintptr_t) one->held, status.shm_segsz, NULL);
         }
         made.items[kept++] = *one;
     }
@@ -137,7 +137,7 @@ void system_v_let_go(void)
 {
     for (made_t *one = made.items; one < made.items + made.count; one++) {
         if (NULL != one->held) {
-            mappings_remove_segment((uintptr_t) one->held);
+            regions_remove_segment((uintptr_t) one->held);
             (void) shmdt(one->held);
             one->held = NULL;
         }

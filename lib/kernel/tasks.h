@@ -47,19 +47,33 @@ void locks_release_kernel(void);
 /* Calls `work` from a signal handler, as if the thread were in no lock call. */
 bool locks_set_aside_for(bool (*work)(void));
 
+/* clones.c */
+
+void clones_start(void);
+/* False if the call is to be made where it stands. */
+bool clones_make(call_t *call, bool is_programs, long *result);
+/* A call from a child of posix_spawn. */
+long clones_call_in_spawn(call_t *call);
+
+/* pids.c */
+
+long pids_kill(call_t *call);
+/* Makes process_vm_readv, or another call that cannot be logged and takes a process id. */
+long pids_reach(call_t *call);
+
 /* children.c */
 
-/* False if the call is to be made where it stands. */
-bool children_clone(call_t *call, bool is_programs, long *result);
-void children_start(void);
+/* `parent` is the process that has really forked it. The second is for one that the log may give.
+ */
+void children_add(long pid, pid_t parent);
+void children_note_started(long child);
+/* Whether this very process has forked it. */
+bool children_is_own(pid_t pid);
+/* Whether a snapshot has found it ended. */
+bool children_has_ended(pid_t pid);
 long children_wait(call_t *call);
 /* False unless the `waitid` only reaps one child, as posix_spawn's does. */
 bool children_wait_plainly(const call_t *call, long *result);
-long children_kill(call_t *call);
-/* A call from a child of posix_spawn. */
-long children_call_in_spawn(call_t *call);
-/* Makes process_vm_readv, or another call that cannot be logged and takes a process id. */
-long children_reach(call_t *call);
 /* Before a snapshot, which then knows how each has ended that the program has yet to wait for. */
 void children_note_ends(void);
 bool children_are_running(void);
