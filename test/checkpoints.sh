@@ -18,7 +18,7 @@ saver() {
         reprise "${words[@]}" -d "$LOG" "$BIN/saver" "${@:2}" || status=$?
     cat saver.out
     cat saver.err >&2
-    [[ $* == *stray=* ]] || expect_no_match 'is not taken' saver.err
+    [[ $* == *stray=* || $* == *locked=* ]] || expect_no_match 'is not taken' saver.err
     return "$status"
 }
 
@@ -131,8 +131,8 @@ runs_freely_when_it_must() {
     [[ $(steps 20 27 first) != "$(steps 20 27 second)" ]]
 
     LOG=locked
-    lose third record window locked die=27
-    saver resume window >fourth 2>&1
+    lose third record window die=27
+    saver resume window held >fourth 2>&1
     expect_match 'without repeating the log after it, because an RMA epoch' fourth
     expect_match '^step 44' fourth
 }
@@ -181,6 +181,45 @@ counts_messages_that_no_probe_finds() {
         expect_match 'checkpoint 2 is not taken, because it would lose 1 message ' output
         expect_equal '1 -1 3' "$(awk '/^checkpoint/ { print $2 }' output | xargs)"
     done
+}
+
+counts_messages_over_ob1() {
+    export OMPI_MCA_pml=ob1,v
+    saver record stray=10 claimed unmatched window steps=21 >output 2>&1
+    expect_match 'checkpoint 2 is not taken, because it would lose 1 message ' output
+    expect_equal '1 -1 3' "$(awk '/^checkpoint/ { print $2 }' output | xargs)"
+    reprise inspect "$LOG" | grep -w ob1
+}
+
+refuses_an_open_epoch() {
+    saver record locked=10 window steps=21 >output 2>&1
+    expect_match 'checkpoint 2 is not taken, because an RMA epoch is open' output
+    expect_equal '1 -1 3' "$(awk '/^checkpoint/ { print $2 }' output | xargs)"
+}
+
+# Rank 0 hears from some peers before it restores, and from others only afterwards. Payloads that a
+# replay has added begin at the checkpoint, unlike recorded ones.
+feeds_a_lone_rank_from_a_checkpoint() {
+    RANKS=4
+    saver "record $*" twice steps=21 >recorded
+    (($# == 0)) || saver 'replay --checkpoint 2 --payloads-for 0' twice steps=21
+    reprise replay -d "$LOG" --strict --checkpoint 2 --rank 0 "$BIN/saver" twice steps=21 >alone
+    expect_match '^restored 2 at 10' alone
+    expect_same_steps 10 20 recorded alone
+}
+
+# mpirun has the same pid each time, and the ranks lack what tells launches apart on one host.
+tells_launches_in_a_container_apart() {
+    local container=(unshare --pid --fork --kill-child --mount-proc) log
+    "${container[@]}" true 2>/dev/null || skip "a container needs root"
+    launcher shm 2
+    for log in "$LOG" other; do
+        "${container[@]}" "${LAUNCHER[@]}" \
+            env -u OMPI_COMM_WORLD_LOCAL_SIZE -u OMPI_MCA_orte_precondition_transports \
+            reprise record -d "$log" "$BIN/saver" steps=11
+    done
+    cp other/rank-1/checkpoint-* "$LOG/rank-1"
+    RANKS=2 expect_failure 'no checkpoint .* is whole on all ranks' saver resume steps=11
 }
 
 # Snapshots trim all of the log but the tail, and the resumed ranks die in setup, tail and later.
@@ -250,6 +289,11 @@ test_case "a resume runs freely when it must" runs_freely_when_it_must
 test_case "a resume does without a checkpoint, or the log" makes_do
 test_case "a checkpoint fails on all ranks, and the job goes on" fails_on_all_ranks_and_goes_on
 test_case "so it does for a message that no probe finds" counts_messages_that_no_probe_finds
+test_case "and over ob1" counts_messages_over_ob1
+test_case "and in an open epoch" refuses_an_open_epoch
+test_case "a lone rank gets its messages from a checkpoint on" feeds_a_lone_rank_from_a_checkpoint
+test_case "so it does those that a replay has added" feeds_a_lone_rank_from_a_checkpoint --no-payloads
+test_case "a resume does not mix the launches of a container" tells_launches_in_a_container_apart
 test_case "a protected job resumes protected" resumes_a_protected_job
 test_case "a resumed job goes back to before reprise_restore" rolls_back_to_before_restore
 test_case "it does not fall back behind its files" does_not_fall_back_behind_its_files

@@ -34,6 +34,18 @@ late_session() {
     expect_equal '1 0123' "$(failures_of 1) $(<ranks)"
 }
 
+# mpirun is told to let ranks leave unfinalized, as srun does.
+never_finalized() {
+    launch_in_background shm 4 --prtemca prte_allowed_exit_without_sync 1 \
+        reprise protect -d log --every 1h "$BIN/mpi4/late_session" go >out
+    wait_until awk 'END { exit NR < 4 }' out
+    kill_worker 1
+    touch go
+    wait $!
+    printf 'rank %d is done\n' 0 1 2 3 | diff - <(sort out)
+    expect_equal '1 0123' "$(failures_of 1) $(<ranks)"
+}
+
 limits_are_refused() {
     local job=(launch shm 1 reprise record --force "$BIN/mpi4/partitioned_logged")
     expect_failure 'tags below 1048576' "${job[@]}" tag
@@ -59,3 +71,4 @@ test_case "a session outlives MPI_Finalize in a job that has rolled back" \
 test_case "a rank recovers between MPI_Finalize and the end of a session" \
     late_session shm --every 0.001 --kill-at 1:200
 test_case "a rank recovers as its last session ends" late_session shm --kill-at 1:finalize
+test_case "a rank recovers after its peers have left a session open" never_finalized

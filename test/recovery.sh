@@ -239,3 +239,24 @@ bad_settings() {
         reprise protect -d other "$BIN/victim" plain 1
 }
 test_case "bad settings are refused" bad_settings
+
+test_case "signals that are pending at MPI_Init stay so" protect shm 1 "$BIN/blocked"
+
+pending_signals_outlive_a_worker() {
+    protect shm 1 --every 0 --rollback "$1" --kill-at 0:finalize "$BIN/blocked" caught
+    expect_equal 1 "$(failures_of 0)"
+}
+test_case "and after a restart" pending_signals_outlive_a_worker rank
+test_case "and after a rollback" pending_signals_outlive_a_worker job
+
+# The kernel would wake a stopped worker, were it in mpirun's session.
+hung_job_ends_with_its_launcher() {
+    launch_in_background shm 1 setsid --wait reprise protect -d log "$BIN/traveller" 1000 >out
+    local job=$!
+    wait_until test -s out -a -s log/rank-0/pid
+    kill -STOP "$(<log/rank-0/pid)"
+    kill -KILL "$(pgrep -P "$job")"
+    wait "$job" 2>/dev/null || true
+    TIME_LIMIT=20 wait_until no_process_is_left
+}
+test_case "the keeper of a hung worker ends with its launcher" hung_job_ends_with_its_launcher

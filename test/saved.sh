@@ -206,7 +206,7 @@ test_case "what cannot be resumed is refused by name, with nothing touched" refu
 
 checks_stdin_first() {
     seq -f %07.0f 99999 >input
-    TRAVELLER+=(stdin)
+    TRAVELLER=("$BIN/traveller" 1000 stdin)
     set_off shm protect <input
     await_steps 5
     save_now

@@ -1,5 +1,5 @@
-/* The program's locks on files. When the whole job rolls back, each rank gives up its own, and takes
- * those that it had at the checkpoint. */
+/* The program's locks on files. When the whole job rolls back, each rank gives up its own, and
+ * takes those that it had at the checkpoint. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

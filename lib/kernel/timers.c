@@ -15,6 +15,7 @@
 #include "lib/kernel/logging.h"
 #include "lib/kernel/state.h"
 #include "lib/kernel/tasks.h"
+#include "lib/process/pending.h"
 #include "lib/process/tasks.h"
 
 static const char phrase[] = "a POSIX timer";
@@ -55,6 +56,7 @@ static struct {
     target_t *targets;
     struct itimerval cpu_left[CPU_TIMERS];
     atomic_bool is_busy;
+    pending_t own_signals; /* at the snapshot; no log has those that the program sends itself */
 } timers;
 
 static const struct itimerspec never;
@@ -429,6 +431,17 @@ void timers_on_stop(void)
     }
 }
 
+static void save_own_signals(uint64_t of_timers)
+{
+    sigset_t others;
+
+    (void) sigfillset(&others);
+    for (int signal = 1; signal < NSIG; signal++) {
+        (void) (0 != (of_timers & task_signal_bit(signal)) && sigdelset(&others, signal));
+    }
+    pending_copy_own(&timers.own_signals, &others);
+}
+
 static void save_posix_timers(bool disarms)
 {
     const pid_t self = (pid_t) RAW(SYS_gettid, 0);
@@ -445,6 +458,8 @@ static void save_posix_timers(bool disarms)
     }
     if (disarms) {
         (void) sift_signals(wanted, (survey_t){self, .saves = true, .discards = true});
+    } else {
+        save_own_signals(wanted);
     }
 }
 
@@ -500,6 +515,7 @@ static void restore(posix_timer_t *timer)
 
 void timers_restore(void)
 {
+    pending_put_back(&timers.own_signals);
     for (target_t *target = timers.targets; NULL != target; target = target->next) {
         target->real = NULL == target->tid_field ? 0 : *target->tid_field;
     }

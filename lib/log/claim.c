@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -12,13 +13,20 @@
 
 #include "lib/base/proc_stat.h"
 #include "lib/base/text.h"
+#include "lib/base/thread.h"
+#include "lib/base/times.h"
 #include "lib/base/tree.h"
 #include "lib/log/file.h"
 #include "lib/log/saved.h"
 
 #define LAUNCH_PREFIX "launch-"
+/* Open MPI 4.1 draws it for each launch. */
+#define RANDOM_VARIABLE "OMPI_MCA_orte_precondition_transports"
 
 enum { PAUSE_US = 10000 };
+/* A mark is abandoned once it is that old, and has been seen to stay the same for that many pauses.
+ */
+enum { ABANDONED_SECONDS = 30, ABANDONED_PAUSES = 200 };
 
 static uint64_t mix_variable(uint64_t launch, const char *name)
 {
@@ -42,8 +50,8 @@ static bool has_one_host(void)
 
 uint64_t log_launch_id(void)
 {
-    static const char *const variables[] = {
-        "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "SLURM_RESTART_COUNT"};
+    static const char *const variables[] = {"PMIX_NAMESPACE", RANDOM_VARIABLE,
+                                            "SLURM_RESTART_COUNT"};
     uint64_t launch = NULL == getenv(variables[0]) ? own_process_id() : 0;
 
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
@@ -52,6 +60,11 @@ uint64_t log_launch_id(void)
     /* Open MPI 5 names a launch only by mpirun's host and pid. A host's server has a random port.
      */
     return has_one_host() ? mix_variable(launch, "PMIX_SERVER_URI2") : launch;
+}
+
+static bool may_repeat(void)
+{
+    return NULL != getenv("PMIX_NAMESPACE") && NULL == getenv(RANDOM_VARIABLE) && !has_one_host();
 }
 
 /* A length of 0 reaches to the end. */
@@ -125,24 +138,74 @@ void log_forget_act(const char *directory)
     free(store);
 }
 
+typedef struct {
+    const char *mark;
+    atomic_bool is_done;
+} heartbeat_t;
+
+static void *beat(void *argument)
+{
+    heartbeat_t *heartbeat = argument;
+
+    for (int pauses = 0; !heartbeat->is_done; pauses++) {
+        (void) (0 == pauses % (ABANDONED_PAUSES / 10) &&
+                utimensat(AT_FDCWD, heartbeat->mark, NULL, 0));
+        (void) usleep(PAUSE_US);
+    }
+    return NULL;
+}
+
+static void act_under(const char *mark, const char *directory, void (*act)(const char *directory))
+{
+    heartbeat_t heartbeat = {mark, false};
+    char *done = log_format("%s/done", mark);
+    pthread_t thread;
+    const bool beats =
+        may_repeat() && 0 == reprise_thread_start(&thread, "reprise-mark", beat, &heartbeat);
+
+    act(directory);
+    log_directory_create(done);
+    heartbeat.is_done = true;
+    (void) (beats && pthread_join(thread, NULL));
+    free(done);
+}
+
+/* An earlier launch with the same id may have ended as it acted. True for one rank, which is then
+ * to act in its place, and false for the others once that is done. */
+static bool await_or_take_over(const char *mark)
+{
+    int64_t seen = 0;
+    bool takes_over = false;
+
+    for (int pauses = 0; !takes_over && is_empty(mark); (void) usleep(PAUSE_US)) {
+        struct stat status = {0};
+        const bool is_there = may_repeat() && 0 == stat(mark, &status);
+        const int64_t touched = reprise_nanoseconds(status.st_mtim);
+        pauses = is_there && touched == seen ? pauses + 1 : 0;
+        seen = touched;
+        if (pauses >= ABANDONED_PAUSES && time(NULL) - status.st_mtime >= ABANDONED_SECONDS) {
+            char *turn = log_format("%s-%" PRIx64, mark, (uint64_t) seen);
+            takes_over = 0 == mkdir(turn, S_IRWXU);
+            free(turn);
+        }
+    }
+    return takes_over;
+}
+
 void log_act_once(const char *directory, void (*act)(const char *directory))
 {
     char *store = log_format(SAVED_DIRECTORY, directory);
     char *mark = log_format("%s/" LAUNCH_PREFIX "%016" PRIx64, store, log_launch_id());
-    char *done = log_format("%s/done", mark);
 
     log_directory_create(store);
     if (0 == mkdir(mark, S_IRWXU)) {
         reprise_remove_matching(store, is_other_mark, strrchr(mark, '/') + 1);
-        act(directory);
-        log_directory_create(done);
+        act_under(mark, directory, act);
     } else if (EEXIST != errno) {
         log_write_failed(mark, errno);
+    } else if (await_or_take_over(mark)) {
+        act_under(mark, directory, act);
     }
-    while (is_empty(mark)) {
-        (void) usleep(PAUSE_US);
-    }
-    free(done);
     free(mark);
     free(store);
 }

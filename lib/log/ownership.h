@@ -23,7 +23,8 @@ bool log_delete_rank(const char *directory, int rank);
  * value. */
 int checkpoint_clear_around(const char *directory, int rank, const char *target);
 
-/* The same on all ranks of one launch, without a message between them. */
+/* The same on all ranks of one launch, without a message between them. Open MPI 5 repeats it if
+ * the job spans hosts and mpirun has the same host and pid, as in a container. */
 uint64_t log_launch_id(void);
 
 /* Keeps two launches from writing to one directory, by marking it as this one's while `descriptor`

@@ -114,19 +114,9 @@ static bool exists(char *path)
     return is_there;
 }
 
-/* For the keeper of a job's first launch, which has the pid that the MPI program began with. */
-static void note_wrapper(const char *directory)
+void saved_note_wrapper(const char *directory)
 {
-    const char *launched = getenv(SAVED_LAUNCH_VARIABLE);
-
-    if (NULL != launched && getpid() != strtol(launched, NULL, 10)) {
-        (void) replace_synced(log_format(WRAPPER_PATH, directory), "", 0);
-        (void) dprintf(STDERR_FILENO,
-                       "reprise: only the MPI program is saved, and not the script or command that "
-                       "started it. Its later lines will not run after a resume. To have them run, "
-                       "%s\n",
-                       SAVED_WRAPPER_ADVICE);
-    }
+    (void) replace_synced(log_format(WRAPPER_PATH, directory), "", 0);
 }
 
 bool saved_job_has_wrapper(const char *directory)
@@ -138,9 +128,6 @@ int saved_index_write(const char *directory, const saved_index_t *index)
 {
     saved_index_t sealed = *index;
 
-    if (index->count > 0 && !index->is_recording && !exists(log_format(INDEX_PATH, directory))) {
-        note_wrapper(directory);
-    }
     sealed.preamble = log_preamble(LOG_SAVED);
     sealed.checksum = checksum_of(&sealed);
     return replace_synced(log_format(INDEX_PATH, directory), &sealed, sizeof sealed);

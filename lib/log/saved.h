@@ -92,11 +92,11 @@ char *saved_images_path(const char *directory, int rank);
 bool saved_index_read(const char *directory, saved_index_t *index, log_error_t *error);
 /* Makes that checkpoint the newest, and forgets those beyond `most`. */
 void saved_index_add(saved_index_t *index, saved_checkpoint_t newest, unsigned most);
-/* Replaces the index in one step, and syncs it. Returns 0 or an errno value. At a job's first
- * checkpoint, it notes and reports a wrapper. */
+/* Replaces the index in one step, and syncs it. Returns 0 or an errno value. */
 int saved_index_write(const char *directory, const saved_index_t *index);
 
 /* Whether a wrapper, such as a script, was waiting for the saved program. No image holds that. */
+void saved_note_wrapper(const char *directory);
 bool saved_job_has_wrapper(const char *directory);
 #define SAVED_WRAPPER_ADVICE "put `reprise protect` inside the script, just before the program."
 

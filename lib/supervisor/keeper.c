@@ -367,6 +367,21 @@ static void reap(void *context)
     }
 }
 
+/* After MPI_Finalize, a process needs no launcher. */
+static void on_launcher_lost(int fd, short what, void *context)
+{
+    keeper_t *keeper = context;
+
+    (void) fd, (void) what;
+    if (keeper->worker_has_exited) {
+        leave(keeper, keeper->exit_status);
+    }
+    if (!keeper->self->page->finalized) {
+        kill_worker(keeper);
+        leave(keeper, W_EXITCODE(EXIT_FAILURE, 0));
+    }
+}
+
 static void allow_many_connections(void)
 {
     struct rlimit files;
@@ -418,6 +433,10 @@ static _Noreturn void keep(keeper_t *keeper, pid_t child)
     allow_many_connections();
 
     struct event_base *base = reprise_must_have(event_base_new());
+    const int launcher = settings->find_launcher();
+    if (launcher >= 0) {
+        lifeline_watch(base, launcher, on_launcher_lost, keeper);
+    }
     signals_relay(keeper->signals, base,
                   (signals_owner_t){reap, settings->save_signal, save_and_stop, keeper});
     keeper->schedule = schedule_open(base, &keeper->protocol, settings, keeper->signals);
@@ -471,7 +490,7 @@ void keeper_split(protected_rank_t *self, const keeper_settings_t *settings)
     const pid_t child = system_must(process_fork(), "fork");
     if (0 != child) {
         self->page->worker = NULL == settings->restored ? child : 0;
-        keeper.signals = signals_prepare(self);
+        keeper.signals = signals_prepare(self, &settings->early_signals);
         keep(&keeper, child);
     }
 

@@ -23,8 +23,9 @@ bool transport_is_sending(const transport_t *transport);
 /* The signal relay sees to it that a signal for the rank reaches the program once. */
 typedef struct signals signals_t;
 
-/* Starts the witness. All signals must be blocked, and stay so. */
-signals_t *signals_prepare(const protected_rank_t *self);
+/* Starts the witness. All signals must be blocked, and stay so. `early` count as sent to the rank.
+ */
+signals_t *signals_prepare(const protected_rank_t *self, const sigset_t *early);
 typedef struct {
     /* This is called whenever a child may have ended. */
     void (*reap)(void *context);
@@ -43,6 +44,9 @@ void signals_note_child_end(signals_t *signals, pid_t child);
 /* Injects a fault: now, or as soon as there is a worker. */
 void signals_kill_worker(signals_t *signals);
 void signals_close(signals_t *signals);
+
+/* Calls `on_loss` a little after the launcher has closed that socket. */
+void lifeline_watch(struct event_base *base, int socket, event_callback_fn on_loss, void *context);
 
 /* The schedule begins checkpoints and injects faults by the clock. */
 typedef struct schedule schedule_t;

@@ -148,6 +148,19 @@ static void add_checkpoint(const saving_t *saving, saved_index_t *index, saved_c
     index->lacks_beginning = index->count == settings->kept_intervals;
 }
 
+/* For the keeper of a job's first launch, which has the pid that the MPI program began with. */
+static void report_any_wrapper(const char *directory)
+{
+    const char *launched = getenv(SAVED_LAUNCH_VARIABLE);
+
+    if (NULL != launched && getpid() != strtol(launched, NULL, 10)) {
+        saved_note_wrapper(directory);
+        reprise_warn("only the MPI program is saved, and not the script or command that started "
+                     "it. Its later lines will not run after a resume. To have them run, %s",
+                     SAVED_WRAPPER_ADVICE);
+    }
+}
+
 /* Leaves the index as it was, and the cause in the report, if it fails. */
 static void commit(saving_t *saving, saved_index_t *index)
 {
@@ -168,6 +181,9 @@ static void commit(saving_t *saving, saved_index_t *index)
         next.crash = newest;
     } else {
         add_checkpoint(saving, &next, newest);
+    }
+    if (0 == index->count && next.count > 0 && !next.is_recording) {
+        report_any_wrapper(saving->settings->directory);
     }
     const int cause = saved_index_write(saving->settings->directory, &next);
     if (0 == cause) {

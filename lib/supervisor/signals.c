@@ -76,11 +76,12 @@ static void start_witness(signals_t *signals)
     }
 }
 
-signals_t *signals_prepare(const protected_rank_t *self)
+signals_t *signals_prepare(const protected_rank_t *self, const sigset_t *early)
 {
     signals_t *signals = reprise_must_have(calloc(1, sizeof *signals));
 
     signals->self = self;
+    signals->received = *early;
     reprise_list_init(&signals->unwitnessed);
     reprise_list_init(&signals->unclaimed);
     system_must(pipe2(signals->reports, O_CLOEXEC | O_NONBLOCK), "make a pipe");

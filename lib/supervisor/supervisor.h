@@ -206,9 +206,12 @@ typedef struct {
     bool is_forced;             /* All ranks roll back even if that cannot put everything back. */
     bool may_start_over;        /* A later launch that finds nothing saved goes back to MPI_Init. */
     const restored_t *restored; /* Or NULL. */
+    sigset_t early_signals;     /* The first worker starts with these pending. */
 
     /* The keeper calls this first, to give up the connections and locks that it has inherited. */
     void (*drop_descriptors)(void);
+    /* Then this, for the rank's connection to the launcher, or -1. */
+    int (*find_launcher)(void);
     /* It has reaped a process that it did not start. */
     void (*note_orphan)(pid_t child, int status);
     /* As in kernel_t. */

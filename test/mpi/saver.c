@@ -9,12 +9,15 @@
  *   bottom     checkpoints come at the end of a step, and not at its start
  *   barrier    a barrier follows the restore, which the log does not have after a checkpoint
  *   window     each step also draws tickets from two windows
- *   locked     with that, an epoch is open at each checkpoint
+ *   locked=N   with that, an epoch is open at step N's checkpoint
+ *   held       with that, one is open at the restore
  *   passing    as `window`, but each step makes and frees its own
  *   stray=N    a message is in flight at step N's checkpoint
  *   claimed    with that, a matched probe has taken it, so that no other probe finds it
+ *   unmatched  at each checkpoint one receive has been cancelled, and another still waits
  *   wide       the protected state is larger
  *   steps=N    the run's length, if not STEPS
+ *   twice      each step also exchanges on a communicator that outlasts the checkpoints
  *   bulky      each step also sends a long message
  */
 #include <inttypes.h>
@@ -25,7 +28,7 @@
 #include "include/reprise.h"
 #include "test/mpi/check.h"
 
-enum { STEPS = 45, STEPS_PER_CHECKPOINT = 10, TAG_STRAY = 1, WINDOWS = 2 };
+enum { STEPS = 45, STEPS_PER_CHECKPOINT = 10, TAG_STRAY = 1, TAG_UNUSED = 2, WINDOWS = 2 };
 enum { ID_STATE = 3, ID_HISTORY = 1, ID_EXPOSED = 4 };
 
 static char **arguments;
@@ -138,6 +141,9 @@ static void take_step(MPI_Comm lasting)
     MPI_Comm_dup(MPI_COMM_WORLD, &brief);
     exchange(brief);
     MPI_Comm_free(&brief);
+    if (argument("twice") >= 0) {
+        exchange(lasting);
+    }
     if (argument("bulky") >= 0) {
         static char bulk[256 << 10];
         MPI_Bcast(bulk, sizeof bulk, MPI_BYTE, 0, lasting);
@@ -164,10 +170,29 @@ static void take_step(MPI_Comm lasting)
     }
 }
 
+static void cancel(MPI_Request *receive)
+{
+    MPI_Cancel(receive);
+    MPI_Wait(receive, MPI_STATUS_IGNORE);
+}
+
+static int checkpoint_amid_receives(void)
+{
+    MPI_Request unmatched[2];
+
+    for (int i = 0; i < 2; i++) {
+        MPI_Irecv(NULL, 0, MPI_BYTE, 0, TAG_UNUSED, MPI_COMM_WORLD, &unmatched[i]);
+    }
+    cancel(&unmatched[0]);
+    const int number = reprise_checkpoint();
+    cancel(&unmatched[1]);
+    return number;
+}
+
 static void checkpoint_if_due(void)
 {
     const bool has_stray = state.step == argument("stray");
-    const bool is_locked = argument("locked") >= 0 && 1 == world_rank();
+    const bool is_locked = state.step == argument("locked") && 1 == world_rank();
     MPI_Request stray = MPI_REQUEST_NULL;
     MPI_Message claimed = MPI_MESSAGE_NULL;
 
@@ -183,7 +208,8 @@ static void checkpoint_if_due(void)
     if (is_locked) {
         MPI_Win_lock_all(MPI_MODE_NOCHECK, windows[0]);
     }
-    const int number = reprise_checkpoint();
+    const int number =
+        argument("unmatched") >= 0 ? checkpoint_amid_receives() : reprise_checkpoint();
     if (is_locked) {
         MPI_Win_unlock_all(windows[0]);
     }
@@ -243,7 +269,13 @@ static void restore(void)
     if (argument("torn") >= 0) {
         block_match_log();
     }
+    if (argument("held") >= 0) {
+        MPI_Win_lock_all(MPI_MODE_NOCHECK, windows[0]);
+    }
     const int number = reprise_restore();
+    if (argument("held") >= 0) {
+        MPI_Win_unlock_all(windows[0]);
+    }
     if (0 == world_rank()) {
         printf("restored %d at %" PRId64 "\n", number, state.step);
     }

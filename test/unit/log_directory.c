@@ -6,12 +6,15 @@
 
 #include <cmocka.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +26,7 @@
 #include "lib/log/message_log.h"
 #include "lib/log/ownership.h"
 #include "lib/log/replayed.h"
+#include "lib/log/saved.h"
 
 #define USER_TEXT "my results"
 
@@ -337,6 +341,25 @@ static void servers_tell_launches_apart_but_not_hosts(void **state)
     assert_int_equal(launch_id_with("3", "one"), launch_id_with("1", "other"));
 }
 
+static void a_launch_takes_over_from_a_dead_one_with_its_id(void **state)
+{
+    static const struct timespec long_ago[2] = {{1, 0}, {1, 0}};
+
+    (void) state;
+    char *mark = log_format(SAVED_DIRECTORY "/launch-%016" PRIx64, "log", launch_id_with("1", ""));
+    assert_int_equal(0, setenv("PMIX_NAMESPACE", "prterun-container-1@1", 1));
+    if (0 == fork()) {
+        log_act_once("log", die);
+    }
+    assert_true(wait(NULL) > 0);
+    assert_int_equal(0, utimensat(AT_FDCWD, mark, long_ago, 0));
+    (void) alarm(60);
+    log_act_once("log", plant_proof);
+    (void) alarm(0);
+    assert_int_equal(0, unlink("log/acted") | unsetenv("PMIX_NAMESPACE"));
+    free(mark);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -348,6 +371,7 @@ int main(void)
         cmocka_unit_test_teardown(an_interrupted_replay_costs_no_added_payloads, clear),
         cmocka_unit_test_teardown(each_launch_acts_whatever_the_last_one_left, clear),
         cmocka_unit_test(servers_tell_launches_apart_but_not_hosts),
+        cmocka_unit_test_teardown(a_launch_takes_over_from_a_dead_one_with_its_id, clear),
     };
     if (NULL == mkdtemp(scratch) || 0 != chdir(scratch)) {
         return EXIT_FAILURE;

@@ -1,5 +1,8 @@
 /* A session outlives MPI_Finalize. Until then the ranks talk in pairs. Afterwards each talks to
- * all, and they leave a file open. Needs an even number of ranks. */
+ * all, and they leave a file open. With an argument, the session is never finalized, and rank 1
+ * exits only once a file of that name exists. Needs an even number of ranks. */
+#include <unistd.h>
+
 #include "test/mpi/check.h"
 
 enum { ROUNDS = 40 };
@@ -40,5 +43,12 @@ int main(int argc, char **argv)
           MPI_File_open(comm, "ranks", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
     MPI_File_write_at(file, rank, &(char){(char) ('0' + rank)}, 1, MPI_CHAR, MPI_STATUS_IGNORE);
     (void) printf("rank %d is done\n", rank);
-    return MPI_Session_finalize(&session);
+    if (1 == argc) {
+        return MPI_Session_finalize(&session);
+    }
+    CHECK(0 == fflush(stdout));
+    while (1 == rank && 0 != access(argv[1], F_OK)) {
+        usleep(10000);
+    }
+    return EXIT_SUCCESS;
 }

@@ -155,6 +155,9 @@ static void interpose(void)
     pessimist.completion = ompi_request_functions;
     ompi_request_functions = completion_functions;
     awaited_interpose();
+    if (NULL == reprise_parts.pml && mode_policy()->writes_log) {
+        balance_interpose();
+    }
 
     mca_pml.pml_add_procs = add_procs;
     mca_pml.pml_del_procs = del_procs;

@@ -67,6 +67,13 @@ int completion_get_status_some(int count, MPI_Request *requests, int *done, int 
 
 void awaited_interpose(void);
 
+/* balance.c puts a layer under all these, for a PML that does not count its messages. */
+
+void balance_interpose(void);
+void balance_note_cancelled(const ompi_communicator_t *comm);
+/* The messages that this rank has sent, less its receives that have completed, modulo 2^32. */
+uint32_t balance_tell(void);
+
 /* wait_all.c: MPI_Waitall's outcome is left to chance only when a request fails, and others stay
  * pending. */
 

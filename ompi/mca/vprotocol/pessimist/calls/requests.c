@@ -248,6 +248,7 @@ int request_cancel(ompi_request_t *request, int complete)
         status = request_pml_cancel(target, complete);
         if (target->req_status._cancelled) {
             matches_note_cancelled(number);
+            balance_note_cancelled(request->req_mpi_object.comm);
         }
     }
     call_log_release();

@@ -9,6 +9,7 @@
 #include "ompi/proc/proc.h"
 #include "ompi/runtime/mpiruntime.h"
 
+#include "lib/base/times.h"
 #include "lib/base/tree.h"
 #include "lib/log/checkpoint.h"
 #include "lib/log/ends.h"
@@ -18,7 +19,12 @@
 #include "lib/undo/undo.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/common/reprise/compat.h"
+#include "ompi/mca/common/reprise/modex.h"
 #include "ompi/mca/vprotocol/pessimist/engine/payloads.h"
+
+/* A launch's id may repeat, so a job's differs from it in the lower half, by rank 0's salt. */
+#define SALT_KEY "reprise.salt"
+static uint32_t salt;
 
 /* Of the run that is being replayed. */
 static log_info_t recorded;
@@ -76,7 +82,7 @@ static part_t judge_part(const char *directory, int rank)
     }
     /* If the launcher does not wait for the modex, a rank of this very job may have written it. */
     const bool is_earlier =
-        rank == (int) OMPI_PROC_MY_NAME->vpid || info.place.job != log_launch_id();
+        rank == (int) OMPI_PROC_MY_NAME->vpid || (info.place.job ^ log_launch_id()) > UINT32_MAX;
     const bool is_unfinished_launch = pessimist.parameters.may_resume &&
                                       log_flags_say_protected(info.flags) &&
                                       program_is(info.texts[LOG_TEXT_PROGRAM].bytes);
@@ -148,6 +154,20 @@ void recording_claim(void)
         free(notes);
     }
     free(directory);
+    if (0 == OMPI_PROC_MY_NAME->vpid) {
+        salt = (uint32_t) reprise_raw_clock(CLOCK_REALTIME);
+        salt = reprise_modex_publish(SALT_KEY, &salt, sizeof salt) ? salt : 0;
+    }
+}
+
+static uint64_t job_id(void)
+{
+    ompi_proc_t first = {.super.proc_name = {OMPI_PROC_MY_NAME->jobid, 0}};
+
+    if (0 != pessimist.place.rank) {
+        (void) reprise_modex_fetch(&first, SALT_KEY, &salt, sizeof salt);
+    }
+    return log_launch_id() ^ salt;
 }
 
 void recording_make_room(void)
@@ -180,7 +200,7 @@ static char *read_arguments(size_t *length)
 
 void recording_create(const char *pml_name, unsigned format)
 {
-    pessimist.place.job = log_launch_id();
+    pessimist.place.job = job_id();
     pessimist.format = format;
     pessimist.has_payloads = pessimist.parameters.payloads;
 

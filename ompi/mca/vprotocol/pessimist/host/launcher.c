@@ -4,7 +4,9 @@
 
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
+#include <netdb.h>
 #include <pmix.h>
 #include <poll.h>
 #include <stdio.h>
@@ -86,6 +88,37 @@ void launcher_await_all(int size)
         (void) exchange_receive(exchange, all, (size_t) size * length);
     }
     free(all);
+}
+
+static bool leads_to_port(int fd, const char *port)
+{
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    char own[NI_MAXSERV];
+
+    return 0 == getpeername(fd, (struct sockaddr *) &peer, &size) &&
+           0 == getnameinfo((struct sockaddr *) &peer, size, NULL, 0, own, sizeof own,
+                            NI_NUMERICSERV) &&
+           0 == strcmp(own, port);
+}
+
+/* PMIx does not show its descriptor, but its server's address ends with the port. */
+int launcher_find_socket(void)
+{
+    const char *server = getenv("PMIX_SERVER_URI2");
+    const char *colon = NULL == server ? NULL : strrchr(server, ':');
+    DIR *descriptors = exchange >= 0 || NULL == colon ? NULL : opendir("/proc/self/fd");
+    int found = -1;
+
+    if (NULL == descriptors) {
+        return -1;
+    }
+    for (const struct dirent *entry; found < 0 && NULL != (entry = readdir(descriptors));) {
+        const int fd = (int) strtol(entry->d_name, NULL, 10);
+        found = leads_to_port(fd, colon + 1) ? fd : -1;
+    }
+    (void) closedir(descriptors);
+    return found;
 }
 
 void launcher_take_leave(void)

@@ -33,6 +33,9 @@ void host_finalize_pmix(void);
  * just afterwards could not be restarted; its keeper does, once the worker has exited. */
 void launcher_take_leave(void);
 
+/* PMIx's connection to the launcher, or -1. A restored rank has none. */
+int launcher_find_socket(void);
+
 /* For a restored rank, which reaches its launcher only through that socket of exchange.h's. */
 void launcher_change(int socket);
 /* In such a rank: a barrier over the `size` ranks of the launch, during which messages flow. */

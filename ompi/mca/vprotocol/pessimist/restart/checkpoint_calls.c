@@ -8,6 +8,7 @@
 
 #include "lib/process/glibc.h"
 #include "ompi/mca/common/reprise/counter.h"
+#include "ompi/mca/vprotocol/pessimist/calls/calls.h"
 #include "ompi/mca/vprotocol/pessimist/engine/call_log.h"
 #include "ompi/mca/vprotocol/pessimist/engine/comms.h"
 #include "ompi/mca/vprotocol/pessimist/engine/sender_log.h"
@@ -70,7 +71,7 @@ static range_t range_over_ranks(uint64_t value)
     return (range_t){(uint64_t) -ends[0], (uint64_t) ends[1]};
 }
 
-/* With an epoch open anywhere, the checkpoint is taken, but no replay can start from it. */
+/* With an epoch open anywhere, a checkpoint fails, and a restore cannot repeat the log. */
 static void pause_windows(void)
 {
     const reprise_rma_engine_t *rma = reprise_parts.rma_engine;
@@ -143,6 +144,9 @@ static uint64_t pml_count(const char *name)
 /* The messages that this rank has sent, less those that it has received. */
 static uint32_t own_balance(void)
 {
+    if (NULL == reprise_parts.pml) {
+        return balance_tell();
+    }
     /* The PML of a restarted rank has not seen what the dead incarnation sent. */
     const bool may_restart = mode_policy()->is_recoverable && !mode_policy()->only_records;
     uint64_t sent = may_restart ? 0 : pml_count("pml_custom_messages_sent");
@@ -161,14 +165,13 @@ static uint32_t count_unreceived_messages(void)
     uint64_t logged = 0;
     range_t jobs;
 
-    /* An open epoch has messages of its own under way. */
+    /* With an epoch open, the checkpoint fails anyway. */
     if (pessimist.format < 2 || checkpoints.has_epochs) {
         return 0;
     }
     do {
         if (!recall_outcome(&logged)) {
-            const bool can_count = mode_policy()->writes_log && NULL != reprise_parts.pml;
-            logged = can_count ? pessimist.place.job << 32 | own_balance() : 0;
+            logged = mode_policy()->writes_log ? pessimist.place.job << 32 | own_balance() : 0;
             call_log_note(mark(MARK_TAG_OUTCOME, logged));
         }
         jobs = range_over_ranks(logged >> 32);
@@ -201,6 +204,15 @@ static bool has_unreceived_message(int number)
 
 static bool would_lose_messages(int number, uint32_t unreceived)
 {
+    if (checkpoints.has_epochs) {
+        if (0 == pessimist.place.rank) {
+            reprise_warn("checkpoint %d is not taken, because an RMA epoch is open, and it could "
+                         "lose operations that are under way. End the epoch on every rank before "
+                         "reprise_checkpoint, as with MPI_Win_unlock_all, and open it again after.",
+                         number);
+        }
+        return true;
+    }
     if (0 != unreceived && 0 == pessimist.place.rank) {
         reprise_warn("checkpoint %d is not taken, because it would lose %" PRIu32 " message%s that "
                      "the ranks have sent and not received. Receive every message, even on a "

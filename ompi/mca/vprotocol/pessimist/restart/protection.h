@@ -27,6 +27,7 @@ typedef struct {
     bool has_resends; /* The drain for this checkpoint has left some pending. */
     bool lacks_resends; /* It has restarted alone, and no checkpoint has drained its peers since. */
     bool finished;      /* It has made its last MPI call. */
+    bool exits_well;    /* It has called MPI_Finalize, and then exit with status 0. */
     bool runs_freely;   /* It began with a rollback of all ranks, and has nothing to repeat. */
 
     char *directory;

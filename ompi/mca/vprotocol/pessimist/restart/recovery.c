@@ -411,10 +411,28 @@ static void die_at_exit(void)
     }
 }
 
+static void note_exit(int status, void *unused)
+{
+    (void) unused;
+    rank.exits_well = 0 == status;
+}
+
+/* A session that is never finalized must not let the rank leave while a peer may need its log. As a
+ * destructor this follows the program's handlers for exit, which may yet use the session. */
+__attribute__((destructor)) static void finish_at_exit(void)
+{
+    if (rank.exits_well && NULL != rank.page && getpid() == rank.page->worker) {
+        serializer_enter();
+        recovery_finish(call_log_events());
+        serializer_leave();
+    }
+}
+
 void recovery_note_finalize(void)
 {
     if (NULL != rank.self.page) {
         host_skip_fences();
+        (void) on_exit(note_exit, NULL);
     }
 }
 

@@ -10,6 +10,7 @@
 #include "ompi/proc/proc.h"
 
 #include "lib/log/ownership.h"
+#include "lib/process/pending.h"
 #include "ompi/mca/common/reprise/common.h"
 #include "ompi/mca/vprotocol/pessimist/engine/engine.h"
 #include "ompi/mca/vprotocol/pessimist/host/runtime.h"
@@ -18,7 +19,8 @@
 #include "ompi/mca/vprotocol/pessimist/restart/rollback.h"
 #include "ompi/mca/vprotocol/pessimist/restart/settings.h"
 
-static void split(protection_t *rank, endpoint_t *endpoints, const restored_t *restored)
+static void split(protection_t *rank, endpoint_t *endpoints, const restored_t *restored,
+                  sigset_t early_signals)
 {
     const keeper_settings_t settings = {
         .directory = rank->directory,
@@ -40,7 +42,9 @@ static void split(protection_t *rank, endpoint_t *endpoints, const restored_t *r
         .is_forced = pessimist.parameters.force,
         .may_start_over = pessimist.parameters.may_resume,
         .restored = restored,
+        .early_signals = early_signals,
         .drop_descriptors = pessimist.kernel->let_go,
+        .find_launcher = launcher_find_socket,
         .note_orphan = pessimist.kernel->note_orphan,
         .end_helper = pessimist.kernel->end_helper,
         .irreversible = pessimist.kernel->irreversible,
@@ -56,7 +60,11 @@ static void split(protection_t *rank, endpoint_t *endpoints, const restored_t *r
 void split_at_start(protection_t *rank)
 {
     endpoint_t *endpoints = host_gather_endpoints();
+    sigset_t blocked;
 
+    /* The signal that asks for a save stays with the keeper. */
+    (void) pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    (void) (0 != recovery_settings.save_on && sigdelset(&blocked, recovery_settings.save_on));
     if (0 == rank->self.rank && pessimist.parameters.may_resume && !pessimist.parameters.resume) {
         log_forget_act(rank->directory);
     }
@@ -68,11 +76,13 @@ void split_at_start(protection_t *rank)
     }
     rollback_abandon();
     pessimist.kernel->before_split();
-    split(rank, endpoints, NULL);
+    pending_t pending = pending_take(&blocked);
+    split(rank, endpoints, NULL, pending.numbers);
     pessimist.kernel->after_split();
     rollback_adopt();
     host_resume(true);
     participants_revive_threads(rank);
+    pending_put_back(&pending);
 }
 
 /* Gives the PML its new routes, and returns the keepers' endpoints. */
@@ -112,7 +122,7 @@ void split_restored(protection_t *rank, image_range_t message, uint64_t event)
     free((void *) environment);
     (void) munmap(message.address, message.size);
 
-    split(rank, endpoints, &restored);
+    split(rank, endpoints, &restored, (sigset_t){0});
     (void) close(kept[EXCHANGE]);
     (void) close(kept[CLAIM]);
     pessimist.kernel->settle();
