@@ -144,8 +144,9 @@ from_own_checkpoint() {
 }
 test_case "and from one of the program's own" from_own_checkpoint
 
+# protected SIZE
 protected() {
-    make_files 100 history state restart long secret
+    make_files "$1" history state restart long secret
     RANKS=1 STEPS=("${CHANGES[@]}")
     protect shm 1 -d ../log --rollback rank --every 1h --kill-syscalls 1 --max-restarts 1000 \
         "$BIN/editor" "${STEPS[@]}" 2>../err || fail "$(<../err)"
@@ -154,7 +155,8 @@ protected() {
     rm ./*
     replays_as_left
 }
-test_case "and for a rank that was killed at every call" protected
+test_case "and for a rank that was killed at every call" protected 100
+test_case "even if the old bytes take several records" protected 100K
 
 # edited_between STEP...: someone edits the file, the job takes those steps, and all roll back.
 edited_between() {

@@ -91,8 +91,10 @@ void record_append(kernel_record_t head, const void *payload, size_t length)
 
 void record_preface(kernel_record_t head, const void *payload, size_t length)
 {
+    const uint64_t before = kernel.writer.count;
+
     record_append(head, payload, length);
-    kernel.shared->prefaces++;
+    kernel.shared->prefaces += kernel.writer.count - before;
 }
 
 void record_outcome(call_t *call, long result)

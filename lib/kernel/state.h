@@ -71,7 +71,7 @@ typedef struct {
     atomic_uint irreversible_until;
     call_text_t irreversible_text;
     atomic_bool is_handed_over;
-    uint64_t prefaces; /* counts the records of record_preface */
+    uint64_t prefaces; /* counts the records of record_preface, with their pieces */
 
     /* In some history the rank has had memory that other ranks may write. */
     atomic_bool shares_memory;
