@@ -133,6 +133,19 @@ from_checkpoint() {
 }
 test_case "the same holds from a checkpoint" from_checkpoint
 
+appended_across() {
+    make_files 4 history
+    RANKS=1 STEPS=(0:append:history:1 0:await:go 0:put:2)
+    launch_in_background shm 1 reprise record -d ../log --keep 2 "$BIN/editor" "${STEPS[@]}"
+    wait_until grep -q 1 history
+    reprise save -d ../log
+    touch go
+    wait $!
+    cp -a . ../left
+    replays_as_left --checkpoint 1
+}
+test_case "a file that is open for appending there keeps its earlier appends" appended_across
+
 from_own_checkpoint() {
     make_files 4 history
     record 1 0:create:early:1 0:restore 0:put:2 0:append:history:1 0:checkpoint 0:append:history:2

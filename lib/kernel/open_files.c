@@ -285,9 +285,10 @@ static original_t original_of(const open_file_t *file)
                               ? take_digest(file, &digest) && digest == file->digest
                               : 0 == stat(file->path, &status) && is_untouched(file, &status);
 
+    /* What was appended before the checkpoint is not appended again. */
     return (original_t){file->size,
                         file->identity,
-                        {.modified = file->modified, .inode = file->inode, .mode = file->mode},
+                        {file->modified, file->inode, file->mode, .interval = UINT32_MAX},
                         file->bytes,
                         .is_there = is_there};
 }
