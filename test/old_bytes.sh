@@ -157,6 +157,24 @@ from_own_checkpoint() {
 }
 test_case "and from one of the program's own" from_own_checkpoint
 
+opened_in_skipped_part() {
+    mpicc -x c -I"$SOURCE" -D_GNU_SOURCE -o app - "$SOURCE/lib/api/library.c" -ldl <<'END'
+#include <fcntl.h>
+#include <mpi.h>
+#include <unistd.h>
+#include "include/reprise.h"
+int main(void) { int step = 0; MPI_Init(0, 0); reprise_protect(0, &step, sizeof step); reprise_restore();
+    int fd = open("history", O_WRONLY | O_APPEND);
+    while (step < 3) { write(fd, "x", 1); step++; reprise_checkpoint(); }
+    return MPI_Finalize(); }
+END
+    make_files 4 history
+    launch shm 1 reprise record -d ../log ../app
+    launch shm 1 reprise replay -d ../log --checkpoint 2 --outputs ../outputs ../app 2>../err
+    expect_unverified history
+}
+test_case "a file that was opened in the part that is skipped is marked" opened_in_skipped_part
+
 # protected SIZE
 protected() {
     make_files "$1" history state restart long secret

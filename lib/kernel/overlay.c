@@ -23,7 +23,7 @@ static struct {
     char *scratch;
     pid_t scratch_owner; /* the process that must remove it, or 0 */
     char *upper;
-    bool has_outputs, is_alone;
+    bool has_outputs, is_alone, has_skipped;
     char *home;      /* files below this directory go to the top of `upper` */
     char *directory; /* the working directory, which need not exist */
     void *outputs;   /* a tree of the paths that this rank has changed */
@@ -236,15 +236,19 @@ static int open_real(const char *path)
 static void copy_unverified(const char *path, const char *upper, mode_t mode, int64_t size)
 {
     char *marked = log_format("%s" UNVERIFIED, upper);
+    const char *cause = "the log has no copy, and the file has changed or gone";
+    const char *remedy = "Put the file back as it was then, with its time";
 
-    kernel_warn(
-        "cannot tell what %s held when the recorded run came to it: %s. So its output begins "
-        "with today's bytes, and gets the ending " UNVERIFIED ". %s.",
-        path,
-        kernel.host.has_stream ? "the log has no copy, and the file has changed or gone"
-                               : "a recording of format 1 has no files",
-        kernel.host.has_stream ? "Put the file back as it was then, with its time"
-                               : "Record the program again");
+    if (!kernel.host.has_stream) {
+        cause = "a recording of format 1 has no files";
+        remedy = "Record the program again";
+    } else if (overlay.has_skipped && UNKNOWN_SIZE == size) {
+        cause = "the replay has skipped to a checkpoint";
+        remedy = "Replay from the start";
+    }
+    kernel_warn("cannot tell what %s held when the recorded run came to it: %s. So its output "
+                "begins with today's bytes, and gets the ending " UNVERIFIED ". %s.",
+                path, cause, remedy);
     copy_file(S_IFREG == path_type(path) ? open_real(path) : -1, path, marked, mode,
               UNKNOWN_SIZE == size ? INT64_MAX : size);
     free(marked);
@@ -376,7 +380,13 @@ static void mark_skipped(const void *node, VISIT visit, int depth)
 
 void overlay_skip(void)
 {
+    overlay.has_skipped = true;
     twalk(overlay.outputs, mark_skipped);
+}
+
+bool overlay_has_skipped(void)
+{
+    return overlay.has_skipped;
 }
 
 char *overlay_place_to_change(const char *path, copy_t copy, const original_t *original)

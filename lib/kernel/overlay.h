@@ -69,6 +69,8 @@ char *overlay_read_link(const char *path);
 char *overlay_place_to_read(const char *path);
 /* If `original` is NULL, it is whatever the real file holds today. */
 char *overlay_place_to_change(const char *path, copy_t copy, const original_t *original);
+/* Whether overlay_skip has been called. */
+bool overlay_has_skipped(void);
 /* Whether the file at that place began with bytes that may not be its original's. */
 bool overlay_is_unverified(const char *place);
 /* Gives the path's file the name that says so, or the plain one. */

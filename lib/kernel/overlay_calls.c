@@ -12,10 +12,11 @@
 static const original_t unknown = {.size = UNKNOWN_SIZE};
 
 /* A call that the log lacks finds today's files. But a log of format 1 lacks even those calls that
- * have changed them. */
+ * have changed them, and after a skip the call may be one of those that were passed over. */
 static const original_t *unlogged_original(void)
 {
-    return overlay_has_outputs() && !kernel.host.has_stream ? &unknown : NULL;
+    const bool may_have_changed = !kernel.host.has_stream || overlay_has_skipped();
+    return overlay_has_outputs() && may_have_changed ? &unknown : NULL;
 }
 
 static char *absolute(int directory, const char *path)
