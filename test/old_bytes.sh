@@ -189,6 +189,15 @@ protected() {
 test_case "and for a rank that was killed at every call" protected 100
 test_case "even if the old bytes take several records" protected 100K
 
+swapped_with_empty() {
+    make_files 4 full
+    touch empty
+    record 1 0:swap:empty:full
+    replay
+    expect_unverified empty
+}
+test_case "a file that was swapped does not pass for empty" swapped_with_empty
+
 # edited_between STEP...: someone edits the file, the job takes those steps, and all roll back.
 edited_between() {
     printf 'old text' >data

@@ -299,7 +299,7 @@ static void copy_real(const char *path, const char *upper, copy_t copy, const or
         (void) mkdir(upper, mode | S_IRWXU);
     } else if (S_ISREG(mode) && NULL == original) {
         copy_file(open_real(path), path, upper, mode, INT64_MAX);
-    } else if (S_ISREG(mode) && (0 == original->size || 0 == status.st_size)) {
+    } else if (S_ISREG(mode) && 0 == original->size) {
         copy_file(-1, path, upper, mode, 0);
     } else if (S_ISREG(mode)) {
         copy_original(path, mode, original);

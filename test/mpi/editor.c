@@ -65,6 +65,9 @@ static bool change(const char *verb, const char *path, const char *text)
     if (0 == strcmp(verb, "rename")) {
         return 0 == rename(path, text);
     }
+    if (0 == strcmp(verb, "swap")) {
+        return 0 == renameat2(AT_FDCWD, path, AT_FDCWD, text, RENAME_EXCHANGE);
+    }
     if (0 == strcmp(verb, "cut")) {
         return 0 == truncate(path, strtol(text, NULL, 10));
     }
