@@ -198,6 +198,16 @@ swapped_with_empty() {
 }
 test_case "a file that was swapped does not pass for empty" swapped_with_empty
 
+swapped_and_killed() {
+    make_files 20 one other
+    RANKS=1 STEPS=(0:swap:one:other)
+    protect shm 1 -d ../log --rollback rank --every 1h --kill-syscalls 1 --max-restarts 1000 \
+        "$BIN/editor" "${STEPS[@]}" 2>../err || fail "$(<../err)"
+    replay
+    cmp other ../outputs/other
+}
+test_case "nor for the other one, after a kill" swapped_and_killed
+
 # edited_between STEP...: someone edits the file, the job takes those steps, and all roll back.
 edited_between() {
     printf 'old text' >data

@@ -82,7 +82,8 @@ static bool read_record(logged_t *logged)
     return true;
 }
 
-/* Those that no call comes for count as parts of the next. */
+/* Those that no call comes for count as parts of the next. If a kill has left two originals for one
+ * call, the second may show what that call did. */
 static bool read_next(logged_t *logged)
 {
     const uint64_t first = records.reader.number;
@@ -91,10 +92,13 @@ static bool read_next(logged_t *logged)
 
     while ((is_read = read_record(logged)) &&
            (KERNEL_ORIGINAL == logged->record->number || KERNEL_TIME == logged->record->number)) {
-        if (KERNEL_ORIGINAL == logged->record->number) {
+        if (KERNEL_ORIGINAL == logged->record->number &&
+            (NULL == before.original || before.original->record->key != logged->record->key)) {
             free_parts(&before);
             before.original = log_must_have(malloc(sizeof *logged));
             *before.original = *logged;
+        } else {
+            free_parts(logged);
         }
     }
     if (!is_read) {
