@@ -208,6 +208,35 @@ swapped_and_killed() {
 }
 test_case "nor for the other one, after a kill" swapped_and_killed
 
+# early_change MODE COMMAND...: the program locks and changes a larger file before MPI_Init.
+early_change() {
+    mpicc -x c -D_GNU_SOURCE -o app - <<'END'
+#include <fcntl.h>
+#include <mpi.h>
+#include <unistd.h>
+int main(void) { int fd = open("state", O_WRONLY); struct flock all = {.l_type = F_WRLCK};
+    if (fcntl(fd, F_SETLK, &all) || 3 != write(fd, "new", 3)) return 1;
+    if (fcntl(fd, F_OFD_GETLK, &all) || F_UNLCK == all.l_type) return 2;
+    MPI_Init(0, 0); return MPI_Finalize(); }
+END
+    make_files 1M state
+    chmod "$1" state
+    launch shm 1 "${@:2}" reprise record -d ../log ../app
+    chmod 600 state
+    launch shm 1 reprise replay -d ../log --strict --outputs ../outputs ../app
+    chmod 600 ../outputs/state*
+    cmp state ../outputs/state*
+}
+test_case "the copy of a file leaves the program its lock" early_change 600
+
+unreadable() {
+    local plain=()
+    ((EUID != 0)) || plain=(setpriv --bounding-set '-dac_override,-dac_read_search')
+    "${plain[@]}" true || skip "root cannot drop a capability here"
+    early_change 200 "${plain[@]}"
+}
+test_case "a file that cannot be read is not copied" unreadable
+
 # edited_between STEP...: someone edits the file, the job takes those steps, and all roll back.
 edited_between() {
     printf 'old text' >data

@@ -150,18 +150,35 @@ static void copy_if_noted(void *argument)
     free(path);
 }
 
+typedef struct {
+    const target_t *file;
+    int to;
+    const char *place;
+    bool is_copied;
+} held_t;
+
+static void copy_if_readable(void *argument)
+{
+    held_t *held = argument;
+    const int from = openat(held->file->directory, held->file->path, O_RDONLY | O_CLOEXEC);
+
+    if (from >= 0) {
+        copy_with_time(from, &held->file->status, held->to, held->place);
+        held->is_copied = true;
+        (void) close(from);
+    }
+}
+
 static void hold_copy(early_t *input, const target_t *file)
 {
     char *path = log_format(LOG_INPUT_NOTES "-XXXXXX", kernel.host.place.directory);
 
     log_directory_create(kernel.host.place.directory);
-    const int from = openat(file->directory, file->path, O_RDONLY | O_CLOEXEC);
-    const int to = mkostemp(path, O_CLOEXEC);
+    held_t held = {file, mkostemp(path, O_CLOEXEC), path, false};
     (void) unlink(path);
-    copy_with_time(from, &file->status, to, path);
-    input->copy = (int) descriptors_copy_high(to, true);
-    (void) close(to);
-    (void) close(from);
+    file_locks_spare(copy_if_readable, &held);
+    input->copy = held.is_copied ? (int) descriptors_copy_high(held.to, true) : -1;
+    (void) close(held.to);
     free(path);
 }
 
