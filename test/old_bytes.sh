@@ -208,6 +208,14 @@ swapped_and_killed() {
 }
 test_case "nor for the other one, after a kill" swapped_and_killed
 
+mapped() {
+    make_files 1M counter
+    record 1 0:count:counter 0:create:done
+    launch shm 1 reprise replay -d ../log --outputs ../outputs "$BIN/editor" "${STEPS[@]}"
+    cmp counter ../outputs/counter
+}
+test_case "a larger file is copied before the job maps it for writing" mapped
+
 # early_change MODE COMMAND...: the program locks and changes a larger file before MPI_Init.
 early_change() {
     mpicc -x c -D_GNU_SOURCE -o app - <<'END'

@@ -223,6 +223,8 @@ void inputs_share(void);
 void preserved_note(const struct stat *status, const char *name, int64_t modified);
 /* Copies any rank's input into the log if the call may change it. */
 void preserved_before(const call_t *call);
+/* The same before the file is mapped for writing. */
+void preserved_before_mapping(int fd);
 /* The log's directory is now this job's. */
 void preserved_attach(void);
 /* A descriptor for the copy, or -1. */

@@ -130,6 +130,7 @@ static long map_unlogged(call_t *call)
     if (kernel_is_replay()) {
         overlay_materialize((int) call->arguments[FD]);
     }
+    preserved_before_mapping((int) call->arguments[FD]);
     const long address = map(call->arguments);
     if (!syscall_failed(address)) {
         char path[PATH_MAX];

@@ -210,6 +210,21 @@ static void preserve(int directory, const char *path)
     }
 }
 
+static void preserve_open(int fd)
+{
+    char path[32];
+
+    (void) snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    preserve(AT_FDCWD, path);
+}
+
+void preserved_before_mapping(int fd)
+{
+    if (is_recording()) {
+        preserve_open(fd);
+    }
+}
+
 void preserved_before(const call_t *call)
 {
     if (!is_recording() || !call_changes_files(call) || (!kernel.is_attached && NULL == early)) {
@@ -224,9 +239,7 @@ void preserved_before(const call_t *call)
      */
     descriptor_t *descriptor = descriptors_at(call_fd(call));
     if (fd_kind_is_file(descriptor->kind) && !descriptor->has_written) {
-        char path[32];
-        (void) snprintf(path, sizeof path, "/proc/self/fd/%d", call_fd(call));
-        preserve(AT_FDCWD, path);
+        preserve_open(call_fd(call));
         descriptor->has_written = call_writes(call) && call_data_length(call) > 0;
     }
 }

@@ -2,6 +2,7 @@
  * stands for all. A file that a rank has opened stays open until the step `close`. */
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +43,14 @@ static bool write_in_bursts(const char *path)
     return is_done;
 }
 
+static bool count_in_mapping(const char *path)
+{
+    fd = open(path, O_RDWR);
+    char *first = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    return MAP_FAILED != first && 0 != ++*first && 0 == munmap(first, 1);
+}
+
 static bool change(const char *verb, const char *path, const char *text)
 {
     if (0 == strcmp(verb, "append")) {
@@ -67,6 +76,9 @@ static bool change(const char *verb, const char *path, const char *text)
     }
     if (0 == strcmp(verb, "swap")) {
         return 0 == renameat2(AT_FDCWD, path, AT_FDCWD, text, RENAME_EXCHANGE);
+    }
+    if (0 == strcmp(verb, "count")) {
+        return count_in_mapping(path);
     }
     if (0 == strcmp(verb, "cut")) {
         return 0 == truncate(path, strtol(text, NULL, 10));
