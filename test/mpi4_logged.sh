@@ -37,8 +37,8 @@ late_session() {
 # mpirun is told to let ranks leave unfinalized, as srun does.
 never_finalized() {
     launch_in_background shm 4 --prtemca prte_allowed_exit_without_sync 1 \
-        reprise protect -d log --every 1h "$BIN/mpi4/late_session" go >out
-    wait_until awk 'END { exit NR < 4 }' out
+        reprise protect -d log --every 1h "$BIN/mpi4/late_session" go "$@" >out
+    wait_until awk '/rank [123]/ { done++ } END { exit done < 3 }' out
     kill_worker 1
     touch go
     wait $!
@@ -72,3 +72,4 @@ test_case "a rank recovers between MPI_Finalize and the end of a session" \
     late_session shm --every 0.001 --kill-at 1:200
 test_case "a rank recovers as its last session ends" late_session shm --kill-at 1:finalize
 test_case "a rank recovers after its peers have left a session open" never_finalized
+test_case "and if only some have, with a file to close" never_finalized some

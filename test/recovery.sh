@@ -195,6 +195,7 @@ exit_status() {
 }
 test_case "MPI_Abort ends the job" exit_status abort 7
 test_case "exit ends the job" exit_status exit 9
+test_case "so does an exit with 0 from a handler in MPI_Finalize" exit_status late 1
 test_case "the status after MPI_Finalize is passed on" exit_status status 5
 
 repeated_crash() {

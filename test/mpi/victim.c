@@ -24,6 +24,22 @@ static void count_signal(int signal)
     (void) close(creat("signalled", 0600));
 }
 
+static void give_up(int signal)
+{
+    (void) signal;
+    exit(EXIT_SUCCESS); // NOLINT(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): programs do
+}
+
+/* Rank 1 never reaches MPI_Finalize, and the others tire of waiting there. */
+static void try_patience(void)
+{
+    while (1 == world_rank()) {
+        (void) pause();
+    }
+    CHECK(SIG_ERR != signal(SIGALRM, give_up));
+    (void) alarm(1);
+}
+
 static void make_trouble(void)
 {
     if (is("crash")) {
@@ -102,6 +118,9 @@ int main(int argc, char **argv)
     (void) printf("rank %d: %llu restarts, %llu snapshots, %d signals\n", world_rank(),
                   counter("vprotocol_pessimist_restarts"), counter("vprotocol_pessimist_snapshots"),
                   (int) signals_caught);
+    if (is("late")) {
+        try_patience();
+    }
     MPI_Finalize();
     return is("status") ? 5 : 0;
 }

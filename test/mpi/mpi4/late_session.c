@@ -1,6 +1,7 @@
 /* A session outlives MPI_Finalize. Until then the ranks talk in pairs. Afterwards each talks to
  * all, and they leave a file open. With an argument, the session is never finalized, and rank 1
- * exits only once a file of that name exists. Needs an even number of ranks. */
+ * exits only once a file of that name exists. With a second, only rank 0 finalizes it. Needs an
+ * even number of ranks. */
 #include <unistd.h>
 
 #include "test/mpi/check.h"
@@ -43,7 +44,7 @@ int main(int argc, char **argv)
           MPI_File_open(comm, "ranks", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
     MPI_File_write_at(file, rank, &(char){(char) ('0' + rank)}, 1, MPI_CHAR, MPI_STATUS_IGNORE);
     (void) printf("rank %d is done\n", rank);
-    if (1 == argc) {
+    if (1 == argc || (3 == argc && 0 == rank)) {
         return MPI_Session_finalize(&session);
     }
     CHECK(0 == fflush(stdout));

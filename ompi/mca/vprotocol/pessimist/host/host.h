@@ -77,6 +77,8 @@ bool romio_log_pointers(const mca_base_component_t *component);
 void sessions_start(void);
 /* Called in MPI_Finalize. Calls `end` at once, or else as the last open session is finalized. */
 void sessions_call_after_last(void (*end)(void));
+/* No session will be finalized any more. Calls that `end`, unless it has begun already. */
+void sessions_abandon(void);
 
 #ifdef MPI_SESSION_NULL
 /* These are for intercepts.c. */

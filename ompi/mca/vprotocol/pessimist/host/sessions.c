@@ -40,6 +40,12 @@ void sessions_call_after_last(void (*end)(void))
     end_if_none_is_open();
 }
 
+void sessions_abandon(void)
+{
+    open_count = 0;
+    end_if_none_is_open();
+}
+
 #ifdef MPI_SESSION_NULL
 __typeof__(PMPI_Session_init) *sessions_original_init;
 __typeof__(PMPI_Session_finalize) *sessions_original_finalize;

@@ -422,9 +422,7 @@ static void note_exit(int status, void *unused)
 __attribute__((destructor)) static void finish_at_exit(void)
 {
     if (rank.exits_well && NULL != rank.page && getpid() == rank.page->worker) {
-        serializer_enter();
-        recovery_finish(call_log_events());
-        serializer_leave();
+        sessions_abandon();
     }
 }
 
