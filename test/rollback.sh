@@ -448,3 +448,12 @@ background_modex() {
     expect_equal 4 "$(grep -c ': 1 restarts' out)"
 }
 test_case "all ranks go back to MPI_Init though the modex is asynchronous" background_modex
+
+late_first_rank() {
+    # shellcheck disable=SC2016  # for the rank's shell
+    OMPI_MCA_pmix_base_async_modex=1 OMPI_MCA_pmix_base_collect_data=0 launch shm 2 \
+        sh -c '[ "$OMPI_COMM_WORLD_RANK" != 0 ] || sleep 3; exec "$@"' sh \
+        reprise record -d log "$BIN/victim" plain 20
+    launch shm 2 reprise replay -d log --strict "$BIN/victim" plain 20
+}
+test_case "the ranks record one job though such a modex does not wait for rank 0" late_first_rank

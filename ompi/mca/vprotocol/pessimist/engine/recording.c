@@ -156,16 +156,26 @@ void recording_claim(void)
     free(directory);
     if (0 == OMPI_PROC_MY_NAME->vpid) {
         salt = (uint32_t) reprise_raw_clock(CLOCK_REALTIME);
-        salt = reprise_modex_publish(SALT_KEY, &salt, sizeof salt) ? salt : 0;
+        (void) reprise_modex_publish(SALT_KEY, &salt, sizeof salt);
     }
 }
 
+/* If the launcher does not wait for the modex, PMIx waits only 2 s for a rank that starts late. */
 static uint64_t job_id(void)
 {
+    enum { PATIENCE_SECONDS = 60, PAUSE_US = 100000 };
+    const int64_t begun = reprise_raw_clock(CLOCK_MONOTONIC);
     ompi_proc_t first = {.super.proc_name = {OMPI_PROC_MY_NAME->jobid, 0}};
 
-    if (0 != pessimist.place.rank) {
-        (void) reprise_modex_fetch(&first, SALT_KEY, &salt, sizeof salt);
+    while (0 != pessimist.place.rank &&
+           !reprise_modex_fetch(&first, SALT_KEY, &salt, sizeof salt)) {
+        if ((reprise_raw_clock(CLOCK_MONOTONIC) - begun) / REPRISE_NANOSECONDS >=
+            PATIENCE_SECONDS) {
+            reprise_fatal("rank 0 has not begun its log in %d s. Put the same `reprise` command "
+                          "before the program of every rank.",
+                          PATIENCE_SECONDS);
+        }
+        (void) usleep(PAUSE_US);
     }
     return log_launch_id() ^ salt;
 }
