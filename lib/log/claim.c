@@ -24,8 +24,7 @@
 #define RANDOM_VARIABLE "OMPI_MCA_orte_precondition_transports"
 
 enum { PAUSE_US = 10000 };
-/* A mark is abandoned once it is that old, and has been seen to stay the same for that many pauses.
- */
+/* A mark is abandoned once it is that old, and has stayed the same for that many pauses. */
 enum { ABANDONED_SECONDS = 30, ABANDONED_PAUSES = 200 };
 
 static uint64_t mix_variable(uint64_t launch, const char *name)
@@ -57,8 +56,7 @@ uint64_t log_launch_id(void)
     for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
         launch = mix_variable(launch, variables[i]);
     }
-    /* Open MPI 5 names a launch only by mpirun's host and pid. A host's server has a random port.
-     */
+    /* Open MPI 5 names a launch only by mpirun's host and pid. A server's port is random. */
     return has_one_host() ? mix_variable(launch, "PMIX_SERVER_URI2") : launch;
 }
 

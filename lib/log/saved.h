@@ -95,7 +95,7 @@ void saved_index_add(saved_index_t *index, saved_checkpoint_t newest, unsigned m
 /* Replaces the index in one step, and syncs it. Returns 0 or an errno value. */
 int saved_index_write(const char *directory, const saved_index_t *index);
 
-/* Whether a wrapper, such as a script, was waiting for the saved program. No image holds that. */
+/* A wrapper, such as a script, may be waiting for the saved program. No image holds that. */
 void saved_note_wrapper(const char *directory);
 bool saved_job_has_wrapper(const char *directory);
 #define SAVED_WRAPPER_ADVICE "put `reprise protect` inside the script, just before the program."

@@ -23,8 +23,8 @@ bool transport_is_sending(const transport_t *transport);
 /* The signal relay sees to it that a signal for the rank reaches the program once. */
 typedef struct signals signals_t;
 
-/* Starts the witness. All signals must be blocked, and stay so. `early` count as sent to the rank.
- */
+/* Starts the witness. All signals must be blocked, and stay so. Those in `early` count as having
+ * been sent to the rank. */
 signals_t *signals_prepare(const protected_rank_t *self, const sigset_t *early);
 typedef struct {
     /* This is called whenever a child may have ended. */

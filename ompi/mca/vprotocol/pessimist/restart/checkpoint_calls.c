@@ -414,7 +414,7 @@ static bool agree_on_tail(void)
 {
     static const char *const reasons[TAIL_OBSTACLE_COUNT] = {
         [TAIL_UNWANTED] = "as asked",
-        [TAIL_UNFIT] = "because an RMA epoch was open, or the communicators or windows differ",
+        [TAIL_UNFIT] = "because an RMA epoch is open, or the communicators or windows differ",
         [TAIL_UNSYNCED] = "because a machine may have died before it stored all of the log",
         [TAIL_INCOMPLETE] = "because not all of that is left",
         [TAIL_MOVED] = "because that depends on where a shared file pointer was",

@@ -78,9 +78,9 @@ void checkpoint_seek_start(uint64_t flags)
     position_t there = start_position_of(pessimist.place.rank);
 
     if (!position_fits(&here, &there)) {
-        reprise_fatal("cannot replay from checkpoint %d, because an RMA epoch was open, or "
-                      "other communicators or windows existed than at reprise_restore. Replay "
-                      "without --checkpoint.",
+        reprise_fatal("cannot replay from checkpoint %d, because an RMA epoch is open at "
+                      "reprise_restore, or other communicators or windows existed at the "
+                      "checkpoint. Replay without --checkpoint.",
                       start_point.memory.number);
     }
     comms_restore(there.comms, there.comm_count);
