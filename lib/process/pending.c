@@ -85,17 +85,16 @@ void pending_put_back(pending_t *pending)
 
 void pending_copy_own(pending_t *pending, const sigset_t *wanted)
 {
-    size_t kept = 0;
+    const pending_t all = pending_take(wanted);
 
+    send_again(&all);
     free(pending->items);
-    *pending = pending_take(wanted);
-    send_again(pending);
-    (void) sigemptyset(&pending->numbers);
-    for (size_t i = 0; i < pending->count; i++) {
-        if (is_own(pending, &pending->items[i].information)) {
-            (void) sigaddset(&pending->numbers, pending->items[i].information.si_signo);
-            pending->items[kept++] = pending->items[i];
+    *pending = (pending_t){.items = all.items, .process = all.process};
+    for (size_t i = 0; i < all.count; i++) {
+        const siginfo_t *one = &all.items[i].information;
+        if (is_own(&all, one)) {
+            (void) sigaddset(&pending->numbers, one->si_signo);
+            pending->items[pending->count++] = all.items[i];
         }
     }
-    pending->count = kept;
 }
