@@ -250,6 +250,15 @@ pending_signals_outlive_a_worker() {
 test_case "and after a restart" pending_signals_outlive_a_worker rank
 test_case "and after a rollback" pending_signals_outlive_a_worker job
 
+queued_signals() {
+    launch shm 1 reprise record -d recording "$BIN/queued"
+    launch shm 1 reprise replay -d recording --strict "$BIN/queued"
+    protect shm 1 --every "$1" --kill-at 0:finalize "$BIN/queued"
+    expect_equal 1 "$(failures_of 0)"
+}
+test_case "a signal that a rank queues for itself comes once, though it repeats that" queued_signals 0
+test_case "and though a snapshot finds it pending" queued_signals 0.02
+
 # The kernel would wake a stopped worker, were it in mpirun's session.
 hung_job_ends_with_its_launcher() {
     launch_in_background shm 1 setsid --wait reprise protect -d log "$BIN/traveller" 1000 >out

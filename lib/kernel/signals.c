@@ -277,8 +277,10 @@ static void on_signal(int signal, siginfo_t *information, void *context)
 {
     const bool is_timer = (SI_TIMER == information->si_code || SI_QUEUE == information->si_code) &&
                           &signals == information->si_value.sival_ptr;
+    /* sigqueue names its sender itself, by the id that the program knows. */
     const bool is_own = information->si_code <= 0 && SI_TIMER != information->si_code &&
-                        kernel_real_pid() == information->si_pid;
+                        (kernel_real_pid() == information->si_pid ||
+                         (SI_QUEUE == information->si_code && kernel.pid == information->si_pid));
     const bool is_on_other_thread = !thread.is_main && !thread.is_runtime;
 
     if (ROLE_RANK != kernel.role ||

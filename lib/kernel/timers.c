@@ -439,7 +439,7 @@ static void save_own_signals(uint64_t of_timers)
     for (int signal = 1; signal < NSIG; signal++) {
         (void) (0 != (of_timers & task_signal_bit(signal)) && sigdelset(&others, signal));
     }
-    pending_copy_own(&timers.own_signals, &others);
+    pending_copy_own(&timers.own_signals, &others, kernel.pid);
 }
 
 static void save_posix_timers(bool disarms)

@@ -83,7 +83,7 @@ void pending_put_back(pending_t *pending)
     *pending = (pending_t){0};
 }
 
-void pending_copy_own(pending_t *pending, const sigset_t *wanted)
+void pending_copy_own(pending_t *pending, const sigset_t *wanted, pid_t alias)
 {
     const pending_t all = pending_take(wanted);
 
@@ -92,7 +92,7 @@ void pending_copy_own(pending_t *pending, const sigset_t *wanted)
     *pending = (pending_t){.items = all.items, .process = all.process};
     for (size_t i = 0; i < all.count; i++) {
         const siginfo_t *one = &all.items[i].information;
-        if (is_own(&all, one)) {
+        if (is_own(&all, one) || (SI_QUEUE == one->si_code && alias == one->si_pid)) {
             (void) sigaddset(&pending->numbers, one->si_signo);
             pending->items[pending->count++] = all.items[i];
         }

@@ -18,5 +18,5 @@ pending_t pending_take(const sigset_t *wanted);
 void pending_put_back(pending_t *pending);
 
 /* As pending_take, but it leaves them pending, and lists only those that the process has sent to
- * itself. That list replaces what `pending` had. */
-void pending_copy_own(pending_t *pending, const sigset_t *wanted);
+ * itself. That list replaces what `pending` had. `alias` is the sender that its sigqueue names. */
+void pending_copy_own(pending_t *pending, const sigset_t *wanted, pid_t alias);
