@@ -88,12 +88,18 @@ start() {
 }
 
 names_a_cycle_of_messages() {
+    local times
     start ring "$@"
     expect_jq '["deadlock",[[0,1,2]],["MPI_Waitall","MPI_Ssend","MPI_Recv"]]' \
         '[.state, .cycles, [.waits[].call]]' hang.json
     expect_match 'Cycle: 0 -> 1 -> 2 -> 0$' report
     expect_match 'for rank 1 to receive a message with tag 9 on MPI_COMM_WORLD$' report
     kill_job $!
+    hang_is '.cycles == [[0, 1, 2]]'
+    # The kill may also come after a checkpoint has trimmed the log, and before the waits are noted again.
+    for times in log/rank-*/times; do
+        rm "$(find "$times" -type f | sort | tail -1)"
+    done
     hang_is '.cycles == [[0, 1, 2]]'
 }
 

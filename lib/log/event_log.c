@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "lib/base/sizes.h"
+
 /* A record's first byte, which is never 0. It stands for a run of predicted events, then one event
  * that is either spelled out or is the prediction with another peer. */
 enum {
@@ -191,12 +193,17 @@ void event_writer_cut(event_writer_t *writer)
     event_writer_move(writer, writer->count, writer->base);
 }
 
+void event_writer_drop(event_writer_t *writer, uint64_t number)
+{
+    segment_writer_drop(&writer->segments, reprise_min(number, writer->kept_from));
+    writer->segments.finished_size = 0;
+}
+
 void event_writer_drop_all(event_writer_t *writer)
 {
     if (writer->count > 0) {
         start_segment(writer);
-        segment_writer_drop(&writer->segments, writer->kept_from);
-        writer->segments.finished_size = 0;
+        event_writer_drop(writer, writer->count);
     }
 }
 

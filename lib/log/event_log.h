@@ -33,7 +33,7 @@ typedef struct {
     uint64_t base;
     uint64_t count_at_record; /* as it was after the latest record */
     unsigned misses;          /* the latest events in a row that were not predicted */
-    uint64_t kept_from;       /* a checkpoint needs the events from here on */
+    uint64_t kept_from;       /* the events from here on are still needed */
     /* If not NULL, it is called when a segment has filled up. True has the events so far deleted.
      */
     bool (*on_growth)(void);
@@ -53,7 +53,9 @@ void event_writer_move(event_writer_t *writer, uint64_t count, uint64_t base);
 /* As segment_writer_cut. */
 void event_writer_cut(event_writer_t *writer);
 
-/* Deletes every event so far, but for those from `kept_from` on. */
+/* Deletes the segments that end by event `number`, but none with events from `kept_from` on. */
+void event_writer_drop(event_writer_t *writer, uint64_t number);
+/* The same for every event so far. */
 void event_writer_drop_all(event_writer_t *writer);
 
 /* The bytes of the files that it has opened since it last dropped any. */

@@ -31,33 +31,39 @@ void notes_finish(void)
     }
 }
 
-static void begin_with(void (*begin)(event_writer_t *writer))
+static void begin_anew(void)
 {
-    begin(&notes.names);
-    begin(&notes.times);
+    event_writer_finish(&notes.names);
+    event_writer_finish(&notes.times);
     notes.are_too_long = false;
+    notes.first_name = notes.names.count;
     notes.first_time = notes.times.count;
     names_restate();
     times_note_now();
     stalls_restate();
 }
 
-static void begin_at_checkpoint(void (*begin)(event_writer_t *writer))
+/* This comes last, so that a kill at any moment leaves notes that say where the rank was. */
+static void drop_earlier(void)
 {
-    if (notes_are_on()) {
-        begin_with(begin);
-        unmatched_restate();
-    }
+    event_writer_drop(&notes.names, notes.first_name);
+    event_writer_drop(&notes.times, notes.first_time);
 }
 
 void notes_begin_interval(void)
 {
-    begin_at_checkpoint(event_writer_finish);
+    if (notes_are_on()) {
+        begin_anew();
+        unmatched_restate();
+    }
 }
 
 void notes_trim(void)
 {
-    begin_at_checkpoint(event_writer_drop_all);
+    if (notes_are_on()) {
+        notes_begin_interval();
+        drop_earlier();
+    }
 }
 
 static bool move_to_end(event_writer_t *writer)
@@ -109,5 +115,6 @@ void notes_limit(size_t bytes)
 
 void notes_shorten(void)
 {
-    begin_with(event_writer_drop_all);
+    begin_anew();
+    drop_earlier();
 }

@@ -21,7 +21,7 @@ typedef struct {
     bool is_main_call_noted;
     uint64_t named_calls; /* how many it has entered */
     bool are_too_long;
-    uint64_t first_time; /* the count of `times` when they were last begun anew */
+    uint64_t first_name, first_time; /* the streams' counts when they were last begun anew */
     event_writer_t names, times;
 } notes_t;
 

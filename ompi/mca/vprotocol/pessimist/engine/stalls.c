@@ -88,6 +88,8 @@ static void note_stall(uint64_t calls, uint64_t now)
         (NULL == reprise_parts.pml ? STALL_HIDES_TRANSFERS : 0) |
         (MPI_THREAD_MULTIPLE == ompi_mpi_thread_provided ? STALL_HAS_THREADS : 0);
 
+    /* A checkpoint must not trim this away before the next turn has restated it. */
+    notes.times.kept_from = notes.times.count;
     note_append(&notes.times, calls,
                 note_of_time(NOTE_STALL, now, (uint32_t) ((now - stall.since) / NS_PER_MS)));
     if (mode_policy()->is_recoverable) {

@@ -117,6 +117,7 @@ void times_end_wait(void)
 
 void times_sample(uint32_t kind)
 {
+    notes.times.kept_from = UINT64_MAX; /* Any stall is over. */
     if (notes.are_too_long) {
         notes_shorten();
     }
