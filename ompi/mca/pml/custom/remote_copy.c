@@ -159,6 +159,15 @@ static bool copy_by(custom_way_t way, custom_peer_t *peer, reprise_copy_t whole)
     return is_done;
 }
 
+/* The target of a split put lags if it must fetch lines that the origin has written. The origin's
+ * next writes take about twice that lag to get them back, but only after the copy has been timed.
+ */
+static int64_t later_cost(int64_t time, unsigned lead)
+{
+    const int64_t lag = time * 2 * lead / (SHARES / 2 + lead);
+    return 2 * lag;
+}
+
 static bool copy_by_better_way(custom_peer_t *peer, reprise_copy_t whole)
 {
     if (CUSTOM_ALWAYS == custom.parameters.single_copy) {
@@ -166,11 +175,15 @@ static bool copy_by_better_way(custom_peer_t *peer, reprise_copy_t whole)
     }
     custom_chooser_t *chooser =
         custom_chooser_for(peer, whole.is_outward ? CUSTOM_PUTS : CUSTOM_GETS, whole.length);
+    const uint64_t splits = custom.counters.split_copies;
     const int64_t begun = reprise_clock(CLOCK_MONOTONIC);
     const bool is_done = copy_by(chooser->way, peer, whole);
+    int64_t time = reprise_clock(CLOCK_MONOTONIC) - begun;
 
-    custom_chooser_note(chooser, chooser->way, whole.length,
-                        reprise_clock(CLOCK_MONOTONIC) - begun);
+    if (whole.is_outward && splits != custom.counters.split_copies) {
+        time += later_cost(time, peer->shm.leads[whole.is_outward]);
+    }
+    custom_chooser_note(chooser, chooser->way, whole.length, time);
     return is_done;
 }
 
