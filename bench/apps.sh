@@ -21,7 +21,7 @@ packaged() {
 . "$SOURCE/test/apps/programs.sh"
 
 # The steps that take about a minute on two cores. LENGTH multiplies them.
-declare -rA APP_STEPS=([cp2k]=120 [espresso]=280 [gromacs]=60000 [hdf5]=7000 [lammps]=65000 [nwchem]=17)
+declare -rA APP_STEPS=([cp2k]=150 [espresso]=330 [gromacs]=62000 [hdf5]=10000 [lammps]=68000 [nwchem]=20)
 
 # lengthen APP: changes the input that has been prepared.
 lengthen() {

@@ -160,8 +160,7 @@ static bool copy_by(custom_way_t way, custom_peer_t *peer, reprise_copy_t whole)
 }
 
 /* The target of a split put lags if it must fetch lines that the origin has written. The origin's
- * next writes take about twice that lag to get them back, but only after the copy has been timed.
- */
+ * next writes take about twice that lag to get them back, after the copy has been timed. */
 static int64_t later_cost(int64_t time, unsigned lead)
 {
     const int64_t lag = time * 2 * lead / (SHARES / 2 + lead);
