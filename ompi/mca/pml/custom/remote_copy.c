@@ -15,6 +15,8 @@ enum {
     /* So few pieces cannot go round the ring, so the origin never overwrites one that it has yet to
      * read. */
     MOST_STAGED = CUSTOM_RING_PARTS / 2,
+    /* Taking an offer costs more than reading a packet, so a long copy's pieces are no shorter. */
+    SHORTEST_PIECE = 8 << 10,
     /* For a target that polls to take a piece. */
     PATIENCE_NS = 4000,
     SPINS_PER_CLOCK = 256,
@@ -108,13 +110,20 @@ static void await_taker(const custom_packet_t *offer)
     }
 }
 
-/* Returns how many of the first bytes have been copied. No offer is open by then. */
-static size_t copy_staged(custom_peer_t *peer, reprise_copy_t whole)
+static size_t longest_piece(const custom_peer_t *peer, reprise_copy_t whole)
 {
     const custom_stores_t stores =
         whole.is_outward ? peer->shm.copier.stores : peer->shm.their_stores;
-    const size_t longest =
-        reprise_min(custom_adaptive_copy_piece(stores, whole.length), peer->piece);
+    const size_t least = whole.length / 2 >= SHORTEST_PIECE ? SHORTEST_PIECE : 0;
+
+    return reprise_min(reprise_max(custom_adaptive_copy_piece(stores, whole.length), least),
+                       peer->piece);
+}
+
+/* Returns how many of the first bytes have been copied. No offer is open by then. */
+static size_t copy_staged(custom_peer_t *peer, reprise_copy_t whole)
+{
+    const size_t longest = longest_piece(peer, whole);
     piece_t pieces[MOST_STAGED];
     size_t made = 0;
     size_t settled = 0;
