@@ -114,16 +114,21 @@ overtaken() {
 }
 test_case "an append is not doubled by a rank that has found it in the file" overtaken
 
-from_checkpoint() {
-    make_files 4 open closed
-    head -c 1M /dev/zero >large
-    RANKS=1 STEPS=(0:append:closed:1 0:close 0:append:large:1 0:update:open:1 0:await:go 0:put:2 0:append:closed:2)
-    launch_in_background shm 1 reprise record -d ../log --keep 1 "$BIN/editor" "${STEPS[@]}"
-    wait_until grep -q 1 open
+# record_with_save KEEP FILE STEP...: as `record` on one rank, with a checkpoint once FILE holds a 1.
+record_with_save() {
+    RANKS=1 STEPS=("${@:3}")
+    launch_in_background shm 1 reprise record -d ../log --keep "$1" "$BIN/editor" "${STEPS[@]}"
+    wait_until grep -q 1 "$2"
     reprise save -d ../log
     touch go
     wait $!
     cp -a . ../left
+}
+
+from_checkpoint() {
+    make_files 4 open closed
+    head -c 1M /dev/zero >large
+    record_with_save 1 open 0:append:closed:1 0:close 0:append:large:1 0:update:open:1 0:await:go 0:put:2 0:append:closed:2
     edit closed edited
     edit open edited
     replays_as_left --checkpoint 1
@@ -135,13 +140,7 @@ test_case "the same holds from a checkpoint" from_checkpoint
 
 appended_across() {
     make_files 4 history
-    RANKS=1 STEPS=(0:append:history:1 0:await:go 0:put:2)
-    launch_in_background shm 1 reprise record -d ../log --keep 2 "$BIN/editor" "${STEPS[@]}"
-    wait_until grep -q 1 history
-    reprise save -d ../log
-    touch go
-    wait $!
-    cp -a . ../left
+    record_with_save 2 history 0:append:history:1 0:await:go 0:put:2
     replays_as_left --checkpoint 1
 }
 test_case "a file that is open for appending there keeps its earlier appends" appended_across

@@ -202,8 +202,8 @@ static char *read_bytes(const open_file_t *file)
 
 static bool has_output_so_far(const open_file_t *file)
 {
-    return fd_kind_is_file(descriptors_at(file->fd)->kind) && file->size > 0 &&
-           O_RDONLY != (file->flags & O_ACCMODE) && file == find_opening(&next, file->opening);
+    return descriptor_is_written(descriptors_at(file->fd)) && file->size > 0 &&
+           file == find_opening(&next, file->opening);
 }
 
 static void take_digests(void *unused)
